@@ -1,0 +1,9 @@
+# A tool's image. patchlab/images/recipe.py adds the FROM line and fills in the names after dollar signs.
+USER root
+COPY prepare.sh authorities.pem /opt/patchlab/
+$prepare
+$environment
+$install
+$hand_over
+ENV HOME=$home
+USER $user

@@ -1,0 +1,3 @@
+from patchlab.cli.main import main
+
+main()

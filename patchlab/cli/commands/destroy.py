@@ -1,0 +1,25 @@
+import click
+
+from patchlab.cli.arguments import complete_lab, find_lab, json_option, patchlab_command
+from patchlab.cli.output import answer_json, say
+from patchlab.cli.questions import consent_to_loss
+from patchlab.labs.destroy import destroy
+
+
+@patchlab_command()
+@click.argument("lab", shell_complete=complete_lab)
+@click.option("-f", "--force", is_flag=True, help="Remove unapplied work too, without asking.")
+@json_option
+def command(lab: str, force: bool, as_json: bool) -> int:
+    """Remove LAB: its container, its branches and its folder. For each repository with unapplied work
+    you are asked first; where you decline, the branch stays, and so does the lab."""
+    lab_id = find_lab(lab)
+    outcome = destroy(lab_id, None if force else consent_to_loss)
+    if outcome.destroyed:
+        say(f"Lab {lab_id} destroyed.")
+    else:
+        say(f"Lab {lab_id} is kept, with its branch in {', '.join(outcome.kept)}.")
+        say("Apply the work first, or pass --force to discard it.")
+    if as_json:
+        answer_json({"id": lab_id, "destroyed": outcome.destroyed, "kept": outcome.kept})
+    return 0 if outcome.destroyed else 1

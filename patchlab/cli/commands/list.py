@@ -1,0 +1,47 @@
+from contextlib import suppress
+from datetime import datetime
+
+from patchlab.cli.arguments import json_option, patchlab_command, recovered_labs
+from patchlab.cli.output import answer_json, answer_table, say
+from patchlab.errors import PatchlabError
+from patchlab.labs.status import overview, statuses
+from patchlab.records.lab import Lab
+
+
+@patchlab_command()
+@json_option
+def command(as_json: bool) -> None:
+    """List the labs, oldest first.
+
+    \b
+    STATUS  running, stopped, or missing if its container was removed from outside
+    WORK    none, unextracted, unapplied or applied
+    """
+    labs = recovered_labs(warn=True)
+    status = statuses(labs)
+    labs = [_current(lab) if status[lab.id] == "running" else lab for lab in labs]
+    rows = [overview(lab, status[lab.id]) for lab in labs]
+    if as_json:
+        answer_json(rows)
+    elif not labs:
+        say("There are no labs. `patchlab create . --tool shell` makes one.")
+    else:
+        answer_table(
+            ["ID", "NAME", "STATUS", "WORK", "TOOL", "CREATED", "REPOSITORIES"],
+            [
+                [
+                    *(str(row[key] or "-") for key in ("id", "name", "status", "work", "tool")),
+                    datetime.fromisoformat(lab.created).astimezone().strftime("%Y-%m-%d %H:%M"),
+                    " ".join(one.root for one in lab.tops),
+                ]
+                for lab, row in zip(labs, rows, strict=True)
+            ],
+        )
+
+
+def _current(lab: Lab) -> Lab:
+    from patchlab.labs.review import current
+
+    with suppress(PatchlabError):
+        return current(lab.id)
+    return lab

@@ -1,0 +1,11 @@
+from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command
+from patchlab.cli.summary import report_session
+from patchlab.labs.session import stop
+
+
+@patchlab_command()
+@lab_argument
+@json_option
+def command(lab: str | None, as_json: bool) -> None:
+    """End LAB's tool and record its work. The tool has five seconds to exit by itself."""
+    report_session(stop(find_lab(lab)), as_json=as_json)

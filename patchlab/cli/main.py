@@ -1,0 +1,153 @@
+"""The `patchlab` command. It imports little, so that --help is quick; each command loads when it is used."""
+
+import errno
+import importlib
+import os
+import signal
+import sys
+from types import FrameType
+
+import click
+
+from patchlab import __version__
+from patchlab.errors import PatchlabError
+
+SECTIONS = {
+    "Work in a sandbox": {
+        "create": "Copy repositories into a new sandbox, and run a tool there.",
+        "resume": "Go on with a lab, in a fresh sandbox merged with the host.",
+        "attach": "Join a lab's running tool.",
+        "shell": "Open a shell in a lab.",
+        "exec": "Run a command in a lab.",
+        "logs": "Show what a lab's tool has printed.",
+        "sync": "Merge the host's changes into a running sandbox.",
+        "stop": "End a lab's tool, and record its work.",
+        "fork": "Make a second lab from a lab's work.",
+    },
+    "Review the work and bring it home": {
+        "list": "List the labs.",
+        "inspect": "Show everything about a lab, as JSON.",
+        "diff": "List the files that a lab has changed.",
+        "patch": "Write a lab's work as a patch.",
+        "extract": "Record a sandbox's present work on its branches.",
+        "apply": "Add a lab's work, or a patch file, to your repository.",
+    },
+    "Set up and clean up": {
+        "list-tools": "List the tools.",
+        "trust": "Consent to a repository's manifests and settings.",
+        "images": "List the images that hold tools.",
+        "destroy": "Remove a lab, with its container and branches.",
+        "gc": "Remove stale labs, and whatever no lab owns.",
+    },
+}
+_SUMMARIES = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+# These pass on the exit code of what they ran, so a failure of their own needs one that stands out.
+_RUNNERS = ("create", "resume", "exec", "shell", "attach")
+
+
+class _Terminated(BaseException):
+    """SIGTERM or SIGHUP. Unlike Ctrl-C, these leave the sandbox running."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUMMARIES:
+            return None
+        command: click.Command = importlib.import_module(f"patchlab.cli.commands.{cmd_name.replace('-', '_')}").command
+        command.name, command.short_help = cmd_name, _SUMMARIES[cmd_name]
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _SUMMARIES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
+            nearest = difflib.get_close_matches(args[0], _SUMMARIES, n=1)
+            ctx.fail(f"No such command '{args[0]}'." + (f" Did you mean '{nearest[0]}'?" if nearest else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(11), summary) for name, summary in section.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="patchlab")
+@click.option("--verbose", is_flag=True, help="Say on stderr what is being done, step by step.")
+def patchlab(verbose: bool) -> None:
+    """Run an AI coding tool with full permissions on a copy of your repositories, and get its work back
+    as a branch and a patch.
+
+    \b
+      patchlab create . --tool shell
+      patchlab diff
+      patchlab apply
+    """
+    from patchlab.cli.output import start_logging
+
+    start_logging(verbose)
+
+
+def main() -> None:
+    arguments, rest = sys.argv[1:], None
+    if "--" in arguments:
+        arguments, rest = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _terminate)
+    sys.exit(_run(arguments, rest))
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise _Terminated(number)
+
+
+def _run(arguments: list[str], rest: list[str] | None) -> int:
+    name = next((word for word in arguments if not word.startswith("-")), None)
+    exit_code = 125 if name in _RUNNERS else 1
+    try:
+        returned = patchlab.main(arguments, "patchlab", standalone_mode=False, obj=rest)
+        sys.stdout.flush()
+        return returned or 0
+    except _Terminated as terminated:
+        return 128 + int(terminated.args[0])
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    except click.exceptions.NoArgsIsHelpError as request:
+        request.show()
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        error, exit_code = PatchlabError("interrupted", "Interrupted.", "Any work in a sandbox is kept."), 130
+    except Exception as failure:
+        error = _explained(failure)
+        exit_code = 2 if error.code == "usage" else exit_code
+
+    from patchlab.cli.output import show_error
+
+    show_error(error, as_json="--json" in arguments)
+    return exit_code
+
+
+def _explained(failure: Exception) -> PatchlabError:
+    import logging
+
+    logging.getLogger("patchlab").debug("The failure in full:", exc_info=failure)
+    if isinstance(failure, PatchlabError):
+        return failure
+    if isinstance(failure, click.ClickException):
+        context = getattr(failure, "ctx", None)
+        hint = f"See `{context.command_path if context else 'patchlab'} --help`."
+        return PatchlabError("usage", failure.format_message(), hint)
+    if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT):
+        return PatchlabError("disk_full", "The disk is full.", "Free some space and try again.")
+    if isinstance(failure, OSError):
+        message = f"{failure.filename}: {failure.strerror}." if failure.filename else f"{failure}."
+        return PatchlabError("system", message, "Put that right, and try again.")
+    hint = "This is a bug in Patchlab. Please report it, with the output of the same command under --verbose."
+    return PatchlabError("internal", f"{type(failure).__name__}: {failure}", hint)

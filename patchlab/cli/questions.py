@@ -1,0 +1,62 @@
+"""Asking the user. Without a terminal nothing waits for an answer: the safe choice is taken."""
+
+import os
+import sys
+
+from patchlab.cli.output import escaped, say
+from patchlab.errors import PatchlabError, UsageError
+from patchlab.tools.trust import Request
+
+
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
+def ask(question: str) -> bool:
+    sys.stderr.write(f"{escaped(question)} [y/N] ")
+    sys.stderr.flush()
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def consent_to_loss(warning: str) -> bool:
+    say(f"Warning: {warning}", "yellow")
+    return can_ask() and ask("Remove it all the same?")
+
+
+def show_request(request: Request) -> None:
+    state = "changed since you trusted them" if request.status == "changed" else "not been trusted yet"
+    say(f"Files in {request.folder} tell Patchlab what to run, and have {state}:", bold=True)
+    for line in request.summary:
+        say(line)
+
+
+def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False) -> None:
+    """A flag outranks the environment."""
+    if not strict and not allow:
+        strict, allow = _is_set("PATCHLAB_STRICT_TRUST"), _is_set("PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS")
+    if strict and allow:
+        raise UsageError(
+            "PATCHLAB_STRICT_TRUST and PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS are both set.", "Unset one of them."
+        )
+    if allow:
+        say(f"Warning: Using the untrusted manifests and settings of {request.folder}, as asked.", "yellow")
+        return
+    show_request(request)
+    if strict or not can_ask():
+        override = "" if strict else ", or pass --allow-untrusted-manifests"
+        raise PatchlabError(
+            "untrusted",
+            f"{request.folder} is not trusted.",
+            f"Run `patchlab trust {request.folder}`{override}.",
+        )
+    if not ask(f"Trust {request.folder}?"):
+        raise PatchlabError(
+            "untrusted",
+            f"You did not trust {request.folder}, so nothing was started.",
+            "Review the files above.",
+        )
+    request.grant()
+
+
+def _is_set(name: str) -> bool:
+    return os.environ.get(name, "").lower() not in ("", "0", "false", "off", "no")

@@ -1,0 +1,128 @@
+"""The flags that `create` and `resume` share, and their way into an Order."""
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchlab.cli.arguments import PATH, Function, after_dashes, json_option, parsed_by, refuse_together
+from patchlab.cli.questions import confirm_trust
+from patchlab.cli.summary import report_session
+from patchlab.errors import UsageError
+from patchlab.labs.plan import PROMPT_BYTES, Confirm, Order
+from patchlab.labs.session import Interrupted
+from patchlab.records.lab import Lab, Limits
+from patchlab.settings import values
+from patchlab.settings.configuration import check_image_name
+
+
+def _copy(text: str) -> object:
+    return values.parse_copy(text, Path.cwd())
+
+
+_FLAGS = [
+    click.option("--tool", metavar="NAME", help="The tool to run; see `patchlab list-tools`."),
+    click.option("-p", "--prompt", help="Run the tool once on this prompt. `-` reads it from stdin."),
+    click.option("--detach", is_flag=True, help="Start the tool, and leave it running."),
+    click.option("--no-interactive", is_flag=True, help="Leave the sandbox running, and launch nothing."),
+    click.option(
+        "--timeout",
+        type=parsed_by(values.parse_duration, "duration"),
+        help="End the tool after 90s, 10m, 2h...",
+    ),
+    click.option("--source", "sources", type=PATH, multiple=True, help="A further folder of a repository."),
+    click.option("--mount", "mounts", metavar="NAME", multiple=True, help="The Nth source's folder under ~/workspace."),
+    click.option("--include", metavar="GLOB", multiple=True, help="Take in only these paths."),
+    click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these paths."),
+    click.option("--include-secrets/--withhold-secrets", default=None, help="Whether .env files and keys go in."),
+    click.option("--history", type=click.IntRange(0, 10**9), metavar="N", help="Take in N commits of real history."),
+    click.option("--context", type=PATH, multiple=True, help="A file or folder for ~/context."),
+    click.option(
+        "--copy",
+        "copies",
+        type=parsed_by(_copy, "src[:dest]"),
+        multiple=True,
+        help="An ignored file. It never returns.",
+    ),
+    click.option(
+        "-e",
+        "--env",
+        "variables",
+        type=parsed_by(values.parse_variable, "name[=value]"),
+        multiple=True,
+        help="Set a variable, or pass on yours.",
+    ),
+    click.option(
+        "--image",
+        type=parsed_by(check_image_name, "image"),
+        help="Use this instead of the tool's base image.",
+    ),
+    click.option("--force-rebuild", is_flag=True, help="Build the image afresh."),
+    click.option("--network", type=click.Choice(["open", "none"]), help="What the sandbox can reach.  [default: open]"),
+    click.option("--memory", type=parsed_by(values.parse_memory, "size"), help="Such as 4g. 0 is no limit."),
+    click.option("--cpus", type=parsed_by(values.parse_cpus, "number"), help="Such as 1.5. 0 is no limit."),
+    click.option("--pids-limit", type=parsed_by(values.parse_pids, "n"), help="The most processes. 0 is no limit."),
+    click.option("--blkio-weight", type=parsed_by(values.parse_blkio_weight, "n"), help="Disk priority, 10 to 1000."),
+    click.option("--strict-trust", is_flag=True, help="Refuse an untrusted repository instead of asking."),
+    click.option("--allow-untrusted-manifests", is_flag=True, help="Use an untrusted repository's files this once."),
+    json_option,
+]
+_INHERITED = (
+    "tool",
+    "image",
+    "include",
+    "exclude",
+    "include_secrets",
+    "history",
+    "copies",
+    "timeout",
+    "network",
+)
+
+
+def session_flags(function: Function) -> Function:
+    for flag in reversed(_FLAGS):
+        function = flag(function)
+    return function
+
+
+def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], sources: Sequence[Path]) -> int:
+    """Start a session as the flags say, report on it, and return the exit code."""
+    strict, allow = flags["strict_trust"], flags["allow_untrusted_manifests"]
+    refuse_together({"--strict-trust": strict}, {"--allow-untrusted-manifests": allow})
+    order = _order(flags, sources)
+    try:
+        lab = start(order, functools.partial(confirm_trust, strict=strict, allow=allow))
+    except Interrupted as interrupted:
+        report_session(interrupted.lab, as_json=flags["as_json"])
+        return 130
+    report_session(lab, as_json=flags["as_json"])
+    return lab.sessions[-1].exit_code or 0
+
+
+def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
+    prompt = flags["prompt"]
+    refuse_together({"--no-interactive": flags["no_interactive"]}, {"--prompt": prompt is not None})
+    if len(flags["mounts"]) > len(sources):
+        raise UsageError("There are more --mount names than sources.", "The Nth --mount names the Nth source.")
+    if prompt == "-":
+        prompt = sys.stdin.buffer.read(PROMPT_BYTES + 4).decode("utf-8-sig", "replace")
+    options = {name: flags[name] for name in _INHERITED if flags[name] is not None and flags[name] != ()}
+    if (rest := after_dashes()) is not None:
+        options["tool_arguments"] = tuple(rest)
+    return Order(
+        sources=list(itertools.zip_longest(sources, flags["mounts"])),
+        options=options,
+        limits=Limits(flags["memory"], flags["cpus"], flags["pids_limit"], flags["blkio_weight"]),
+        name=flags.get("name"),
+        prompt=prompt,
+        mode="idle" if flags["no_interactive"] else "detached" if flags["detach"] else "attached",
+        context=flags["context"],
+        variables=dict(flags["variables"]),
+        rebuild=flags["force_rebuild"],
+        to_stderr=flags["as_json"],
+    )

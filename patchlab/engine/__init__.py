@@ -1,0 +1,1 @@
+"""Podman. Knows containers, not git."""

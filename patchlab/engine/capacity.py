@@ -1,0 +1,103 @@
+"""What the engine's machine has and can enforce, and the limits that follow from it."""
+
+import functools
+import hashlib
+import logging
+import resource
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import Struct, structs
+
+from patchlab.engine.connection import connect
+from patchlab.errors import PatchlabError
+from patchlab.records.folders import state_subfolder
+from patchlab.records.lab import Limits
+from patchlab.records.storage import read_record, write_record
+
+log = logging.getLogger(__name__)
+
+_FRESH_SECONDS = 3600
+_CONTROLLERS = {"memory": {"memory"}, "cpus": {"cpu"}, "pids": {"pids"}, "blkio_weight": {"io", "blkio"}}
+
+
+class Machine(Struct, frozen=True):
+    version: str
+    memory: int
+    cpus: int
+    rootless: bool
+    runtime: str
+    cgroups: str
+    controllers: list[str]
+    storage_driver: str
+
+
+@functools.cache
+def machine() -> Machine:
+    """The engine's own figures, which are a virtual machine's on macOS. Asking takes 0.4 s, so it is cached."""
+    engine = connect()
+    cache = state_subfolder("cache") / f"engine-{hashlib.sha256(engine.identity.encode()).hexdigest()[:16]}.json"
+    with suppress(FileNotFoundError, PatchlabError):
+        if time.time() - cache.stat().st_mtime < _FRESH_SECONDS:
+            return read_record(cache, Machine, 1)
+    info = engine.request("get", "/info").json()
+    host = info["host"]
+    found = Machine(
+        version=info["version"]["Version"],
+        memory=host["memTotal"],
+        cpus=host["cpus"],
+        rootless=host["security"]["rootless"],
+        runtime=host["ociRuntime"]["name"],
+        cgroups=host["cgroupVersion"],
+        controllers=host["cgroupControllers"] or [],
+        storage_driver=info["store"]["graphDriverName"],
+    )
+    write_record(cache, found, 1)
+    return found
+
+
+def default_limits(memory: int, cpus: int) -> Limits:
+    step = 256 * 2**20
+    return Limits(memory=max(2**30, memory * 3 // 4 // step * step), cpus=float(max(1, cpus - 1)), pids=1024)
+
+
+def override(weaker: Limits, stronger: Limits) -> Limits:
+    given = {name: value for name, value in structs.asdict(stronger).items() if value is not None}
+    return structs.replace(weaker, **given)
+
+
+def tighten(limits: Limits, wishes: Iterable[Limits]) -> Limits:
+    """Let repositories lower each limit, but never raise or lift it."""
+    for wish in wishes:
+        for name in ("memory", "cpus", "pids"):
+            wanted, present = getattr(wish, name), getattr(limits, name)
+            if wanted and (not present or wanted < present):
+                limits = structs.replace(limits, **{name: wanted})
+    return limits
+
+
+def enforceable(limits: Limits) -> Limits:
+    """Drop the limits that this engine cannot enforce, with a warning the first time."""
+    host = machine()
+    available = set() if host.rootless and host.cgroups == "v1" else set(host.controllers)
+    dropped = [name for name, needs in _CONTROLLERS.items() if getattr(limits, name) and not needs & available]
+    warned = state_subfolder("cache") / f"warned-{'-'.join(dropped)}"
+    if dropped and not warned.exists():
+        log.warning(
+            "Podman cannot enforce these limits here, so sandboxes run without them: %s. "
+            "See documents/configuration.md#cgroup-delegation.",
+            ", ".join(dropped),
+        )
+        warned.touch()
+    return structs.replace(limits, **dict.fromkeys(dropped))
+
+
+def ulimits() -> dict[str, int]:
+    """Podman's defaults for these can be above the host's hard limits, and then no container starts."""
+    if sys.platform != "linux":
+        return {}
+    wanted = {"nofile": (resource.RLIMIT_NOFILE, 2**20), "nproc": (resource.RLIMIT_NPROC, 2**20)}
+    hard = {name: (resource.getrlimit(kind)[1], most) for name, (kind, most) in wanted.items()}
+    return {name: most if limit < 0 else min(limit, most) for name, (limit, most) in hard.items()}

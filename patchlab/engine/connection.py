@@ -1,0 +1,165 @@
+"""Reaching Podman's API service, and starting one where none answers."""
+
+import functools
+import hashlib
+import json
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from patchlab.errors import PatchlabError
+from patchlab.records.locks import locked
+
+if TYPE_CHECKING:
+    from podman.api.client import APIClient, APIResponse
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 300
+_START_SECONDS = 30
+
+
+class PodmanError(PatchlabError):
+    def __init__(self, message: str, hint: str = "Check that `podman info` works, and try again.") -> None:
+        super().__init__("podman", message, hint)
+
+
+@dataclass(frozen=True)
+class Engine:
+    api: "APIClient"
+    command: tuple[str, ...]  # The `podman` command, aimed at the same engine as `api`.
+    identity: str
+    socket: Path | None  # That of the service which Patchlab started, if it is not somebody else's.
+
+    def request(self, method: str, path: str, *, allow: tuple[int, ...] = (), **arguments: Any) -> "APIResponse":
+        """Call the API through podman-py's client; its object layer drops limits and hides failures."""
+        log.debug("podman API: %s %s", method.upper(), path)
+        if self.socket and not self.socket.exists():
+            _ensure_service(self)  # It leaves when idle, as during a long session.
+        try:
+            response: APIResponse = getattr(self.api, method)(path, **arguments)
+        except OSError as error:
+            raise PodmanError(f"Podman stopped answering: {error.__cause__ or error}") from error
+        if response.status_code >= 400 and response.status_code not in allow:
+            try:
+                message = response.json()["message"]
+            except (ValueError, KeyError):
+                message = response.text
+            raise PodmanError(f"Podman failed: {message}")
+        return response
+
+    def post_json(self, path: str, body: object) -> Any:
+        headers = {"content-type": "application/json"}
+        return self.request("post", path, data=json.dumps(body), headers=headers).json()
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.api.get("/_ping", timeout=_START_SECONDS).ok)
+        except (OSError, subprocess.SubprocessError):
+            return False
+
+
+@functools.cache
+def connect() -> Engine:
+    # podman-py takes 0.2 s to import, which commands that need no container should not pay.
+    from podman.api.client import APIClient
+
+    podman = shutil.which("podman")
+    if podman is None:
+        raise PatchlabError(
+            "no_podman",
+            "Podman is not installed: there is no `podman` on PATH.",
+            "Install Podman 4.3 or later (on Debian and Ubuntu: apt install podman).",
+        )
+    if remote := _remote_service():
+        url, key = remote
+        command = (podman, "--url", url, *(("--identity", key) if key else ()))
+        try:
+            engine = Engine(APIClient(url, **({"identity": key} if key else {})), command, url, None)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise PodmanError(f"'{url}' is not a Podman address.", "Correct CONTAINER_HOST.") from error
+        if not engine.answers():
+            raise PodmanError(
+                f"No Podman service answers at {url}.",
+                "Start it (`podman machine start` for a machine), or unset CONTAINER_HOST.",
+            )
+        return engine
+
+    command = (podman, *(("--runtime", "runc") if _needs_runc() else ()))
+    # One service for each set of settings. The home matters only as the place of Podman's own, and of its storage.
+    settings = {name: value for name, value in os.environ.items() if name.startswith(("CONTAINERS_", "XDG_"))}
+    explicit = {"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"} <= settings.keys()
+    identity = repr((command, Path(podman).stat().st_mtime, explicit or Path.home(), sorted(settings.items())))
+    socket = _runtime_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
+    engine = Engine(APIClient(f"unix://{socket}"), command, str(socket), socket)
+    _ensure_service(engine)
+    return engine
+
+
+def _remote_service() -> tuple[str, str | None] | None:
+    """The address and SSH key of CONTAINER_HOST, CONTAINER_CONNECTION or the default machine."""
+    from podman.domain.config import PodmanConfig
+
+    if url := os.environ.get("CONTAINER_HOST"):
+        return url, os.environ.get("CONTAINER_SSHKEY")
+    name = os.environ.get("CONTAINER_CONNECTION")
+    try:
+        service = PodmanConfig().services[name] if name else PodmanConfig().active_service
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # podman-py 5.8 raises these for an [engine] table that names no connection.
+        if name:
+            raise PodmanError(f"Podman has no connection '{name}'.", "Correct CONTAINER_CONNECTION.") from error
+        return None
+    if service is None or not (name or service.is_machine or service.attrs.get("is_machine")):
+        return None
+    return service.url.geturl(), service.attrs.get("identity") or service.attrs.get("Identity")
+
+
+def _needs_runc() -> bool:
+    """crun refuses to run where cgroups v1 and v2 are both mounted."""
+    return Path("/sys/fs/cgroup/unified/cgroup.procs").exists() and shutil.which("runc") is not None
+
+
+def _runtime_folder() -> Path:
+    # Not in the state folder: a socket's whole path must fit in about 100 bytes.
+    parents = (os.environ.get("XDG_RUNTIME_DIR", ""), tempfile.gettempdir(), "/tmp")
+    parent = next(path for path in parents if 0 < len(path) < 60 and os.access(path, os.W_OK))
+    folder = Path(parent) / f"patchlab-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise PodmanError(f"{folder} is open to other users.", "Remove it, or set XDG_RUNTIME_DIR.")
+    return folder
+
+
+def _ensure_service(engine: Engine) -> None:
+    assert engine.socket
+    if engine.answers():
+        return
+    with locked(engine.socket.parent / "lock"), tempfile.TemporaryFile() as errors:
+        if engine.answers():
+            return
+        log.debug("Starting a Podman service on %s", engine.socket)
+        engine.socket.unlink(missing_ok=True)
+        service = subprocess.Popen(
+            [*engine.command, "system", "service", "--time", str(_IDLE_SECONDS), f"unix://{engine.socket}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            cwd="/",
+            start_new_session=True,
+        )
+        deadline = time.monotonic() + _START_SECONDS
+        while not engine.answers():
+            if service.poll() is not None or time.monotonic() > deadline:
+                service.kill()
+                errors.seek(0)
+                reason = errors.read().decode(errors="replace").strip() or "it gave no reason"
+                raise PodmanError(f"Podman's service did not start: {reason}")
+            time.sleep(0.01)

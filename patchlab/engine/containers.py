@@ -1,0 +1,163 @@
+"""Containers, through Podman's API."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from patchlab.engine import capacity
+from patchlab.engine.connection import connect
+from patchlab.records.folders import state_folder
+from patchlab.records.lab import Limits
+
+log = logging.getLogger(__name__)
+
+STATE_LABEL = "patchlab.state"
+LAB_LABEL = "patchlab.lab"
+
+_CPU_PERIOD = 100_000
+_LOG_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    lab: str
+    image: str
+    command: Sequence[str]
+    user: str
+    network: str = "none"
+    terminal: bool = False
+    stdin: bool = False
+    environment: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass(frozen=True)
+class State:
+    running: bool
+    started: str  # Empty if it never has.
+    exit_code: int
+    out_of_memory: bool
+    user: str
+    environment: dict[str, str]
+
+
+def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any]:
+    limits = request.limits
+    # Left out, the process limit would be Podman's own default rather than none.
+    resources: dict[str, Any] = {"pids": {"limit": limits.pids or -1}} if limits.pids is not None else {}
+    if limits.memory:
+        resources["memory"] = {"limit": limits.memory, "swap": limits.memory}
+    if limits.cpus:
+        resources["cpu"] = {"quota": round(limits.cpus * _CPU_PERIOD), "period": _CPU_PERIOD}
+    if limits.blkio_weight:
+        resources["blockIO"] = {"weight": limits.blkio_weight}
+    return {
+        "name": request.name,
+        "hostname": "patchlab",
+        "image": request.image,
+        "image_volume_mode": "ignore",
+        "entrypoint": list(request.command),
+        "user": request.user,
+        "work_dir": "/",
+        "env": dict(request.environment),
+        "httpproxy": False,
+        "terminal": request.terminal,
+        "stdin": request.stdin,
+        "labels": {STATE_LABEL: str(state_folder()), LAB_LABEL: request.lab},
+        "no_new_privileges": True,
+        "resource_limits": resources or None,
+        "r_limits": [{"type": name, "soft": limit, "hard": limit} for name, limit in ulimits.items()],
+        "log_configuration": {"driver": "k8s-file", "size": _LOG_BYTES},
+        **({"netns": {"nsmode": "none"}} if request.network == "none" else {}),
+    }
+
+
+def create(request: Request) -> None:
+    answer = connect().post_json("/containers/create", specification(request, capacity.ulimits()))
+    for warning in answer["Warnings"] or ():
+        log.warning("Podman: %s", warning)
+
+
+def state(name: str) -> State | None:
+    response = connect().request("get", f"/containers/{name}/json", allow=(404,))
+    if not response.ok:
+        return None
+    container = response.json()
+    found = container["State"]
+    return State(
+        running=found["Status"] in ("running", "paused", "stopping"),
+        started="" if found["StartedAt"].startswith("0001") else found["StartedAt"],
+        exit_code=found["ExitCode"],
+        out_of_memory=found["OOMKilled"],
+        user=container["Config"]["User"],
+        environment=dict(entry.partition("=")[::2] for entry in container["Config"]["Env"]),
+    )
+
+
+def listing() -> list[tuple[str, str, bool]]:
+    """Name, lab and whether it runs, for each container made from this state folder."""
+    filters = json.dumps({"label": [LAB_LABEL]})
+    found = connect().request("get", "/containers/json", params={"all": True, "filters": filters}).json()
+    return [
+        (one["Names"][0], one["Labels"][LAB_LABEL], one["State"] in ("running", "paused", "stopping"))
+        for one in found
+        if one["Labels"].get(STATE_LABEL) == str(state_folder())
+    ]
+
+
+def start(name: str) -> None:
+    connect().request("post", f"/containers/{name}/start")
+
+
+def wait(name: str, seconds: float | None = None) -> bool:
+    """Wait for a container to stop, and say whether it did. Podman's own wait looks only four times a second."""
+    deadline = time.monotonic() + (seconds or math.inf)
+    pause = 0.01
+    while (found := state(name)) and found.running:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause := min(pause * 1.2, 0.5))
+    return True
+
+
+def halt(name: str) -> None:
+    connect().request("post", f"/containers/{name}/unpause", allow=(404, 409, 500))
+    connect().request("post", f"/containers/{name}/stop", params={"timeout": 0}, allow=(404,))
+
+
+def remove(name: str) -> None:
+    parameters = {"force": True, "timeout": 0, "v": True}
+    connect().request("delete", f"/containers/{name}", params=parameters, allow=(404,))
+
+
+def put_archive(name: str, folder: str, archive: IO[bytes]) -> None:
+    """Unpack a tar stream in the container, running or not. Its user owns the files."""
+    chunks = iter(lambda: archive.read(2**20), b"")
+    connect().request("put", f"/containers/{name}/archive", params={"path": folder}, data=chunks)
+
+
+@contextmanager
+def get_archive(name: str, path: str) -> Iterator[IO[bytes] | None]:
+    """A tar stream of a path in the container, running or not; None if there is no such path."""
+    parameters = {"path": path}
+    response = connect().request("get", f"/containers/{name}/archive", params=parameters, stream=True, allow=(404,))
+    try:
+        yield response.raw if response.ok else None
+    finally:
+        response.close()
+
+
+def output(name: str, *, follow: bool = False) -> Iterator[bytes]:
+    from podman.api import stream_frames
+
+    parameters = {"stdout": True, "stderr": True, "follow": follow}
+    response = connect().request("get", f"/containers/{name}/logs", params=parameters, stream=True)
+    for frame in stream_frames(response):
+        assert isinstance(frame, bytes)
+        yield frame

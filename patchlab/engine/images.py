@@ -1,0 +1,117 @@
+"""Images. Pulls and builds use the `podman` command, which knows short names, logins and ulimits."""
+
+import json
+import logging
+import os
+import subprocess
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from patchlab.engine import capacity
+from patchlab.engine.connection import connect
+from patchlab.errors import PatchlabError
+
+progress = logging.getLogger("patchlab.progress")
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    names: list[str]
+    labels: dict[str, str]
+    size: int
+    created: float = 0
+
+
+def find(name: str) -> Image | None:
+    response = connect().request("get", f"/images/{quote(name, safe='')}/json", allow=(404,))
+    if not response.ok:
+        return None
+    found = response.json()
+    return Image(found["Id"], found["RepoTags"] or [], found["Labels"] or {}, found["Size"])
+
+
+def listing() -> list[Image]:
+    return [
+        Image(one["Id"], one.get("Names") or [], one["Labels"] or {}, one["Size"], one["Created"])
+        for one in connect().request("get", "/images/json").json()
+    ]
+
+
+def pull(name: str) -> None:
+    _run(
+        ["pull", name],
+        "image_unavailable",
+        f"The image {name} is not here, and pulling it failed.",
+        "Check the name and the network, or name a local image in base_image_overrides.",
+    )
+
+
+def build(context: Path, labels: Mapping[str, str], *, use_cache: bool, hint: str) -> str:
+    """Build `context/Containerfile` and return the image's id."""
+    # Rootless networking needs the tun device, which some hosts keep for root.
+    isolated = not (connect().socket and os.geteuid() and not os.access("/dev/net/tun", os.R_OK | os.W_OK))
+    id_file = context / "image-id"
+    arguments = [
+        "build",
+        "--force-rm",
+        f"--iidfile={id_file}",
+        *_ulimit_flags(),
+        *(f"--label={name}={value}" for name, value in labels.items()),
+        *([] if use_cache else ["--no-cache"]),
+        *([] if isolated else ["--network=host"]),
+        str(context),
+    ]
+    _run(arguments, "build_failed", "Building the image failed.", hint)
+    return id_file.read_text().strip().removeprefix("sha256:")
+
+
+def check(image: str, command: Sequence[str], problem: str, hint: str) -> None:
+    """Run a command that exits 0 in a good image."""
+    arguments = [
+        "run",
+        "--rm",
+        "--network=none",
+        *_ulimit_flags(),
+        f"--entrypoint={json.dumps(list(command))}",
+    ]
+    _run([*arguments, image], "validation_failed", problem, hint)
+
+
+def tag(image: str, name: str) -> None:
+    repository, _, version = name.rpartition(":")
+    connect().request("post", f"/images/{image}/tag", params={"repo": repository, "tag": version})
+
+
+def remove(name: str) -> bool:
+    """Remove an image unless something uses it."""
+    return bool(connect().request("delete", f"/images/{quote(name, safe='')}", allow=(404, 409, 500)).ok)
+
+
+def _ulimit_flags() -> list[str]:
+    return [f"--ulimit={name}={limit}:{limit}" for name, limit in capacity.ulimits().items()]
+
+
+def _run(arguments: list[str], code: str, problem: str, hint: str) -> None:
+    last_lines: deque[str] = deque(maxlen=20)
+    with subprocess.Popen(
+        [*connect().command, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as client:
+        assert client.stdout
+        try:
+            for line in filter(None, map(str.rstrip, client.stdout)):
+                progress.info("%s", line)
+                last_lines.append(line[:500])
+        except BaseException:
+            client.terminate()
+            raise
+    if client.returncode:
+        raise PatchlabError(code, problem, hint, details="\n".join(last_lines))

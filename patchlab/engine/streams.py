@@ -1,0 +1,112 @@
+"""Terminals and streams, through the `podman` command: podman-py can neither attach nor feed stdin."""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import termios
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from patchlab.engine.connection import PodmanError, connect
+
+log = logging.getLogger(__name__)
+
+# Podman's default, Ctrl-P Ctrl-Q, swallows the Ctrl-P that many tools use.
+DETACH_KEYS = "ctrl-],ctrl-]"
+
+# Cursor on; mouse reports, focus reports, bracketed paste and the alternate screen off; plain text.
+_PLAIN_SCREEN = b"\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1047l\x1b[0m"
+
+
+class CommandFailed(PodmanError):
+    def __init__(self, exit_code: int, errors: str) -> None:
+        super().__init__(f"A command failed in the sandbox: {errors or f'exit code {exit_code}'}")
+        self.exit_code = exit_code
+
+
+def at_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def attach(name: str, *, start: bool, stdin: bool, to_stderr: bool, timeout: float | None = None) -> int:
+    """Join the container's main process until it ends or the user detaches."""
+    if start:
+        verb = ["start", "--attach", *(["--interactive"] if stdin else [])]
+    else:
+        verb = ["attach", *([] if stdin else ["--no-stdin"])]
+    # Without --sig-proxy=false, closing the terminal would kill the tool.
+    arguments = [*verb, "--sig-proxy=false", f"--detach-keys={DETACH_KEYS if os.isatty(0) else ''}", name]
+    return _join(arguments, stdin=stdin, to_stderr=to_stderr, timeout=timeout)
+
+
+def execute(name: str, command: Sequence[str], *, terminal: bool, to_stderr: bool, root: bool) -> int:
+    flags = [
+        "--interactive",
+        "--detach-keys=",
+        *(["--tty"] if terminal else []),
+        *(["--user=0"] if root else []),
+    ]
+    return _join(["exec", *flags, name, *command], stdin=True, to_stderr=to_stderr, timeout=None)
+
+
+def _join(arguments: list[str], *, stdin: bool, to_stderr: bool, timeout: float | None) -> int:
+    log.debug("podman %s", arguments[0])
+    with (
+        _terminal_restored(),
+        subprocess.Popen(
+            [*connect().command, *arguments],
+            stdin=None if stdin else subprocess.DEVNULL,
+            stdout=sys.stderr if to_stderr else None,
+        ) as client,
+    ):
+        try:
+            return client.wait(timeout)
+        finally:
+            client.kill()
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """A tool that is killed or detached from leaves the terminal raw, or on its alternate screen."""
+    saved = termios.tcgetattr(0) if at_terminal() else None
+    try:
+        yield
+    finally:
+        with suppress(OSError, termios.error):
+            if saved and os.tcgetpgrp(0) == os.getpgrp():
+                termios.tcsetattr(0, termios.TCSADRAIN, saved)
+                os.write(1, _PLAIN_SCREEN)
+
+
+@contextmanager
+def output_of(name: str, command: Sequence[str]) -> Iterator[IO[bytes]]:
+    """Run one of Patchlab's own commands in a running container, and stream what it prints."""
+    log.debug("podman exec %s", name)
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            [*connect().command, "exec", name, *command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as client,
+    ):
+        assert client.stdout
+        try:
+            yield client.stdout
+            client.stdout.read(2**20)  # The padding after a tar stream.
+            client.stdout.close()
+            client.wait()
+        finally:
+            client.kill()
+        if client.returncode:
+            errors.seek(0)
+            raise CommandFailed(client.returncode, errors.read(4096).decode(errors="replace").strip())
+
+
+def run(name: str, command: Sequence[str]) -> None:
+    with output_of(name, command):
+        pass

@@ -1,0 +1,1 @@
+"""Recipes for sandbox images, and their cache."""

@@ -1,0 +1,1 @@
+"""Labs: sandboxes tied to branches."""

@@ -1,0 +1,207 @@
+"""Working out what applying a lab would do to one repository. Nothing but git objects is written."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from msgspec import structs
+
+from patchlab.labs.commits import message_for
+from patchlab.labs.refresh import store_of
+from patchlab.records.lab import Lab, Repository, Session, Standing, Transition
+from patchlab.workspace import branches
+from patchlab.workspace.checkout import obstacles
+from patchlab.workspace.conversion import to_working
+from patchlab.workspace.git import GitError
+from patchlab.workspace.host import Host, open_host
+from patchlab.workspace.merge import merge, merge_keeping_both, still_marked
+from patchlab.workspace.paths import below, collides_with, join, matcher
+from patchlab.workspace.snapshot import Snapshot, take_snapshot
+from patchlab.workspace.store import EMPTY_TREE, FOLDER, Change, Store, as_edits
+
+log = logging.getLogger(__name__)
+
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+@dataclass(frozen=True)
+class Choices:
+    session: int | None = None
+    paths: Sequence[str] = ()
+    squash: bool = False
+    message: str | None = None
+    branch: str | None = None
+    no_commit: bool = False
+    markers: bool = False
+
+
+@dataclass(frozen=True)
+class Application:
+    root: str
+    outcome: Literal["committed", "working_tree", "nothing", "conflict"]
+    changes: list[Change] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    reason: str = ""  # Why nothing is committed, or why there is a conflict.
+    steps: list[tuple[str, str]] = field(default_factory=list)  # The tree and message of each commit to make.
+    commits: list[str] = field(default_factory=list)
+    transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
+
+
+def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Application:
+    root, store = repository.root, store_of(lab)
+    if repository.base == repository.result:
+        return Application(root, "nothing")
+    host = open_host(root)
+    target, conflicts = _target(store, lab, repository, choices)
+    if conflicts:
+        return Application(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
+    touched = [change.path for change in store.changes(repository.base, target)]
+    if not touched:
+        return Application(root, "nothing")
+    marked = still_marked(store, target, set(repository.conflicts).intersection(touched))
+    if marked and not choices.markers:
+        return Application(root, "conflict", conflicts=marked, reason="the lab still has conflict markers in them")
+
+    now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
+    start = now.head_tree if choices.branch else now.tree
+    merged = merge_keeping_both(store, host, repository.base, start, target)
+    changes = store.changes(start, merged.tree)
+    if not choices.branch and (blocked := _blocked(now, changes)):
+        return Application(root, "conflict", conflicts=blocked, reason="files that the lab never saw are in the way")
+    if merged.conflicts and not choices.markers:
+        reason = "the lab and the host both changed them"
+        if choices.branch:
+            reason += ", or the lab's work builds on uncommitted changes to them"
+        return Application(root, "conflict", conflicts=merged.conflicts, reason=reason)
+
+    transition = _transition(store, lab, repository, now, changes, target, choices)
+    if conflicts := sorted({*marked, *merged.conflicts}):
+        return Application(root, "conflict", changes, conflicts, "markers are written", transition=transition)
+    if not changes:
+        return Application(root, "nothing", transition=transition)
+    if not choices.branch and (why := _why_not_commit(store, now, changes, choices)):
+        return Application(root, "working_tree", changes, reason=why, transition=transition)
+    steps = _steps(store, lab, repository, now.head_tree, start, changes, choices)
+    return Application(root, "committed", changes, steps=steps, transition=transition)
+
+
+def _target(store: Store, lab: Lab, repository: Repository, choices: Choices) -> tuple[str, list[str]]:
+    """The tree that the lab's base moves to."""
+    target, conflicts = repository.result, list[str]()
+    if choices.session is not None and repository.unapplied != [choices.session]:
+        if choices.session not in repository.unapplied:
+            return repository.base, []
+        done = lab.sessions[choices.session - 1].contributions[repository.root]
+        merged = merge(store, done.before, repository.base, done.after)
+        target, conflicts = merged.tree, merged.conflicts
+    if choices.paths:
+        matches = matcher(choices.paths)
+
+        def chosen(path: str) -> bool:
+            names = [join(m.at, rest) for m in repository.mounts if (rest := below(path, m.prefix))]
+            return any(map(matches, (path, *names)))
+
+        changes = [change for change in store.changes(repository.base, target) if chosen(change.path)]
+        target, conflicts = store.edit(repository.base, as_edits(changes)), list(filter(chosen, conflicts))
+    return target, conflicts
+
+
+def _blocked(now: Snapshot, changes: Sequence[Change]) -> list[str]:
+    """A merge can follow a rename to a path that the snapshot did not look at."""
+    prefixes = [mount.prefix for mount in now.mounts]
+    unseen = [c.path for c in changes if c.path in now.hidden or all(below(c.path, p) is None for p in prefixes)]
+    return sorted({*unseen, *obstacles(now.host.root, changes)})
+
+
+def _transition(
+    store: Store,
+    lab: Lab,
+    repository: Repository,
+    now: Snapshot,
+    changes: Sequence[Change],
+    target: str,
+    choices: Choices,
+) -> Transition:
+    done = [one.contributions[repository.root] for one in lab.sessions if repository.root in one.contributions]
+    written = [(repository.result, repository.raw), *((one.after, one.raw) for one in reversed(done))]
+    present = store.lookup(now.raw, [change.path for change in changes])
+    before = store.edit(EMPTY_TREE, {path: entry for path, entry in present.items() if entry.mode != FOLDER})
+    after = store.edit(EMPTY_TREE, to_working(store, now.host, as_edits(changes), written))
+    remaining = [number for number in repository.unapplied if choices.paths or number != choices.session]
+    return Transition(
+        repository.root,
+        now.host.head_ref(),
+        Standing(now.head, before, repository.base, list(repository.unapplied)),
+        Standing(now.head, after, target, remaining if target != repository.result else []),
+    )
+
+
+def _why_not_commit(store: Store, now: Snapshot, changes: Sequence[Change], choices: Choices) -> str | None:
+    if choices.no_commit:
+        return "--no-commit was given"
+    git_folder = now.host.git_path("HEAD").parent
+    if any((git_folder / name).exists() for name in _UNDER_WAY):
+        return "a merge or rebase is under way"
+    dirty = {change.path for change in store.changes(now.head_tree, now.tree)}
+    dirty.update(now.host.git.fields("diff-index", "--cached", "-z", "--name-only", now.head_tree))
+    is_dirty = collides_with(dirty)
+    return "files that it touches hold uncommitted work" if any(is_dirty(c.path) for c in changes) else None
+
+
+def _steps(
+    store: Store,
+    lab: Lab,
+    repository: Repository,
+    head: str,
+    start: str,
+    changes: Sequence[Change],
+    choices: Choices,
+) -> list[tuple[str, str]]:
+    """A commit for each session. One that does not merge by itself joins the next."""
+    numbers = repository.unapplied if choices.session is None else [choices.session]
+    sessions = [lab.sessions[number - 1] for number in numbers]
+    touched = {change.path for change in changes}
+    final = store.edit(head, as_edits(changes))
+    steps, pending, reached = list[tuple[str, list[Session]]](), list[Session](), repository.base
+    for session in [] if choices.squash or choices.message else sessions[:-1]:
+        pending.append(session)
+        done = session.contributions[repository.root]
+        further = merge(store, done.before, reached, done.after)
+        on_host = merge(store, repository.base, start, further.tree)
+        if not further.conflicts and not on_host.conflicts:
+            reached = further.tree
+            tree = store.edit(head, as_edits(c for c in store.changes(start, on_host.tree) if c.path in touched))
+            if tree != (steps[-1][0] if steps else head):
+                steps.append((tree, pending))
+            pending = []
+    pending = pending + sessions[-1:] if steps else sessions
+    if not steps or steps[-1][0] != final:
+        steps.append((final, pending))
+    return [(tree, choices.message or message_for(lab, covered)) for tree, covered in steps]
+
+
+def with_commits(store: Store, application: Application) -> Application:
+    """Make the planned commits, as the user. No ref points to them yet."""
+    if not application.steps or not application.transition:
+        return application
+    host, transition = open_host(application.root), application.transition
+    if not (as_user := branches.has_identity(host)):
+        log.warning("git has no user.name or user.email in %s, so the commits are by Patchlab.", host.root)
+    head = transition.before.head
+    held, commits = f"{head}^{{tree}}" if head else EMPTY_TREE, []
+    for tree, message in application.steps:
+        branches.deliver(store, host, held, tree)
+        held, head = tree, _commit(host, tree, head, message, as_user)
+        commits.append(head)
+    after = structs.replace(transition.after, head=head)
+    return replace(application, commits=commits, transition=structs.replace(transition, after=after))
+
+
+def _commit(host: Host, tree: str, parent: str | None, message: str, as_user: bool) -> str:
+    if host.enabled("commit.gpgsign", False):
+        try:
+            return branches.commit(host, tree, [parent], message, as_user=as_user, sign=True)
+        except GitError as error:
+            log.warning("Signing failed, so the commit is not signed: %s", error.reason)
+    return branches.commit(host, tree, [parent], message, as_user=as_user)

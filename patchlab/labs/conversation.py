@@ -1,0 +1,69 @@
+"""Saving a tool's `extractable_artifacts` when its sandbox stops, and restoring them into the next."""
+
+import logging
+import posixpath
+import shutil
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+
+from patchlab.engine import containers
+from patchlab.errors import name_some
+from patchlab.records.lab import Artifact, Lab, Sandbox
+from patchlab.sandbox.archives import save_files
+from patchlab.sandbox.payload import Payload
+from patchlab.tools.manifest import Manifest, container_path
+from patchlab.workspace.paths import below, join
+
+log = logging.getLogger(__name__)
+
+_MOST_BYTES = 2**30
+
+
+def artifacts_of(manifest: Manifest, credentials: Collection[str]) -> list[Artifact]:
+    return [
+        Artifact(
+            one.name,
+            container_path(one.container_path, manifest.home),
+            one.archive_subpath.rstrip("/"),
+            tuple(credentials),
+        )
+        for one in manifest.extractable_artifacts
+    ]
+
+
+def save_conversation(sandbox: Sandbox, folder: Path) -> None:
+    for artifact in sandbox.artifacts:
+        with containers.get_archive(sandbox.container, artifact.container_path) as stream:
+            if stream:
+                _, skipped = save_files(stream, folder, _MOST_BYTES, partial(_saved_name, artifact))
+                if skipped:
+                    log.warning("Not saved with %s, being links or too large: %s", artifact.name, name_some(skipped))
+
+
+def _saved_name(artifact: Artifact, member: str) -> str | None:
+    inner = member.partition("/")[2]
+    path = posixpath.join(artifact.container_path, inner).rstrip("/")
+    if any(below(path, credential) is not None for credential in artifact.without):
+        return None
+    return join(artifact.archive_subpath, inner)
+
+
+def restore_conversation(payload: Payload, lab: Lab, manifest: Manifest) -> bool:
+    """Add what the tool's latest sessions left, and say whether there was anything."""
+    earlier = [lab.session_folder(one.number) / "artifacts" for one in lab.sessions if one.tool == manifest.name]
+    restored = False
+    for artifact in manifest.extractable_artifacts:
+        if found := [path for folder in earlier if (path := folder / artifact.archive_subpath).exists()]:
+            payload.copy(found[-1], container_path(artifact.container_path, manifest.home))
+            restored = True
+        elif earlier and artifact.required_for_resume:
+            log.warning("No earlier session saved %s, so %s starts afresh.", artifact.name, manifest.display_name)
+    return restored
+
+
+def move_into(source: Path, destination: Path) -> None:
+    """Replace a folder of a session by a newer one, if there is one."""
+    if source.exists():
+        shutil.rmtree(destination, ignore_errors=True)
+        source.rename(destination)

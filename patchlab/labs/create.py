@@ -1,0 +1,37 @@
+"""Creating a lab."""
+
+import logging
+
+from patchlab.images.cache import ensure_tool_image
+from patchlab.labs.commits import publish
+from patchlab.labs.destroy import discard
+from patchlab.labs.launch import prepare_sandbox
+from patchlab.labs.plan import Confirm, Order, make_plan
+from patchlab.labs.refresh import refresh, store_of
+from patchlab.labs.session import NeverStarted, run_session
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab
+
+log = logging.getLogger(__name__)
+
+
+def create(order: Order, confirm: Confirm) -> Lab:
+    plan = make_plan(order, confirm)
+    with catalogue.new_lab(order.name, plan.configuration.branch_prefix, plan.options) as lab:
+        try:
+            with catalogue.editing(lab.id) as lab:
+                image = ensure_tool_image(plan.tool, plan.configuration, plan.options.image, rebuild=order.rebuild)
+                store_of(lab).create()
+                prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options))
+                lab.ready = True
+                catalogue.save(lab)
+                publish(lab)
+        except BaseException:
+            discard(lab)
+            raise
+        log.info("Sandbox created: %s", lab.id)
+        try:
+            return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+        except NeverStarted:
+            discard(lab)
+            raise

@@ -1,0 +1,160 @@
+"""Removing a lab: its container, its branches and its folder."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from patchlab.engine import containers
+from patchlab.errors import PatchlabError, name_some
+from patchlab.labs.extract import extract
+from patchlab.labs.refresh import store_of
+from patchlab.labs.session import is_running, stop_and_extract
+from patchlab.labs.status import is_unapplied
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab, Repository
+from patchlab.workspace import branches
+from patchlab.workspace.host import Host, open_host
+from patchlab.workspace.merge import merge
+from patchlab.workspace.snapshot import take_snapshot
+
+log = logging.getLogger(__name__)
+
+# Given a warning of what would be lost, says whether to go ahead.
+Consent = Callable[[str], bool]
+
+_LARGE = 2**20
+
+
+@dataclass(frozen=True)
+class Destruction:
+    destroyed: bool
+    kept: list[str] = field(default_factory=list)  # The repositories whose branch and work remain.
+
+
+def destroy(lab_id: str, consent: Consent | None, *, partly: bool = True) -> Destruction:
+    """Without `consent` to ask, everything goes. `partly` lets some branches go while others are kept."""
+    try:
+        with catalogue.editing(lab_id) as lab:
+            if consent is None:
+                discard(lab)
+                return Destruction(True)
+            return _destroy_asking(lab, consent, partly)
+    except PatchlabError as error:
+        if error.code != "damaged_record" or (consent and not consent(f"{error.message} Its work is unknown.")):
+            raise
+        _remove_containers(lab_id)
+        catalogue.delete(lab_id)
+        return Destruction(True)
+
+
+def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
+    untouched = Destruction(False, [one.root for one in lab.repositories])
+    try:
+        if lab.sandbox and lab.sandbox.launched and is_running(lab):
+            if not consent(f"{lab.options.tool} is still running in lab {lab.id}."):
+                return untouched
+            stop_and_extract(lab)
+        else:
+            extract(lab)
+    except PatchlabError as error:
+        closed = lab.sandbox and lab.sandbox.state == "closed"
+        if not closed and not consent(f"Lab {lab.id}'s sandbox may hold work. {error.message}"):
+            return untouched
+    if lab.applying and not consent(f"An apply of lab {lab.id} is half done."):
+        return untouched
+
+    losses = losses_of(lab)
+    kept = [root for root, loss in losses.items() if not consent(loss)]
+    if not kept:
+        discard(lab)
+        return Destruction(True)
+    if not partly:
+        return untouched
+    going = [one for one in lab.repositories if one.root not in kept]
+    if lab.sandbox and any(one.root in losses for one in going):
+        # Its files would bring the discarded work back.
+        stop_and_extract(lab)
+        if lab.sandbox.fetched == lab.sandbox.recorded:
+            containers.remove(lab.sandbox.container)
+            lab.sandbox = None
+    for repository in going:
+        repository.result, repository.unapplied, repository.published = repository.base, [], repository.tip
+        with suppress(PatchlabError):
+            _delete_branch(open_host(repository.root), lab.branch)
+    catalogue.save(lab)
+    return Destruction(False, kept)
+
+
+def losses_of(lab: Lab) -> dict[str, str]:
+    """What destroying the lab would lose, in each repository where it would lose something."""
+    return {one.root: loss for one in lab.repositories if (loss := _loss(lab, one))}
+
+
+def _loss(lab: Lab, repository: Repository) -> str | None:
+    unrecorded = lab.sessions and repository.root in lab.sessions[-1].fallback_patches
+    try:
+        host = open_host(repository.root)
+        if unrecorded:
+            return f"Lab {lab.id} has work for {host.root} that could not be committed."
+        if is_unapplied(repository) and (paths := _missing_from_host(lab, repository, host)):
+            return f"Lab {lab.id} has unapplied work in {host.root}: {name_some(paths)}."
+    except PatchlabError as error:
+        return f"Lab {lab.id} has unapplied work. {error.message}" if unrecorded or is_unapplied(repository) else None
+    present = host.resolve(f"refs/heads/{lab.branch}")
+    if present and not any(branches.is_ancestor(host, present, ref) for ref in (repository.tip, "HEAD")):
+        return f"{lab.branch} in {host.root} holds commits of yours."
+    return None
+
+
+def _missing_from_host(lab: Lab, repository: Repository, host: Host) -> list[str]:
+    """The work may have reached the host by a merge or a patch."""
+    store = store_of(lab)
+    touched = [change.path for change in store.changes(repository.base, repository.result)]
+    now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
+    merged = merge(store, repository.base, now, repository.result)
+    return sorted({*merged.conflicts, *(change.path for change in store.changes(now, merged.tree))})
+
+
+def discard(lab: Lab) -> None:
+    """Remove everything of a lab's, asking nothing."""
+    # If this is cut short, recovery finds a lab that is not ready, and finishes the job.
+    lab.ready = False
+    with suppress(OSError):
+        catalogue.save(lab)
+    try:
+        _remove_containers(lab.id)
+    except PatchlabError as error:
+        if lab.sandbox:
+            log.warning("%s `patchlab gc` will remove the container.", error.message)
+    for repository in lab.repositories:
+        try:
+            host = open_host(repository.root)
+            _delete_branch(host, lab.branch)
+            branches.unpin(host, lab.id)
+            branches.drop_if_unreachable(host, _large_blobs(lab, repository))
+        except PatchlabError as error:
+            log.warning("%s may remain. %s", lab.branch, error.message)
+    catalogue.delete(lab.id)
+
+
+def _remove_containers(lab_id: str) -> None:
+    for name, owner, _ in containers.listing():
+        if owner == lab_id:
+            containers.remove(name)
+
+
+def _delete_branch(host: Host, branch: str) -> None:
+    if present := host.resolve(f"refs/heads/{branch}"):
+        if branches.is_checked_out(host, branch):
+            log.warning("%s is checked out in %s, so it is kept.", branch, host.root)
+        else:
+            branches.delete_branch(host, branch, present)
+
+
+def _large_blobs(lab: Lab, repository: Repository) -> set[str]:
+    """Git would keep these for weeks after their branch has gone."""
+    store = store_of(lab)
+    done = [one.contributions[repository.root] for one in lab.sessions if repository.root in one.contributions]
+    oids = {change.new.oid for one in done for change in store.changes(one.before, one.after) if change.new}
+    return {oid for oid, size in store.sizes(oids).items() if size >= _LARGE}

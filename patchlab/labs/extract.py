@@ -1,0 +1,156 @@
+"""Fetching a sandbox's work and recording it. Each function needs the lab's lock, and is harmless to repeat."""
+
+import logging
+from pathlib import Path
+
+from patchlab.engine import containers
+from patchlab.errors import PatchlabError
+from patchlab.labs.commits import commit_shares, publish
+from patchlab.labs.conversation import move_into, save_conversation
+from patchlab.labs.leftovers import describe_leftovers, save_refused
+from patchlab.labs.refresh import store_of
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab, Sandbox, Session, now
+from patchlab.records.storage import replacing
+from patchlab.sandbox.result import NOTHING, Collector, Result
+from patchlab.settings.configuration import load_configuration
+from patchlab.workspace.fan_out import divide
+
+log = logging.getLogger(__name__)
+
+
+def checkpoint(lab: Lab) -> None:
+    """Fetch a running sandbox's files into the lab's store, without putting them on the branches."""
+    sandbox = lab.sandbox
+    state = containers.state(sandbox.container) if sandbox else None
+    if sandbox and state and state.running and (result := _collector(lab, sandbox, None).from_running()):
+        _accept(lab, sandbox, result)
+    else:
+        extract(lab)
+
+
+def extract(lab: Lab) -> bool:
+    """Record the sandbox's present work, and close it if it has stopped. False if it never got a workspace."""
+    if (sandbox := lab.sandbox) is None:
+        return True
+    unpacked = True
+    with store_of(lab).scratch() as scratch:
+        state = containers.state(sandbox.container)
+        collector = _collector(lab, sandbox, scratch / "saved")
+        result = None
+        if state and state.running:
+            sandbox.state = sandbox.state if sandbox.live else "detached"
+            if not (result := collector.from_running()):
+                state = containers.state(sandbox.container)
+        closing = not result and (sandbox.state != "closed" or bool(state and state.started != sandbox.run))
+        if closing:
+            result = _from_stopped(lab, sandbox, collector, state)
+            unpacked = state is None or result is not None
+        if result:
+            _accept(lab, sandbox, result)
+            save_conversation(sandbox, scratch / "artifacts")
+        if result or sandbox.fetched != sandbox.recorded:
+            _record(lab, sandbox, result, scratch)
+    if closing:
+        _close(lab, sandbox)
+    if result or closing:
+        catalogue.save(lab)
+    publish(lab)
+    return unpacked
+
+
+def _collector(lab: Lab, sandbox: Sandbox, saved: Path | None) -> Collector:
+    lenders_present = all(Path(one.root, ".git").exists() for one in lab.repositories if one.mounts)
+    known = sandbox.fetched if lenders_present else NOTHING
+    return Collector(store_of(lab), sandbox, lab.id, load_configuration().return_limits, known, saved)
+
+
+def _from_stopped(lab: Lab, sandbox: Sandbox, collector: Collector, state: containers.State | None) -> Result | None:
+    session = lab.sessions[-1]
+    first_look = session.ending is None
+    if first_look:
+        # Before anything starts the container again, which would replace its exit code.
+        session.ending = "missing" if state is None else "out_of_memory" if state.out_of_memory else "killed"
+        session.exit_code = state.exit_code if state and state.started and sandbox.launched else None
+        catalogue.save(lab)
+    if state is None or not state.started:
+        return None
+    try:
+        result = collector.from_stopped(afresh=sandbox.state == "stranded")
+    except PatchlabError:
+        sandbox.state = "stranded"
+        catalogue.save(lab)
+        raise
+    if first_look and result and result.orderly and not (state.out_of_memory and state.exit_code):
+        session.ending = (
+            "timeout" if result.word("ending") == "timeout" else "stopped" if result.word("ending") else "exited"
+        )
+    return result
+
+
+def _accept(lab: Lab, sandbox: Sandbox, result: Result) -> None:
+    sync, changed = sandbox.sync, result.tree != sandbox.fetched
+    if sync and result.word("synced") == sync.token:
+        adopt_sync(lab, sandbox)
+    sandbox.sync, sandbox.fetched = None, result.tree
+    if sync or changed:
+        catalogue.save(lab)
+
+
+def adopt_sync(lab: Lab, sandbox: Sandbox) -> None:
+    assert sandbox.sync
+    lab.repositories, lab.applied = sandbox.sync.repositories, []
+    sandbox.baseline = sandbox.fetched = sandbox.recorded = sandbox.sync.tree
+    sandbox.rules, sandbox.sync = sandbox.sync.rules, None
+
+
+def record_fetched(lab: Lab) -> None:
+    """Put on the branches what was fetched before. It needs no Podman."""
+    if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
+        with store_of(lab).scratch() as scratch:
+            _record(lab, lab.sandbox, None, scratch)
+        publish(lab)
+
+
+def _record(lab: Lab, sandbox: Sandbox, result: Result | None, scratch: Path) -> None:
+    store = store_of(lab)
+    division = divide(store, lab.repositories, sandbox.fetched)
+    session = _session_for_changes(lab, sandbox) if division.shares else lab.sessions[-1]
+    if result and not session.contributions:
+        told = {commit for earlier in lab.sessions[:-1] for commit in earlier.subjects}
+        session.subjects = {commit: subject for commit, subject in result.subjects.items() if commit not in told}
+    refused = division.refused + commit_shares(store, lab, session, division)
+    folder = lab.session_folder(session.number)
+    if result:
+        deleted = [change.path for change in store.changes(sandbox.baseline, result.tree) if not change.new]
+        session.leftovers = describe_leftovers(result, lab.repositories, lab.options.copies, deleted)
+        move_into(scratch / "saved", folder / "saved")
+        move_into(scratch / "artifacts", folder / "artifacts")
+    session.leftovers = list(dict.fromkeys(save_refused(store, refused, folder / "saved") + session.leftovers))
+    if not session.fallback_patches:
+        sandbox.recorded = sandbox.fetched
+    catalogue.save(lab)
+
+
+def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
+    """A session has at most one commit in each repository, so further changes open the next one."""
+    last = lab.sessions[-1]
+    retrying = last.fallback_patches and sandbox.state == "closed"
+    if retrying or not (last.contributions or last.ended):
+        return last
+    session = Session(number=last.number + 1, tool=last.tool, limits=last.limits)
+    if last.ended is None:  # The same run of the tool goes on, or has just ended.
+        session.prompt, session.ending, session.exit_code = last.prompt, last.ending, last.exit_code
+        last.ended, last.ending, last.exit_code = now(), "extracted", None
+    lab.sessions.append(session)
+    return session
+
+
+def _close(lab: Lab, sandbox: Sandbox) -> None:
+    session = lab.sessions[-1]
+    state = containers.state(sandbox.container)
+    if state and state.started and sandbox.launched:
+        with replacing(lab.session_folder(session.number) / "log.txt") as file:
+            file.writelines(containers.output(sandbox.container))
+    session.ended, session.ending = session.ended or now(), session.ending or "stopped"
+    sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""

@@ -1,0 +1,130 @@
+"""Removing stale labs, and whatever no lab owns any more."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from patchlab.engine import containers, images
+from patchlab.errors import PatchlabError
+from patchlab.labs.destroy import Consent, destroy, losses_of
+from patchlab.labs.status import statuses
+from patchlab.records import catalogue
+from patchlab.records.folders import state_folder
+from patchlab.records.lab import Lab
+from patchlab.records.locks import locked_if_free
+from patchlab.settings.configuration import load_configuration
+from patchlab.workspace import branches
+from patchlab.workspace.host import Host, find_host
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str  # lab, container, branch, image or cache
+    name: str
+    removed: bool  # In a dry run: whether it would be.
+
+
+@dataclass(frozen=True)
+class Sweep:
+    before: float  # Whatever has been used since this time stays.
+    consent: Consent | None  # Without one to ask, everything that is stale goes.
+    dry_run: bool
+
+    def allows(self, loss: str | None) -> bool:
+        return loss is None or self.consent is None or self.consent(loss)
+
+
+def collect_garbage(days: float, consent: Consent | None, *, dry_run: bool) -> list[Item]:
+    sweep = Sweep(time.time() - days * 86400, consent, dry_run)
+    labs = catalogue.load_all(warn=True)
+    roots = {Path(one.root) for lab in labs for one in lab.repositories} | {Path.cwd()}
+    items = [*_labs(sweep, labs), *_folders(sweep)]
+    hosts = {host.common_folder: host for root in sorted(roots) if root.is_dir() and (host := find_host(root))}
+    items += [item for host in hosts.values() for item in _branches(sweep, host)]
+    try:
+        items += [*_containers(sweep), *_images(sweep)]
+    except PatchlabError as error:
+        log.warning("Containers and images were not looked at. %s", error.message)
+    return items
+
+
+def _labs(sweep: Sweep, labs: list[Lab]) -> Iterator[Item]:
+    status = statuses(labs)
+    for lab in labs:
+        stale = datetime.fromisoformat(lab.updated).timestamp() <= sweep.before
+        if not stale or status[lab.id] == "running" or catalogue.is_attended(lab.id):
+            continue
+        if sweep.dry_run:
+            yield Item("lab", lab.id, all(map(sweep.allows, losses_of(lab).values())))
+        else:
+            yield Item("lab", lab.id, destroy(lab.id, sweep.consent, partly=False).destroyed)
+
+
+def _folders(sweep: Sweep) -> Iterator[Item]:
+    """Cached files, and what killed commands left half made or half deleted."""
+    for path in state_folder().glob("cache/index-*"):
+        if path.stat().st_mtime <= sweep.before:
+            if not sweep.dry_run:
+                path.unlink(missing_ok=True)
+            yield Item("cache", str(path), True)
+    if sweep.dry_run:
+        return
+    for folder in state_folder().glob("labs/.????????"):
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < time.time() - 60:  # Making a lab's folder takes milliseconds.
+                shutil.rmtree(folder, ignore_errors=True)
+    for scratch in state_folder().glob("labs/*/store/scratch-*"):
+        with suppress(FileNotFoundError), locked_if_free(scratch.parent.parent / "lock") as free:
+            if free:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _branches(sweep: Sweep, host: Host) -> Iterator[Item]:
+    prefixes = {"patchlab/", load_configuration().branch_prefix}
+    names = host.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
+    found = {name[-8:]: name for name in names if name[:-8] in prefixes and catalogue.LAB_ID.fullmatch(name[-8:])}
+    pins = branches.pinned(host)
+    for lab_id in sorted({*found, *filter(catalogue.LAB_ID.fullmatch, pins)} - set(catalogue.lab_ids())):
+        name = found.get(lab_id)
+        if name and branches.is_checked_out(host, name):
+            continue
+        tip = host.resolve(f"refs/heads/{name}") if name else pins[lab_id]
+        assert tip
+        place = f"{name or f'refs/patchlab/{lab_id}'} in {host.root}"
+        merged = branches.is_ancestor(host, tip, "HEAD")
+        going = sweep.allows(None if merged else f"{place} belongs to no lab here, and has commits that HEAD lacks.")
+        if going and not sweep.dry_run:
+            branches.unpin(host, lab_id)
+            if name:
+                branches.delete_branch(host, name, tip)
+        yield Item("branch", place, going)
+
+
+def _containers(sweep: Sweep) -> Iterator[Item]:
+    for name, lab_id, _ in containers.listing():
+        if lab_id in catalogue.lab_ids():
+            with suppress(PatchlabError), catalogue.editing(lab_id) as lab:
+                if not catalogue.is_attended(lab_id) and not (lab.sandbox and lab.sandbox.container == name):
+                    if not sweep.dry_run:
+                        containers.remove(name)
+                    yield Item("container", name, True)
+            continue
+        going = sweep.allows(f"The container {name} has lost its lab's record, and may hold work.")
+        if going and not sweep.dry_run:
+            containers.remove(name)
+        yield Item("container", name, going)
+
+
+def _images(sweep: Sweep) -> Iterator[Item]:
+    """Images made from this state folder that a rebuild has replaced. Podman keeps those that are in use."""
+    for image in images.listing():
+        ours = image.labels.get(containers.STATE_LABEL) == str(state_folder())
+        if ours and not image.names and (sweep.dry_run or images.remove(image.id)):
+            yield Item("image", image.id[:12], True)

@@ -1,0 +1,135 @@
+"""From what the user asked for to everything that a session needs, checked before anything is made."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import structs
+
+from patchlab.engine import capacity
+from patchlab.errors import PatchlabError, UsageError
+from patchlab.records.lab import Copy, Lab, Limits, Options
+from patchlab.settings.configuration import Configuration, load_configuration, load_repository_limits
+from patchlab.settings.project import ProjectFile, load_project
+from patchlab.tools import trust
+from patchlab.tools.discovery import Catalogue, Tool, discover
+from patchlab.workspace.host import find_host, open_host
+from patchlab.workspace.paths import below, join, matcher
+from patchlab.workspace.sources import Source, resolve_sources
+
+# Returns only if the user consents.
+Confirm = Callable[[trust.Request], None]
+
+PROMPT_BYTES = 100_000  # Linux takes no single argument over 128 KiB.
+
+
+@dataclass(frozen=True)
+class Order:
+    """One `create` or `resume`."""
+
+    sources: Sequence[tuple[Path, str | None]] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # Those fields of Options that were given.
+    limits: Limits = field(default_factory=Limits)
+    name: str | None = None
+    prompt: str | None = None
+    mode: Literal["attached", "detached", "idle"] = "attached"
+    context: Sequence[Path] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)  # None passes on the host's value.
+    rebuild: bool = False
+    to_stderr: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    order: Order
+    configuration: Configuration
+    sources: list[Source]
+    options: Options
+    tool: Tool
+    limits: Limits
+
+
+def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
+    """`lab` is the one to resume."""
+    configuration = load_configuration()
+    options = structs.replace(lab.options if lab else Options(), **order.options)
+    wanted = order.sources
+    if not lab and not wanted:
+        project = find_sources_file()
+        wanted = project.sources if project else [(Path(), None)]
+        options = structs.replace(options, project=str(project.folder) if project else None)
+    sources = resolve_sources(wanted, sources_of(lab) if lab else ())
+    roots = list(dict.fromkeys(source.host.root for source in sources))
+
+    catalogue = discover(roots)
+    name = options.tool or configuration.default_tool
+    catalogue.warn_of_broken(but=name)
+    tool = catalogue.choose(name)
+    if lab and tool.manifest.name != lab.options.tool:
+        # These belonged to the other tool.
+        options = structs.replace(options, **({"tool_arguments": (), "image": None} | dict(order.options)))
+    variables = tuple(dict.fromkeys((*options.variables, *order.variables)))
+    copies = tuple(_placed(copy, sources) for copy in options.copies)
+    options = structs.replace(options, tool=tool.manifest.name, variables=variables, copies=copies)
+    _check(order, options, tool)
+    wishes = [load_repository_limits(root) for root in roots]
+
+    folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
+    for request in trust_requests(folders, catalogue):
+        if request.status != "trusted":
+            confirm(request)
+
+    host = capacity.machine()
+    limits = capacity.default_limits(host.memory, host.cpus)
+    limits = capacity.tighten(capacity.override(limits, configuration.resource_limits.limits()), wishes)
+    if lab and lab.sessions:
+        limits = capacity.override(limits, lab.sessions[-1].limits)
+    return Plan(order, configuration, sources, options, tool, capacity.override(limits, order.limits))
+
+
+def sources_of(lab: Lab) -> list[Source]:
+    hosts = {one.root: open_host(one.root) for one in lab.tops}
+    return [Source(hosts[one.root], mount) for one in lab.tops for mount in one.mounts]
+
+
+def find_sources_file() -> ProjectFile | None:
+    """The .patchlab.json that names sources: in this folder, else at its repository's root."""
+    host = find_host(Path.cwd())
+    for folder in dict.fromkeys([Path.cwd().resolve(), *([host.root] if host else [])]):
+        if (project := load_project(folder)) and project.sources:
+            return project
+    return None
+
+
+def trust_requests(folders: Sequence[Path], catalogue: Catalogue) -> list[trust.Request]:
+    requests = (trust.request_for(folder, catalogue, load_project(folder)) for folder in dict.fromkeys(folders))
+    return [request for request in requests if request]
+
+
+def _placed(copy: Copy, sources: Sequence[Source]) -> Copy:
+    """Without a destination, a copy lands where it lies in its source, or else at the workspace's root."""
+    places = [join(one.mount.at, rest) for one in sources if (rest := below(copy.host, str(one.path)))]
+    return Copy(copy.host, copy.destination or (places[0] if places else Path(copy.host).name))
+
+
+def _check(order: Order, options: Options, tool: Tool) -> None:
+    if order.prompt is not None:
+        if not order.prompt.strip() or "\0" in order.prompt:
+            raise UsageError("The prompt is empty, or is not text.", "Give the tool something to do.")
+        if len(order.prompt.encode(errors="replace")) > PROMPT_BYTES:
+            raise UsageError(
+                f"The prompt is over {PROMPT_BYTES:,} bytes.",
+                "Pass the text as a file with --context, and name it in the prompt.",
+            )
+        if not tool.manifest.prompt_command:
+            raise PatchlabError(
+                "no_prompt_command",
+                f"{tool.manifest.display_name} takes no prompt: its manifest has no prompt_command.",
+                f"Add one to {tool.path}, or leave out -p.",
+            )
+    for path in (*order.context, *(Path(copy.host) for copy in options.copies)):
+        if not path.exists():
+            raise PatchlabError("missing_file", f"{path} does not exist.", "Correct --context or --copy.")
+    if options.include or options.exclude:
+        matcher(options.include + options.exclude)

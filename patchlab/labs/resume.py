@@ -1,0 +1,122 @@
+"""Going on with a lab: in a fresh sandbox, in its running one, or as a second lab."""
+
+import logging
+import os
+import shutil
+from contextlib import ExitStack
+
+from msgspec import structs
+
+from patchlab.engine import containers
+from patchlab.errors import PatchlabError
+from patchlab.images.cache import ensure_tool_image
+from patchlab.labs.commits import publish
+from patchlab.labs.destroy import discard
+from patchlab.labs.extract import adopt_sync, extract
+from patchlab.labs.launch import prepare_sandbox
+from patchlab.labs.plan import Confirm, Order, make_plan, sources_of
+from patchlab.labs.refresh import refresh, store_of
+from patchlab.labs.session import is_running, run_session, stop_and_extract
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab, Sync
+from patchlab.sandbox import lifecycle
+from patchlab.settings.configuration import load_configuration
+from patchlab.workspace.layout import compose
+from patchlab.workspace.store import as_edits
+
+log = logging.getLogger(__name__)
+
+
+def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
+    with ExitStack() as attendance:
+        with catalogue.editing(lab_id) as lab:
+            if catalogue.is_attended(lab_id) or (lab.sandbox and lab.sandbox.launched and is_running(lab)):
+                raise PatchlabError(
+                    "lab_busy",
+                    f"Lab {lab_id} is in use: its tool, or another command, is still running.",
+                    f"`patchlab attach {lab_id}` joins it, and `patchlab stop {lab_id}` ends it.",
+                )
+            attendance.enter_context(catalogue.attending(lab_id))
+            replace_sandbox(lab, order, confirm)
+        log.info("Sandbox resumed: %s, session %d", lab.id, len(lab.sessions))
+        return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+
+
+def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> None:
+    """Prepare a new sandbox. The old one is removed only once its work is recorded and the new one is too."""
+    plan = make_plan(order, confirm, lab)
+    image = ensure_tool_image(plan.tool, plan.configuration, plan.options.image, rebuild=order.rebuild)
+    stop_and_extract(lab)
+    _require_settled(lab)
+    old = lab.sandbox
+    prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options))
+    lab.applied = []
+    catalogue.save(lab)
+    if old:
+        containers.remove(old.container)
+    publish(lab)
+
+
+def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
+    """Merge the hosts' changes into the running sandbox. Returns the paths changed there, and the conflicts."""
+    with catalogue.editing(lab_id) as lab:
+        extract(lab)
+        sandbox, store = lab.sandbox, store_of(lab)
+        if not (sandbox and sandbox.live):
+            raise PatchlabError(
+                "not_running",
+                f"Lab {lab_id} is not running.",
+                f"`patchlab resume {lab_id}` merges and starts it.",
+            )
+        _require_settled(lab)
+        fresh = refresh(lab, sources_of(lab), lab.options)
+        # As edits to what the workspace holds, so that files which no branch could take stay where they are.
+        changes = store.changes(compose(store, lab.repositories), fresh.tree)
+        tree = store.edit(sandbox.fetched, as_edits(changes))
+        sandbox.sync = Sync(os.urandom(8).hex(), tree, fresh.rules, fresh.repositories)
+        catalogue.save(lab)
+        lifecycle.synchronise(store, sandbox, sandbox.sync)
+        adopt_sync(lab, sandbox)
+        catalogue.save(lab)
+        publish(lab)
+    return [change.path for change in changes], fresh.conflicts
+
+
+def fork(lab_id: str, name: str | None) -> Lab:
+    """A second lab with the first one's work, conversation and context, and no sandbox yet."""
+    prefix = load_configuration().branch_prefix
+    with catalogue.editing(lab_id) as original:
+        extract(original)
+        _require_settled(original)
+        with catalogue.new_lab(name, prefix, original.options) as lab:
+            try:
+                for folder in ("store", "sessions", "context"):
+                    if (original.folder / folder).is_dir():
+                        shutil.copytree(original.folder / folder, lab.folder / folder, symlinks=True)
+                lab.repositories = [structs.replace(one, published=None) for one in original.repositories]
+                lab.sessions = [
+                    one if one.ended else structs.replace(one, ended=lab.created, ending="extracted")
+                    for one in original.sessions
+                ]
+                lab.ready = True
+                catalogue.save(lab)
+                publish(lab)
+            except BaseException:
+                discard(lab)
+                raise
+    return lab
+
+
+def _require_settled(lab: Lab) -> None:
+    if lab.applying:
+        raise PatchlabError(
+            "apply_unfinished",
+            f"An apply of lab {lab.id} was interrupted.",
+            f"`patchlab apply {lab.id}` finishes it, and with --undo takes it back.",
+        )
+    if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
+        raise PatchlabError(
+            "work_not_recorded",
+            f"Some of lab {lab.id}'s work could not be committed, so its sandbox is kept as it is.",
+            f"Put right the cause that is named above, then run `patchlab extract {lab.id}`.",
+        )

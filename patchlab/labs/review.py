@@ -1,0 +1,120 @@
+"""Looking at a lab's work without changing a branch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from patchlab.errors import PatchlabError, UsageError
+from patchlab.labs.extract import checkpoint
+from patchlab.labs.refresh import store_of
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab, Repository, Session
+from patchlab.workspace import patches
+from patchlab.workspace.fan_out import divide, stored_result
+from patchlab.workspace.host import find_host, open_host
+from patchlab.workspace.layout import family
+from patchlab.workspace.paths import below, join
+from patchlab.workspace.store import Change
+
+
+@dataclass(frozen=True)
+class Span:
+    """The change from one tree of a repository to another."""
+
+    repository: Repository
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class FileChange:
+    repository: str
+    path: str
+    workspace_path: str
+    status: str  # added, modified or deleted
+    lines: tuple[int, int] | None = None  # Added and removed, if counted and not binary.
+
+
+def current(lab_id: str) -> Lab:
+    """The lab, with the files of its running sandbox fetched."""
+    with catalogue.editing(lab_id) as lab:
+        if lab.sandbox and lab.sandbox.state != "closed":
+            checkpoint(lab)
+    return lab
+
+
+def spans(lab: Lab, session: int | None = None) -> list[Span]:
+    """One session's work in each repository, or all that is unapplied, extracted or not."""
+    if session is not None:
+        done = find_session(lab, session).contributions
+        return [Span(one, done[one.root].before, done[one.root].after) for one in lab.repositories if one.root in done]
+    store, sandbox = store_of(lab), lab.sandbox
+    results = {one.root: one.result for one in lab.repositories}
+    if sandbox and sandbox.fetched != sandbox.recorded:
+        shares = divide(store, lab.repositories, sandbox.fetched).shares
+        for one in lab.repositories:
+            if one.root in shares:
+                results[one.root] = stored_result(store, open_host(one.root), one, shares[one.root])
+    return [Span(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
+
+
+def file_changes(lab: Lab, chosen: Sequence[Span], *, count_lines: bool = False) -> list[FileChange]:
+    store = store_of(lab)
+    found = []
+    for span in chosen:
+        counts = patches.line_counts(store, span.old, span.new) if count_lines else {}
+        for change in store.changes(span.old, span.new):
+            inside = [join(m.at, rest) for m in span.repository.mounts if (rest := below(change.path, m.prefix))]
+            path = inside[0] if inside else change.path
+            found.append(FileChange(span.repository.root, change.path, path, status(change), counts.get(change.path)))
+    return found
+
+
+def status(change: Change) -> str:
+    return "added" if change.old is None else "deleted" if change.new is None else "modified"
+
+
+def write_patches(lab: Lab, chosen: Sequence[Span], top: Repository | None, file: IO[bytes]) -> int:
+    """Write each repository's patch, with its submodules' in it. Returns how many patches that made."""
+    store = store_of(lab)
+    written = 0
+    for one in [top] if top else lab.tops:
+        members = {member.root for member in family(lab.repositories, one.root)}
+        parts = [span for span in chosen if span.repository.root in members]
+        if parts and not top and len(lab.tops) > 1:
+            file.write(patches.header(one.root))
+        for span in parts:
+            patches.write_patch(store, span.old, span.new, file, below(span.repository.root, one.root) or "")
+        written += bool(parts)
+    return written
+
+
+def branch_state(lab: Lab, repository: Repository) -> str:
+    """`current` if the branch is at the lab's latest commit, else `differs`, `deleted` or `repository_missing`."""
+    try:
+        present = open_host(repository.root).resolve(f"refs/heads/{lab.branch}")
+    except PatchlabError:
+        return "repository_missing"
+    return "current" if present == repository.tip else "differs" if present else "deleted"
+
+
+def find_session(lab: Lab, number: int) -> Session:
+    if not 1 <= number <= len(lab.sessions):
+        raise PatchlabError(
+            "unknown_session",
+            f"Lab {lab.id} has no session {number}; its last is {len(lab.sessions)}.",
+            f"`patchlab inspect {lab.id}` shows the sessions.",
+        )
+    return lab.sessions[number - 1]
+
+
+def find_repository(lab: Lab, path: Path) -> Repository:
+    """The lab's repository that holds a path, or that is mounted under that name."""
+    host = find_host(path) if path.is_dir() else None
+    by_root = [one for one in lab.repositories if Path(one.root) == (host.root if host else path.resolve())]
+    by_mount = [one for one in lab.repositories if any(mount.at == str(path) for mount in one.mounts)]
+    if found := by_root or by_mount:
+        return found[0]
+    roots = ", ".join(one.root for one in lab.tops)
+    raise UsageError(f"{path} is not one of lab {lab.id}'s repositories.", f"They are: {roots}.")

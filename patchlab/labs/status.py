@@ -1,0 +1,62 @@
+"""The state of labs, as `list` and `inspect` show it."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from patchlab.engine import containers
+from patchlab.errors import PatchlabError
+from patchlab.records.lab import Lab, Repository
+
+log = logging.getLogger(__name__)
+
+
+def statuses(labs: Sequence[Lab]) -> dict[str, str]:
+    """Each lab's `running`, `stopped` or `missing`."""
+    found: dict[str, bool] = {}
+    if any(lab.sandbox for lab in labs):
+        try:
+            found = {name: running for name, _, running in containers.listing()}
+        except PatchlabError as error:
+            log.warning("%s Sandboxes are shown as they were last seen.", error.message)
+            found = {lab.sandbox.container: lab.sandbox.live for lab in labs if lab.sandbox}
+    names = {True: "running", False: "stopped", None: "missing"}
+    return {lab.id: names[found.get(lab.sandbox.container) if lab.sandbox else False] for lab in labs}
+
+
+def overview(lab: Lab, status: str) -> dict[str, object]:
+    return {
+        "id": lab.id,
+        "name": lab.name,
+        "status": status,
+        "work": work(lab),
+        "tool": lab.options.tool,
+        "branch": lab.branch,
+        "created": lab.created,
+        "updated": lab.updated,
+        "roots": [one.root for one in lab.tops],
+    }
+
+
+def work(lab: Lab) -> str:
+    sandbox = lab.sandbox
+    if sandbox and (sandbox.state == "stranded" or sandbox.fetched != sandbox.recorded):
+        return "unextracted"
+    if any(map(is_unapplied, lab.repositories)):
+        return "unapplied"
+    return "applied" if any(session.contributions for session in lab.sessions) else "none"
+
+
+def is_unapplied(repository: Repository) -> bool:
+    return repository.result not in (repository.base, repository.exported)
+
+
+def latest_here(labs: Sequence[Lab], folder: Path) -> Lab:
+    """The newest lab of the repository that holds a folder, or else of the repositories within it."""
+    holding = [lab for lab in labs if any(folder.is_relative_to(one.root) for one in lab.repositories)]
+    named = [lab for lab in labs if lab.options.project == str(folder)]
+    if not (found := holding or named):
+        raise PatchlabError("unknown_lab", f"There is no lab for {folder}.", "Name one; `patchlab list` shows them.")
+    # A home folder can be a repository too, and the nearest one is meant.
+    depth = {lab.id: max(len(r.root) * folder.is_relative_to(r.root) for r in lab.repositories) for lab in found}
+    return max(found, key=lambda lab: (depth[lab.id], lab.created))

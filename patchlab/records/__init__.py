@@ -1,0 +1,1 @@
+"""What is stored, where, its versions and its locks."""

@@ -1,0 +1,198 @@
+"""The record of a lab. `documents/stored-formats.md` describes it; a change here is a change of format."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from patchlab.records.folders import state_folder
+
+FORMAT = 1
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Limits(Struct, frozen=True):
+    """Bytes, cores, processes and disk weight. 0 is unlimited and None is not given."""
+
+    memory: int | None = None
+    cpus: float | None = None
+    pids: int | None = None
+    blkio_weight: int | None = None
+
+
+class Copy(Struct, frozen=True):
+    host: str
+    destination: str
+
+
+class Options(Struct, frozen=True):
+    """The flags that a resumed lab inherits."""
+
+    tool: str = ""
+    tool_arguments: tuple[str, ...] = ()
+    image: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    include_secrets: bool = False
+    history: int = 0
+    copies: tuple[Copy, ...] = ()
+    timeout: float = 0
+    network: Literal["open", "none"] = "open"
+    variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
+    project: str | None = None  # The folder of the .patchlab.json that named the sources.
+
+
+class Mount(Struct, frozen=True):
+    """The repository's folder `prefix` appears as the workspace's folder `at`. "" is the root of either."""
+
+    prefix: str
+    at: str
+
+
+class Repository(Struct, kw_only=True):
+    """One host repository's share of a lab. The lab's work in it is the change from `base` to `result`."""
+
+    root: str
+    parent: str | None  # The root of the repository that this one is a submodule of.
+    mounts: list[Mount]
+    base: str
+    result: str
+    raw: str  # The mounted part of `result` as working-tree bytes, before git's conversions.
+    hidden: str  # A blob listing the host's paths that the sandbox may not change.
+    tip: str
+    published: str | None = None  # The last tip that reached the branch.
+    unapplied: list[int] = []  # Numbers of sessions.
+    exported: str | None = None  # The `result` that `apply --branch` last put on a branch.
+    conflicts: list[str] = []  # The files in which a merge left markers.
+
+
+class Contribution(Struct, frozen=True):
+    """What one session did to one repository."""
+
+    before: str
+    after: str
+    raw: str
+    commit: str
+    patch: str  # Relative to the lab's folder.
+
+
+class Leftover(Struct, frozen=True):
+    """A path of the workspace that did not reach a branch."""
+
+    path: str
+    reason: str
+    saved: bool  # Whether all of it is in the session's `saved` folder.
+
+
+class Session(Struct, kw_only=True):
+    number: int
+    tool: str
+    limits: Limits
+    prompt: str | None = None
+    started: str = field(default_factory=now)
+    ended: str | None = None
+    exit_code: int | None = None
+    ending: Literal["exited", "stopped", "timeout", "out_of_memory", "killed", "missing", "extracted"] | None = None
+    subjects: dict[str, str] = {}  # The tool's own commits, oldest first: id to subject.
+    contributions: dict[str, Contribution] = {}  # By repository root.
+    fallback_patches: dict[str, str] = {}  # Repository root to a file relative to the lab's folder.
+    leftovers: list[Leftover] = []
+
+
+class Artifact(Struct, frozen=True):
+    name: str
+    container_path: str
+    archive_subpath: str
+    without: tuple[str, ...] = ()  # Container paths of credentials, which are never saved.
+
+
+class Sync(Struct, frozen=True):
+    """The state that a lab takes on once its running sandbox is seen to hold `token`."""
+
+    token: str
+    tree: str
+    rules: str
+    repositories: list[Repository]
+
+
+class Sandbox(Struct, kw_only=True):
+    container: str
+    image: str
+    home: str
+    # attached: a command is following it. detached: left running on purpose.
+    # closed: stopped, and its work fetched. stranded: stopped, and fetching its work failed.
+    state: Literal["attached", "detached", "closed", "stranded"]
+    launched: bool  # Whether its main process is the tool, rather than an idle wait.
+    terminal: bool
+    baseline: str  # The workspace tree that was unpacked, or last synced.
+    fetched: str  # The workspace tree that the lab's store last received.
+    recorded: str  # The workspace tree that the branches last received.
+    rules: str  # A blob with the frozen ignore rules.
+    unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
+    artifacts: list[Artifact] = []
+    run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
+    sync: Sync | None = None
+
+    @property
+    def workspace(self) -> str:
+        return f"{self.home}/workspace"
+
+    @property
+    def live(self) -> bool:
+        """Whether it was running when Patchlab last knew of it."""
+        return self.state in ("attached", "detached")
+
+
+class Standing(Struct, frozen=True):
+    """A host repository, and the lab's view of it, on one side of an apply."""
+
+    head: str | None
+    files: str  # A tree with the working-tree bytes of the files that the apply touches.
+    base: str
+    unapplied: list[int]
+
+
+class Transition(Struct, frozen=True):
+    root: str
+    ref: str  # What HEAD names: a branch, or HEAD itself when detached.
+    before: Standing
+    after: Standing
+
+
+class Lab(Struct, kw_only=True):
+    id: str
+    name: str | None
+    branch: str
+    options: Options
+    created: str = field(default_factory=now)
+    updated: str = field(default_factory=now)
+    ready: bool = False  # False until its creation is complete; a lab left that way holds no work.
+    repositories: list[Repository] = []
+    sessions: list[Session] = []
+    sandbox: Sandbox | None = None
+    applying: list[Transition] = []  # The journal of an apply under way.
+    applied: list[list[Transition]] = []  # The applies that `--undo` can take back, oldest first.
+
+    @property
+    def folder(self) -> Path:
+        return state_folder() / "labs" / self.id
+
+    @property
+    def tops(self) -> list[Repository]:
+        """The repositories that are not submodules of others."""
+        return [one for one in self.repositories if one.parent is None]
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether recovery may have something to do for it."""
+        unmoved = any(one.published != one.tip for one in self.repositories)
+        return not self.ready or unmoved or bool(self.applying) or bool(self.sandbox and self.sandbox.live)
+
+    def session_folder(self, number: int) -> Path:
+        folder = self.folder / "sessions" / str(number)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder

@@ -1,0 +1,52 @@
+"""Versioned JSON records, written whole or not at all."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeVar
+
+import msgspec
+
+from patchlab.errors import PatchlabError
+
+Record = TypeVar("Record")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete and on disk."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: object, version: int) -> None:
+    # The standard library's JSON carries file names that are not UTF-8; msgspec's refuses them.
+    text = json.dumps({"format": version, **msgspec.to_builtins(record)}, indent=1)
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def read_record(path: Path, kind: type[Record], version: int) -> Record:
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > version:
+            raise PatchlabError(
+                "newer_format",
+                f"{path} has format {fields['format']}, and this Patchlab reads up to format {version}.",
+                "Upgrade Patchlab.",
+            )
+        return msgspec.convert(fields, kind)
+    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+        raise PatchlabError(
+            "damaged_record", f"{path} is damaged: {error}.", "Restore the file from a backup, or delete it."
+        ) from error

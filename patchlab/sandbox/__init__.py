@@ -1,0 +1,1 @@
+"""A tree in, a command run, a tree out. Knows no branches."""

@@ -1,0 +1,68 @@
+"""Reading tar streams that come from a sandbox. No name in them is trusted, and no link is ever made."""
+
+import errno
+import os
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+
+def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Each member, with its content if it is a regular file. A stream that is cut short just ends."""
+    with (
+        suppress(tarfile.TarError),
+        tarfile.open(fileobj=stream, mode="r|", bufsize=2**16, ignore_zeros=True) as archive,
+    ):
+        for member in archive:
+            yield member, archive.extractfile(member) if member.isreg() else None
+
+
+def save_files(
+    stream: IO[bytes], folder: Path, budget: float, rename: Callable[[str], str | None]
+) -> tuple[set[str], set[str]]:
+    """Write the regular files that fit in the budget, and to which `rename` gives a name.
+
+    Returns the names that were saved, and those that could not be.
+    """
+    saved, skipped = set(), set()
+    for member, content in members(stream):
+        name = member.name.removeprefix("./")
+        if member.isdir() or (new_name := rename(name)) is None:
+            continue
+        if content and member.size <= budget and (path := save_file(folder, new_name, _pieces(content), member.mode)):
+            os.utime(path, (0, min(max(member.mtime, 0), 2**32)))  # Tools find their latest conversation by it.
+            budget -= member.size
+            saved.add(name)
+        else:
+            skipped.add(name)
+    return saved, skipped
+
+
+def defused(name: str) -> str:
+    """A `.git` would make git, if the user ran it in that folder, obey the sandbox's configuration."""
+    return "/".join(f"{part}~" if part.lower() == ".git" else part for part in name.split("/"))
+
+
+def save_file(folder: Path, name: str, pieces: Iterable[bytes], mode: int) -> Path | None:
+    """Write a file below a folder that holds no links, unless its name or its content is faulty."""
+    if any(part in ("", ".", "..") or "\0" in part for part in name.split("/")):
+        return None
+    path = folder / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            file.writelines(pieces)
+    except (tarfile.TarError, OSError) as error:
+        with suppress(OSError):
+            path.unlink()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return None
+    path.chmod(0o700 if mode & 0o100 else 0o600)
+    return path
+
+
+def _pieces(content: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: content.read(2**20), b"")

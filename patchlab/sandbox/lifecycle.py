@@ -1,0 +1,78 @@
+"""Starting, entering and stopping a sandbox."""
+
+from collections.abc import Sequence
+
+from patchlab.engine import containers, streams
+from patchlab.errors import PatchlabError
+from patchlab.records.lab import Sandbox, Sync
+from patchlab.sandbox.payload import SCRIPT, STATE, sending
+from patchlab.settings.configuration import ReturnLimits
+from patchlab.workspace.store import Store
+
+_COLLECTING_SECONDS = 120
+_KILLED = 137
+
+
+def entry_command(tool_command: Sequence[str]) -> list[str]:
+    return ["sh", f"{STATE}/sandbox.sh", "main", *tool_command]
+
+
+def verb(*arguments: str) -> list[str]:
+    """A command for a running sandbox. The script comes along, since the tool may have deleted its copy."""
+    return ["sh", "-c", SCRIPT.read_text(), "patchlab", *arguments]
+
+
+def start_in_background(sandbox: Sandbox) -> None:
+    """Start the container and wait until its workspace is there."""
+    containers.start(sandbox.container)
+    try:
+        streams.run(sandbox.container, verb("await"))
+    except streams.CommandFailed:
+        if not containers.wait(sandbox.container, 5):  # A quick tool may have finished already.
+            raise
+
+
+def revive(store: Store, sandbox: Sandbox, limits: ReturnLimits) -> None:
+    """Start a stopped container with nothing running in it."""
+    with sending(store, sandbox) as payload:
+        payload.instruct("idle", limits, known=sandbox.fetched)
+    containers.start(sandbox.container)
+
+
+def enter(sandbox: Sandbox, command: Sequence[str], *, to_stderr: bool, root: bool) -> int:
+    wrapper = f'while [ -e {STATE}/unpacking ]; do sleep 0.05; done; cd "$0" || cd; exec "$@"'
+    return streams.execute(
+        sandbox.container,
+        ["sh", "-c", wrapper, sandbox.workspace, *command],
+        terminal=streams.at_terminal(),
+        to_stderr=to_stderr,
+        root=root,
+    )
+
+
+def stop(sandbox: Sandbox) -> None:
+    """Ask the tool to end, make it after five seconds, and let the container finish describing its work."""
+    try:
+        streams.run(sandbox.container, verb("stop"))
+    except streams.CommandFailed as failure:
+        if failure.exit_code != _KILLED:  # The main process kills all others once the tool has ended.
+            containers.halt(sandbox.container)
+    if not containers.wait(sandbox.container, _COLLECTING_SECONDS):
+        containers.halt(sandbox.container)
+
+
+def synchronise(store: Store, sandbox: Sandbox, sync: Sync) -> None:
+    """Change the running workspace from the tree last fetched to that of `sync`."""
+    with sending(store, sandbox) as payload:
+        payload.add_objects(sandbox.baseline, sandbox.fetched)
+        payload.add_objects(sandbox.fetched, sync.tree)
+        payload.add_rules(sync.rules, "repo")
+    try:
+        streams.run(sandbox.container, verb("sync", sandbox.fetched, sync.tree, sync.token))
+    except streams.CommandFailed as failure:
+        raise PatchlabError(
+            "sync_failed",
+            "The sandbox was not synced; the tool may have changed one of the files just now.",
+            "Run `patchlab sync` again.",
+            details=failure.message,
+        ) from failure

@@ -1,0 +1,118 @@
+"""The archive that is put into a container: the script, its settings, git objects and other files."""
+
+import io
+import shlex
+import tarfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from patchlab.engine import containers
+from patchlab.records.lab import Sandbox
+from patchlab.settings.configuration import ReturnLimits
+from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
+
+STATE = "/patchlab"
+SCRIPT = Path(__file__).with_name("sandbox.sh")
+
+# What one start of a container is for: running the tool, waiting, describing the workspace, or
+# describing a workspace that was copied in from a container which no longer works.
+Mode = Literal["launch", "idle", "collect", "rescue"]
+
+_SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nrepositoryformatversion = 0\n"
+_PRIVATE_CONFIG = (
+    "protectNTFS = false\ncompression = 1\nbigFileThreshold = 32m\nfsync = none\n"
+    "[pack]\nwindow = 0\n[checkout]\nworkers = 4\nthresholdForParallelism = 1000\n"
+)
+
+
+class Payload:
+    def __init__(self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: Sandbox) -> None:
+        self._archive = archive
+        self._store = store
+        self._sandbox = sandbox
+        self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
+        self.packs.mkdir()
+
+    def write(self, path: str, content: bytes | str, mode: int = 0o644) -> None:
+        data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        member = tarfile.TarInfo(path.lstrip("/"))
+        member.size, member.mode, member.mtime = len(data), mode, int(time.time())
+        self._archive.addfile(member, io.BytesIO(data))
+
+    def copy(self, source: Path, path: str) -> None:
+        """A file or folder of the host's. A link that is named is followed; links inside a folder are not."""
+        self._archive.add(source.resolve(), path.lstrip("/"), filter=_plain)
+
+    def copy_to_workspace(self, source: Path, path: str) -> None:
+        self.copy(source, f"{STATE}/copies/{path}")
+
+    def instruct(
+        self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0, parents: Sequence[str] = ()
+    ) -> None:
+        """Say what the next start is for. `known` is a tree that need not be sent back."""
+        settings = {
+            "workspace": self._sandbox.workspace,
+            "timeout": f"{timeout:.3f}" if timeout else "0",
+            "parents": " ".join(f"-p {parent}" for parent in parents),
+            "unsaved": " ".join(f"-path {shlex.quote(pattern)} -prune -o" for pattern in self._sandbox.unsaved),
+            "known": known,
+            "most_files": str(limits.files),
+            "most_bytes": str(limits.bytes.value),
+            "saved_bytes": str(limits.saved_bytes.value),
+        }
+        self.write(f"{STATE}/settings", "".join(f"{name}={shlex.quote(v)}\n" for name, v in settings.items()))
+        self.write(f"{STATE}/sandbox.sh", SCRIPT.read_bytes())
+        self.write(f"{STATE}/mode", mode)
+
+    def add_baseline(self, shallow: Sequence[str] = ()) -> None:
+        """The tree to unpack, and the makings of Patchlab's repository and of the tool's."""
+        self.add_objects(EMPTY_TREE, self._sandbox.baseline)
+        for repository, config in (("repo", _PRIVATE_CONFIG), ("public", "logAllRefUpdates = true\n")):
+            self.write(f"{STATE}/{repository}/HEAD", "ref: refs/heads/main\n")
+            self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config)
+            self.write(f"{STATE}/{repository}/info/attributes", RAW_ATTRIBUTES)
+            self._folder(f"{STATE}/{repository}/refs/heads")
+            self._folder(f"{STATE}/{repository}/objects/pack")
+            if shallow:
+                self.write(f"{STATE}/{repository}/shallow", "".join(f"{commit}\n" for commit in shallow))
+        self.write(f"{STATE}/public/objects/info/alternates", f"{STATE}/repo/objects\n")
+        self.add_rules(self._sandbox.rules, "repo", "public")
+        self.write(f"{STATE}/unpacking", self._sandbox.baseline)
+
+    def add_rules(self, blob: str, *repositories: str) -> None:
+        rules = self._store.git.run("cat-file", "blob", blob)
+        for repository in repositories:
+            self.write(f"{STATE}/{repository}/info/exclude", rules)
+
+    def add_objects(self, held: str, tree: str) -> None:
+        self._store.pack(self._store.new_objects(held, tree), self.packs)
+
+    def _folder(self, path: str) -> None:
+        member = tarfile.TarInfo(path.lstrip("/"))
+        member.type, member.mode = tarfile.DIRTYPE, 0o755
+        self._archive.addfile(member)
+
+
+@contextmanager
+def sending(store: Store, sandbox: Sandbox) -> Iterator[Payload]:
+    """Put everything that the block adds into the container, in one call."""
+    with store.scratch() as scratch, (scratch / "payload.tar").open("w+b") as file:
+        with tarfile.open(fileobj=file, mode="w", copybufsize=2**20) as archive:  # type: ignore[call-overload]
+            payload = Payload(archive, store, scratch, sandbox)
+            yield payload
+            for path in sorted(payload.packs.iterdir(), reverse=True):  # A pack before its index.
+                payload.copy(path, f"{STATE}/repo/objects/pack/{path.name}")
+                path.unlink()
+        file.seek(0)
+        containers.put_archive(sandbox.container, "/", file)
+
+
+def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    if member.isdev():
+        return None
+    member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o400)
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member

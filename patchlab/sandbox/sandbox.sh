@@ -1,0 +1,253 @@
+#!/bin/sh
+# Patchlab's part inside a sandbox. It needs only git and what BusyBox has, and runs as the tool's user.
+# Lists hold one path to a line, quoted as git quotes them: BusyBox's sed cannot take NULs.
+# shellcheck disable=SC2016,SC2154  # Inner shells expand some variables, and the host sets others.
+set -eu
+
+state=/patchlab
+# shellcheck source=/dev/null
+. $state/settings
+tool_path=$PATH
+PATH=/usr/local/bin:/usr/bin:/bin:$PATH
+index=$state/repo/index
+objects=$state/repo/objects
+
+isolated() {
+    env -i PATH="$PATH" GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 GIT_LITERAL_PATHSPECS=1 "$@"
+}
+
+# Patchlab's own repository over the workspace, so that nothing depends on the tool's .git.
+private() {
+    isolated GIT_DIR=$state/repo GIT_WORK_TREE="$workspace" GIT_INDEX_FILE="$index" \
+        GIT_OBJECT_DIRECTORY="$objects" GIT_ALTERNATE_OBJECT_DIRECTORIES=$state/repo/objects git "$@"
+}
+
+# The tool's repository, which may be in any state at all.
+public() {
+    isolated GIT_DIR="$workspace/.git" GIT_WORK_TREE="$workspace" timeout 20 git -c core.hooksPath=/dev/null "$@"
+}
+
+nul_separated() {
+    sed -e 's/^"\(.*\)"$/\1/' -e 's/\\\\/\\134/g; s/\\"/\\042/g; s/%/%%/g' | while IFS= read -r line; do
+        # shellcheck disable=SC2059  # printf is what undoes the quoting.
+        printf "./$line\\000"
+    done
+}
+
+set_baseline() {
+    # shellcheck disable=SC2086
+    private commit-tree -m "Patchlab baseline" $parents "$1" >$state/repo/HEAD.new
+    mv $state/repo/HEAD.new $state/repo/HEAD
+}
+
+unpack() {
+    tree=$(cat $state/unpacking)
+    set_baseline "$tree"
+    if [ "$mode" = rescue ]; then
+        private read-tree "$tree"
+        return
+    fi
+    private read-tree --reset -u "$tree"
+    cp -pR $state/public/. .git
+    cp -p $index .git/index
+    cp $state/repo/HEAD .git/refs/heads/main
+    cp $state/repo/HEAD $state/first-commit
+    if [ -d $state/copies ]; then
+        cp -pRP $state/copies/. .
+        rm -rf $state/copies
+    fi
+}
+
+# Sort what differs from the baseline into $work/gone, changed and ignored.
+survey() {
+    entry='^1 .. [^ ]* [0-7]* [0-7]*'
+    ids='[0-9a-f]* [0-9a-f]*'
+    placeholder="100644 $(private hash-object -w --stdin </dev/null)"
+    : >"$work/opened"
+    while :; do
+        private --no-optional-locks status --porcelain=2 --no-renames --untracked-files=all --ignored=matching \
+            >"$work/status" 2>"$work/errors"
+        sed -n -e "s/$entry 000000 $ids //p" -e "s/$entry 160000 $ids //p" "$work/status" >"$work/gone"
+        # Git does not look into a repository that the tool made until the index has an entry inside it,
+        # and does not mention one that has taken the place of a file.
+        {
+            sed -n 's|^? \(.*\)/\("*\)$|\1\2|p' "$work/status" | nul_separated
+            nul_separated <"$work/gone"
+        } | xargs -0 -r sh -c 'for path; do
+            if ! [ -L "$path" ] && [ -e "$path/.git" ]; then printf "%s\t%s/.patchlab-probe\0" "$0" "${path#./}"; fi
+        done' "$placeholder" >"$work/nested"
+        if ! [ -s "$work/nested" ] || [ "$(cksum <"$work/nested")" = "$(cat "$work/opened")" ]; then break; fi
+        cksum <"$work/nested" >"$work/opened"
+        private update-index -z --add --replace --index-info <"$work/nested"
+    done
+    sed -n -e "s/^1 .[MT] [^ ]* [0-7]* [0-7]* 1[02]0[0-7]* $ids //p" -e '/\/"*$/!s/^? //p' "$work/status" >"$work/changed"
+    sed -n 's/^! //p' "$work/status" >"$work/ignored"
+}
+
+# Name the limit that the changes are past, before any time is spent on hashing them.
+excess() {
+    if [ "$(cat "$work/changed" "$work/gone" | wc -l)" -gt "$most_files" ]; then
+        echo files
+        return
+    fi
+    nul_separated <"$work/changed" | xargs -0 -r stat -c %s 2>/dev/null | {
+        total=0
+        while read -r size; do total=$((total + size)); done
+        if [ $total -gt "$most_bytes" ]; then echo bytes; fi
+    }
+}
+
+hash_changes() {
+    private update-index --force-remove --stdin <"$work/gone"
+    if ! private update-index --add --remove --replace --stdin <"$work/changed" 2>"$work/errors"; then
+        # A pipe or a socket has taken the place of a file. Anything else that is wrong fails again.
+        nul_separated <"$work/changed" | xargs -0 -r sh -c 'find "$@" -prune ! -type f ! -type l -print0' - |
+            private update-index -z --force-remove --stdin
+        nul_separated <"$work/changed" | xargs -0 -r sh -c 'find "$@" -prune \( -type f -o -type l \) -print0' - |
+            private update-index -z --add --remove --replace --stdin 2>"$work/errors"
+    fi
+    private write-tree
+}
+
+# What no tree can hold, so that the host can name it and save what fits.
+# $unsaved holds find's tests for dependency folders, caches and the user's copies, quoted by the host.
+gather_leftovers() {
+    sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0' >"$out/rejected"
+    sed 's|/\("*\)$|\1|' "$work/ignored" | nul_separated >"$out/ignored"
+    cat "$out/ignored" "$out/rejected" |
+        xargs -0 -r sh -c "find \"\$@\" $unsaved"' \( -type f -o -type l \) -print0' - >"$out/files" || :
+    xargs -0 -r sh -c 'find "$@" -prune -size "-$0c" -print0' "$((saved_bytes + 1))" <"$out/files" |
+        xargs -0 -r tar -cf - | head -c $((saved_bytes * 2 + 1048576)) >"$out/saved.tar" || :
+    public log --ignore-missing --no-show-signature --reverse --topo-order --max-count=200 --format='%H %s' \
+        HEAD --branches --not "$(cat $state/first-commit)" -- >"$out/subjects" || :
+}
+
+# Describe the workspace in the folder $out. The host already has the tree $known.
+collect() {
+    work=$out/work
+    mkdir -p "$work/objects"
+    cp -p $index "$work/index"
+    index=$work/index
+    objects=$work/objects
+    if [ "$saved_bytes" -ge 0 ]; then
+        sh -c "find . $unsaved"' \( -type d -empty -o -type p -o -type s \) -print0' >"$out/odd" 2>/dev/null &
+    fi
+    survey
+    if grep -q "Permission denied" "$work/errors"; then
+        chmod -R u+rX . 2>/dev/null || :
+        survey
+        if grep "Permission denied" "$work/errors" >&2; then exit 1; fi
+    fi
+    excess >"$out/excess"
+    if ! [ -s "$out/excess" ]; then
+        nul_separated <"$work/changed" |
+            xargs -0 -r sh -c 'find "$@" -prune -type f ! -perm -400 -exec chmod u+r {} +' - 2>/dev/null || :
+        hash_changes >"$out/tree"
+        tree=$(cat "$out/tree")
+        if [ "$known" = nothing ]; then
+            printf '%s\n' "$tree" "$(private rev-parse 'HEAD^{tree}')" | private pack-objects -q --revs --stdout >"$out/pack"
+        elif [ "$known" != "$tree" ]; then
+            private diff-tree -r -t HEAD "$tree" >"$work/difference"
+            { echo "$tree" && cut -d' ' -f4 "$work/difference"; } | sed '/^0*$/d' | private pack-objects -q --stdout >"$out/pack"
+        fi
+        if [ "$saved_bytes" -ge 0 ]; then gather_leftovers 2>/dev/null; fi
+    fi
+    wait
+    cp $state/ending $state/synced "$out" 2>/dev/null || :
+    rm -rf "$work"
+}
+
+end_processes() {
+    echo "$1" >$state/ending
+    kill -TERM -1 2>/dev/null || :
+    kill -HUP -1 2>/dev/null || :  # An interactive shell ignores the first.
+    sleep 5 || :
+    kill -KILL -1 2>/dev/null || :
+}
+
+await() {
+    while [ -e $state/unpacking ] || kill -0 "$(cat $state/syncing 2>/dev/null)" 2>/dev/null; do sleep 0.05; done
+    mkdir -p "$workspace"
+    cd "$workspace"
+}
+
+# The container's main process. The host says what each start is for; one that it did not ask for only waits.
+verb_main() {
+    trap : INT QUIT
+    mode=$(cat $state/mode)
+    echo idle >$state/mode
+    rm -rf $state/out $state/out.* $state/ending $state/syncing
+    mkdir -p "$workspace"
+    chmod u+rx "$workspace"
+    cd "$workspace"
+    if [ -e $state/unpacking ]; then
+        [ "$mode" != collect ] || exit 125
+        unpack
+        rm $state/unpacking
+    fi
+    set +e
+    if [ "$timeout" != 0 ]; then (trap '' HUP TERM && sleep "$timeout" && end_processes timeout) & fi
+    code=0
+    case $mode in
+        launch)
+            # The shell would report a tool's death by a signal on the tool's own stderr.
+            exec 3>&2 2>/dev/null
+            (PATH=$tool_path exec "$@" 2>&3 3>&-)
+            code=$?
+            ;;
+        idle)
+            trap 'echo stopped >$state/ending' TERM
+            until [ -e $state/ending ]; do sleep 3600 & wait $!; done 2>/dev/null
+            ;;
+    esac
+    kill -KILL -1 2>/dev/null
+    [ "$(cat $state/ending 2>/dev/null)" != timeout ] || code=124
+    out=$state/out.new
+    (
+        set -e
+        rm -f $state/syncing
+        await
+        collect
+        mv $out $state/out
+    ) >/dev/null 2>$state/errors
+    exit $code
+}
+
+# peek KNOWN MOST_FILES MOST_BYTES SAVED_BYTES: collect while the tool runs on, as a tar stream.
+verb_peek() {
+    known=$1 most_files=$2 most_bytes=$3 saved_bytes=$4
+    await
+    out=$state/out.$$
+    trap 'rm -rf $out' EXIT
+    collect >&2
+    tar -C $state -cf - out.$$
+}
+
+# sync FROM TO TOKEN: change the files from one tree to another, unless they have been edited meanwhile.
+verb_sync() {
+    await
+    echo $$ >$state/syncing
+    trap 'rm -f $state/syncing' EXIT
+    cp -p $index $state/index.sync
+    index=$state/index.sync
+    private read-tree --reset "$1"
+    private update-index -q --refresh || :
+    private read-tree -m -u "$1" "$2"
+    echo "$3" >$state/synced
+    mv $index $state/repo/index
+    set_baseline "$2"
+    # Keep the host's changes out of the tool's own `git diff`, if its repository is in a state to allow it.
+    private diff-tree -r -z --name-only "$1" "$2" >$state/synced-paths
+    {
+        public update-index -z --add --remove --replace --stdin <$state/synced-paths &&
+            public commit --quiet --only -m "Patchlab sync" --pathspec-from-file=$state/synced-paths --pathspec-file-nul
+    } >/dev/null 2>&1 || :
+}
+
+verb_await() { await; }
+
+verb_stop() { end_processes stopped; }
+
+verb=$1
+shift
+"verb_$verb" "$@"

@@ -1,0 +1,1 @@
+"""The settings files: configuration.yaml and .patchlab.json."""

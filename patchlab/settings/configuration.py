@@ -1,0 +1,85 @@
+"""configuration.yaml: the user's, and each repository's."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field, structs
+
+from patchlab.errors import PatchlabError
+from patchlab.records.folders import configuration_folders
+from patchlab.records.lab import Limits
+from patchlab.settings.documents import Settings, parse, read_settings_file
+from patchlab.settings.values import BlkioWeight, Cpus, Memory, Pids, Size
+
+IMAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._:/@-]*"
+
+
+def check_image_name(name: str) -> str:
+    if not re.fullmatch(IMAGE_NAME, name):
+        raise ValueError(f"'{name}' is not an image name")
+    return name
+
+
+class ResourceLimits(Settings, frozen=True):
+    memory: Memory | None = None
+    cpus: Cpus | None = None
+    pids: Pids | None = None
+    blkio_weight: BlkioWeight | None = None
+
+    def limits(self) -> Limits:
+        return Limits(*(given and given.value for given in structs.astuple(self)))
+
+
+class ReturnLimits(Settings, frozen=True):
+    """The most that one sandbox may bring back."""
+
+    bytes: Size = field(default_factory=lambda: Size(8 * 2**30))
+    files: Annotated[int, Meta(ge=1)] = 200_000
+    saved_bytes: Size = field(default_factory=lambda: Size(50 * 2**20))
+
+
+class RepositoryConfiguration(Settings, frozen=True):
+    resource_limits: ResourceLimits = ResourceLimits()
+
+
+class Configuration(RepositoryConfiguration, frozen=True):
+    default_tool: str | None = None
+    branch_prefix: str = "patchlab/"
+    base_image_overrides: dict[str, str] = field(default_factory=dict)
+    ca_certificates: tuple[str, ...] = ()
+    return_limits: ReturnLimits = field(default_factory=ReturnLimits)
+
+    def __post_init__(self) -> None:
+        for name in self.base_image_overrides.values():
+            check_image_name(name)
+        if not re.fullmatch(r"(\w[\w-]*/)*\w[\w-]*/?", self.branch_prefix, re.ASCII):
+            raise ValueError(f"branch_prefix '{self.branch_prefix}' cannot start the name of a branch")
+        if not self.branch_prefix.endswith(("/", "-", "_")):
+            structs.force_setattr(self, "branch_prefix", self.branch_prefix + "/")
+
+
+def host_path(text: str, start: Path) -> Path:
+    """A host path from a settings file: `~` and `$VARIABLE` expand, and relative ones begin at `start`."""
+    return start / os.path.expanduser(os.path.expandvars(text))  # noqa: PTH111 (Path's raises on `~nobody`)
+
+
+def load_configuration() -> Configuration:
+    paths = [folder / "configuration.yaml" for folder in configuration_folders()]
+    found = list({path.resolve(): path for path in paths if path.exists()}.values())
+    if len(found) > 1:
+        raise PatchlabError("invalid_settings", f"Both {found[0]} and {found[1]} exist.", "Merge them into one file.")
+    if not found:
+        return Configuration()
+    configuration = parse(found[0], read_settings_file(found[0]), Configuration)
+    certificates = tuple(str(host_path(name, found[0].parent)) for name in configuration.ca_certificates)
+    return structs.replace(configuration, ca_certificates=certificates)
+
+
+def load_repository_limits(root: Path) -> Limits:
+    path = root / ".patchlab" / "configuration.yaml"
+    # A home folder can be a repository too; the file in it is still the user's.
+    if not path.exists() or path.parent in configuration_folders():
+        return Limits()
+    return parse(path, read_settings_file(path), RepositoryConfiguration).resource_limits.limits()

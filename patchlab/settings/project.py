@@ -1,0 +1,64 @@
+""".patchlab.json: a project's sources, and what its sandbox needs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import field
+
+from patchlab.settings.documents import Settings, parse, read_settings_file
+from patchlab.settings.values import check_variable_name
+
+FILE_NAME = ".patchlab.json"
+
+
+class SourceEntry(Settings, frozen=True):
+    path: str
+    mount: str | None = None
+
+
+class Requirements(Settings, frozen=True):
+    system_packages: tuple[str, ...] = ()
+    volume_mounts: tuple[str, ...] = ()
+    environment_variables: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for package in self.system_packages:
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9+._:=~-]*", package):
+                raise ValueError(f"'{package}' is not the name of a package")
+        for name in self.environment_variables:
+            check_variable_name(name)
+        for mount in self.volume_mounts:
+            if not re.fullmatch(r"[^:\0]+:[^:\0]+(:r[ow])?", mount):
+                raise ValueError(f"'{mount}' is not HOST:CONTAINER, with an optional :ro or :rw")
+
+
+class Project(Settings, frozen=True):
+    schema: str | None = field(default=None, name="$schema")
+    sources: tuple[str | SourceEntry, ...] = ()
+    requirements: Requirements = field(default_factory=Requirements)
+    ignore_detected: tuple[str, ...] = ()
+    allow_socket_mount: bool = False
+
+
+@dataclass(frozen=True)
+class ProjectFile:
+    folder: Path
+    content: bytes
+    project: Project
+
+    @property
+    def sources(self) -> list[tuple[Path, str | None]]:
+        """Each source's path and mount name."""
+        return [
+            (self.folder / entry, entry) if isinstance(entry, str) else (self.folder / entry.path, entry.mount)
+            for entry in self.project.sources
+        ]
+
+
+def load_project(folder: Path) -> ProjectFile | None:
+    path = folder / FILE_NAME
+    if not path.exists():
+        return None
+    content = read_settings_file(path)
+    return ProjectFile(folder, content, parse(path, content, Project))

@@ -1,0 +1,121 @@
+"""Values that flags and settings files spell the same way. Each parser raises ValueError."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, Self
+
+from patchlab.records.lab import Copy
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_SMALLEST_MEMORY = 6 * 2**20  # Podman refuses less.
+
+
+def parse_size(value: object) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])i?)?b?", str(value).strip().lower())
+    size = int(float(match[1]) * _UNITS[match[2] or ""]) if match else None
+    if size is None or size >= 2**62:
+        raise ValueError(f"'{value}' is not a size; write bytes, or a number with k, m or g, such as 4g")
+    return size
+
+
+def parse_memory(value: object) -> int:
+    size = parse_size(value)
+    if 0 < size < _SMALLEST_MEMORY:
+        raise ValueError(f"'{value}' is under 6m, the least that Podman takes; add a unit, such as 4g")
+    return size
+
+
+def parse_cpus(value: object) -> float:
+    text = str(value).strip()
+    if not re.fullmatch(r"\d{1,4}(\.\d*)?|\.\d+", text) or 0 < float(text) < 0.01:
+        raise ValueError(f"'{value}' is not a number of cores; write 0.01 or more, or 0 for no limit")
+    return float(text)
+
+
+def _whole_number(value: object, least: int, most: int) -> int:
+    text = str(value).strip()
+    if not re.fullmatch(r"\d{1,10}", text) or not least <= int(text) <= most:
+        raise ValueError(f"'{value}' is not a whole number from {least} to {most}")
+    return int(text)
+
+
+def parse_pids(value: object) -> int:
+    return _whole_number(value, 0, 4_194_304)
+
+
+def parse_blkio_weight(value: object) -> int:
+    return _whole_number(value, 10, 1000)
+
+
+def parse_duration(value: object) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([smh]?)", str(value).strip().lower())
+    if not match:
+        raise ValueError(f"'{value}' is not a duration; write seconds, or such as 90s, 10m or 2h")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
+def check_variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"'{name}' is not the name of an environment variable")
+    return name
+
+
+def parse_variable(text: str) -> tuple[str, str | None]:
+    """NAME=VALUE, or a NAME whose value is the host's."""
+    name, separator, value = text.partition("=")
+    return check_variable_name(name), value if separator else None
+
+
+def parse_copy(text: str, start: Path) -> Copy:
+    """SRC[:DEST]. An empty destination is filled in once the sources are known."""
+    source, separator, destination = text.rpartition(":")
+    if not separator or (start / text).exists():
+        source, destination = text, ""
+    parts = [part for part in destination.removeprefix("~/workspace/").split("/") if part not in ("", ".")]
+    if not source or destination.startswith("/") or {"..", ".git", "~"} & set(parts) or "\0" in text:
+        raise ValueError(f"'{text}' is not SRC[:DEST], with DEST a relative path inside the workspace")
+    path = start / os.path.expanduser(source)  # noqa: PTH111
+    if destination and (destination.endswith("/") or not parts):
+        parts.append(path.name)
+    return Copy(str(path.parent.resolve() / path.name), "/".join(parts))
+
+
+def format_size(size: float) -> str:
+    power = min(int(math.log2(size)) // 10, 4) if size >= 1 else 0
+    return f"{round(size / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+class Parsed:
+    """A field of a settings model that one of the parsers above reads."""
+
+    parser: ClassVar[Callable[[object], float]]
+
+    def __init__(self, value: float) -> None:
+        self.value = value
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        return cls(cls.parser(value))
+
+
+class Size(Parsed):
+    parser = parse_size
+
+
+class Memory(Parsed):
+    parser = parse_memory
+
+
+class Cpus(Parsed):
+    parser = parse_cpus
+
+
+class Pids(Parsed):
+    parser = parse_pids
+
+
+class BlkioWeight(Parsed):
+    parser = parse_blkio_weight

@@ -1,0 +1,1 @@
+"""Tool manifests, their discovery, trust and credentials."""

@@ -1,0 +1,104 @@
+"""Finding tool manifests in their three scopes."""
+
+import difflib
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from patchlab.errors import PatchlabError
+from patchlab.records.folders import bundled_folder, configuration_folders
+from patchlab.settings.configuration import host_path
+from patchlab.settings.documents import invalid, parse, read_settings_file
+from patchlab.tools.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+Scope = Literal["bundled", "user", "repository"]
+
+
+@dataclass(frozen=True)
+class Tool:
+    manifest: Manifest
+    path: Path
+    content: bytes
+    scope: Scope
+    repository: Path | None = None
+
+    def host_file(self, text: str) -> Path:
+        """A host path that the manifest names. A repository's manifest may not look outside it."""
+        path = host_path(text, self.path.parent).resolve()
+        if self.repository and not path.is_relative_to(self.repository):
+            raise invalid(self.path, f"'{text}' leads to {path}, outside the repository {self.repository}")
+        return path
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    tools: list[Tool]  # Weakest first.
+    broken: dict[Path, PatchlabError]
+
+    def names(self) -> list[str]:
+        return sorted({tool.manifest.name for tool in self.tools})
+
+    def choose(self, name: str | None) -> Tool:
+        available = f"The tools are: {', '.join(self.names())}."
+        if not name:
+            raise PatchlabError(
+                "no_tool",
+                f"No tool was named. {available}",
+                "Pass --tool, or set default_tool in configuration.yaml.",
+            )
+        # Falling back on a weaker manifest would run something other than what the user wrote.
+        for path, error in self.broken.items():
+            if path.stem == name:
+                raise error
+        named = [tool for tool in self.tools if tool.manifest.name == name]
+        if not named:
+            nearest = difflib.get_close_matches(name, self.names(), n=1)
+            hint = f"Did you mean '{nearest[0]}'?" if nearest else "documents/tool-manifests.md shows how to add one."
+            raise PatchlabError("unknown_tool", f"There is no tool '{name}'. {available}", hint)
+        if len(rivals := [str(tool.path) for tool in named if tool.scope == named[-1].scope]) > 1:
+            raise PatchlabError(
+                "duplicate_tool",
+                f"{' and '.join(rivals)} both define '{name}'.",
+                "Rename or remove one of them.",
+            )
+        return named[-1]
+
+    def warn_of_broken(self, but: str | None = None) -> None:
+        for path, error in self.broken.items():
+            if path.stem != but:
+                log.warning("Skipping a tool manifest: %s", error.message)
+
+
+def discover(repositories: Sequence[Path] = ()) -> Catalogue:
+    users = list(dict.fromkeys((folder / "tools").resolve() for folder in configuration_folders()))
+    places: list[tuple[Path, Scope, Path | None]] = [(bundled_folder("tool_manifests"), "bundled", None)]
+    places += [(folder, "user", None) for folder in users]
+    for root in dict.fromkeys(repositories):
+        if (folder := root / ".patchlab" / "tools") not in users:  # A home folder can be a repository too.
+            places.append((folder, "repository", root))
+    catalogue = Catalogue([], {})
+    for folder, scope, repository in places:
+        for path in _manifests_in(folder):
+            try:
+                catalogue.tools.append(_load(path, scope, repository))
+            except PatchlabError as error:
+                catalogue.broken[path] = error
+    return catalogue
+
+
+def _manifests_in(folder: Path) -> Iterable[Path]:
+    return sorted(path for path in folder.glob("*.y*ml") if path.suffix in (".yaml", ".yml"))
+
+
+def _load(path: Path, scope: Scope, repository: Path | None) -> Tool:
+    if repository and path.exists() and not path.resolve().is_relative_to(repository):
+        raise invalid(path, f"it is a link to a file outside the repository {repository}")
+    content = read_settings_file(path)
+    tool = Tool(parse(path, content, Manifest), path, content, scope, repository)
+    for copy in tool.manifest.authentication.copies:
+        tool.host_file(copy.host)
+    return tool

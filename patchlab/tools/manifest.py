@@ -1,0 +1,126 @@
+"""The schema of a tool manifest."""
+
+import posixpath
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from patchlab.settings.configuration import check_image_name
+from patchlab.settings.documents import Settings
+from patchlab.settings.values import check_variable_name
+
+Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+
+
+def container_path(text: str, home: str) -> str:
+    """An absolute path in the sandbox. `~` and `$HOME` expand, and relative paths start at the home."""
+    expanded = re.sub(r"^~(?=/|$)|\$HOME\b|\$\{HOME\}", lambda _: home, text)
+    if "$" in expanded.removeprefix(home) or expanded.startswith("~") or not expanded.isprintable() or not text:
+        raise ValueError(f"'{text}' is not a container path; only ~ and $HOME expand there")
+    return "/" + posixpath.normpath(posixpath.join(home, expanded)).lstrip("/")
+
+
+def _check_relative(name: str, path: str) -> None:
+    if not path.isprintable() or any(part in ("", ".", "..") for part in path.rstrip("/").split("/")):
+        raise ValueError(f"{name} '{path}' must be a relative path without `..`")
+
+
+class Dockerfile(Settings, frozen=True):
+    install: tuple[str, ...] | str = ()
+    environment: dict[str, str | int | bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, value in self.environment.items():
+            check_variable_name(name)
+            if not str(value).replace("\t", "").isprintable():
+                raise ValueError(f"the value of {name} must be one line of text")
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return (self.install,) if isinstance(self.install, str) else self.install
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in self.environment.items()}
+
+
+class FileCopy(Settings, frozen=True):
+    host: str
+    container: str
+
+
+class Authentication(Settings, frozen=True):
+    method: Literal["none", "environment_variables", "file_copy"] = "none"
+    variable_names: tuple[str, ...] = ()
+    copies: tuple[FileCopy, ...] = ()
+
+    def __post_init__(self) -> None:
+        for method, name in (("environment_variables", "variable_names"), ("file_copy", "copies")):
+            if self.method == method and not getattr(self, name):
+                raise ValueError(f"the method {method} needs `{name}`")
+            if self.method != method and getattr(self, name):
+                raise ValueError(f"`{name}` belongs to the method {method}, not {self.method}")
+        for name in self.variable_names:
+            check_variable_name(name)
+
+
+class Validation(Settings, frozen=True):
+    command: Command
+
+
+class ExtractableArtifact(Settings, frozen=True):
+    name: str
+    container_path: str
+    type: Literal["file", "directory"]
+    archive_subpath: str
+    required_for_resume: bool = False
+
+    def __post_init__(self) -> None:
+        _check_relative("archive_subpath", self.archive_subpath)
+
+
+class Manifest(Settings, frozen=True, kw_only=True):
+    name: str
+    display_name: str
+    base_image: str
+    image_user: str
+    image_home: str | None = None
+    base_family: Literal["debian", "alpine", "prebuilt"] = "debian"
+    package_manager: Literal["apt", "apk"] | None = None
+    configuration_directory_name: str | None = None
+    dockerfile: Dockerfile = field(default_factory=Dockerfile)
+    authentication: Authentication = field(default_factory=Authentication)
+    launch_command: Command
+    prompt_command: Command | None = None
+    validation: Validation | None = None
+    extractable_artifacts: tuple[ExtractableArtifact, ...] = ()
+    overrides_builtin: bool = False
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", self.name):
+            raise ValueError(f"name '{self.name}' must be lower-case letters, digits and hyphens")
+        if not re.fullmatch(r"[a-z_][a-z0-9_-]{0,31}", self.image_user):
+            raise ValueError(f"image_user '{self.image_user}' is not a user name")
+        if not re.fullmatch(r"(/[\w-][\w.-]*|/\.[\w-][\w.-]*)+", self.home, re.ASCII):
+            raise ValueError(f"image_home '{self.home}' must be an absolute path of letters, digits and ._-")
+        check_image_name(self.base_image)
+        _check_relative("configuration_directory_name", self.configuration_directory)
+        if self.prompt_command and not any("{prompt}" in argument for argument in self.prompt_command):
+            raise ValueError("prompt_command has no {prompt} in it")
+        for copy in self.authentication.copies:
+            container_path(copy.container, self.home)
+        for artifact in self.extractable_artifacts:
+            container_path(artifact.container_path, self.home)
+        subpaths = [artifact.archive_subpath.rstrip("/") for artifact in self.extractable_artifacts]
+        if len(set(subpaths)) < len(subpaths):
+            raise ValueError("two extractable_artifacts have the same archive_subpath")
+
+    @property
+    def home(self) -> str:
+        default = "/root" if self.image_user == "root" else f"/home/{self.image_user}"
+        return (self.image_home or default).rstrip("/")
+
+    @property
+    def configuration_directory(self) -> str:
+        return self.configuration_directory_name or f".{self.name}"

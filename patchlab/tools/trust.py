@@ -1,0 +1,97 @@
+"""Consent to what a repository's own files would make Patchlab do."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from patchlab.errors import PatchlabError
+from patchlab.records.folders import state_subfolder
+from patchlab.records.storage import read_record, write_record
+from patchlab.settings.project import FILE_NAME, ProjectFile
+from patchlab.tools.discovery import Catalogue, Tool
+
+_FORMAT = 1
+
+
+class _Record(Struct):
+    folder: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything in one folder that needs consent. The digest is of the very bytes that were parsed."""
+
+    folder: Path
+    digest: str
+    summary: list[str]
+
+    @property
+    def status(self) -> str:
+        try:
+            record = read_record(_record_path(self.folder), _Record, _FORMAT)
+        except FileNotFoundError:
+            return "new"
+        except PatchlabError as error:
+            if error.code == "newer_format":
+                raise
+            return "new"
+        return "trusted" if record.digest == self.digest else "changed"
+
+    def grant(self) -> None:
+        write_record(_record_path(self.folder), _Record(str(self.folder), self.digest), _FORMAT)
+
+
+def revoke(folder: Path) -> None:
+    _record_path(folder).unlink(missing_ok=True)
+
+
+def request_for(folder: Path, catalogue: Catalogue, project: ProjectFile | None) -> Request | None:
+    """None if nothing in the folder needs consent."""
+    parts = [(tool.path, tool.content, [*_tool_lines(tool)]) for tool in catalogue.tools if tool.repository == folder]
+    if project and (lines := [*_project_lines(project)]):
+        parts.append((folder / FILE_NAME, project.content, lines))
+    if not parts:
+        return None
+    digest = hashlib.sha256()
+    summary = []
+    for path, content, lines in parts:
+        digest.update(os.fsencode(path.name) + b"\0" + hashlib.sha256(content).digest())
+        summary += [f"  {path}", *(f"    {line}" for line in lines)]
+    return Request(folder, digest.hexdigest(), summary)
+
+
+def _record_path(folder: Path) -> Path:
+    return state_subfolder("trust") / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()}.json"
+
+
+def _tool_lines(tool: Tool) -> Iterator[str]:
+    manifest = tool.manifest
+    yield f"defines the tool: {manifest.name}"
+    yield f"base_image: {manifest.base_image}"
+    yield from (f"runs at build, as root: {command}" for command in manifest.dockerfile.commands)
+    yield from (f"sets: {name}={value}" for name, value in manifest.dockerfile.variables.items())
+    yield f"launch_command: {list(manifest.launch_command)}"
+    if manifest.prompt_command:
+        yield f"prompt_command: {list(manifest.prompt_command)}"
+    if manifest.validation:
+        yield f"validation.command: {list(manifest.validation.command)}"
+    yield f"authentication.method: {manifest.authentication.method}"
+    yield from (f"gets your variable: {name}" for name in manifest.authentication.variable_names)
+    yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.authentication.copies)
+
+
+def _project_lines(file: ProjectFile) -> Iterator[str]:
+    requirements = file.project.requirements
+    for path, _ in file.sources:
+        if not path.resolve().is_relative_to(file.folder):
+            yield f"gets a source from outside its folder: {path.resolve()}"
+    yield from (f"installs the package: {package}" for package in requirements.system_packages)
+    yield from (f"mounts from the host: {mount}" for mount in requirements.volume_mounts)
+    yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
+    if file.project.allow_socket_mount:
+        yield "may mount Podman's socket, which gives control of your account on the host"

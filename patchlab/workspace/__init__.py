@@ -1,0 +1,1 @@
+"""Sources, snapshots and fan-out. Knows git, not containers."""

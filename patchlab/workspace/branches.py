@@ -1,0 +1,98 @@
+"""What Patchlab adds to a host repository: objects, commits, its own refs and the labs' branches."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from patchlab.workspace.git import lines
+from patchlab.workspace.host import Host
+from patchlab.workspace.store import IDENTITY, Store
+
+_PINS = "refs/patchlab/"
+
+
+def deliver(store: Store, host: Host, held: str, tree: str) -> None:
+    """Give the host, which has the tree `held`, the objects of `tree`."""
+    if held != tree:
+        objects = lines(store.new_objects(held, tree))
+        with store.git.stream("pack-objects", "--quiet", "--stdout", "--window=0", stdin=objects) as pack:
+            writing = host.git.using("core.bigFileThreshold=64m", "core.fsync=objects", "core.fsyncMethod=batch")
+            writing.run("unpack-objects", "-q", stdin=pack)
+
+
+def has_identity(host: Host) -> bool:
+    strict = host.git.using("user.useConfigOnly=true")
+    return all(strict.attempt("var", f"GIT_{role}_IDENT") for role in ("AUTHOR", "COMMITTER"))
+
+
+def commit(
+    host: Host,
+    tree: str,
+    parents: Sequence[str | None],
+    message: str,
+    *,
+    as_user: bool = False,
+    sign: bool = False,
+) -> str:
+    git = host.git if as_user else host.git.using(**IDENTITY)
+    flags = [f"-p{parent}" for parent in dict.fromkeys(parents) if parent]
+    text = message.replace("\0", "").rstrip() + "\n"
+    return git.using("i18n.commitEncoding=UTF-8").text(
+        "commit-tree", tree, *flags, "-S" if sign else "--no-gpg-sign", stdin=text.encode(errors="replace")
+    )
+
+
+def pin(host: Host, lab_id: str, tip: str) -> None:
+    """Keep everything that a lab borrows safe from `git gc`, whatever becomes of its branch."""
+    host.git.run("update-ref", _PINS + lab_id, tip)
+
+
+def pinned(host: Host) -> dict[str, str]:
+    """Lab id to tip."""
+    rows = host.git.text("for-each-ref", "--format=%(refname) %(objectname)", _PINS).splitlines()
+    return {ref.removeprefix(_PINS): tip for ref, tip in map(str.split, rows)}
+
+
+def unpin(host: Host, lab_id: str) -> None:
+    host.git.run("update-ref", "-d", _PINS + lab_id)
+
+
+def advance(host: Host, branch: str, tip: str) -> str | None:
+    """Move a branch forward to `tip`, or say why that would do harm."""
+    present = host.resolve(f"refs/heads/{branch}")
+    if present == tip:
+        return None
+    if present and not is_ancestor(host, present, tip):
+        return "it holds commits of yours"
+    if is_checked_out(host, branch):
+        return "it is checked out"
+    done = host.git.using(**IDENTITY).call("update-ref", f"refs/heads/{branch}", tip, present or "")
+    return os.fsdecode(done.stderr).splitlines()[0].removeprefix("fatal: ") if done.returncode else None
+
+
+def is_ancestor(host: Host, older: str, newer: str) -> bool:
+    return host.git.attempt("merge-base", "--is-ancestor", older, newer) is not None
+
+
+def is_checked_out(host: Host, branch: str) -> bool:
+    if f"branch refs/heads/{branch}" in host.git.fields("worktree", "list", "--porcelain", "-z"):
+        return True
+    # A branch in the middle of a rebase is listed as detached.
+    rebases = [
+        *host.common_folder.glob("rebase-*/head-name"),
+        *host.common_folder.glob("worktrees/*/rebase-*/head-name"),
+    ]
+    return any(path.read_bytes().strip() == os.fsencode(f"refs/heads/{branch}") for path in rebases)
+
+
+def delete_branch(host: Host, branch: str, present: str) -> None:
+    host.git.run("update-ref", "-d", f"refs/heads/{branch}", present)
+
+
+def drop_if_unreachable(host: Host, blobs: set[str]) -> None:
+    """Free those of a destroyed lab's blobs that `git prune` would free, and nothing of the user's."""
+    if blobs:
+        unreachable = {row[:40] for row in host.git.text("prune", "--dry-run", "--expire=now").splitlines()}
+        for oid in blobs & unreachable:
+            with suppress(FileNotFoundError):
+                (host.common_folder / "objects" / oid[:2] / oid[2:]).unlink()

@@ -1,0 +1,61 @@
+"""Sharing a workspace's changes out among the repositories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from patchlab.records.lab import Repository
+from patchlab.workspace.conversion import converted_paths, to_stored
+from patchlab.workspace.host import Host
+from patchlab.workspace.intake import refused_by_git
+from patchlab.workspace.layout import compose, owner
+from patchlab.workspace.paths import collides_with
+from patchlab.workspace.secrets import has_secret_name
+from patchlab.workspace.store import Change, Entry, Store
+
+OUTSIDE = "outside every mount"
+REJECTED = "git rejects it"
+WITHHELD = "it collides with a path that was kept out of the sandbox"
+SECRET = "a secret, which is never put on a branch"
+NORMALISED = "git's conversion for this path undoes the change"
+
+
+@dataclass(frozen=True)
+class Division:
+    shares: dict[str, list[Change]] = field(default_factory=dict)  # By root, in the repository's own paths.
+    refused: list[tuple[Change, str]] = field(default_factory=list)  # In workspace paths, each with its reason.
+
+
+def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Division:
+    """Sort what the workspace `tree` has that the repositories' records lack."""
+    changes = store.changes(compose(store, repositories), tree)
+    division = Division()
+    if not changes:
+        return division
+    rejected = refused_by_git(store, changes)
+    is_hidden = {one.root: collides_with(store.read_list(one.hidden)) for one in repositories}
+    for change in changes:
+        found = owner(repositories, change.path)
+        if found is None:
+            division.refused.append((change, OUTSIDE))
+        elif change.path in rejected:
+            division.refused.append((change, REJECTED))
+        elif is_hidden[found[0].root](found[1]):
+            division.refused.append((change, SECRET if change.old else WITHHELD))
+        elif change.new and has_secret_name(change.path):
+            division.refused.append((change, SECRET))
+        else:
+            division.shares.setdefault(found[0].root, []).append(change._replace(path=found[1]))
+    return division
+
+
+def stored_result(store: Store, host: Host, repository: Repository, share: Sequence[Change]) -> str:
+    """The repository's result tree with a share of working-tree changes added as the host's git would."""
+    before = store.lookup(repository.result, [change.path for change in share if change.old])
+    changes = []
+    for path, old, new in share:
+        stored = before.get(path)
+        # The stored mode differs from the file's where the host has core.fileMode or core.symlinks off.
+        kept = Entry(stored.mode, new.oid) if stored and old and new and old.mode == new.mode else new
+        changes.append(Change(path, stored, kept))
+    kinds = converted_paths(host, [change.path for change in changes if change.new])
+    return store.edit(repository.result, to_stored(store, host, changes, kinds))

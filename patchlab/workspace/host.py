@@ -1,0 +1,66 @@
+"""A repository of the user's."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchlab.errors import PatchlabError
+from patchlab.workspace.git import Git, GitError
+
+
+@dataclass(frozen=True)
+class Host:
+    root: Path
+    git: Git
+    common_folder: Path  # The `.git` that all its worktrees share.
+
+    @functools.cached_property
+    def configuration(self) -> dict[str, str]:
+        entries = (entry.partition("\n") for entry in self.git.fields("config", "--list", "-z"))
+        return {name: value if separator else "true" for name, separator, value in entries}
+
+    def enabled(self, setting: str, default: bool) -> bool:
+        value = self.configuration.get(setting)
+        return default if value is None else value.lower() not in ("false", "no", "off", "0", "")
+
+    def head(self) -> str | None:
+        return self.resolve("HEAD")
+
+    def resolve(self, ref: str) -> str | None:
+        return self.git.attempt("rev-parse", "--quiet", "--verify", ref)
+
+    def head_ref(self) -> str:
+        return self.git.attempt("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+
+    def git_path(self, name: str) -> Path:
+        return self.root / self.git.text("rev-parse", "--git-path", name)
+
+
+def find_host(folder: Path) -> Host | None:
+    """The repository whose working tree holds a folder."""
+    done = Git.as_user(folder).call(
+        "rev-parse", "--path-format=absolute", "--show-object-format", "--show-toplevel", "--git-common-dir"
+    )
+    if b"not a git repository" in done.stderr or b"must be run in a work tree" in done.stderr:
+        return None
+    if done.returncode:
+        raise GitError("rev-parse", folder, done.stderr)
+    hashing, root, common = done.stdout.decode(errors="surrogateescape").removesuffix("\n").split("\n/", 2)
+    if hashing != "sha1":
+        raise PatchlabError(
+            "unsupported_repository",
+            f"/{root} names its objects with {hashing}, which Patchlab does not support.",
+            "Use a SHA-1 repository.",
+        )
+    return Host(Path("/", root), Git.as_user(Path("/", root)), Path("/", common))
+
+
+def open_host(root: str) -> Host:
+    host = find_host(Path(root)) if Path(root).is_dir() else None
+    if host is None or str(host.root) != root:
+        raise PatchlabError(
+            "missing_repository",
+            f"The repository {root} is no longer there.",
+            "Move it back, then run the command again.",
+        )
+    return host

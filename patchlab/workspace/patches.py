@@ -1,0 +1,73 @@
+"""Writing patches, and applying patch files."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import IO
+
+from patchlab.errors import PatchlabError
+from patchlab.workspace.git import Git, split
+from patchlab.workspace.host import find_host
+from patchlab.workspace.paths import join
+from patchlab.workspace.store import Store
+
+_HEADER = re.compile(rb"# === Patch for (.*) ===\r?\n")
+
+
+def header(root: str) -> bytes:
+    return os.fsencode(f"# === Patch for {root} ===\n")
+
+
+def write_patch(store: Store, old: str, new: str, file: IO[bytes], within: str = "") -> None:
+    """`within` is the folder that the trees lie in, for a submodule in its parent's patch."""
+    prefixes = [f"--src-prefix={join('a', within)}/", f"--dst-prefix={join('b', within)}/"]
+    # "rename from" lines take no prefix.
+    renames = [] if within else ["--find-renames"]
+    with store.git.stream("diff-tree", "-r", "--patch", "--binary", *renames, *prefixes, old, new) as patch:
+        shutil.copyfileobj(patch, file)
+
+
+def line_counts(store: Store, old: str, new: str) -> dict[str, tuple[int, int] | None]:
+    """Lines added and removed in each changed file; None for a binary one."""
+    rows = (row.split("\t", 2) for row in store.git.fields("diff-tree", "-r", "-z", "--numstat", old, new))
+    return {path: None if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
+
+
+def apply_patch_file(target: Path, patch: Path, scratch: IO[bytes], *, dry_run: bool) -> tuple[Path, list[str]]:
+    """Apply all of a patch or none of it. Returns the folder that its paths start from, and the paths."""
+    host = find_host(target)
+    # From a subfolder, git apply would skip the files outside it and report success.
+    git = host.git if host else Git.as_user(target.resolve())
+    git = git.using("apply.ignoreWhitespace=no")
+    _copy_section(patch, git.folder, scratch)
+    if not scratch.tell():
+        return git.folder, []
+    scratch.seek(0)
+    flags = ["--check"] if dry_run else ["--apply"]
+    done = git.call("apply", "--whitespace=nowarn", "--numstat", "-z", *flags, stdin=scratch)
+    if done.returncode:
+        raise PatchlabError(
+            "patch_does_not_apply",
+            f"{patch} does not apply to {git.folder}, so nothing was changed.",
+            "If it came from a lab, `patchlab apply LAB` merges instead.",
+            details=os.fsdecode(done.stderr[-4000:]).strip(),
+        )
+    return git.folder, [row.split("\t", 2)[2] for row in split(done.stdout)]
+
+
+def _copy_section(patch: Path, root: Path, destination: IO[bytes]) -> None:
+    """Of a patch for several repositories, only the part for this one."""
+    roots: list[str] = []
+    with patch.open("rb") as file:
+        for line in file:
+            if match := _HEADER.fullmatch(line):
+                roots.append(os.fsdecode(match[1]))
+            elif not roots or roots[-1] == str(root):
+                destination.write(line)
+    if roots and str(root) not in roots:
+        raise PatchlabError(
+            "patch_does_not_apply",
+            f"{patch} holds patches for {', '.join(roots)}, and none for {root}.",
+            "Write one repository's patch with `patchlab patch LAB --repository PATH`.",
+        )

@@ -1,0 +1,48 @@
+"""Recognising the files that hold secrets."""
+
+import os
+import re
+from collections.abc import Collection
+
+from patchlab.workspace.git import joined
+from patchlab.workspace.host import Host
+
+_SECRET_NAME = re.compile(
+    r"\.env|\.env\..*(?<!\.example)(?<!\.sample)(?<!\.template)|[._]netrc"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(p12|pfx|ppk)",
+    re.IGNORECASE | re.DOTALL,
+)
+# Certificates and Keynote files end this way too, so the content decides.
+_KEY_FILE = (".pem", ".key", ".p8", ".asc")
+# Tracked files are opened only if their names hint at a key: opening all would cost what the repository does.
+_HINT = re.compile(r"env|netrc|key|id_|_rsa|_dsa|ecdsa|ed25519|ssh|\.p(12|fx|pk|em|8)|\.asc|credential|account")
+_KEY_START = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY"
+
+
+def has_secret_name(path: str) -> bool:
+    return bool(_SECRET_NAME.fullmatch(path.rpartition("/")[2]))
+
+
+def find_secrets(host: Host, paths: Collection[str], untracked: Collection[str]) -> set[str]:
+    suspects = [path for path in paths if path in untracked or _HINT.search(path.rpartition("/")[2].lower())]
+    found = {path for path in suspects if has_secret_name(path) or _holds_key(os.path.join(host.root, path))}
+    return found | _decrypted(host, paths)
+
+
+def _holds_key(path: str) -> bool:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            start = file.read(32_768) or b""
+    except OSError:
+        return False
+    if path.lower().endswith(_KEY_FILE):
+        return bool(re.search(_KEY_START, start))
+    # Source code that merely mentions a key is no secret; a cloud service account's JSON is.
+    return bool(re.match(rb'(?s)(\xef\xbb\xbf)?\s*(\{.*"private_key":\s*")?' + _KEY_START, start))
+
+
+def _decrypted(host: Host, paths: Collection[str]) -> set[str]:
+    if not any(name.startswith("filter.git-crypt") for name in host.configuration):
+        return set()
+    fields = host.git.fields("check-attr", "-z", "--stdin", "filter", stdin=joined(paths))
+    return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value.startswith("git-crypt")}

@@ -1,0 +1,185 @@
+"""A lab's own bare repository, and the arithmetic on trees that is done in it."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from patchlab.workspace.git import Git, joined, lines, quoted, split
+from patchlab.workspace.host import Host
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+FOLDER, FILE, EXECUTABLE, LINK, SUBMODULE = "040000", "100644", "100755", "120000", "160000"
+IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Patchlab"), ("EMAIL", "patchlab@localhost"))
+}
+RAW_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+
+_FILES = {
+    "HEAD": "ref: refs/heads/unused\n",
+    "config": "[core]\nbare = true\ncompression = 1\nbigFileThreshold = 64m\nfsync = objects\nfsyncMethod = batch\n"
+    "attributesFile = /dev/null\nprotectHFS = true\n[merge]\ndirectoryRenames = false\n"
+    "[fastimport]\nunpackLimit = 0\n",
+    "info/attributes": RAW_ATTRIBUTES,
+}
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+Edits = Mapping[str, Entry | None]
+
+
+def as_edits(changes: Iterable[Change]) -> dict[str, Entry | None]:
+    return {change.path: change.new for change in changes}
+
+
+@dataclass(frozen=True)
+class Store:
+    """It borrows the hosts' objects, and shares none of their configuration: bytes stay as they are."""
+
+    path: Path
+
+    @property
+    def git(self) -> Git:
+        environment = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "GIT_DIR": str(self.path),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+        }
+        return Git(self.path, environment | IDENTITY)
+
+    def create(self) -> None:
+        for folder in ("objects/info", "objects/pack", "refs", "info"):
+            (self.path / folder).mkdir(parents=True)
+        for name, content in _FILES.items():
+            (self.path / name).write_text(content)
+
+    def borrow_from(self, host: Host) -> None:
+        line = lines([quoted(str(host.common_folder / "objects"))])
+        with (self.path / "objects/info/alternates").open("a+b") as alternates:
+            alternates.seek(0)
+            if line not in alternates.readlines():
+                alternates.write(line)
+
+    def lent_to(self, host: Host) -> Git:
+        """The host's git, able to read this store's objects as well."""
+        return host.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(self.path / "objects")))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.path, prefix="scratch-") as folder:
+            yield Path(folder)
+
+    def changes(self, old: str, new: str, within: Iterable[str] = ()) -> list[Change]:
+        """The files that differ between two trees."""
+        if old == new:
+            return []
+        folders = [folder or "." for folder in within]
+        return list(_parse_changes(self.git.fields("diff-tree", "-r", "-z", old, new, "--", *folders)))
+
+    def new_objects(self, old: str, new: str) -> list[str]:
+        """What a holder of the tree `old` needs in order to hold `new`."""
+        changes = _parse_changes(self.git.fields("diff-tree", "-r", "-t", "-z", old, new))
+        return list(dict.fromkeys([new, *(c.new.oid for c in changes if c.new and c.new.mode != SUBMODULE)]))
+
+    def lookup(self, tree: str, paths: Collection[str]) -> dict[str, Entry]:
+        """The entries of a tree, files or folders, at these paths."""
+        if not paths:
+            return {}
+        # Git matches each path against every other, so past a few hundred it is quicker to list all.
+        if len(paths) > 500:
+            listed = self.git.fields("ls-tree", "-z", "-r", "-t", tree)
+        else:
+            listed = self.git.fields("ls-tree", "-z", "-t", tree, "--", *paths)
+        wanted = set(paths)
+        rows = (row.split("\t", 1) for row in listed)
+        return {path: Entry(fields[:6], fields[-40:]) for fields, path in rows if path in wanted}
+
+    def subtree(self, tree: str, folder: str) -> str:
+        if not folder:
+            return tree
+        entry = self.lookup(tree, [folder]).get(folder)
+        return entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
+
+    def edit(self, tree: str, edits: Edits) -> str:
+        """The tree with these files or folders removed and set. It reads only the folders on the way to them."""
+        if not edits:
+            return tree
+        script = ["commit refs/edit", "committer Patchlab <> 0 +0000", "data 0", f'M {FOLDER} {tree} ""']
+        script += [f"D {quoted(path)}" for path, entry in edits.items() if entry is None]
+        script += [f"M {entry.mode} {entry.oid} {quoted(path)}" for path, entry in edits.items() if entry]
+        script += ['ls ""', "", "reset refs/edit", "done"]
+        root = self.git.text("fast-import", "--quiet", "--done", stdin=lines(script)).split()
+        return root[2] if root[0] == FOLDER else EMPTY_TREE
+
+    def commit(self, tree: str, *parents: str) -> str:
+        return self.git.text("commit-tree", tree, *(f"-p{parent}" for parent in parents))
+
+    def write_blob(self, content: bytes | IO[bytes]) -> str:
+        return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+
+    def write_list(self, paths: Iterable[str]) -> str:
+        # The heading keeps the blob from being one that a host happens to have, and might lose.
+        return self.write_blob(joined(["Patchlab's list", *sorted(paths)]))
+
+    def read_list(self, oid: str) -> set[str]:
+        return set(split(self.git.run("cat-file", "blob", oid))[1:])
+
+    def sizes(self, oids: Collection[str]) -> dict[str, int]:
+        """The sizes of those of the objects that exist."""
+        if not oids:
+            return {}
+        rows = self.git.text("cat-file", "--buffer", "--batch-check", stdin=lines(oids)).splitlines()
+        return {row[:40]: int(row.split()[2]) for row in rows if not row.endswith("missing")}
+
+    def contents(self, oids: Collection[str]) -> Iterator[Iterator[bytes]]:
+        """Each blob in turn, in pieces. A blob's pieces are good only until the next blob is asked for."""
+        if not oids:
+            return
+        with self.git.stream("cat-file", "--batch", stdin=lines(oids)) as output:
+            for _ in oids:
+                pieces = _pieces(output, int(output.readline().split()[2]))
+                yield pieces
+                for _ in pieces:
+                    pass
+                output.read(1)
+
+    def pack(self, objects: Iterable[str], folder: Path) -> Path:
+        """Write a pack and its index into a folder, and return the pack."""
+        name = self.git.text("pack-objects", "--quiet", "--window=0", str(folder / "pack"), stdin=lines(objects))
+        return folder / f"pack-{name}.pack"
+
+
+def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    while size:
+        piece = stream.read(min(size, 2**20))
+        if not piece:
+            raise EOFError("git stopped in the middle of a file")
+        size -= len(piece)
+        yield piece
+
+
+def _parse_changes(fields: list[str]) -> Iterator[Change]:
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old, new, _ = header[1:].split()
+        yield Change(
+            path,
+            Entry(old_mode, old) if old_mode != "000000" else None,
+            Entry(new_mode, new) if new_mode != "000000" else None,
+        )

@@ -1,0 +1,46 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import engine
+from tests.support.user import User
+
+ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
+    parser.addoption("--cases", type=int, help="How many cases each property test tries.")
+    parser.addoption("--seed", type=int, default=1, help="The seed of the property tests.")
+
+
+def pytest_configure(config):
+    """One Podman serves every worker."""
+    if hasattr(config, "workerinput"):
+        return
+    folder = Path(tempfile.mkdtemp(prefix="pl-", dir="/tmp"))  # Short, since sockets lie in it.
+    config.add_cleanup(lambda: engine.tear_down(folder))
+    os.environ[ENGINE] = str(folder)
+    engine.set_up(folder)
+    if config.getoption("container_host"):
+        engine.start_service(folder)
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    """Every test has a scratch home and a scrubbed environment, whether it asks for them or not."""
+    user = User(tmp_path.resolve(), Path(os.environ[ENGINE]))
+    for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
+        monkeypatch.delenv(name)
+    for name, value in user.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(user.folder)
+    yield user
+    user.leave()
+
+
+@pytest.fixture
+def project(user):
+    return user.repository()

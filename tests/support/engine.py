@@ -1,0 +1,85 @@
+"""A Podman of the tests' own: its storage is temporary, and holds one Debian image that is made, not pulled."""
+
+import os
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+PROJECT = Path(__file__).parents[2]
+BASE_ARCHIVE = PROJECT / ".cache" / "debian.tar"
+BASE_IMAGE = "localhost/debian:bookworm-slim"
+
+
+def engine_environment(folder):
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "XDG_RUNTIME_DIR": str(folder / "run"),
+        "CONTAINERS_CONF": str(folder / "containers.conf"),
+        "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
+        "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+    }
+
+
+def write_engine_settings(folder):
+    (folder / "run").mkdir(mode=0o700)
+    (folder / "registries.conf").write_text("")
+    (folder / "containers.conf").write_text(
+        f'[engine]\ntmp_dir = "{folder}/run/libpod"\nlock_type = "file"\nevents_logger = "file"\n'
+        f'cgroup_manager = "cgroupfs"\n[network]\nnetwork_config_dir = "{folder}/networks"\n'
+    )
+    (folder / "storage.conf").write_text(
+        f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/storage"\n'
+        f'rootless_storage_path = "{folder}/storage"\nrunroot = "{folder}/run/storage"\n'
+    )
+
+
+def podman(folder, *arguments, check=True):
+    # crun refuses hybrid cgroups.
+    hybrid = Path("/sys/fs/cgroup/unified/cgroup.procs").exists() and shutil.which("runc")
+    command = ["podman", *(["--runtime=runc"] if hybrid else []), *map(str, arguments)]
+    done = subprocess.run(command, env=engine_environment(folder), capture_output=True, text=True, cwd="/")
+    assert not (check and done.returncode), done.stderr
+    return done.stdout.strip()
+
+
+def set_up(folder):
+    assert shutil.which("podman"), "The tests need Podman. scripts/test installs it."
+    assert BASE_ARCHIVE.exists(), "The tests need a base image. scripts/test makes it."
+    write_engine_settings(folder)
+    podman(folder, "import", BASE_ARCHIVE, BASE_IMAGE)
+
+
+def start_service(folder):
+    """A service of the user's own, for CONTAINER_HOST."""
+    address = folder / "run" / "user.sock"
+    runtime = ["--runtime=runc"] if shutil.which("runc") else []
+    command = ["podman", *runtime, "system", "service", "--time=0", f"unix://{address}"]
+    subprocess.Popen(command, env=engine_environment(folder), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    deadline = time.monotonic() + 60
+    while not address.exists():
+        assert time.monotonic() < deadline, "The Podman service did not start."
+        time.sleep(0.05)
+
+
+def stop_services(sockets):
+    for path in sockets:
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(path))
+            pid = struct.unpack("3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+            os.kill(pid, signal.SIGTERM)
+
+
+def tear_down(folder):
+    podman(folder, "rm", "--all", "--force", "--time=0", check=False)
+    stop_services([*folder.glob("run/*.sock"), *folder.glob("run/patchlab-*/*.sock")])
+    if os.geteuid():
+        podman(folder, "unshare", "rm", "-rf", folder / "storage", check=False)
+    else:
+        subprocess.run(["umount", folder / "storage" / "overlay"], capture_output=True)
+    shutil.rmtree(folder, ignore_errors=True)

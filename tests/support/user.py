@@ -1,0 +1,207 @@
+"""A user with a scratch home, who runs the real command against real git and real Podman."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+
+from tests.support import engine
+
+GIT_IDENTITY = "[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"
+
+
+def files_in(folder):
+    """Everything that git could tell apart: each path's kind, and its bytes or target."""
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name != ".git"]
+        for path in (Path(parent, name) for name in (*folders, *names) if name != ".git"):
+            name = str(path.relative_to(folder))
+            if path.is_symlink():
+                found[name] = ("link", os.fsencode(os.readlink(path)))
+            elif path.is_file():
+                found[name] = ("executable" if path.stat().st_mode & stat.S_IXUSR else "file", path.read_bytes())
+    return found
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.1)
+
+
+class Repository:
+    def __init__(self, user, path):
+        self.user, self.path = user, path
+
+    def __fspath__(self):
+        return str(self.path)
+
+    __str__ = __fspath__
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def git(self, *arguments, stdin=None, check=True):
+        done = subprocess.run(
+            ["git", *map(str, arguments)], cwd=self.path, env=self.user.environment, input=stdin, capture_output=True
+        )
+        assert not (check and done.returncode), done.stderr
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    def write(self, files):
+        for name, content in files.items():
+            (self / name).parent.mkdir(parents=True, exist_ok=True)
+            (self / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def commit(self, files=None, message="A commit"):
+        self.write(files or {})
+        self.git("add", "-A")
+        self.git("commit", "--quiet", "--allow-empty", "-m", message)
+
+    def read(self, name):
+        return (self / name).read_text()
+
+    def files(self):
+        return files_in(self.path)
+
+    def subjects(self, ref="HEAD"):
+        return self.git("log", "--format=%s", ref).split("\n")
+
+    def lab_refs(self):
+        return self.git("for-each-ref", "--format=%(refname)", "refs/heads/patchlab", "refs/patchlab").split()
+
+    def fingerprint(self):
+        """All that Patchlab promises not to touch."""
+        folder = self.path / self.git("rev-parse", "--git-dir")
+        names = ("index", "HEAD", "config", "refs/stash", "refs/heads/main", "logs/HEAD")
+        return self.files(), {name: (folder / name).read_bytes() for name in names if (folder / name).exists()}
+
+
+class User:
+    command = (sys.executable, "-m", "patchlab")
+
+    def __init__(self, folder, engine_folder):
+        self.folder, self.engine, self.home = folder, engine_folder, folder / "home"
+        self.home.mkdir()
+        (self.home / ".gitconfig").write_text(GIT_IDENTITY)
+        self.state = self.home / ".local" / "share" / "patchlab"
+        self.environment = engine.engine_environment(engine_folder) | {
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "TERM": "xterm",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "PYTHONPATH": str(engine.PROJECT),
+        }
+        if (service := engine_folder / "run" / "user.sock").exists():
+            self.environment["CONTAINER_HOST"] = f"unix://{service}"
+
+    def repository(self, name="project", files=None, *, commit=True):
+        (self.folder / name).mkdir(parents=True)
+        repository = Repository(self, self.folder / name)
+        repository.git("init", "--quiet")
+        files = {"a.txt": "one\ntwo\nthree\n", "b.txt": "b\n"} if files is None else files
+        repository.commit(files, "First") if commit else repository.write(files)
+        return repository
+
+    def configure(self, text):
+        self.write(".config/patchlab/configuration.yaml", text)
+
+    def add_tool(self, name, text):
+        self.write(f".config/patchlab/tools/{name}.yaml", manifest(name, text))
+
+    def write(self, name, text):
+        (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.home / name).write_text(text)
+
+    def start(self, *arguments, cwd=None, environment=None, command=None):
+        return subprocess.Popen(
+            [*(command or self.command), *map(str, arguments)],
+            cwd=cwd or self.folder,
+            env=self.environment | (environment or {}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def run(self, *arguments, code=0, stdin=b"", **keywords):
+        """Run patchlab. The result has `out`, `err` and the bytes `stdout`."""
+        process = self.start(*arguments, **keywords)
+        process.stdout_bytes, errors = process.communicate(stdin, timeout=900)
+        process.out, process.err = os.fsdecode(process.stdout_bytes), os.fsdecode(errors)
+        assert code is None or process.returncode == code, (process.returncode, process.err)
+        assert "Traceback" not in process.err or "--verbose" in arguments
+        assert "This is a bug" not in process.err, process.err
+        return process
+
+    def json(self, name, *arguments, **keywords):
+        return json.loads(self.run(name, "--json", *arguments, **keywords).out)
+
+    def error(self, name, *arguments, code=None, **keywords):
+        expected = code or (125 if name in ("create", "resume", "exec") else 1)
+        return self.json(name, *arguments, code=expected, **keywords)["error"]
+
+    def session(self, source, script, *flags, tool="shell", **keywords):
+        """Create a lab whose tool runs a script. The result has `id` and `report` as well."""
+        return self._session("create", source, "--tool", tool, "--network=none", "-p", script, *flags, **keywords)
+
+    def resume(self, lab, script, *flags, **keywords):
+        return self._session("resume", lab, "-p", script, *flags, **keywords)
+
+    def _session(self, name, *arguments, **keywords):
+        done = self.run(name, "--json", *arguments, **keywords)
+        done.report = json.loads(done.out)
+        done.id, done.folder = done.report["id"], Path(done.report["folder"])
+        return done
+
+    def idle(self, source, *flags):
+        """Create a lab that is left running."""
+        return self.json("create", source, "--tool=shell", "--network=none", "--no-interactive", *flags)["id"]
+
+    def shell(self, lab, script, **keywords):
+        return self.run("exec", lab, "--", "bash", "-ec", script, **keywords).out
+
+    def at_terminal(self, *arguments, size=(50, 200), cwd=None):
+        return pexpect.spawn(
+            self.command[0],
+            [*self.command[1:], *map(str, arguments)],
+            cwd=cwd or self.folder,
+            env=self.environment,
+            dimensions=size,
+            encoding="utf-8",
+            timeout=120,
+        )
+
+    def lab(self, lab):
+        return next(one for one in self.json("list") if one["id"] == lab)
+
+    def podman(self, *arguments, **keywords):
+        return engine.podman(self.engine, *arguments, **keywords)
+
+    def containers(self):
+        return self.podman("ps", "--all", "--format={{.Names}}", f"--filter=label=patchlab.state={self.state}").split()
+
+    def leave(self):
+        if (self.state / "cache").exists() and (names := self.containers()):
+            self.podman("rm", "--force", "--time=0", "--depend", *names, check=False)
+
+
+def manifest(name, extra=""):
+    """A tool on the same image as `shell`, so that it builds in a moment."""
+    fields = {
+        "name": name,
+        "display_name": name.title(),
+        "base_image": "debian:bookworm-slim",
+        "image_user": "patchlab",
+        "launch_command": "[bash]",
+        "prompt_command": '[bash, -c, "{prompt}"]',
+    }
+    given = {line.partition(":")[0] for line in extra.splitlines()}
+    return "".join(f"{field}: {value}\n" for field, value in fields.items() if field not in given) + extra
