@@ -13,6 +13,7 @@ ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
 def pytest_addoption(parser):
     parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
+    parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
     parser.addoption("--seed", type=int, default=1, help="The seed of the property tests.")
 
 

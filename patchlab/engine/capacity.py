@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct, structs
 
@@ -98,6 +99,8 @@ def ulimits() -> dict[str, int]:
     """Podman's defaults for these can be above the host's hard limits, and then no container starts."""
     if sys.platform != "linux":
         return {}
-    wanted = {"nofile": (resource.RLIMIT_NOFILE, 2**20), "nproc": (resource.RLIMIT_NPROC, 2**20)}
+    # Podman 4.3 lowers its own limit on processes to the kernel's, and cannot then raise a container's.
+    pid_max = int(Path("/proc/sys/kernel/pid_max").read_text())
+    wanted = {"nofile": (resource.RLIMIT_NOFILE, 2**20), "nproc": (resource.RLIMIT_NPROC, min(pid_max, 2**20))}
     hard = {name: (resource.getrlimit(kind)[1], most) for name, (kind, most) in wanted.items()}
     return {name: most if limit < 0 else min(limit, most) for name, (limit, most) in hard.items()}

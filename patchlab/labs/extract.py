@@ -1,7 +1,7 @@
 """Fetching a sandbox's work and recording it. Each function needs the lab's lock, and is harmless to repeat."""
 
-import logging
 from pathlib import Path
+from typing import Final
 
 from patchlab.engine import containers
 from patchlab.errors import PatchlabError
@@ -16,7 +16,7 @@ from patchlab.sandbox.result import NOTHING, Collector, Result
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace.fan_out import divide
 
-log = logging.getLogger(__name__)
+_ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
 
 
 def checkpoint(lab: Lab) -> None:
@@ -81,10 +81,8 @@ def _from_stopped(lab: Lab, sandbox: Sandbox, collector: Collector, state: conta
         sandbox.state = "stranded"
         catalogue.save(lab)
         raise
-    if first_look and result and result.orderly and not (state.out_of_memory and state.exit_code):
-        session.ending = (
-            "timeout" if result.word("ending") == "timeout" else "stopped" if result.word("ending") else "exited"
-        )
+    if first_look and result and result.orderly:
+        session.ending = next((one for one in _ENDINGS if one == result.word("ending")), "exited")
     return result
 
 

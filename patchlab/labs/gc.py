@@ -97,7 +97,7 @@ def _branches(sweep: Sweep, host: Host) -> Iterator[Item]:
             continue
         tip = host.resolve(f"refs/heads/{name}") if name else pins[lab_id]
         assert tip
-        place = f"{name or f'refs/patchlab/{lab_id}'} in {host.root}"
+        place = f"{name or branches.PINS + lab_id} in {host.root}"
         merged = branches.is_ancestor(host, tip, "HEAD")
         going = sweep.allows(None if merged else f"{place} belongs to no lab here, and has commits that HEAD lacks.")
         if going and not sweep.dry_run:

@@ -160,7 +160,8 @@ collect() {
 end_processes() {
     echo "$1" >$state/ending
     kill -TERM -1 2>/dev/null || :
-    kill -HUP -1 2>/dev/null || :  # An interactive shell ignores the first.
+    # An interactive shell ignores that, but leaves when its terminal does.
+    if [ -c /proc/1/fd/1 ]; then kill -HUP -1 2>/dev/null || :; fi
     sleep 5 || :
     kill -KILL -1 2>/dev/null || :
 }
@@ -202,6 +203,11 @@ verb_main() {
     esac
     kill -KILL -1 2>/dev/null
     [ "$(cat $state/ending 2>/dev/null)" != timeout ] || code=124
+    # Podman notices only some of these kills, and none under hybrid cgroups.
+    if [ $code != 0 ] && ! [ -e $state/ending ] &&
+        grep -qs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; then
+        echo out_of_memory >$state/ending
+    fi
     out=$state/out.new
     (
         set -e

@@ -8,7 +8,8 @@ from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
 from patchlab.workspace.store import IDENTITY, Store
 
-_PINS = "refs/patchlab/"
+# Not refs/patchlab/<id>, which git would take for the branch patchlab/<id>.
+PINS = "refs/patchlab/labs/"
 
 
 def deliver(store: Store, host: Host, held: str, tree: str) -> None:
@@ -44,17 +45,17 @@ def commit(
 
 def pin(host: Host, lab_id: str, tip: str) -> None:
     """Keep everything that a lab borrows safe from `git gc`, whatever becomes of its branch."""
-    host.git.run("update-ref", _PINS + lab_id, tip)
+    host.git.run("update-ref", PINS + lab_id, tip)
 
 
 def pinned(host: Host) -> dict[str, str]:
     """Lab id to tip."""
-    rows = host.git.text("for-each-ref", "--format=%(refname) %(objectname)", _PINS).splitlines()
-    return {ref.removeprefix(_PINS): tip for ref, tip in map(str.split, rows)}
+    rows = host.git.text("for-each-ref", "--format=%(refname) %(objectname)", PINS).splitlines()
+    return {ref.removeprefix(PINS): tip for ref, tip in map(str.split, rows)}
 
 
 def unpin(host: Host, lab_id: str) -> None:
-    host.git.run("update-ref", "-d", _PINS + lab_id)
+    host.git.run("update-ref", "-d", PINS + lab_id)
 
 
 def advance(host: Host, branch: str, tip: str) -> str | None:

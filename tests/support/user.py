@@ -1,10 +1,12 @@
 """A user with a scratch home, who runs the real command against real git and real Podman."""
 
+import io
 import json
 import os
 import stat
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -167,6 +169,19 @@ class User:
 
     def shell(self, lab, script, **keywords):
         return self.run("exec", lab, "--", "bash", "-ec", script, **keywords).out
+
+    def sandbox_files(self, lab):
+        stream = self.run(
+            "exec", lab, "--", "tar", "--exclude=.git", "--hard-dereference", "-cf", "-", "."
+        ).stdout_bytes
+        with tarfile.open(fileobj=io.BytesIO(stream)) as archive:
+            return {
+                one.name[2:]: ("link", one.linkname.encode(errors="surrogateescape"))
+                if one.issym()
+                else ("executable" if one.mode & 0o100 else "file", archive.extractfile(one).read())
+                for one in archive
+                if one.issym() or one.isreg()
+            }
 
     def at_terminal(self, *arguments, size=(50, 200), cwd=None):
         return pexpect.spawn(

@@ -1,0 +1,84 @@
+import shutil
+
+from tests.support.engine import BASE_IMAGE
+
+
+def size_of(*folders):
+    return sum(path.lstat().st_size for folder in folders for path in folder.rglob("*"))
+
+
+def test_the_warning_comes_before_the_question_and_destroy_can_partly_succeed(user):
+    one, two = user.repository("one"), user.repository("two")
+    lab = user.session(one, "touch one/x two/y", "--mount=one", "--source", two, "--mount=two").id
+    terminal = user.at_terminal("destroy", lab)
+    for repository, reply in ((one, "y"), (two, "n")):
+        terminal.expect_exact(f"unapplied work in {repository}")
+        terminal.expect_exact("[y/N]")
+        terminal.sendline(reply)
+    assert terminal.wait() == 1
+    assert one.git("branch", "--list", "patchlab/*") == ""
+    assert user.run("diff", lab).out == "+ two/y\n"
+    user.resume(lab, "! test -e one/x && test -e two/y")
+    user.run("destroy", lab, "--force")
+    assert one.lab_refs() == two.lab_refs() == user.containers() == []
+
+
+def test_without_a_terminal_unextracted_work_is_kept(user, project):
+    lab = user.idle(project)
+    user.podman("exec", *user.containers(), "touch", "/home/patchlab/workspace/x")
+    assert "--force" in user.run("destroy", lab, code=1).err
+    assert user.run("diff", lab).out == "+ x\n"
+
+
+def test_the_users_own_commits_on_the_branch_count_as_work(user, project):
+    lab = user.session(project, "true").id
+    project.git("switch", f"patchlab/{lab}")
+    project.commit({"mine": ""})
+    project.git("switch", "main")
+    assert "commits of yours" in user.run("destroy", lab, code=1).err
+
+
+def test_gc_removes_what_is_stale_and_never_unapplied_work(user, project):
+    idle, worked, running = user.session(project, "true").id, user.session(project, "touch x").id, user.idle(project)
+    assert user.json("gc")["items"] == []
+    planned = user.json("gc", "--older-than=0", "--dry-run")["items"]
+    assert {one["name"]: one["removed"] for one in planned if one["kind"] == "lab"} == {idle: True, worked: False}
+    assert len(user.json("list")) == 3
+    user.run("gc", "--older-than=0")
+    assert [one["id"] for one in user.json("list")] == [worked, running]
+    user.run("gc", "--older-than=0", "--force")
+    assert [one["id"] for one in user.json("list")] == [running]
+
+
+def test_gc_removes_orphans_with_consent_and_nothing_of_other_peoples(user, project):
+    lab = user.session(project, "touch x").id
+    shutil.rmtree(user.state / "labs" / lab)
+    project.git("branch", "patchlab/mine")
+    theirs = user.podman("create", BASE_IMAGE, "true")
+    user.run("gc", cwd=project)
+    assert (len(project.lab_refs()), len(user.containers())) == (3, 1)
+    user.run("gc", "--force", cwd=project)
+    assert (project.lab_refs(), user.containers()) == (["refs/heads/patchlab/mine"], [])
+    assert user.podman("rm", theirs) == theirs
+
+
+def test_the_space_is_free_again(user, project):
+    lab = user.session(project, "head -c 100M /dev/urandom > big").id
+    assert size_of(project.path) > 10**8
+    user.run("destroy", lab, "--force")
+    user.run("gc")
+    assert size_of(project.path, user.state) < 10**6
+    assert user.containers() == []
+
+
+def test_one_damaged_or_newer_record_breaks_nothing_else(user, project):
+    damaged, newer, sound = (user.session(project, "touch x").id for _ in range(3))
+    (user.state / "labs" / damaged / "lab.json").write_text('{"format": 1, "id"')
+    (user.state / "labs" / newer / "lab.json").write_text('{"format": 99}')
+    listed = user.run("list")
+    assert (listed.out.split()[0], len(listed.out.splitlines()), listed.err.count("Skipping")) == (sound, 1, 2)
+    user.run("gc", "--older-than=0")
+    assert len(user.containers()) == 3
+    assert "format 99" in user.error("diff", newer)["message"]
+    user.run("destroy", damaged, "--force")
+    assert len(user.containers()) == 2
