@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 STATE_LABEL = "patchlab.state"
 LAB_LABEL = "patchlab.lab"
 
+_CLEAN_UP_SECONDS = 3
 _CPU_PERIOD = 100_000
 _LOG_BYTES = 64 * 2**20
 
@@ -85,11 +86,17 @@ def create(request: Request) -> None:
 
 
 def state(name: str) -> State | None:
-    response = connect().request("get", f"/containers/{name}/json", allow=(404,))
-    if not response.ok:
-        return None
-    container = response.json()
-    found = container["State"]
+    deadline = time.monotonic() + _CLEAN_UP_SECONDS
+    while True:
+        response = connect().request("get", f"/containers/{name}/json", allow=(404,))
+        if not response.ok:
+            return None
+        container = response.json()
+        found = container["State"]
+        # Between "stopped" and "exited" Podman 4.3 unmounts the container, even in the middle of an archive.
+        if found["Status"] != "stopped" or time.monotonic() > deadline:
+            break
+        time.sleep(0.01)
     return State(
         running=found["Status"] in ("running", "paused", "stopping"),
         started="" if found["StartedAt"].startswith("0001") else found["StartedAt"],
@@ -136,9 +143,8 @@ def remove(name: str) -> None:
     connect().request("delete", f"/containers/{name}", params=parameters, allow=(404,))
 
 
-def put_archive(name: str, folder: str, archive: IO[bytes]) -> None:
+def put_archive(name: str, folder: str, chunks: Iterable[bytes]) -> None:
     """Unpack a tar stream in the container, running or not. Its user owns the files."""
-    chunks = iter(lambda: archive.read(2**20), b"")
     connect().request("put", f"/containers/{name}/archive", params={"path": folder}, data=chunks)
 
 

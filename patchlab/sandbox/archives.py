@@ -31,7 +31,7 @@ def save_files(
         name = member.name.removeprefix("./")
         if member.isdir() or (new_name := rename(name)) is None:
             continue
-        if content and member.size <= budget and (path := save_file(folder, new_name, _pieces(content), member.mode)):
+        if content and member.size <= budget and (path := save_file(folder, new_name, pieces(content), member.mode)):
             os.utime(path, (0, min(max(member.mtime, 0), 2**32)))  # Tools find their latest conversation by it.
             budget -= member.size
             saved.add(name)
@@ -45,7 +45,7 @@ def defused(name: str) -> str:
     return "/".join(f"{part}~" if part.lower() == ".git" else part for part in name.split("/"))
 
 
-def save_file(folder: Path, name: str, pieces: Iterable[bytes], mode: int) -> Path | None:
+def save_file(folder: Path, name: str, content: Iterable[bytes], mode: int) -> Path | None:
     """Write a file below a folder that holds no links, unless its name or its content is faulty."""
     if any(part in ("", ".", "..") or "\0" in part for part in name.split("/")):
         return None
@@ -53,7 +53,7 @@ def save_file(folder: Path, name: str, pieces: Iterable[bytes], mode: int) -> Pa
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            file.writelines(pieces)
+            file.writelines(content)
     except (tarfile.TarError, OSError) as error:
         with suppress(OSError):
             path.unlink()
@@ -64,5 +64,5 @@ def save_file(folder: Path, name: str, pieces: Iterable[bytes], mode: int) -> Pa
     return path
 
 
-def _pieces(content: IO[bytes]) -> Iterator[bytes]:
+def pieces(content: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: content.read(2**20), b"")

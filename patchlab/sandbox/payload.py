@@ -11,6 +11,7 @@ from typing import Literal
 
 from patchlab.engine import containers
 from patchlab.records.lab import Sandbox
+from patchlab.sandbox.archives import pieces
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
 
@@ -107,7 +108,7 @@ def sending(store: Store, sandbox: Sandbox) -> Iterator[Payload]:
                 payload.copy(path, f"{STATE}/repo/objects/pack/{path.name}")
                 path.unlink()
         file.seek(0)
-        containers.put_archive(sandbox.container, "/", file)
+        containers.put_archive(sandbox.container, "/", pieces(file))
 
 
 def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:

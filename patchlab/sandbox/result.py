@@ -14,13 +14,13 @@ from patchlab.engine import containers, streams
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Sandbox
-from patchlab.sandbox.archives import defused, members, save_files
+from patchlab.sandbox.archives import defused, members, pieces, save_files
 from patchlab.sandbox.lifecycle import entry_command, verb
 from patchlab.sandbox.payload import STATE, sending
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
 from patchlab.workspace import intake
-from patchlab.workspace.store import Store
+from patchlab.workspace.store import EMPTY_TREE, Store
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class Collector:
                 payload.instruct("rescue", self.limits, known=self.known)
             with containers.get_archive(self.sandbox.container, self.sandbox.workspace) as workspace:
                 if workspace:
-                    containers.put_archive(stand_in.container, self.sandbox.home, workspace)
+                    containers.put_archive(stand_in.container, self.sandbox.home, self._capped(workspace))
             containers.start(stand_in.container)
             containers.wait(stand_in.container)
             if result := self._read_output(stand_in.container):
@@ -111,6 +111,15 @@ class Collector:
                 f"`podman cp {self.sandbox.container}:{self.sandbox.workspace} .` copies the files out.",
                 details=_read_errors(stand_in.container),
             )
+
+    def _capped(self, workspace: IO[bytes]) -> Iterator[bytes]:
+        """A sparse file takes no room in the sandbox, but its copy could fill the disk."""
+        baseline = self.store.sizes(self.store.new_objects(EMPTY_TREE, self.sandbox.baseline))
+        room = 2 * sum(baseline.values()) + 2048 * len(baseline) + self.limits.bytes.value
+        for piece in pieces(workspace):
+            if (room := room - len(piece)) < 0:
+                raise intake.too_much(format_size(self.limits.bytes.value))
+            yield piece
 
     @contextmanager
     def _stand_in(self) -> Iterator[Sandbox]:

@@ -2,6 +2,7 @@
 
 import signal
 import termios
+import time
 
 import pexpect
 import pytest
@@ -47,6 +48,7 @@ def test_detaching_leaves_the_tool_running_to_be_attached_again(user, project):
     terminal = open_shell(user, project, "--name=work")
     enter(terminal, "kept=memory; echo s''et", "set")
     for _ in range(2):
+        time.sleep(0.5)  # Podman looks for the keys only in reads of one byte.
         terminal.sendcontrol("]")
     terminal.expect_exact("patchlab attach work")
     assert terminal.wait() == 0

@@ -14,7 +14,7 @@ EDITS = {
     "bytes": r"sed -i s/two/2/ crlf.txt; printf 'caf\351\n' > latin.txt; printf one > a.txt",
     "additions": r"echo x >> a.txt; printf '\0\1\2' > b.bin; touch empty; mkdir build; echo '<svg/>' > build/x.svg",
     "shapes": "chmod +x run.sh; rm a.txt; mkdir a.txt; mv folder/inner.txt a.txt/; rmdir folder; ln -s run.sh folder",
-    "names": r"""mv a.txt 'with space'; touch "it's" '"q"' é $'new\nline' $'\xff' 'back\slash' ' ' -- -n '100%s' ':(x)' '*'""",
+    "names": r"""mv a.txt 'a b'; touch "i's" '"q"' é $'new\nline' $'\xff' 'back\slash' ' ' -- -n '100%s' ':(x)' '*'""",
     "own commits": "echo 1 >> a.txt; git commit -qam One; git switch -qc b; echo 2 >> run.sh; git stash -q; touch c",
     "no .git": "rm -rf .git; echo x >> a.txt",
     "nested repositories": (
@@ -162,7 +162,7 @@ def test_work_for_a_repository_that_has_gone_is_kept_as_a_patch(user, project):
 
 
 @pytest.mark.parametrize(
-    ("limit", "excess"), [("files: 20", "mkdir x; touch x/{1..30}"), ("bytes: 1m", "truncate -s 9T x")]
+    ("limit", "excess"), [("files: 20", "mkdir x; touch x/{1..30}"), ("bytes: 1m", "truncate -s 300M x")]
 )
 def test_past_a_return_limit_the_work_stays_reachable(user, project, limit, excess):
     user.configure(f"return_limits: {{{limit}}}\n")

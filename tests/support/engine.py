@@ -13,6 +13,8 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[2]
 BASE_ARCHIVE = PROJECT / ".cache" / "debian.tar"
 BASE_IMAGE = "localhost/debian:bookworm-slim"
+# crun refuses hybrid cgroups.
+RUNTIME = "--runtime=runc" if Path("/sys/fs/cgroup/unified/cgroup.procs").exists() else ""
 
 
 def engine_environment(folder):
@@ -40,9 +42,7 @@ def write_engine_settings(folder):
 
 
 def podman(folder, *arguments, check=True):
-    # crun refuses hybrid cgroups.
-    hybrid = Path("/sys/fs/cgroup/unified/cgroup.procs").exists() and shutil.which("runc")
-    command = ["podman", *(["--runtime=runc"] if hybrid else []), *map(str, arguments)]
+    command = ["podman", *RUNTIME.split(), *map(str, arguments)]
     done = subprocess.run(command, env=engine_environment(folder), capture_output=True, text=True, cwd="/")
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
@@ -58,8 +58,7 @@ def set_up(folder):
 def start_service(folder):
     """A service of the user's own, for CONTAINER_HOST."""
     address = folder / "run" / "user.sock"
-    runtime = ["--runtime=runc"] if shutil.which("runc") else []
-    command = ["podman", *runtime, "system", "service", "--time=0", f"unix://{address}"]
+    command = ["podman", *RUNTIME.split(), "system", "service", "--time=0", f"unix://{address}"]
     subprocess.Popen(command, env=engine_environment(folder), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     deadline = time.monotonic() + 60
     while not address.exists():

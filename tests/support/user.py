@@ -31,6 +31,17 @@ def files_in(folder):
     return found
 
 
+def files_of_tar(stream):
+    with tarfile.open(fileobj=io.BytesIO(stream)) as archive:
+        return {
+            one.name[2:]: ("link", os.fsencode(one.linkname))
+            if one.issym()
+            else ("executable" if one.mode & stat.S_IXUSR else "file", archive.extractfile(one).read())
+            for one in archive
+            if one.issym() or one.isreg()
+        }
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -136,7 +147,7 @@ class User:
     def run(self, *arguments, code=0, stdin=b"", **keywords):
         """Run patchlab. The result has `out`, `err` and the bytes `stdout`."""
         process = self.start(*arguments, **keywords)
-        process.stdout_bytes, errors = process.communicate(stdin, timeout=900)
+        process.stdout_bytes, errors = process.communicate(stdin, timeout=300)
         process.out, process.err = os.fsdecode(process.stdout_bytes), os.fsdecode(errors)
         assert code is None or process.returncode == code, (process.returncode, process.err)
         assert "Traceback" not in process.err or "--verbose" in arguments
@@ -171,17 +182,7 @@ class User:
         return self.run("exec", lab, "--", "bash", "-ec", script, **keywords).out
 
     def sandbox_files(self, lab):
-        stream = self.run(
-            "exec", lab, "--", "tar", "--exclude=.git", "--hard-dereference", "-cf", "-", "."
-        ).stdout_bytes
-        with tarfile.open(fileobj=io.BytesIO(stream)) as archive:
-            return {
-                one.name[2:]: ("link", one.linkname.encode(errors="surrogateescape"))
-                if one.issym()
-                else ("executable" if one.mode & 0o100 else "file", archive.extractfile(one).read())
-                for one in archive
-                if one.issym() or one.isreg()
-            }
+        return files_of_tar(self.run("exec", lab, "--", "tar", "--exclude=.git", "-cf", "-", ".").stdout_bytes)
 
     def at_terminal(self, *arguments, size=(50, 200), cwd=None):
         return pexpect.spawn(
@@ -191,7 +192,7 @@ class User:
             env=self.environment,
             dimensions=size,
             encoding="utf-8",
-            timeout=120,
+            timeout=60,
         )
 
     def lab(self, lab):

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. It leaves Podman and git installed, Patchlab in .venv, and a Debian base in .cache.
+
+project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+base_archive=$project/.cache/debian.tar
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+# need PROGRAM:PACKAGE...: install the packages of the programs that are missing.
+need() {
+    local pair missing=()
+    for pair; do
+        PATH=$PATH:/usr/sbin command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "Please install these (by their Debian names), and run this again: $*" >&2
+        exit 1
+    fi
+    if [ -t 0 ]; then
+        read -r -p "Install $* with apt-get? [Y/n] " reply
+        case $reply in "" | [yY]*) ;; *) exit 1 ;; esac
+    fi
+    echo "Installing $*" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "$@" >/dev/null
+}
+
+# install_patchlab [EXTRAS]
+install_patchlab() {
+    local python
+    for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
+        if [ -z "$python" ]; then
+            echo "Please install Python 3.11 or later, and run this again." >&2
+            exit 1
+        fi
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then break; fi
+    done
+    "$python" -c 'import ensurepip' 2>/dev/null || install_packages "$python-venv"
+    [ -x "$project/.venv/bin/pip" ] || "$python" -m venv "$project/.venv"
+    "$project/.venv/bin/pip" install --quiet --disable-pip-version-check --editable "$project${1:+[$1]}"
+    PATH=$project/.venv/bin:$PATH
+}
+
+# A base image from Debian's packages, so that no image registry is needed.
+make_base() {
+    [ ! -e "$base_archive" ] || return 0
+    need mmdebstrap:mmdebstrap
+    [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || install_packages debian-archive-keyring
+    echo "Making a Debian base image. This takes about a minute, once." >&2
+    mkdir -p "$project/.cache"
+    mmdebstrap --quiet --variant=apt --include=git,ca-certificates --format=tar \
+        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm - >"$base_archive.partial"
+    mv "$base_archive.partial" "$base_archive"
+}
+
+need git:git python3:python3 podman:podman runc:runc newuidmap:uidmap slirp4netns:slirp4netns \
+    fuse-overlayfs:fuse-overlayfs
+make_base
