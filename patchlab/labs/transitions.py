@@ -72,7 +72,7 @@ def _perform(lab: Lab, transitions: Sequence[Transition]) -> None:
     _check(lab, transitions)
     for one in transitions:
         host = open_host(one.root)
-        write_files(store, host.root, outstanding(host.root, store.changes(one.before.files, one.after.files)))
+        write_files(store, host.root, store.changes(one.before.files, one.after.files))
         if one.before.head != one.after.head:
             _stage(store, host, one.before.head or EMPTY_TREE, one.after.head or EMPTY_TREE)
             _move_head(host, one, lab.id)

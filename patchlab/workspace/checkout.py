@@ -52,16 +52,17 @@ def outstanding(root: Path, changes: Sequence[Change]) -> list[Change]:
 
 
 def write_files(store: Store, root: Path, changes: Sequence[Change]) -> None:
-    """Carry out changes that `outstanding` has returned."""
+    """Carry out those of the changes that are outstanding, and clear up after any earlier attempt."""
+    remaining = outstanding(root, changes)
     for leftover in files_among(root, {join(change.path.rpartition("/")[0], _PARTIAL) for change in changes}):
         (root / leftover).unlink()
-    for change in changes:
-        if change.new is None:
-            (root / change.path).unlink(missing_ok=True)
-            with suppress(OSError):  # The first folder that is not empty.
-                for folder in ancestors(change.path):
-                    (root / folder).rmdir()
-    written = [(root / change.path, change.new) for change in changes if change.new]
+    for path in (change.path for change in remaining if not change.new):
+        (root / path).unlink(missing_ok=True)
+    for path in (change.path for change in changes if not change.new):
+        with suppress(OSError):  # The first folder that is not empty.
+            for folder in ancestors(path):
+                (root / folder).rmdir()
+    written = [(root / change.path, change.new) for change in remaining if change.new]
     for (path, entry), pieces in zip(written, store.contents([entry.oid for _, entry in written]), strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(_PARTIAL)
