@@ -14,11 +14,14 @@ system() {
         has $program || { echo "The image has no $program, which every sandbox needs." >&2; exit 1; }
     done
     id "$2" >/dev/null 2>&1 && return
-    case $1 in
-        debian) useradd --no-log-init --home-dir "$3" --create-home --shell /bin/bash "$2" ;;
-        alpine) adduser -D -h "$3" "$2" ;;
-        *) echo "The prebuilt image has no user '$2'." >&2; exit 1 ;;
-    esac
+    if [ "$1" = prebuilt ]; then
+        echo "The prebuilt image has no user '$2'." >&2
+        exit 1
+    elif has useradd; then
+        useradd --no-log-init --home-dir "$3" --create-home --shell /bin/bash "$2"
+    else
+        adduser -D -h "$3" "$2"
+    fi
 }
 
 trust_authorities() {
@@ -42,6 +45,45 @@ packages() {
     else
         apk add --no-cache "$@"
     fi
+}
+
+# node_runtime FOLDER VERSION: Node and npm in FOLDER/bin. Distributions' own are too old for most tools.
+node_runtime() {
+    has npm || packages nodejs npm
+    mkdir -p "$1/bin"
+    if has apk; then  # The builds of Node that npm serves need glibc.
+        ln -sf "$(command -v node)" "$(command -v npm)" "$(command -v npx)" "$1/bin/"
+        return
+    fi
+    npm install --prefix "$1" --cache /tmp/npm --no-audit --no-fund "node@$2" npm@10
+    ln -sf "$1/node_modules/node/bin/node" "$1/node_modules/.bin/npm" "$1/node_modules/.bin/npx" "$1/bin/"
+    rm -rf /tmp/npm
+}
+
+# npm_tool NAME PACKAGE...: a tool runs on a Node of its own, whichever the project has.
+npm_tool() {
+    prefix=/opt/patchlab/tools/$1
+    shift
+    PATH=/opt/patchlab/node/bin:$PATH npm install --global --prefix "$prefix" --cache /tmp/npm --no-audit --no-fund "$@"
+    for program in "$prefix"/bin/*; do
+        runner=
+        if head -c 100 "$program" | head -n 1 | grep -q '^#!.*node'; then runner=/opt/patchlab/node/bin/node; fi
+        printf '#!/bin/sh\nexec %s %s "$@"\n' "$runner" "$program" >"/usr/local/bin/${program##*/}"
+        chmod 755 "/usr/local/bin/${program##*/}"
+    done
+    rm -rf /tmp/npm
+}
+
+# pip_tool NAME PACKAGE...: in an environment of its own. The first package's commands go on the PATH.
+pip_tool() {
+    prefix=/opt/patchlab/tools/$1
+    shift
+    python3 -c 'import ensurepip' 2>/dev/null || if has apk; then packages python3; else packages python3-venv; fi
+    python3 -m venv "$prefix"
+    "$prefix/bin/pip" install --no-cache-dir --disable-pip-version-check "$@"
+    "$prefix/bin/python" -c 'import importlib.metadata as m, re, sys
+print(*(f.name for f in m.files(re.match(r"[\w.-]+", sys.argv[1])[0]) if f.parent.name == "bin"), sep="\n")' "$1" |
+        while read -r program; do [ -z "$program" ] || ln -sf "$prefix/bin/$program" /usr/local/bin/; done
 }
 
 # home USER HOME FOLDER...: make the folders, and give the user all that root has put in the home.

@@ -2,8 +2,11 @@
 USER root
 COPY prepare.sh authorities.pem /opt/patchlab/
 $prepare
+$authorities
+$runtimes
 $environment
 $install
+$first_run
 $hand_over
 ENV HOME=$home
 USER $user

@@ -2,7 +2,6 @@
 # Sourced by the other scripts. It leaves Podman and git installed, Patchlab in .venv, and a Debian base in .cache.
 
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-base_archive=$project/.cache/debian.tar
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
@@ -45,18 +44,19 @@ install_patchlab() {
     PATH=$project/.venv/bin:$PATH
 }
 
-# A base image from Debian's packages, so that no image registry is needed.
+# make_base RELEASE: a base image from Debian's packages, so that no image registry is needed.
 make_base() {
-    [ ! -e "$base_archive" ] || return 0
+    local archive=$project/.cache/$1.tar
+    [ ! -e "$archive" ] || return 0
     need mmdebstrap:mmdebstrap
     [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || install_packages debian-archive-keyring
     echo "Making a Debian base image. This takes about a minute, once." >&2
     mkdir -p "$project/.cache"
     mmdebstrap --quiet --variant=apt --include=git,ca-certificates --format=tar \
-        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm - >"$base_archive.partial"
-    mv "$base_archive.partial" "$base_archive"
+        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg "$1" - >"$archive.partial"
+    mv "$archive.partial" "$archive"
 }
 
 need git:git python3:python3 podman:podman runc:runc newuidmap:uidmap slirp4netns:slirp4netns \
     fuse-overlayfs:fuse-overlayfs
-make_base
+make_base trixie

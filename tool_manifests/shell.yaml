@@ -1,6 +1,6 @@
 name: shell
 display_name: Shell
-base_image: debian:bookworm-slim
+base_image: debian:trixie-slim
 image_user: patchlab
 launch_command: [bash]
 prompt_command: [bash, -c, "{prompt}", shell]

@@ -10,7 +10,9 @@ from string import Template
 
 from patchlab.errors import PatchlabError
 from patchlab.records.folders import bundled_folder
-from patchlab.tools.manifest import Manifest
+from patchlab.tools.manifest import Manifest, container_path
+
+NODE_VERSION = "22"
 
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Programs that bring their own list of authorities, and have to be pointed at the system's.
@@ -37,23 +39,32 @@ def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> R
         "authorities.pem": _authorities(certificates),
     }
     variables = dict.fromkeys(_BUNDLE_VARIABLES.split(), _BUNDLE) if certificates else {}
-    family = {"apt": "debian", "apk": "alpine"}.get(manifest.package_manager or "", manifest.base_family)
-    family = "prebuilt" if manifest.base_family == "prebuilt" else family
-    prepare = ["sh", "/opt/patchlab/prepare.sh"]
-    owned = [
-        manifest.home,
-        f"{manifest.home}/workspace",
-        f"{manifest.home}/{manifest.configuration_directory}",
-    ]
+    dockerfile = manifest.dockerfile
+    install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
+    install += [prepare("pip_tool", manifest.name, *dockerfile.pip)] if dockerfile.pip else []
+    first_run = {f"first-run-{number}": file for number, file in enumerate(manifest.first_run_files)}
+    files |= {name: file.content.encode() for name, file in first_run.items()}
+    owned = [manifest.home, f"{manifest.home}/workspace", f"{manifest.home}/{manifest.configuration_directory}"]
     steps = Template((folder / "tool.Containerfile").read_text()).substitute(
-        prepare=run([*prepare, "system", family, manifest.image_user, manifest.home]),
-        environment="\n".join(env(*pair) for pair in (variables | manifest.dockerfile.variables).items()),
-        install="\n".join(run(["/bin/sh", "-ec", command]) for command in manifest.dockerfile.commands),
-        hand_over=run([*prepare, "home", manifest.image_user, *owned]),
+        prepare=prepare("system", manifest.base_family, manifest.image_user, manifest.home),
+        runtimes=prepare("node_runtime", "/opt/patchlab/node", NODE_VERSION) if dockerfile.npm else "",
+        environment="\n".join(env(*pair) for pair in dockerfile.variables.items()),
+        install="\n".join([*install, *(run(["/bin/sh", "-ec", command]) for command in dockerfile.commands)]),
+        first_run="\n".join(copy(name, container_path(f.path, manifest.home)) for name, f in first_run.items()),
+        hand_over=prepare("home", manifest.image_user, *owned),
+        authorities="\n".join(env(*pair) for pair in variables.items()),
         user=manifest.image_user,
         home=manifest.home,
     )
     return Recipe(base, steps, files, manifest.validation.command if manifest.validation else ())
+
+
+def prepare(*arguments: str) -> str:
+    return run(["sh", "/opt/patchlab/prepare.sh", *arguments])
+
+
+def copy(name: str, destination: str) -> str:
+    return f"COPY {json.dumps([name, destination])}"
 
 
 def run(command: Sequence[str]) -> str:

@@ -11,7 +11,6 @@ from patchlab.engine import containers
 from patchlab.errors import name_some
 from patchlab.records.lab import Artifact, Lab, Sandbox
 from patchlab.sandbox.archives import save_files
-from patchlab.sandbox.payload import Payload
 from patchlab.tools.manifest import Manifest, container_path
 from patchlab.workspace.paths import below, join
 
@@ -49,17 +48,16 @@ def _saved_name(artifact: Artifact, member: str) -> str | None:
     return join(artifact.archive_subpath, inner)
 
 
-def restore_conversation(payload: Payload, lab: Lab, manifest: Manifest) -> bool:
-    """Add what the tool's latest sessions left, and say whether there was anything."""
+def saved_conversation(lab: Lab, manifest: Manifest) -> dict[str, Path]:
+    """What the tool's latest sessions left, by its path in a container."""
     earlier = [lab.session_folder(one.number) / "artifacts" for one in lab.sessions if one.tool == manifest.name]
-    restored = False
+    saved = {}
     for artifact in manifest.extractable_artifacts:
         if found := [path for folder in earlier if (path := folder / artifact.archive_subpath).exists()]:
-            payload.copy(found[-1], container_path(artifact.container_path, manifest.home))
-            restored = True
+            saved[container_path(artifact.container_path, manifest.home)] = found[-1]
         elif earlier and artifact.required_for_resume:
             log.warning("No earlier session saved %s, so %s starts afresh.", artifact.name, manifest.display_name)
-    return restored
+    return saved
 
 
 def move_into(source: Path, destination: Path) -> None:

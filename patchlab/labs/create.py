@@ -22,7 +22,7 @@ def create(order: Order, confirm: Confirm) -> Lab:
             with catalogue.editing(lab.id) as lab:
                 image = ensure_tool_image(plan.tool, plan.configuration, plan.options.image, rebuild=order.rebuild)
                 store_of(lab).create()
-                prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options))
+                prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options, plan.tool.manifest.litter))
                 lab.ready = True
                 catalogue.save(lab)
                 publish(lab)

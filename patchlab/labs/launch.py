@@ -8,14 +8,14 @@ from pathlib import Path
 from patchlab.engine import capacity, containers, streams
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.context import add_context, keep_context
-from patchlab.labs.conversation import artifacts_of, restore_conversation
+from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.leftovers import unsaved_patterns
 from patchlab.labs.plan import Plan
 from patchlab.labs.refresh import Refresh, store_of
 from patchlab.records.lab import Copy, Lab, Sandbox, Session
 from patchlab.sandbox.lifecycle import entry_command
 from patchlab.sandbox.payload import sending
-from patchlab.tools.credentials import gather_credentials
+from patchlab.tools.credentials import gather_credentials, personal_files
 from patchlab.workspace.history import History, pack_history
 from patchlab.workspace.paths import ancestors
 from patchlab.workspace.store import FOLDER, Store
@@ -29,7 +29,9 @@ def prepare_sandbox(lab: Lab, plan: Plan, image: str, fresh: Refresh) -> None:
     store = store_of(lab)
     _check_copies(store, fresh.tree, options.copies)
     keep_context(lab, order.context)
-    credentials = gather_credentials(plan.tool)
+    credentials = gather_credentials(plan.tool, given=options.variables)
+    personal = personal_files(plan.tool)
+    conversation = saved_conversation(lab, manifest)
     session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=order.prompt)
     interactive = order.prompt is None and order.mode != "idle"
     sandbox = Sandbox(
@@ -43,15 +45,16 @@ def prepare_sandbox(lab: Lab, plan: Plan, image: str, fresh: Refresh) -> None:
         fetched=fresh.tree,
         recorded=fresh.tree,
         rules=fresh.rules,
-        unsaved=unsaved_patterns(options.copies),
-        artifacts=artifacts_of(manifest, credentials.files),
+        ignored=list(manifest.litter),
+        unsaved=unsaved_patterns(options.copies, manifest.litter),
+        artifacts=artifacts_of(manifest, [*credentials.files, *personal, *manifest.login_files]),
     )
     terminal = {name: os.environ[name] for name in ("TERM", "COLORTERM") if sandbox.terminal and name in os.environ}
     request = containers.Request(
         name=sandbox.container,
         lab=lab.id,
         image=image,
-        command=entry_command(_tool_command(plan)),
+        command=entry_command(_tool_command(plan, continuing=bool(conversation))),
         user=manifest.image_user,
         network=options.network,
         terminal=sandbox.terminal,
@@ -77,8 +80,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, image: str, fresh: Refresh) -> None:
                 parents=history.heads,
             )
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
-            restore_conversation(payload, lab, manifest)
-            for destination, source in credentials.files.items():
+            for destination, source in (conversation | personal | credentials.files).items():
                 payload.copy(source, destination)
             for copy in options.copies:
                 payload.copy_to_workspace(Path(copy.host), copy.destination)
@@ -89,13 +91,14 @@ def prepare_sandbox(lab: Lab, plan: Plan, image: str, fresh: Refresh) -> None:
     lab.sessions.append(session)
 
 
-def _tool_command(plan: Plan) -> list[str]:
+def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
     manifest, prompt = plan.tool.manifest, plan.order.prompt
     if prompt is None or manifest.prompt_command is None:
-        return [*manifest.launch_command, *plan.options.tool_arguments]
-    command = [word.replace("{prompt}", prompt) for word in manifest.prompt_command]
+        return [*((continuing and manifest.continue_command) or manifest.launch_command), *plan.options.tool_arguments]
+    template = (continuing and manifest.continue_prompt_command) or manifest.prompt_command
+    command = [word.replace("{prompt}", prompt) for word in template]
     # After a `--`, the tool would take the user's flags for more of the prompt.
-    place = manifest.prompt_command.index("--") if "--" in manifest.prompt_command else len(command)
+    place = template.index("--") if "--" in template else len(command)
     return [*command[:place], *plan.options.tool_arguments, *command[place:]]
 
 

@@ -24,9 +24,9 @@ _NOT_WORTH_SAVING = """
 """
 
 
-def unsaved_patterns(copies: Sequence[Copy]) -> list[str]:
+def unsaved_patterns(copies: Sequence[Copy], litter: Sequence[str]) -> list[str]:
     literal = ["./" + re.sub(r"([\\*?\[])", r"\\\1", copy.destination) for copy in copies]
-    return [*(f"*/{name}" for name in _NOT_WORTH_SAVING.split()), *literal]
+    return [*(f"*/{name.strip('/')}" for name in (*_NOT_WORTH_SAVING.split(), *litter)), *literal]
 
 
 def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Path) -> list[Leftover]:

@@ -37,7 +37,8 @@ def store_of(lab: Lab) -> Store:
     return Store(lab.folder / "store")
 
 
-def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
+def refresh(lab: Lab, sources: Sequence[Source], options: Options, ignored: Sequence[str]) -> Refresh:
+    """`ignored` has further lines for the sandbox's ignore rules."""
     store = store_of(lab)
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
@@ -53,7 +54,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
 
     rules = ["# The host's ignore rules, frozen by Patchlab.", *outside_rules([s.mount.at for s in sources])]
     rules += [rule for snapshot in snapshots for rule in snapshot.ignore_rules]
-    rules += [literal(copy.destination) for copy in options.copies]
+    rules += [literal(copy.destination) for copy in options.copies] + list(ignored)
     _report(snapshots, options, conflicts)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
     return Refresh(repositories, snapshots, compose(store, repositories), store.write_blob(lines(rules)), conflicts)

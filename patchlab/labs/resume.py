@@ -49,7 +49,7 @@ def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> None:
     stop_and_extract(lab)
     _require_settled(lab)
     old = lab.sandbox
-    prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options))
+    prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options, plan.tool.manifest.litter))
     lab.applied = []
     catalogue.save(lab)
     if old:
@@ -69,7 +69,7 @@ def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
                 f"`patchlab resume {lab_id}` merges and starts it.",
             )
         _require_settled(lab)
-        fresh = refresh(lab, sources_of(lab), lab.options)
+        fresh = refresh(lab, sources_of(lab), lab.options, sandbox.ignored)
         # As edits to what the workspace holds, so that files which no branch could take stay where they are.
         changes = store.changes(compose(store, lab.repositories), fresh.tree)
         tree = store.edit(sandbox.fetched, as_edits(changes))

@@ -132,6 +132,7 @@ class Sandbox(Struct, kw_only=True):
     fetched: str  # The workspace tree that the lab's store last received.
     recorded: str  # The workspace tree that the branches last received.
     rules: str  # A blob with the frozen ignore rules.
+    ignored: list[str] = []  # The rules beyond the hosts' own, such as for the tool's litter.
     unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
     artifacts: list[Artifact] = []
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.

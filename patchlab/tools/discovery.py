@@ -99,6 +99,6 @@ def _load(path: Path, scope: Scope, repository: Path | None) -> Tool:
         raise invalid(path, f"it is a link to a file outside the repository {repository}")
     content = read_settings_file(path)
     tool = Tool(parse(path, content, Manifest), path, content, scope, repository)
-    for copy in tool.manifest.authentication.copies:
+    for copy in tool.manifest.host_files:
         tool.host_file(copy.host)
     return tool

@@ -11,6 +11,7 @@ from patchlab.settings.documents import Settings
 from patchlab.settings.values import check_variable_name
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Package = Annotated[str, Meta(pattern=r"^[\w@]")]
 
 
 def container_path(text: str, home: str) -> str:
@@ -27,6 +28,8 @@ def _check_relative(name: str, path: str) -> None:
 
 
 class Dockerfile(Settings, frozen=True):
+    npm: tuple[Package, ...] = ()
+    pip: tuple[Package, ...] = ()
     install: tuple[str, ...] | str = ()
     environment: dict[str, str | int | bool] = field(default_factory=dict)
 
@@ -53,6 +56,7 @@ class FileCopy(Settings, frozen=True):
 class Authentication(Settings, frozen=True):
     method: Literal["none", "environment_variables", "file_copy"] = "none"
     variable_names: tuple[str, ...] = ()
+    any_of: bool = False  # One of the variables, or a login, is enough.
     copies: tuple[FileCopy, ...] = ()
 
     def __post_init__(self) -> None:
@@ -63,6 +67,16 @@ class Authentication(Settings, frozen=True):
                 raise ValueError(f"`{name}` belongs to the method {method}, not {self.method}")
         for name in self.variable_names:
             check_variable_name(name)
+
+
+class FirstRunFile(Settings, frozen=True):
+    path: str
+    content: str
+
+
+class Login(Settings, frozen=True):
+    command: Command
+    files: Command  # Where the tool keeps its tokens.
 
 
 class Validation(Settings, frozen=True):
@@ -93,6 +107,13 @@ class Manifest(Settings, frozen=True, kw_only=True):
     authentication: Authentication = field(default_factory=Authentication)
     launch_command: Command
     prompt_command: Command | None = None
+    continue_command: Command | None = None
+    continue_prompt_command: Command | None = None
+    passed_variables: tuple[str, ...] = ()
+    login: Login | None = None
+    first_run_files: tuple[FirstRunFile, ...] = ()
+    personal_files: tuple[FileCopy, ...] = ()
+    litter: tuple[str, ...] = ()
     validation: Validation | None = None
     extractable_artifacts: tuple[ExtractableArtifact, ...] = ()
     overrides_builtin: bool = False
@@ -106,15 +127,31 @@ class Manifest(Settings, frozen=True, kw_only=True):
             raise ValueError(f"image_home '{self.home}' must be an absolute path of letters, digits and ._-")
         check_image_name(self.base_image)
         _check_relative("configuration_directory_name", self.configuration_directory)
-        if self.prompt_command and not any("{prompt}" in argument for argument in self.prompt_command):
-            raise ValueError("prompt_command has no {prompt} in it")
-        for copy in self.authentication.copies:
-            container_path(copy.container, self.home)
-        for artifact in self.extractable_artifacts:
-            container_path(artifact.container_path, self.home)
+        for name in ("prompt_command", "continue_prompt_command"):
+            if (command := getattr(self, name)) and not any("{prompt}" in argument for argument in command):
+                raise ValueError(f"{name} has no {{prompt}} in it")
+        for name in self.passed_variables:
+            check_variable_name(name)
+        if not all(pattern.isprintable() for pattern in self.litter):
+            raise ValueError("each pattern of litter must be one line of text")
+        for path in (
+            *(copy.container for copy in self.host_files),
+            *(artifact.container_path for artifact in self.extractable_artifacts),
+            *(file.path for file in self.first_run_files),
+            *(self.login.files if self.login else ()),
+        ):
+            container_path(path, self.home)
         subpaths = [artifact.archive_subpath.rstrip("/") for artifact in self.extractable_artifacts]
         if len(set(subpaths)) < len(subpaths):
             raise ValueError("two extractable_artifacts have the same archive_subpath")
+
+    @property
+    def host_files(self) -> tuple[FileCopy, ...]:
+        return self.authentication.copies + self.personal_files
+
+    @property
+    def login_files(self) -> list[str]:
+        return [container_path(path, self.home) for path in self.login.files] if self.login else []
 
     @property
     def home(self) -> str:

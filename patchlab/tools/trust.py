@@ -76,13 +76,19 @@ def _tool_lines(tool: Tool) -> Iterator[str]:
     yield from (f"runs at build, as root: {command}" for command in manifest.dockerfile.commands)
     yield from (f"sets: {name}={value}" for name, value in manifest.dockerfile.variables.items())
     yield f"launch_command: {list(manifest.launch_command)}"
-    if manifest.prompt_command:
-        yield f"prompt_command: {list(manifest.prompt_command)}"
+    for name in ("prompt_command", "continue_command", "continue_prompt_command"):
+        if command := getattr(manifest, name):
+            yield f"{name}: {list(command)}"
+    yield from (f"installs the package: {name}" for name in manifest.dockerfile.npm + manifest.dockerfile.pip)
+    yield from (f"writes {file.path}: {file.content}" for file in manifest.first_run_files)
     if manifest.validation:
         yield f"validation.command: {list(manifest.validation.command)}"
     yield f"authentication.method: {manifest.authentication.method}"
-    yield from (f"gets your variable: {name}" for name in manifest.authentication.variable_names)
-    yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.authentication.copies)
+    variables = manifest.authentication.variable_names + manifest.passed_variables
+    yield from (f"gets your variable: {name}" for name in variables)
+    yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.host_files)
+    if manifest.login:
+        yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
 
 
 def _project_lines(file: ProjectFile) -> Iterator[str]:

@@ -56,11 +56,11 @@ def write_files(store: Store, root: Path, changes: Sequence[Change]) -> None:
     remaining = outstanding(root, changes)
     for leftover in files_among(root, {join(change.path.rpartition("/")[0], _PARTIAL) for change in changes}):
         (root / leftover).unlink()
-    for path in (change.path for change in remaining if not change.new):
-        (root / path).unlink(missing_ok=True)
-    for path in (change.path for change in changes if not change.new):
+    for name in (change.path for change in remaining if not change.new):
+        (root / name).unlink(missing_ok=True)
+    for name in (change.path for change in changes if not change.new):
         with suppress(OSError):  # The first folder that is not empty.
-            for folder in ancestors(path):
+            for folder in ancestors(name):
                 (root / folder).rmdir()
     written = [(root / change.path, change.new) for change in remaining if change.new]
     for (path, entry), pieces in zip(written, store.contents([entry.oid for _, entry in written]), strict=True):

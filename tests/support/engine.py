@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
-BASE_ARCHIVE = PROJECT / ".cache" / "debian.tar"
-BASE_IMAGE = "localhost/debian:bookworm-slim"
+BASE_ARCHIVE = PROJECT / ".cache" / "trixie.tar"
+BASE_IMAGE = "localhost/debian:trixie-slim"
 # crun refuses hybrid cgroups.
 RUNTIME = "--runtime=runc" if Path("/sys/fs/cgroup/unified/cgroup.procs").exists() else ""
 

@@ -214,7 +214,7 @@ def manifest(name, extra=""):
     fields = {
         "name": name,
         "display_name": name.title(),
-        "base_image": "debian:bookworm-slim",
+        "base_image": "debian:trixie-slim",
         "image_user": "patchlab",
         "launch_command": "[bash]",
         "prompt_command": '[bash, -c, "{prompt}"]',
