@@ -80,6 +80,12 @@ def complete_lab(_context: click.Context, _parameter: click.Parameter, typed: st
     return [word for lab in catalogue.load_all() for word in (lab.id, lab.name) if word and word.startswith(typed)]
 
 
+def complete_tool(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from patchlab.tools.discovery import discover
+
+    return [name for name in discover().names() if name.startswith(typed)]
+
+
 lab_argument = click.argument("lab", required=False, shell_complete=complete_lab)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from patchlab.cli.arguments import PATH, Function, after_dashes, json_option, parsed_by, refuse_together
+from patchlab.cli.arguments import PATH, Function, after_dashes, complete_tool, json_option, parsed_by, refuse_together
 from patchlab.cli.questions import confirm_trust
 from patchlab.cli.summary import report_session
 from patchlab.errors import UsageError
@@ -25,7 +25,9 @@ def _copy(text: str) -> object:
 
 
 _FLAGS = [
-    click.option("--tool", metavar="NAME", help="The tool to run; see `patchlab list-tools`."),
+    click.option(
+        "--tool", metavar="NAME", shell_complete=complete_tool, help="The tool to run; see `patchlab list-tools`."
+    ),
     click.option("-p", "--prompt", help="Run the tool once on this prompt. `-` reads it from stdin."),
     click.option("--detach", is_flag=True, help="Start the tool, and leave it running."),
     click.option("--no-interactive", is_flag=True, help="Leave the sandbox running, and launch nothing."),
@@ -61,6 +63,18 @@ _FLAGS = [
         type=parsed_by(check_image_name, "image"),
         help="Use this instead of the tool's base image.",
     ),
+    click.option("--install/--no-install", default=None, help="Whether to install the project's dependencies."),
+    click.option(
+        "--port",
+        "ports",
+        type=parsed_by(values.parse_port, "[host:]port"),
+        multiple=True,
+        help="Publish a port on localhost.",
+    ),
+    click.option(
+        "--allow-socket-mount", is_flag=True, help="Let the sandbox start containers, and so control your account."
+    ),
+    click.option("--deny-socket-mount", is_flag=True, help="Mount no socket, whatever .patchlab.json says."),
     click.option("--force-rebuild", is_flag=True, help="Build the image afresh."),
     click.option("--network", type=click.Choice(["open", "none"]), help="What the sandbox can reach.  [default: open]"),
     click.option("--memory", type=parsed_by(values.parse_memory, "size"), help="Such as 4g. 0 is no limit."),
@@ -81,6 +95,8 @@ _INHERITED = (
     "copies",
     "timeout",
     "network",
+    "install",
+    "ports",
 )
 
 
@@ -112,6 +128,10 @@ def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
     if prompt == "-":
         prompt = sys.stdin.buffer.read(PROMPT_BYTES + 4).decode("utf-8-sig", "replace")
     options = {name: flags[name] for name in _INHERITED if flags[name] is not None and flags[name] != ()}
+    allow, deny = flags["allow_socket_mount"], flags["deny_socket_mount"]
+    refuse_together({"--allow-socket-mount": allow}, {"--deny-socket-mount": deny})
+    if allow or deny:
+        options["socket"] = allow
     if (rest := after_dashes()) is not None:
         options["tool_arguments"] = tuple(rest)
     return Order(

@@ -12,6 +12,7 @@ from patchlab.labs.status import is_unapplied
 from patchlab.records.lab import Lab, Session
 from patchlab.settings.values import format_size
 from patchlab.workspace.hazards import may_run_on_host
+from patchlab.workspace.store import EMPTY_TREE
 
 MARKS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
 
@@ -67,11 +68,15 @@ def _show_work(lab: Lab, session: Session) -> None:
         say(f"Session {session.number} of lab {lab.id} changed nothing.")
     for root, contribution in session.contributions.items():
         own = [change for change in changes if change.repository == root]
-        say(f"{root}: {counted(len(own), 'file')} changed, on {lab.branch}", bold=True)
+        moved = all(one.published == one.tip for one in lab.repositories if one.root == root)
+        place = f"on {lab.branch}" if moved else f"in commit {contribution.commit[:12]}"
+        say(f"{root}: {counted(len(own), 'file')} changed, {place}", bold=True)
         show_changes([(change.status, change.path) for change in own])
         say(f"  Patch: {lab.folder / contribution.patch}")
     for root, patch in session.fallback_patches.items():
         say(f"{root}: the work is not committed, but is in {lab.folder / patch}", "yellow")
+    if changes and lab.sandbox and lab.sandbox.fetched == EMPTY_TREE:
+        say(f"The workspace is empty. If the tool moved it, `patchlab shell {lab.id}` can move it back.", "yellow")
     flag_hazards(changes)
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+import os
 import resource
 import sys
 import time
@@ -43,9 +44,14 @@ def machine() -> Machine:
     with suppress(FileNotFoundError, PatchlabError):
         if time.time() - cache.stat().st_mtime < _FRESH_SECONDS:
             return read_record(cache, Machine, 1)
-    info = engine.request("get", "/info").json()
+    write_record(cache, found := ask_machine(), 1)
+    return found
+
+
+def ask_machine() -> Machine:
+    info = connect().request("get", "/info").json()
     host = info["host"]
-    found = Machine(
+    return Machine(
         version=info["version"]["Version"],
         memory=host["memTotal"],
         cpus=host["cpus"],
@@ -55,8 +61,11 @@ def machine() -> Machine:
         controllers=host["cgroupControllers"] or [],
         storage_driver=info["store"]["graphDriverName"],
     )
-    write_record(cache, found, 1)
-    return found
+
+
+def lacks_tun() -> bool:
+    """Rootless networking needs the tun device, which some hosts keep for root."""
+    return bool(connect().socket and os.geteuid() and not os.access("/dev/net/tun", os.R_OK | os.W_OK))
 
 
 def default_limits(memory: int, cpus: int) -> Limits:
@@ -79,11 +88,14 @@ def tighten(limits: Limits, wishes: Iterable[Limits]) -> Limits:
     return limits
 
 
+def unenforceable(host: Machine, limits: Limits) -> list[str]:
+    available = set() if host.rootless and host.cgroups == "v1" else set(host.controllers)
+    return [name for name, needs in _CONTROLLERS.items() if getattr(limits, name) and not needs & available]
+
+
 def enforceable(limits: Limits) -> Limits:
     """Drop the limits that this engine cannot enforce, with a warning the first time."""
-    host = machine()
-    available = set() if host.rootless and host.cgroups == "v1" else set(host.controllers)
-    dropped = [name for name, needs in _CONTROLLERS.items() if getattr(limits, name) and not needs & available]
+    dropped = unenforceable(machine(), limits)
     warned = state_subfolder("cache") / f"warned-{'-'.join(dropped)}"
     if dropped and not warned.exists():
         log.warning(

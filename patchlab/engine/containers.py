@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import IO, Any
 from patchlab.engine import capacity
 from patchlab.engine.connection import connect
 from patchlab.records.folders import state_folder
-from patchlab.records.lab import Limits
+from patchlab.records.lab import Limits, Port
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,20 @@ LAB_LABEL = "patchlab.lab"
 _CLEAN_UP_SECONDS = 3
 _CPU_PERIOD = 100_000
 _LOG_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Bind:
+    source: str
+    destination: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    destination: str
+    options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,11 @@ class Request:
     stdin: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    binds: Sequence[Bind] = ()
+    volumes: Sequence[Volume] = ()
+    ports: Sequence[Port] = ()
+    localhosts: Sequence[str] = ()  # Further names for its own loopback.
+    joins: str | None = None  # A container whose network and processes it shares.
 
 
 @dataclass(frozen=True)
@@ -75,8 +95,36 @@ def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any
         "resource_limits": resources or None,
         "r_limits": [{"type": name, "soft": limit, "hard": limit} for name, limit in ulimits.items()],
         "log_configuration": {"driver": "k8s-file", "size": _LOG_BYTES},
-        **({"netns": {"nsmode": "none"}} if request.network == "none" else {}),
+        "mounts": [
+            {
+                "type": "bind",
+                "source": one.source,
+                "destination": one.destination,
+                "options": ["rw" if one.writable else "ro"],
+            }
+            for one in request.binds
+        ],
+        "volumes": [{"Name": one.name, "Dest": one.destination, "Options": one.options} for one in request.volumes],
+        "portmappings": [
+            {"host_ip": one.address, "host_port": one.host, "container_port": one.container} for one in request.ports
+        ],
+        "hostadd": [f"{name}:127.0.0.1" for name in request.localhosts],
+        **_namespaces(request),
     }
+
+
+def _namespaces(request: Request) -> dict[str, object]:
+    if request.joins:
+        return {name: {"nsmode": "container", "value": request.joins} for name in ("netns", "pidns")}
+    return {"netns": {"nsmode": "none"}} if request.network == "none" else {}
+
+
+def proxy_variables(network: str) -> dict[str, str]:
+    """The user's company proxy. A sandbox's own services are reached directly."""
+    names = [name for stem in ("http", "https", "all", "no") for name in (f"{stem}_proxy", f"{stem}_proxy".upper())]
+    found = {name: os.environ[name] for name in names if network == "open" and os.environ.get(name)}
+    direct = ",".join(filter(None, [found.get("no_proxy") or found.get("NO_PROXY"), "localhost,127.0.0.1"]))
+    return found | dict.fromkeys(("no_proxy", "NO_PROXY"), direct) if found else {}
 
 
 def create(request: Request) -> None:
@@ -114,7 +162,7 @@ def listing() -> list[tuple[str, str, bool]]:
     return [
         (one["Names"][0], one["Labels"][LAB_LABEL], one["State"] in ("running", "paused", "stopping"))
         for one in found
-        if one["Labels"].get(STATE_LABEL) == str(state_folder())
+        if one["Labels"].get(STATE_LABEL) == str(state_folder()) and one["Labels"][LAB_LABEL]
     ]
 
 
@@ -139,7 +187,8 @@ def halt(name: str) -> None:
 
 
 def remove(name: str) -> None:
-    parameters = {"force": True, "timeout": 0, "v": True}
+    """Remove a container, and those that have joined it."""
+    parameters = {"force": True, "timeout": 0, "v": True, "depend": True}
     connect().request("delete", f"/containers/{name}", params=parameters, allow=(404,))
 
 

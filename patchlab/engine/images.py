@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import subprocess
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -50,11 +49,11 @@ def pull(name: str) -> None:
     )
 
 
-def build(context: Path, labels: Mapping[str, str], *, use_cache: bool, hint: str) -> str:
-    """Build `context/Containerfile` and return the image's id."""
-    # Rootless networking needs the tun device, which some hosts keep for root.
-    isolated = not (connect().socket and os.geteuid() and not os.access("/dev/net/tun", os.R_OK | os.W_OK))
-    id_file = context / "image-id"
+def build(
+    folder: Path, labels: Mapping[str, str], *, use_cache: bool, hint: str, context: str = "", flags: Sequence[str] = ()
+) -> str:
+    """Build `folder/Containerfile` on the files in `folder/context`, and return the image's id."""
+    id_file = folder / "image-id"
     arguments = [
         "build",
         "--force-rm",
@@ -62,8 +61,10 @@ def build(context: Path, labels: Mapping[str, str], *, use_cache: bool, hint: st
         *_ulimit_flags(),
         *(f"--label={name}={value}" for name, value in labels.items()),
         *([] if use_cache else ["--no-cache"]),
-        *([] if isolated else ["--network=host"]),
-        str(context),
+        *(["--network=host"] if capacity.lacks_tun() else []),
+        *flags,
+        f"--file={folder / 'Containerfile'}",
+        str(folder / context),
     ]
     _run(arguments, "build_failed", "Building the image failed.", hint)
     return id_file.read_text().strip().removeprefix("sha256:")
@@ -81,8 +82,17 @@ def check(image: str, command: Sequence[str], problem: str, hint: str) -> None:
     _run([*arguments, image], "validation_failed", problem, hint)
 
 
+def commit(container: str, name: str | None, labels: Mapping[str, str]) -> str:
+    """Make an image of a stopped container, and return its id."""
+    changes = ["ENTRYPOINT=[]", *(f"LABEL={label}={json.dumps(value)}" for label, value in labels.items())]
+    image: str = connect().request("post", "/commit", params={"container": container, "changes": changes}).json()["Id"]
+    if name:
+        tag(image, name)
+    return image
+
+
 def tag(image: str, name: str) -> None:
-    repository, _, version = name.rpartition(":")
+    repository, version = name.rsplit(":", 1) if ":" in name.rpartition("/")[2] else (name, "latest")
     connect().request("post", f"/images/{image}/tag", params={"repo": repository, "tag": version})
 
 

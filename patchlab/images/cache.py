@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from patchlab.engine import images
@@ -17,6 +18,7 @@ from patchlab.tools.discovery import Tool
 log = logging.getLogger(__name__)
 
 TOOL_LABEL = "biz.ecartz.patchlab.tool."
+KIND_LABEL = "patchlab.kind"
 _BASE_LABEL = "patchlab.base"
 
 
@@ -39,15 +41,24 @@ def ensure_tool_image(tool: Tool, configuration: Configuration, chosen: str | No
     return ensure_image(
         f"{manifest.name.rstrip('-')}-{state}",
         tool_recipe(manifest, base, configuration.ca_certificates),
-        {TOOL_LABEL + manifest.name: state},
-        origin=tool.path,
+        {TOOL_LABEL + manifest.name: state, KIND_LABEL: "tool"},
+        hint=f"Correct {tool.path}.",
         rebuild=rebuild,
     )
 
 
-def ensure_image(kind: str, recipe: Recipe, labels: Mapping[str, str], *, origin: Path, rebuild: bool) -> str:
+def image_lock(key: str) -> AbstractContextManager[None]:
+    """Of several commands that need one image, the first builds it and the others wait."""
+    return locked(state_subfolder("locks") / key)
+
+
+def own_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    return {**labels, STATE_LABEL: str(state_folder())}
+
+
+def ensure_image(kind: str, recipe: Recipe, labels: Mapping[str, str], *, hint: str, rebuild: bool) -> str:
     name = f"localhost/patchlab/{kind}:{recipe.key}"
-    with locked(state_subfolder("locks") / recipe.key):
+    with image_lock(recipe.key):
         base, built = images.find(recipe.base), images.find(name)
         if built and not rebuild and (base is None or built.labels.get(_BASE_LABEL) == base.id):
             log.info("Using cached image: %s", name)
@@ -58,8 +69,8 @@ def ensure_image(kind: str, recipe: Recipe, labels: Mapping[str, str], *, origin
             base = images.find(recipe.base)
             assert base
         log.info("Building image %s", name)
-        labels = {**labels, _BASE_LABEL: base.id, STATE_LABEL: str(state_folder())}
-        image = _build(recipe, base.id, labels, f"Correct {origin}.", rebuild)
+        labels = own_labels({**labels, _BASE_LABEL: base.id})
+        image = _build(recipe, base.id, labels, hint, rebuild)
         images.tag(image, name)
         log.info("Image built: %s", name)
         return image

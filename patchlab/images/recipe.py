@@ -34,10 +34,7 @@ class Recipe:
 
 def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> Recipe:
     folder = bundled_folder("containerfiles")
-    files = {
-        "prepare.sh": (folder / "prepare.sh").read_bytes(),
-        "authorities.pem": _authorities(certificates),
-    }
+    files = scripts("prepare.sh") | {"authorities.pem": _authorities(certificates)}
     variables = dict.fromkeys(_BUNDLE_VARIABLES.split(), _BUNDLE) if certificates else {}
     dockerfile = manifest.dockerfile
     install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
@@ -57,6 +54,10 @@ def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> R
         home=manifest.home,
     )
     return Recipe(base, steps, files, manifest.validation.command if manifest.validation else ())
+
+
+def scripts(*names: str) -> dict[str, bytes]:
+    return {name: (bundled_folder("containerfiles") / name).read_bytes() for name in names}
 
 
 def prepare(*arguments: str) -> str:

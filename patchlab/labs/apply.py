@@ -41,6 +41,11 @@ def apply(
         if choices.session is not None:
             find_session(lab, choices.session)
         planned = [plan_application(lab, one, choices) for one in chosen]
+        pending = any(one.base != one.result for one in chosen)
+        if choices.paths and pending and all(one.outcome == "nothing" and not one.transition for one in planned):
+            raise PatchlabError(
+                "no_match", "--path matches none of the unapplied files.", f"`patchlab diff {lab_id}` lists them."
+            )
         if choices.branch:
             _check_branch(choices.branch, planned)
         if any(one.outcome == "conflict" and not one.transition for one in planned):
@@ -146,8 +151,8 @@ def _export(lab: Lab, name: str, planned: Sequence[Application]) -> None:
                 )
             rollback.callback(branches.delete_branch, host, name, one.commits[-1])
         rollback.pop_all()
-    reached = {one.root: one.transition.after.base for one in planned if one.transition}
+    reached = {one.root: one.transition.after for one in planned if one.transition}
     for repository in lab.repositories:
-        if reached.get(repository.root) == repository.result:
-            repository.exported = repository.result
+        if (after := reached.get(repository.root)) and after.base == repository.result:
+            repository.exported, repository.exported_as = repository.result, after.head
     catalogue.save(lab)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import structs
 
+from patchlab.errors import PatchlabError
 from patchlab.labs.commits import message_for
 from patchlab.labs.refresh import store_of
 from patchlab.records.lab import Lab, Repository, Session, Standing, Transition
@@ -53,6 +54,10 @@ def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Appl
     if repository.base == repository.result:
         return Application(root, "nothing")
     host = open_host(root)
+    if host.head_ref() == f"refs/heads/{lab.branch}":
+        raise PatchlabError(
+            "on_lab_branch", f"{lab.branch} is checked out in {root}.", "Switch to the branch that should get the work."
+        )
     target, conflicts = _target(store, lab, repository, choices)
     if conflicts:
         return Application(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
@@ -188,6 +193,8 @@ def with_commits(store: Store, application: Application) -> Application:
     host, transition = open_host(application.root), application.transition
     if not (as_user := branches.has_identity(host)):
         log.warning("git has no user.name or user.email in %s, so the commits are by Patchlab.", host.root)
+    if transition.ref == "HEAD":
+        log.warning("HEAD is detached in %s. Make a branch there, or git may later discard the commit.", host.root)
     head = transition.before.head
     held, commits = f"{head}^{{tree}}" if head else EMPTY_TREE, []
     for tree, message in application.steps:

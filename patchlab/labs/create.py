@@ -2,7 +2,7 @@
 
 import logging
 
-from patchlab.images.cache import ensure_tool_image
+from patchlab.errors import PatchlabError
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.launch import prepare_sandbox
@@ -20,12 +20,12 @@ def create(order: Order, confirm: Confirm) -> Lab:
     with catalogue.new_lab(order.name, plan.configuration.branch_prefix, plan.options) as lab:
         try:
             with catalogue.editing(lab.id) as lab:
-                image = ensure_tool_image(plan.tool, plan.configuration, plan.options.image, rebuild=order.rebuild)
                 store_of(lab).create()
-                prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options, plan.tool.manifest.litter))
+                prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
                 lab.ready = True
                 catalogue.save(lab)
-                publish(lab)
+                publish(lab, quietly=True)
+                _require_branches(lab)
         except BaseException:
             discard(lab)
             raise
@@ -35,3 +35,14 @@ def create(order: Order, confirm: Confirm) -> Lab:
         except NeverStarted:
             discard(lab)
             raise
+
+
+def _require_branches(lab: Lab) -> None:
+    for repository in lab.repositories:
+        if repository.published is None:
+            raise PatchlabError(
+                "branch_refused",
+                f"The branch {lab.branch} could not be made in {repository.root}.",
+                f"If a branch is named '{lab.branch.partition('/')[0]}', rename it or set branch_prefix in "
+                "configuration.yaml. Otherwise check that you can write to the repository.",
+            )

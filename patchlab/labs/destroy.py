@@ -6,17 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from patchlab.engine import containers
-from patchlab.errors import PatchlabError, name_some
+from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract
+from patchlab.labs.losses import losses_of, only_copies
 from patchlab.labs.refresh import store_of
 from patchlab.labs.session import is_running, stop_and_extract
-from patchlab.labs.status import is_unapplied
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Repository
+from patchlab.sandbox.lifecycle import take_back_socket
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, open_host
-from patchlab.workspace.merge import merge
-from patchlab.workspace.snapshot import take_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +66,8 @@ def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
     losses = losses_of(lab)
     kept = [root for root, loss in losses.items() if not consent(loss)]
     if not kept:
+        if (warning := only_copies(lab)) and not consent(warning):
+            return untouched
         discard(lab)
         return Destruction(True)
     if not partly:
@@ -86,42 +87,14 @@ def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
     return Destruction(False, kept)
 
 
-def losses_of(lab: Lab) -> dict[str, str]:
-    """What destroying the lab would lose, in each repository where it would lose something."""
-    return {one.root: loss for one in lab.repositories if (loss := _loss(lab, one))}
-
-
-def _loss(lab: Lab, repository: Repository) -> str | None:
-    unrecorded = lab.sessions and repository.root in lab.sessions[-1].fallback_patches
-    try:
-        host = open_host(repository.root)
-        if unrecorded:
-            return f"Lab {lab.id} has work for {host.root} that could not be committed."
-        if is_unapplied(repository) and (paths := _missing_from_host(lab, repository, host)):
-            return f"Lab {lab.id} has unapplied work in {host.root}: {name_some(paths)}."
-    except PatchlabError as error:
-        return f"Lab {lab.id} has unapplied work. {error.message}" if unrecorded or is_unapplied(repository) else None
-    present = host.resolve(f"refs/heads/{lab.branch}")
-    if present and not any(branches.is_ancestor(host, present, ref) for ref in (repository.tip, "HEAD")):
-        return f"{lab.branch} in {host.root} holds commits of yours."
-    return None
-
-
-def _missing_from_host(lab: Lab, repository: Repository, host: Host) -> list[str]:
-    """The work may have reached the host by a merge or a patch."""
-    store = store_of(lab)
-    touched = [change.path for change in store.changes(repository.base, repository.result)]
-    now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
-    merged = merge(store, repository.base, now, repository.result)
-    return sorted({*merged.conflicts, *(change.path for change in store.changes(now, merged.tree))})
-
-
 def discard(lab: Lab) -> None:
     """Remove everything of a lab's, asking nothing."""
     # If this is cut short, recovery finds a lab that is not ready, and finishes the job.
     lab.ready = False
     with suppress(OSError):
         catalogue.save(lab)
+    if lab.sandbox:
+        take_back_socket(lab.sandbox)
     try:
         _remove_containers(lab.id)
     except PatchlabError as error:

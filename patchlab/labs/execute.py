@@ -60,4 +60,4 @@ def _ensure_running(lab: Lab, confirm: Confirm) -> None:
         log.info("Lab %s has no container, so it gets a fresh one.", lab.id)
         replace_sandbox(lab, Order(mode="idle"), confirm)
         assert lab.sandbox
-        containers.start(lab.sandbox.container)
+        lifecycle.start_in_background(lab.sandbox)

@@ -12,6 +12,7 @@ from patchlab.labs.refresh import store_of
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Sandbox, Session, now
 from patchlab.records.storage import replacing
+from patchlab.sandbox.lifecycle import take_back_socket
 from patchlab.sandbox.result import NOTHING, Collector, Result
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace.fan_out import divide
@@ -121,7 +122,7 @@ def _record(lab: Lab, sandbox: Sandbox, result: Result | None, scratch: Path) ->
     folder = lab.session_folder(session.number)
     if result:
         deleted = [change.path for change in store.changes(sandbox.baseline, result.tree) if not change.new]
-        session.leftovers = describe_leftovers(result, lab.repositories, lab.options.copies, deleted)
+        session.leftovers = describe_leftovers(result, lab.repositories, sandbox.guests, deleted)
         move_into(scratch / "saved", folder / "saved")
         move_into(scratch / "artifacts", folder / "artifacts")
     session.leftovers = list(dict.fromkeys(save_refused(store, refused, folder / "saved") + session.leftovers))
@@ -150,5 +151,6 @@ def _close(lab: Lab, sandbox: Sandbox) -> None:
     if state and state.started and sandbox.launched:
         with replacing(lab.session_folder(session.number) / "log.txt") as file:
             file.writelines(containers.output(sandbox.container))
+    take_back_socket(sandbox)
     session.ended, session.ending = session.ended or now(), session.ending or "stopped"
     sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""

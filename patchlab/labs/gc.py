@@ -11,7 +11,9 @@ from pathlib import Path
 
 from patchlab.engine import containers, images
 from patchlab.errors import PatchlabError
-from patchlab.labs.destroy import Consent, destroy, losses_of
+from patchlab.images.cache import KIND_LABEL
+from patchlab.labs.destroy import Consent, destroy
+from patchlab.labs.losses import losses_of, only_copies
 from patchlab.labs.status import statuses
 from patchlab.records import catalogue
 from patchlab.records.folders import state_folder
@@ -62,7 +64,7 @@ def _labs(sweep: Sweep, labs: list[Lab]) -> Iterator[Item]:
         if not stale or status[lab.id] == "running" or catalogue.is_attended(lab.id):
             continue
         if sweep.dry_run:
-            yield Item("lab", lab.id, all(map(sweep.allows, losses_of(lab).values())))
+            yield Item("lab", lab.id, all(map(sweep.allows, [*losses_of(lab).values(), only_copies(lab)])))
         else:
             yield Item("lab", lab.id, destroy(lab.id, sweep.consent, partly=False).destroyed)
 
@@ -111,7 +113,7 @@ def _containers(sweep: Sweep) -> Iterator[Item]:
     for name, lab_id, _ in containers.listing():
         if lab_id in catalogue.lab_ids():
             with suppress(PatchlabError), catalogue.editing(lab_id) as lab:
-                if not catalogue.is_attended(lab_id) and not (lab.sandbox and lab.sandbox.container == name):
+                if not catalogue.is_attended(lab_id) and not (lab.sandbox and name in lab.sandbox.containers):
                     if not sweep.dry_run:
                         containers.remove(name)
                     yield Item("container", name, True)
@@ -123,8 +125,10 @@ def _containers(sweep: Sweep) -> Iterator[Item]:
 
 
 def _images(sweep: Sweep) -> Iterator[Item]:
-    """Images made from this state folder that a rebuild has replaced. Podman keeps those that are in use."""
+    """Images made from this state folder that have been replaced, or hold old dependencies. Those in use stay."""
+    used = {lab.sandbox.image for lab in catalogue.load_all() if lab.sandbox}
     for image in images.listing():
-        ours = image.labels.get(containers.STATE_LABEL) == str(state_folder())
-        if ours and not image.names and (sweep.dry_run or images.remove(image.id)):
-            yield Item("image", image.id[:12], True)
+        ours = image.labels.get(containers.STATE_LABEL) == str(state_folder()) and image.id not in used
+        stale = image.labels.get(KIND_LABEL) == "dependencies" and image.created <= sweep.before
+        if ours and (stale or not image.names) and (sweep.dry_run or images.remove(image.id)):
+            yield Item("image", image.names[0] if image.names else image.id[:12], True)

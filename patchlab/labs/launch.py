@@ -1,94 +1,144 @@
-"""Making the container for a new session."""
+"""Making the containers for a new session."""
 
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from patchlab.engine import capacity, containers, streams
+from msgspec import structs
+
+from patchlab.engine import capacity, containers, lent_socket, streams
+from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
+from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.leftovers import unsaved_patterns
 from patchlab.labs.plan import Plan
-from patchlab.labs.refresh import Refresh, store_of
-from patchlab.records.lab import Copy, Lab, Sandbox, Session
+from patchlab.labs.refresh import Refresh, store_of, write_rules
+from patchlab.records.lab import Lab, Sandbox, Session
+from patchlab.sandbox import dependencies
 from patchlab.sandbox.lifecycle import entry_command
-from patchlab.sandbox.payload import sending
+from patchlab.sandbox.login import login_volume
+from patchlab.sandbox.payload import Payload, sending
+from patchlab.sandbox.services import create_service
 from patchlab.tools.credentials import gather_credentials, personal_files
 from patchlab.workspace.history import History, pack_history
-from patchlab.workspace.paths import ancestors
+from patchlab.workspace.ignores import literal
+from patchlab.workspace.paths import ancestors, below
 from patchlab.workspace.store import FOLDER, Store
 
 log = logging.getLogger(__name__)
 
+_SOCKET_FOLDER = "/run/podman"
 
-def prepare_sandbox(lab: Lab, plan: Plan, image: str, fresh: Refresh) -> None:
+
+def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> None:
     """Leave a container that is ready to start, and the lab, not yet saved, with its new session."""
-    order, options, manifest = plan.order, plan.options, plan.tool.manifest
-    store = store_of(lab)
-    _check_copies(store, fresh.tree, options.copies)
-    keep_context(lab, order.context)
-    credentials = gather_credentials(plan.tool, given=options.variables)
-    personal = personal_files(plan.tool)
-    conversation = saved_conversation(lab, manifest)
-    session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=order.prompt)
-    interactive = order.prompt is None and order.mode != "idle"
-    sandbox = Sandbox(
-        container=f"patchlab-{lab.id}-{session.number}",
-        image=image,
-        home=manifest.home,
-        state="attached",
-        launched=order.mode != "idle",
-        terminal=interactive and (order.mode == "detached" or streams.at_terminal()),
-        baseline=fresh.tree,
-        fetched=fresh.tree,
-        recorded=fresh.tree,
-        rules=fresh.rules,
-        ignored=list(manifest.litter),
-        unsaved=unsaved_patterns(options.copies, manifest.litter),
-        artifacts=artifacts_of(manifest, [*credentials.files, *personal, *manifest.login_files]),
-    )
-    terminal = {name: os.environ[name] for name in ("TERM", "COLORTERM") if sandbox.terminal and name in os.environ}
+    manifest, store = plan.tool.manifest, store_of(lab)
+    session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt)
+    keep_context(lab, plan.order.context)
+    environment = prepare_environment(store, plan, fresh)
+    login = login_volume(manifest)
+    credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
+    conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files
+
+    sandbox = _record(lab, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")
+    sandbox.artifacts = artifacts_of(manifest, [*private, *manifest.login_files])
+    sandbox.logins = manifest.login_files if login else []
+    variables = environment.variables | _variables(lab, plan)
     request = containers.Request(
-        name=sandbox.container,
+        name=f"{sandbox.container}-install",
         lab=lab.id,
-        image=image,
-        command=entry_command(_tool_command(plan, continuing=bool(conversation))),
+        image=sandbox.image,
+        command=[],
         user=manifest.image_user,
-        network=options.network,
-        terminal=sandbox.terminal,
-        stdin=interactive,
-        environment=terminal | credentials.variables | _variables(lab, plan),
+        network="open",
+        environment=containers.proxy_variables("open") | variables,
         limits=capacity.enforceable(plan.limits),
+    )
+    if environment.steps:
+        installing = structs.replace(sandbox, container=request.name, baseline=environment.tree, logins=[])
+        log_file = lab.session_folder(session.number) / "install.log"
+        sandbox.image = dependencies.install(
+            store, installing, request, environment.steps, log_file, rebuild=plan.order.rebuild
+        )
+
+    request = replace(
+        request,
+        name=sandbox.container,
+        image=sandbox.image,
+        command=entry_command(_tool_command(plan, continuing=bool(conversation))),
+        network=plan.options.network,
+        terminal=sandbox.terminal,
+        stdin=sandbox.launched and plan.order.prompt is None,
+        environment=_host_variables(plan, sandbox) | credentials.variables | variables,
+        volumes=[login] if login else [],
+        binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
+        ports=plan.options.ports if plan.options.network == "open" else (),
+        localhosts=[host for service, _ in environment.services for host in service.hosts],
     )
     if lab.sessions:
         containers.remove(sandbox.container)  # Left by a resume that was killed before it started anything.
     containers.create(request)
     try:
+        for service, image in environment.services:
+            create_service(service, image, request)
         with sending(store, sandbox) as payload:
-            history = History([], [])
-            if options.history:
-                log.warning("The history from --history may hold files that are withheld or excluded.")
-                history = pack_history(store, fresh.snapshots, options.history, payload.packs)
-            payload.add_baseline(history.shallow)
-            payload.instruct(
-                "launch" if sandbox.launched else "idle",
-                plan.configuration.return_limits,
-                known=fresh.tree,
-                timeout=options.timeout,
-                parents=history.heads,
-            )
+            _add_workspace(payload, store, plan, fresh, sandbox)
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
-            for destination, source in (conversation | personal | credentials.files).items():
-                payload.copy(source, destination)
-            for copy in options.copies:
-                payload.copy_to_workspace(Path(copy.host), copy.destination)
+            for destination, source in (conversation | private).items():
+                if destination not in sandbox.logins:
+                    payload.copy(source, destination)
     except BaseException:
         containers.remove(sandbox.container)
         raise
-    lab.options, lab.repositories, lab.sandbox = options, fresh.repositories, sandbox
+    lab.options, lab.repositories, lab.sandbox = plan.options, fresh.repositories, sandbox
     lab.sessions.append(session)
+
+
+def _record(lab: Lab, plan: Plan, fresh: Refresh, environment: Environment, name: str) -> Sandbox:
+    order, manifest, store = plan.order, plan.tool.manifest, store_of(lab)
+    mounted = [path for bind in plan.binds if (path := below(bind.destination, f"{manifest.home}/workspace"))]
+    guests = [*(copy.destination for copy in plan.options.copies), *mounted]
+    _check_guests(store, fresh.tree, guests)
+    ignored = [*environment.ignored, *manifest.litter, *map(literal, guests)]
+    launched = order.mode != "idle"
+    return Sandbox(
+        container=name,
+        image=environment.image,
+        home=manifest.home,
+        state="attached",
+        launched=launched,
+        terminal=launched and order.prompt is None and (order.mode == "detached" or streams.at_terminal()),
+        baseline=fresh.tree,
+        fetched=fresh.tree,
+        recorded=fresh.tree,
+        rules=write_rules(store, fresh, ignored),
+        ignored=ignored,
+        guests=guests,
+        unsaved=unsaved_patterns(guests, manifest.litter),
+        services=[service.kind for service, _ in environment.services],
+        socket=_socket_folder(lab) if plan.socket else None,
+    )
+
+
+def _add_workspace(payload: Payload, store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox) -> None:
+    options, history = plan.options, History([], [])
+    if options.history:
+        log.warning("The history from --history may hold files that are withheld or excluded.")
+        history = pack_history(store, fresh.snapshots, options.history, payload.packs)
+    payload.add_baseline(history.shallow)
+    payload.instruct(
+        "launch" if sandbox.launched else "idle",
+        plan.configuration.return_limits,
+        known=fresh.tree,
+        timeout=options.timeout,
+        parents=history.heads,
+    )
+    for copy in options.copies:
+        payload.copy_to_workspace(Path(copy.host), copy.destination)
 
 
 def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
@@ -102,28 +152,44 @@ def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
     return [*command[:place], *plan.options.tool_arguments, *command[place:]]
 
 
+def _host_variables(plan: Plan, sandbox: Sandbox) -> dict[str, str]:
+    variables = {name: os.environ[name] for name in ("TERM", "COLORTERM") if sandbox.terminal and name in os.environ}
+    if sandbox.socket:
+        variables |= dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{_SOCKET_FOLDER}/{lent_socket.NAME}")
+    return variables | containers.proxy_variables(plan.options.network)
+
+
 def _variables(lab: Lab, plan: Plan) -> dict[str, str]:
     """The values for -e. No record holds them, so an inherited one comes from the lab's last container."""
-    given = plan.order.variables
-    inherited = set(plan.options.variables) - given.keys()
+    given, names = plan.order.variables, plan.options.variables
+    inherited = set(names) - given.keys()
     previous = containers.state(lab.sandbox.container) if inherited and lab.sandbox else None
     values = {name: previous.environment.get(name) for name in inherited} if previous else {}
     values |= given
-    found = {
-        name: os.environ.get(name) if values.get(name) is None else values[name] for name in plan.options.variables
-    }
+    found = {name: os.environ.get(name) if values.get(name) is None else values[name] for name in names}
     if unset := [name for name, value in found.items() if value is None]:
         log.warning("Not set, so not passed to the sandbox (-e NAME=VALUE sets one): %s", name_some(unset))
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _check_copies(store: Store, tree: str, copies: Sequence[Copy]) -> None:
-    """A copy never returns, so it must not pass for a change to one of the repository's files."""
-    for copy in copies:
-        found = store.lookup(tree, [copy.destination, *ancestors(copy.destination)])
-        if clash := [path for path, entry in found.items() if path == copy.destination or entry.mode != FOLDER]:
+def _socket_folder(lab: Lab) -> str:
+    if connect().socket is None:
+        raise PatchlabError(
+            "no_socket", "Podman is remote, so its socket cannot be mounted.", "Pass --deny-socket-mount."
+        )
+    log.warning("The sandbox gets Podman's socket, and with it control of your account on this machine.")
+    (lab.folder / "socket").mkdir(exist_ok=True)
+    (lab.folder / "socket").chmod(0o755)
+    return str(lab.folder / "socket")
+
+
+def _check_guests(store: Store, tree: str, guests: Sequence[str]) -> None:
+    """A copy or a mount never returns, so it must not pass for a change to one of the repository's files."""
+    for guest in guests:
+        found = store.lookup(tree, [guest, *ancestors(guest)])
+        if clash := [path for path, entry in found.items() if path == guest or entry.mode != FOLDER]:
             raise PatchlabError(
                 "invalid_copy",
-                f"--copy would overwrite {clash[0]}, which is in the sandbox already.",
-                "--copy is for ignored files. Name another destination, as in --copy SRC:DEST.",
+                f"A copy or a volume mount would replace {clash[0]}, which is in the sandbox already.",
+                "They are for ignored files. Name another destination, as in --copy SRC:DEST.",
             )

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from patchlab.records.lab import Copy, Leftover, Repository
+from patchlab.records.lab import Leftover, Repository
 from patchlab.sandbox.archives import defused, save_file
-from patchlab.sandbox.result import Result
+from patchlab.sandbox.result import UNMERGED_PATCH, Result
 from patchlab.workspace.fan_out import OUTSIDE, REJECTED
 from patchlab.workspace.layout import owner
 from patchlab.workspace.paths import ancestors
@@ -15,6 +15,8 @@ from patchlab.workspace.store import SUBMODULE, Change, Store
 
 IGNORED = "ignored"
 DEPENDENCIES = "dependencies or a cache"
+UNMERGED = "a stash or another branch in the tool's git"
+UNREACHABLE = "a folder that cannot be opened, as when its path is too long"
 UNSTORABLE = "an empty folder, a pipe or a socket, which git cannot hold"
 
 _MOST_NAMED = 500
@@ -24,8 +26,8 @@ _NOT_WORTH_SAVING = """
 """
 
 
-def unsaved_patterns(copies: Sequence[Copy], litter: Sequence[str]) -> list[str]:
-    literal = ["./" + re.sub(r"([\\*?\[])", r"\\\1", copy.destination) for copy in copies]
+def unsaved_patterns(guests: Sequence[str], litter: Sequence[str]) -> list[str]:
+    literal = ["./" + re.sub(r"([\\*?\[])", r"\\\1", path) for path in guests]
     return [*(f"*/{name.strip('/')}" for name in (*_NOT_WORTH_SAVING.split(), *litter)), *literal]
 
 
@@ -38,10 +40,12 @@ def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Pa
 
 
 def describe_leftovers(
-    result: Result, repositories: Sequence[Repository], copies: Sequence[Copy], deleted: Collection[str]
+    result: Result, repositories: Sequence[Repository], guests: Sequence[str], deleted: Collection[str]
 ) -> list[Leftover]:
     """What the sandbox left out of its tree. `deleted` explains the folders that are empty now."""
     rejected = [Leftover(path, REJECTED, path in result.saved) for path in result.paths("rejected")]
+    rejected += [Leftover(name, UNMERGED, UNMERGED_PATCH in result.saved) for name in result.word("unmerged").split()]
+    rejected += [Leftover(path, UNREACHABLE, False) for path in result.paths("unreachable")]
     ignored = set(result.paths("ignored"))
     expected = {folder for path in deleted for folder in ancestors(path)}
     odd = [
@@ -49,7 +53,7 @@ def describe_leftovers(
         for path in result.paths("odd")
         if path not in expected and ignored.isdisjoint([path, *ancestors(path)])
     ]
-    ignored -= {path for copy in copies for path in (copy.destination, *ancestors(copy.destination))} - _holders(result)
+    ignored -= {path for guest in guests for path in (guest, *ancestors(guest))} - _holders(result)
     return [*rejected, *_ignored(result, repositories, ignored), *odd][:_MOST_NAMED]
 
 

@@ -1,22 +1,28 @@
 """From what the user asked for to everything that a session needs, checked before anything is made."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import structs
 
 from patchlab.engine import capacity
+from patchlab.engine.containers import Bind
 from patchlab.errors import PatchlabError, UsageError
+from patchlab.labs.requirements import Requirements, binds_for, read_requirements
 from patchlab.records.lab import Copy, Lab, Limits, Options
-from patchlab.settings.configuration import Configuration, load_configuration, load_repository_limits
+from patchlab.settings.configuration import Configuration, host_path, load_configuration, load_repository_limits
 from patchlab.settings.project import ProjectFile, load_project
+from patchlab.settings.values import parse_copy, parse_port, parse_variable
 from patchlab.tools import trust
-from patchlab.tools.discovery import Catalogue, Tool, discover
+from patchlab.tools.discovery import Tool, discover
 from patchlab.workspace.host import find_host, open_host
 from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.sources import Source, resolve_sources
+
+log = logging.getLogger(__name__)
 
 # Returns only if the user consents.
 Confirm = Callable[[trust.Request], None]
@@ -48,18 +54,22 @@ class Plan:
     options: Options
     tool: Tool
     limits: Limits
+    requirements: Requirements
+    binds: list[Bind]
+    socket: bool
 
 
 def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     """`lab` is the one to resume."""
     configuration = load_configuration()
-    options = structs.replace(lab.options if lab else Options(), **order.options)
-    wanted = order.sources
-    if not lab and not wanted:
-        project = find_sources_file()
-        wanted = project.sources if project else [(Path(), None)]
-        options = structs.replace(options, project=str(project.folder) if project else None)
-    sources = resolve_sources(wanted, sources_of(lab) if lab else ())
+    if lab:
+        sources = resolve_sources(order.sources, sources_of(lab))
+        options = structs.replace(_without_lost_copies(lab.options), **order.options)
+    else:
+        project = None if order.sources else find_sources_file()
+        sources = resolve_sources(order.sources or (project.sources if project else [(Path(), None)]))
+        order = with_defaults(order, configuration, sources)
+        options = Options(**order.options, project=str(project.folder) if project else None)
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
     catalogue = discover(roots)
@@ -76,7 +86,10 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     wishes = [load_repository_limits(root) for root in roots]
 
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
-    for request in trust_requests(folders, catalogue):
+    requirements = read_requirements(folders)
+    socket = requirements.socket_allowed if options.socket is None else options.socket
+    binds = binds_for(requirements, sources, tool.manifest.home, sockets=socket)
+    for request in requirements.trust_requests(catalogue):
         if request.status != "trusted":
             confirm(request)
 
@@ -85,7 +98,17 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     limits = capacity.tighten(capacity.override(limits, configuration.resource_limits.limits()), wishes)
     if lab and lab.sessions:
         limits = capacity.override(limits, lab.sessions[-1].limits)
-    return Plan(order, configuration, sources, options, tool, capacity.override(limits, order.limits))
+    return Plan(
+        order,
+        configuration,
+        sources,
+        options,
+        tool,
+        capacity.override(limits, order.limits),
+        requirements,
+        binds,
+        socket,
+    )
 
 
 def sources_of(lab: Lab) -> list[Source]:
@@ -102,9 +125,41 @@ def find_sources_file() -> ProjectFile | None:
     return None
 
 
-def trust_requests(folders: Sequence[Path], catalogue: Catalogue) -> list[trust.Request]:
-    requests = (trust.request_for(folder, catalogue, load_project(folder)) for folder in dict.fromkeys(folders))
-    return [request for request in requests if request]
+def with_defaults(order: Order, configuration: Configuration, sources: Sequence[Source]) -> Order:
+    """A flag replaces a default that is one value, and adds to one that is a list."""
+    levels = [(configuration.defaults, sources[0].path)]
+    for folder in sorted(map(Path, configuration.projects)):
+        if any(source.path.is_relative_to(folder) for source in sources):
+            levels.append((configuration.projects[str(folder)], folder))
+    for defaults, folder in reversed(levels):
+        single = {
+            name: getattr(defaults, name)
+            for name in ("tool", "image", "network", "history", "include_secrets", "install")
+        }
+        single["timeout"] = defaults.timeout and defaults.timeout.value
+        copies = (parse_copy(text, folder) for text in defaults.copy)
+        lists: dict[str, Iterable[object]] = {
+            "include": defaults.include,
+            "exclude": defaults.exclude,
+            "copies": [copy for copy in copies if Path(copy.host).exists()],  # Not every project has a .env.
+            "ports": map(parse_port, defaults.port if order.options.get("network", defaults.network) != "none" else ()),
+        }
+        options = {name: value for name, value in single.items() if value is not None} | dict(order.options)
+        options |= {name: tuple(dict.fromkeys((*more, *options.get(name, ())))) for name, more in lists.items()}
+        order = replace(
+            order,
+            options=options,
+            context=[*(host_path(text, folder) for text in defaults.context), *order.context],
+            variables=dict(map(parse_variable, defaults.env)) | dict(order.variables),
+        )
+    return order
+
+
+def _without_lost_copies(options: Options) -> Options:
+    for copy in options.copies:
+        if not Path(copy.host).exists():
+            log.warning("%s is gone, so it is no longer copied in.", copy.host)
+    return structs.replace(options, copies=tuple(copy for copy in options.copies if Path(copy.host).exists()))
 
 
 def _placed(copy: Copy, sources: Sequence[Source]) -> Copy:
@@ -131,5 +186,7 @@ def _check(order: Order, options: Options, tool: Tool) -> None:
     for path in (*order.context, *(Path(copy.host) for copy in options.copies)):
         if not path.exists():
             raise PatchlabError("missing_file", f"{path} does not exist.", "Correct --context or --copy.")
+    if options.network == "none" and order.options.get("ports"):
+        raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or pass --network open.")
     if options.include or options.exclude:
         matcher(options.include + options.exclude)

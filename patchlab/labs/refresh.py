@@ -12,7 +12,7 @@ from patchlab.workspace import branches
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
-from patchlab.workspace.ignores import literal, outside_rules
+from patchlab.workspace.ignores import outside_rules
 from patchlab.workspace.layout import compose
 from patchlab.workspace.merge import merge_keeping_both, still_marked
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
@@ -29,7 +29,7 @@ class Refresh:
     repositories: list[Repository]
     snapshots: list[Snapshot]
     tree: str  # The workspace.
-    rules: str
+    rules: list[str]
     conflicts: dict[str, list[str]]
 
 
@@ -37,13 +37,18 @@ def store_of(lab: Lab) -> Store:
     return Store(lab.folder / "store")
 
 
-def refresh(lab: Lab, sources: Sequence[Source], options: Options, ignored: Sequence[str]) -> Refresh:
-    """`ignored` has further lines for the sandbox's ignore rules."""
+def write_rules(store: Store, fresh: Refresh, more: Sequence[str]) -> str:
+    return store.write_blob(lines(["# The host's ignore rules, frozen by Patchlab.", *fresh.rules, *more]))
+
+
+def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
     store = store_of(lab)
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
     for snapshot, parent in _snapshots(store, sources, options):
         root = str(snapshot.host.root)
+        if root in earlier and not snapshot.host.resolve(f"{earlier[root].tip}^{{commit}}"):
+            earlier[root] = structs.replace(earlier[root], tip="")  # The repository has been cloned afresh.
         repository = _from_host(store, snapshot, parent, earlier.get(root))
         if root in earlier:
             repository, conflicts[root] = _merged(store, snapshot, earlier.pop(root), repository)
@@ -52,12 +57,11 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options, ignored: Sequ
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    rules = ["# The host's ignore rules, frozen by Patchlab.", *outside_rules([s.mount.at for s in sources])]
+    rules = outside_rules([source.mount.at for source in sources])
     rules += [rule for snapshot in snapshots for rule in snapshot.ignore_rules]
-    rules += [literal(copy.destination) for copy in options.copies] + list(ignored)
     _report(snapshots, options, conflicts)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
-    return Refresh(repositories, snapshots, compose(store, repositories), store.write_blob(lines(rules)), conflicts)
+    return Refresh(repositories, snapshots, compose(store, repositories), rules, conflicts)
 
 
 def _snapshots(store: Store, sources: Sequence[Source], options: Options) -> Iterator[tuple[Snapshot, str | None]]:
@@ -73,7 +77,7 @@ def _snapshots(store: Store, sources: Sequence[Source], options: Options) -> Ite
 def _from_host(store: Store, snapshot: Snapshot, parent: str | None, earlier: Repository | None) -> Repository:
     """The record of a repository in which the lab has done nothing."""
     host, tip = snapshot.host, snapshot.head
-    if earlier and earlier.base == snapshot.tree:
+    if earlier and earlier.tip and earlier.base == snapshot.tree:
         tip = earlier.tip
     elif tip is None or snapshot.tree != snapshot.head_tree:
         branches.deliver(store, host, snapshot.head_tree, snapshot.tree)
@@ -95,7 +99,7 @@ def _merged(store: Store, snapshot: Snapshot, old: Repository, fresh: Repository
     merged = merge_keeping_both(store, host, old.base, fresh.base, old.result)
     work = {c.path: c.new for c in store.changes(fresh.base, merged.tree) if c.path not in snapshot.hidden}
     tip = old.tip
-    if fresh.base != old.base:
+    if fresh.base != old.base or not tip:
         branches.deliver(store, host, fresh.base, merged.tree)
         tip = branches.commit(host, merged.tree, [old.tip, fresh.tip], "Patchlab sync: the host's changes")
     repository = structs.replace(
@@ -106,6 +110,7 @@ def _merged(store: Store, snapshot: Snapshot, old: Repository, fresh: Repository
         published=old.published,
         unapplied=old.unapplied if merged.tree != fresh.base else [],
         exported=merged.tree if old.exported == old.result else None,
+        exported_as=old.exported_as,
         conflicts=still_marked(store, merged.tree, {*old.conflicts, *merged.conflicts}),
     )
     return repository, merged.conflicts

@@ -9,13 +9,12 @@ from msgspec import structs
 
 from patchlab.engine import containers
 from patchlab.errors import PatchlabError
-from patchlab.images.cache import ensure_tool_image
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.extract import adopt_sync, extract
 from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.plan import Confirm, Order, make_plan, sources_of
-from patchlab.labs.refresh import refresh, store_of
+from patchlab.labs.refresh import refresh, store_of, write_rules
 from patchlab.labs.session import is_running, run_session, stop_and_extract
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Sync
@@ -45,11 +44,10 @@ def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
 def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> None:
     """Prepare a new sandbox. The old one is removed only once its work is recorded and the new one is too."""
     plan = make_plan(order, confirm, lab)
-    image = ensure_tool_image(plan.tool, plan.configuration, plan.options.image, rebuild=order.rebuild)
     stop_and_extract(lab)
     _require_settled(lab)
     old = lab.sandbox
-    prepare_sandbox(lab, plan, image, refresh(lab, plan.sources, plan.options, plan.tool.manifest.litter))
+    prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
     lab.applied = []
     catalogue.save(lab)
     if old:
@@ -69,11 +67,11 @@ def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
                 f"`patchlab resume {lab_id}` merges and starts it.",
             )
         _require_settled(lab)
-        fresh = refresh(lab, sources_of(lab), lab.options, sandbox.ignored)
+        fresh = refresh(lab, sources_of(lab), lab.options)
         # As edits to what the workspace holds, so that files which no branch could take stay where they are.
         changes = store.changes(compose(store, lab.repositories), fresh.tree)
         tree = store.edit(sandbox.fetched, as_edits(changes))
-        sandbox.sync = Sync(os.urandom(8).hex(), tree, fresh.rules, fresh.repositories)
+        sandbox.sync = Sync(os.urandom(8).hex(), tree, write_rules(store, fresh, sandbox.ignored), fresh.repositories)
         catalogue.save(lab)
         lifecycle.synchronise(store, sandbox, sandbox.sync)
         adopt_sync(lab, sandbox)

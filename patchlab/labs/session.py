@@ -30,7 +30,8 @@ def run_session(lab: Lab, *, attached: bool, to_stderr: bool) -> Lab:
     """Start a prepared sandbox, as the lab's attendant. Returns the lab as it stands afterwards."""
     assert lab.sandbox
     if attached:
-        return _follow(lab, start=True, to_stderr=to_stderr)
+        with lifecycle.starting(lab.sandbox):
+            return _follow(lab, start=True, to_stderr=to_stderr)
     lifecycle.start_in_background(lab.sandbox)
     with catalogue.editing(lab.id) as lab:
         if is_running(lab):

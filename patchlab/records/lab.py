@@ -29,6 +29,12 @@ class Copy(Struct, frozen=True):
     destination: str
 
 
+class Port(Struct, frozen=True):
+    address: str
+    host: int
+    container: int
+
+
 class Options(Struct, frozen=True):
     """The flags that a resumed lab inherits."""
 
@@ -42,6 +48,9 @@ class Options(Struct, frozen=True):
     copies: tuple[Copy, ...] = ()
     timeout: float = 0
     network: Literal["open", "none"] = "open"
+    ports: tuple[Port, ...] = ()
+    install: bool = True
+    socket: bool | None = None  # None leaves it to .patchlab.json.
     variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
     project: str | None = None  # The folder of the .patchlab.json that named the sources.
 
@@ -67,6 +76,7 @@ class Repository(Struct, kw_only=True):
     published: str | None = None  # The last tip that reached the branch.
     unapplied: list[int] = []  # Numbers of sessions.
     exported: str | None = None  # The `result` that `apply --branch` last put on a branch.
+    exported_as: str | None = None  # The commit that it became.
     conflicts: list[str] = []  # The files in which a merge left markers.
 
 
@@ -133,14 +143,22 @@ class Sandbox(Struct, kw_only=True):
     recorded: str  # The workspace tree that the branches last received.
     rules: str  # A blob with the frozen ignore rules.
     ignored: list[str] = []  # The rules beyond the hosts' own, such as for the tool's litter.
+    guests: list[str] = []  # The workspace paths of copies and volume mounts.
     unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
     artifacts: list[Artifact] = []
+    logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
+    services: list[str] = []  # Their kinds, which end their containers' names.
+    socket: str | None = None  # The folder of the Podman socket that it is lent.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
     sync: Sync | None = None
 
     @property
     def workspace(self) -> str:
         return f"{self.home}/workspace"
+
+    @property
+    def containers(self) -> list[str]:
+        return [self.container, *(f"{self.container}-{kind}" for kind in self.services)]
 
     @property
     def live(self) -> bool:

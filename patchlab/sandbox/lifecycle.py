@@ -1,11 +1,15 @@
 """Starting, entering and stopping a sandbox."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from patchlab.engine import containers, streams
+from patchlab.engine import containers, lent_socket, streams
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Sandbox, Sync
 from patchlab.sandbox.payload import SCRIPT, STATE, sending
+from patchlab.sandbox.services import start_services
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import Store
 
@@ -24,7 +28,9 @@ def verb(*arguments: str) -> list[str]:
 
 def start_in_background(sandbox: Sandbox) -> None:
     """Start the container and wait until its workspace is there."""
+    _lend_socket(sandbox)
     containers.start(sandbox.container)
+    _release(sandbox)
     try:
         streams.run(sandbox.container, verb("await"))
     except streams.CommandFailed:
@@ -32,11 +38,49 @@ def start_in_background(sandbox: Sandbox) -> None:
             raise
 
 
+@contextmanager
+def starting(sandbox: Sandbox) -> Iterator[None]:
+    """For a block that starts the container by attaching to it."""
+    over = threading.Event()
+
+    def release_once_running() -> None:
+        while not over.wait(0.1):
+            if (state := containers.state(sandbox.container)) and state.running:
+                _release(sandbox)
+                return
+
+    _lend_socket(sandbox)
+    if sandbox.services:
+        threading.Thread(target=release_once_running, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _lend_socket(sandbox: Sandbox) -> None:
+    if sandbox.socket:
+        lent_socket.open_socket(Path(sandbox.socket))
+
+
+def _release(sandbox: Sandbox) -> None:
+    """The tool waits for this."""
+    if sandbox.services:
+        start_services(sandbox)
+        with suppress(streams.CommandFailed):
+            streams.run(sandbox.container, ["rm", "-f", f"{STATE}/waiting"])
+
+
 def revive(store: Store, sandbox: Sandbox, limits: ReturnLimits) -> None:
     """Start a stopped container with nothing running in it."""
     with sending(store, sandbox) as payload:
         payload.instruct("idle", limits, known=sandbox.fetched)
-    containers.start(sandbox.container)
+    start_in_background(sandbox)
+
+
+def take_back_socket(sandbox: Sandbox) -> None:
+    if sandbox.socket:
+        lent_socket.close_socket(Path(sandbox.socket))
 
 
 def enter(sandbox: Sandbox, command: Sequence[str], *, to_stderr: bool, root: bool) -> int:

@@ -18,11 +18,11 @@ from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
 STATE = "/patchlab"
 SCRIPT = Path(__file__).with_name("sandbox.sh")
 
-# What one start of a container is for: running the tool, waiting, describing the workspace, or
-# describing a workspace that was copied in from a container which no longer works.
-Mode = Literal["launch", "idle", "collect", "rescue"]
+# What one start of a container is for: running the tool, waiting, describing the workspace, describing one
+# that was copied in from a container which no longer works, or installing dependencies.
+Mode = Literal["launch", "idle", "collect", "rescue", "install"]
 
-_SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nrepositoryformatversion = 0\n"
+_SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nexcludesFile = /patchlab/installed\n"
 _PRIVATE_CONFIG = (
     "protectNTFS = false\ncompression = 1\nbigFileThreshold = 32m\nfsync = none\n"
     "[pack]\nwindow = 0\n[checkout]\nworkers = 4\nthresholdForParallelism = 1000\n"
@@ -59,6 +59,7 @@ class Payload:
             "timeout": f"{timeout:.3f}" if timeout else "0",
             "parents": " ".join(f"-p {parent}" for parent in parents),
             "unsaved": " ".join(f"-path {shlex.quote(pattern)} -prune -o" for pattern in self._sandbox.unsaved),
+            "logins": shlex.join(self._sandbox.logins),
             "known": known,
             "most_files": str(limits.files),
             "most_bytes": str(limits.bytes.value),
@@ -67,6 +68,8 @@ class Payload:
         self.write(f"{STATE}/settings", "".join(f"{name}={shlex.quote(v)}\n" for name, v in settings.items()))
         self.write(f"{STATE}/sandbox.sh", SCRIPT.read_bytes())
         self.write(f"{STATE}/mode", mode)
+        if mode == "launch" and self._sandbox.services:
+            self.write(f"{STATE}/waiting", "")
 
     def add_baseline(self, shallow: Sequence[str] = ()) -> None:
         """The tree to unpack, and the makings of Patchlab's repository and of the tool's."""

@@ -14,7 +14,7 @@ from patchlab.engine import containers, streams
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Sandbox
-from patchlab.sandbox.archives import defused, members, pieces, save_files
+from patchlab.sandbox.archives import defused, members, pieces, save_file, save_files
 from patchlab.sandbox.lifecycle import entry_command, verb
 from patchlab.sandbox.payload import STATE, sending
 from patchlab.settings.configuration import ReturnLimits
@@ -26,7 +26,20 @@ log = logging.getLogger(__name__)
 
 NOTHING = "nothing"  # As `known`: the host has lost objects that it lent, so all of them must come back.
 
-_NOTES = ("tree", "excess", "ending", "synced", "subjects", "ignored", "rejected", "files", "odd")
+_NOTES = (
+    "tree",
+    "excess",
+    "ending",
+    "synced",
+    "subjects",
+    "ignored",
+    "rejected",
+    "files",
+    "odd",
+    "unmerged",
+    "unreachable",
+)
+UNMERGED_PATCH = "unmerged-branches.patch"
 _NOTE_BYTES = 16 * 2**20
 
 
@@ -130,7 +143,7 @@ class Collector:
         containers.remove(name)
         try:
             containers.create(containers.Request(name, self.lab, self.sandbox.image, entry_command([]), original.user))
-            yield structs.replace(self.sandbox, container=name)
+            yield structs.replace(self.sandbox, container=name, logins=[])
         finally:
             containers.remove(name)
 
@@ -154,7 +167,14 @@ class Collector:
             elif content and name == "pack":
                 intake.receive(self.store, content, member.size, self.limits)
             elif content and name == "saved.tar" and self.saved_folder:
-                saved, _ = save_files(content, self.saved_folder, self.limits.saved_bytes.value, defused)
+                saved |= save_files(content, self.saved_folder, self.limits.saved_bytes.value, defused)[0]
+            elif content and name == "unmerged.patch" and self.saved_folder:
+                whole = member.size < self.limits.saved_bytes.value
+                saved |= (
+                    {UNMERGED_PATCH}
+                    if whole and save_file(self.saved_folder, UNMERGED_PATCH, pieces(content), 0)
+                    else set()
+                )
         if excess := notes.get("excess", "").strip():
             limits = self.limits
             raise intake.too_much(f"{limits.files:,} files" if excess == "files" else format_size(limits.bytes.value))

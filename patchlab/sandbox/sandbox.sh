@@ -6,7 +6,7 @@ set -eu
 
 state=/patchlab
 # shellcheck source=/dev/null
-. $state/settings
+[ "$1" = login ] || . $state/settings
 tool_path=$PATH
 PATH=/usr/local/bin:/usr/bin:/bin:$PATH
 index=$state/repo/index
@@ -58,6 +58,32 @@ unpack() {
     fi
 }
 
+# After installing dependencies, leave only what is ignored, and note it so that it never counts as the tool's work.
+clear_workspace() {
+    private clean -ffdq
+    private ls-files -z | xargs -0 -r rm -rf --
+    rm -rf .git
+    private status --porcelain=2 --untracked-files=all --ignored=matching | sed -n 's/^! //p' >$state/installed-paths
+    sed -e '/^"/d' -e 's/[][*? ]/\\&/g' -e 's|^|/|' $state/installed-paths >$state/installed
+    private ls-tree -r -d -z --name-only HEAD | xargs -0 -r rmdir -p -- 2>/dev/null || :
+    find $state -mindepth 1 -maxdepth 1 ! -name 'installed*' -exec rm -rf {} +
+}
+
+# Keep the tool's login files as links into the volume that all its sandboxes share.
+# A tool that saves by renaming puts a file in the link's place, and that file then goes to the volume.
+share_logins() {
+    eval "set -- $logins"
+    for path; do
+        shared=/patchlab-login/${path##*/}
+        if [ -L "$path" ]; then continue; fi
+        # shellcheck disable=SC3013  # Both dash and BusyBox have -nt.
+        if [ -f "$path" ] && ! [ "$shared" -nt "$path" ]; then
+            { draft=$(mktemp "$shared.XXXXXX") && cp -p "$path" "$draft" && mv "$draft" "$shared"; } || continue
+        fi
+        mkdir -p "${path%/*}" && ln -s "$shared" "$path.link" && mv "$path.link" "$path"
+    done
+}
+
 # Sort what differs from the baseline into $work/gone, changed and ignored.
 survey() {
     entry='^1 .. [^ ]* [0-7]* [0-7]*'
@@ -81,7 +107,8 @@ survey() {
         private update-index -z --add --replace --index-info <"$work/nested"
     done
     sed -n -e "s/^1 .[MT] [^ ]* [0-7]* [0-7]* 1[02]0[0-7]* $ids //p" -e '/\/"*$/!s/^? //p' "$work/status" >"$work/changed"
-    sed -n 's/^! //p' "$work/status" >"$work/ignored"
+    touch $state/installed-paths
+    sed -n 's/^! //p' "$work/status" | sort - $state/installed-paths $state/installed-paths | uniq -u >"$work/ignored"
 }
 
 # Name the limit that the changes are past, before any time is spent on hashing them.
@@ -120,6 +147,11 @@ gather_leftovers() {
         xargs -0 -r tar -cf - | head -c $((saved_bytes * 2 + 1048576)) >"$out/saved.tar" || :
     public log --ignore-missing --no-show-signature --reverse --topo-order --max-count=200 --format='%H %s' \
         HEAD --branches --not "$(cat $state/first-commit)" -- >"$out/subjects" || :
+    public for-each-ref --no-merged=HEAD --format='%(refname:short)' refs/heads refs/stash >"$out/unmerged" || :
+    if [ -s "$out/unmerged" ]; then
+        public log --ignore-missing --no-show-signature --no-color --reverse --patch --binary --first-parent -m \
+            --branches refs/stash --not HEAD -- | head -c "$saved_bytes" >"$out/unmerged.patch" || :
+    fi
 }
 
 # Describe the workspace in the folder $out. The host already has the tree $known.
@@ -138,6 +170,7 @@ collect() {
         survey
         if grep "Permission denied" "$work/errors" >&2; then exit 1; fi
     fi
+    sed -n "s|^warning: could not open directory '\\(.\\{1,200\\}\\).*|\\1|p" "$work/errors" | tr '\n' '\0' >"$out/unreachable"
     excess >"$out/excess"
     if ! [ -s "$out/excess" ]; then
         nul_separated <"$work/changed" |
@@ -187,10 +220,15 @@ verb_main() {
         rm $state/unpacking
     fi
     set +e
+    share_logins
+    if [ -n "$logins" ]; then (trap '' HUP TERM && while sleep 0.1; do share_logins; done) 2>/dev/null & fi
+    # The host removes this once the services answer.
+    waited=0
+    while [ -e $state/waiting ] && [ "$mode" = launch ] && [ $((waited += 1)) -lt 1200 ]; do sleep 0.1; done
     if [ "$timeout" != 0 ]; then (trap '' HUP TERM && sleep "$timeout" && end_processes timeout) & fi
     code=0
     case $mode in
-        launch)
+        launch | install)
             # The shell would report a tool's death by a signal on the tool's own stderr.
             exec 3>&2 2>/dev/null
             (PATH=$tool_path exec "$@" 2>&3 3>&-)
@@ -202,6 +240,12 @@ verb_main() {
             ;;
     esac
     kill -KILL -1 2>/dev/null
+    share_logins
+    if [ "$mode" = install ]; then
+        set -e
+        clear_workspace
+        exit $((code == 0 ? 0 : 90))
+    fi
     [ "$(cat $state/ending 2>/dev/null)" != timeout ] || code=124
     # Podman notices only some of these kills, and none under hybrid cgroups.
     if [ $code != 0 ] && ! [ -e $state/ending ] &&
@@ -248,6 +292,17 @@ verb_sync() {
         public update-index -z --add --remove --replace --stdin <$state/synced-paths &&
             public commit --quiet --only -m "Patchlab sync" --pathspec-from-file=$state/synced-paths --pathspec-file-nul
     } >/dev/null 2>&1 || :
+}
+
+# login FILES COMMAND...: succeed if the command leaves a login behind.
+verb_login() {
+    logins=$1
+    shift
+    cd
+    share_logins
+    (PATH=$tool_path exec "$@")
+    share_logins
+    [ -n "$(find /patchlab-login -type f -size +0)" ]
 }
 
 verb_await() { await; }

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field, structs
 
@@ -11,7 +11,17 @@ from patchlab.errors import PatchlabError
 from patchlab.records.folders import configuration_folders
 from patchlab.records.lab import Limits
 from patchlab.settings.documents import Settings, parse, read_settings_file
-from patchlab.settings.values import BlkioWeight, Cpus, Memory, Pids, Size
+from patchlab.settings.values import (
+    BlkioWeight,
+    Cpus,
+    Duration,
+    Memory,
+    Pids,
+    Size,
+    parse_copy,
+    parse_port,
+    parse_variable,
+)
 
 IMAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._:/@-]*"
 
@@ -40,6 +50,34 @@ class ReturnLimits(Settings, frozen=True):
     saved_bytes: Size = field(default_factory=lambda: Size(50 * 2**20))
 
 
+class Defaults(Settings, frozen=True):
+    """Values for `create`'s flags."""
+
+    tool: str | None = None
+    image: str | None = None
+    network: Literal["open", "none"] | None = None
+    timeout: Duration | None = None
+    history: Annotated[int, Meta(ge=0)] | None = None
+    include_secrets: bool | None = None
+    install: bool | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    port: tuple[int | str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for text in self.copy:
+            parse_copy(text, Path("/"))
+        for text in self.env:
+            parse_variable(text)
+        for port in self.port:
+            parse_port(port)
+        if self.image:
+            check_image_name(self.image)
+
+
 class RepositoryConfiguration(Settings, frozen=True):
     resource_limits: ResourceLimits = ResourceLimits()
 
@@ -50,6 +88,8 @@ class Configuration(RepositoryConfiguration, frozen=True):
     base_image_overrides: dict[str, str] = field(default_factory=dict)
     ca_certificates: tuple[str, ...] = ()
     return_limits: ReturnLimits = field(default_factory=ReturnLimits)
+    defaults: Defaults = Defaults()
+    projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
 
     def __post_init__(self) -> None:
         for name in self.base_image_overrides.values():
@@ -74,7 +114,8 @@ def load_configuration() -> Configuration:
         return Configuration()
     configuration = parse(found[0], read_settings_file(found[0]), Configuration)
     certificates = tuple(str(host_path(name, found[0].parent)) for name in configuration.ca_certificates)
-    return structs.replace(configuration, ca_certificates=certificates)
+    projects = {str(host_path(name, Path.home()).resolve()): one for name, one in configuration.projects.items()}
+    return structs.replace(configuration, ca_certificates=certificates, projects=projects)
 
 
 def load_repository_limits(root: Path) -> Limits:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from msgspec import field
 
@@ -19,6 +20,7 @@ class SourceEntry(Settings, frozen=True):
 
 class Requirements(Settings, frozen=True):
     system_packages: tuple[str, ...] = ()
+    services: tuple[Literal["postgresql", "redis", "mariadb"], ...] = ()
     volume_mounts: tuple[str, ...] = ()
     environment_variables: dict[str, str] = field(default_factory=dict)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Self
 
-from patchlab.records.lab import Copy
+from patchlab.records.lab import Copy, Port
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _SMALLEST_MEMORY = 6 * 2**20  # Podman refuses less.
@@ -83,6 +83,14 @@ def parse_copy(text: str, start: Path) -> Copy:
     return Copy(str(path.parent.resolve() / path.name), "/".join(parts))
 
 
+def parse_port(value: object) -> Port:
+    """[[ADDRESS:]HOST:]CONTAINER. Unless an address is given, only this machine can connect."""
+    match = re.fullmatch(r"(?:(?:(\d{1,3}(?:\.\d{1,3}){3}):)?(\d{1,5}):)?(\d{1,5})", str(value).strip())
+    if not match or not all(0 < int(port) < 2**16 for port in match.groups()[1:] if port):
+        raise ValueError(f"'{value}' is not a port; write 3000, 8080:3000 or 0.0.0.0:8080:3000")
+    return Port(match[1] or "127.0.0.1", int(match[2] or match[3]), int(match[3]))
+
+
 def format_size(size: float) -> str:
     power = min(int(math.log2(size)) // 10, 4) if size >= 1 else 0
     return f"{round(size / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
@@ -103,6 +111,10 @@ class Parsed:
 
 class Size(Parsed):
     parser = parse_size
+
+
+class Duration(Parsed):
+    parser = parse_duration
 
 
 class Memory(Parsed):

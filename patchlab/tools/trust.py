@@ -11,6 +11,7 @@ from msgspec import Struct
 from patchlab.errors import PatchlabError
 from patchlab.records.folders import state_subfolder
 from patchlab.records.storage import read_record, write_record
+from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.settings.project import FILE_NAME, ProjectFile
 from patchlab.tools.discovery import Catalogue, Tool
 
@@ -50,11 +51,15 @@ def revoke(folder: Path) -> None:
     _record_path(folder).unlink(missing_ok=True)
 
 
-def request_for(folder: Path, catalogue: Catalogue, project: ProjectFile | None) -> Request | None:
+def request_for(
+    folder: Path, catalogue: Catalogue, project: ProjectFile | None, recipe: OwnRecipe | None
+) -> Request | None:
     """None if nothing in the folder needs consent."""
     parts = [(tool.path, tool.content, [*_tool_lines(tool)]) for tool in catalogue.tools if tool.repository == folder]
     if project and (lines := [*_project_lines(project)]):
         parts.append((folder / FILE_NAME, project.content, lines))
+    if recipe:
+        parts.append((recipe.path, recipe.content, [*_recipe_lines(recipe)]))
     if not parts:
         return None
     digest = hashlib.sha256()
@@ -91,12 +96,22 @@ def _tool_lines(tool: Tool) -> Iterator[str]:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
 
 
+def _recipe_lines(recipe: OwnRecipe) -> Iterator[str]:
+    if recipe.image:
+        yield f"image: {recipe.image}"
+    steps = (line.strip() for line in (recipe.containerfile or "").splitlines())
+    yield from (f"builds: {line}" for line in steps if line and not line.startswith("#"))
+    yield from (f"sets: {name}={value}" for name, value in recipe.variables.items())
+    yield from (f"runs before the tool: {command}" for command in recipe.commands)
+
+
 def _project_lines(file: ProjectFile) -> Iterator[str]:
     requirements = file.project.requirements
     for path, _ in file.sources:
         if not path.resolve().is_relative_to(file.folder):
             yield f"gets a source from outside its folder: {path.resolve()}"
     yield from (f"installs the package: {package}" for package in requirements.system_packages)
+    yield from (f"starts the service: {kind}" for kind in requirements.services)
     yield from (f"mounts from the host: {mount}" for mount in requirements.volume_mounts)
     yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
     if file.project.allow_socket_mount:

@@ -1,6 +1,7 @@
 """What Patchlab adds to a host repository: objects, commits, its own refs and the labs' branches."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -73,6 +74,14 @@ def advance(host: Host, branch: str, tip: str) -> str | None:
 
 def is_ancestor(host: Host, older: str, newer: str) -> bool:
     return host.git.attempt("merge-base", "--is-ancestor", older, newer) is not None
+
+
+def is_on_a_branch(host: Host, commit: str | None) -> bool:
+    """Whether a branch holds it, other than a lab's."""
+    listed = host.git.attempt(
+        "for-each-ref", "--format=%(refname)", f"--contains={commit}", "refs/heads", "refs/remotes"
+    )
+    return any(not re.search(r"[/_-][0-9a-f]{8}$", ref) for ref in (listed or "").splitlines())
 
 
 def is_checked_out(host: Host, branch: str) -> bool:

@@ -51,6 +51,12 @@ def outstanding(root: Path, changes: Sequence[Change]) -> list[Change]:
     return remaining
 
 
+def undone(root: Path, changes: Sequence[Change]) -> set[str]:
+    """The paths that are as they were before their change."""
+    found = {path: _identify(root / path) for path in files_among(root, [change.path for change in changes])}
+    return {change.path for change in changes if change.old != change.new and found.get(change.path) == change.old}
+
+
 def write_files(store: Store, root: Path, changes: Sequence[Change]) -> None:
     """Carry out those of the changes that are outstanding, and clear up after any earlier attempt."""
     remaining = outstanding(root, changes)

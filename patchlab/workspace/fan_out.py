@@ -10,12 +10,13 @@ from patchlab.workspace.intake import refused_by_git
 from patchlab.workspace.layout import compose, owner
 from patchlab.workspace.paths import collides_with
 from patchlab.workspace.secrets import has_secret_name
-from patchlab.workspace.store import Change, Entry, Store
+from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store
 
 OUTSIDE = "outside every mount"
 REJECTED = "git rejects it"
 WITHHELD = "it collides with a path that was kept out of the sandbox"
 SECRET = "a secret, which is never put on a branch"
+SUBMODULE_REMOVED = "the removal of a submodule, which `git rm` on the host carries out"
 NORMALISED = "git's conversion for this path undoes the change"
 
 
@@ -33,8 +34,14 @@ def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Divis
         return division
     rejected = refused_by_git(store, changes)
     is_hidden = {one.root: collides_with(store.read_list(one.hidden)) for one in repositories}
+    # Deleting all its files would be a commit in the submodule, which is not what removing one means.
+    places = {one.root: one.mounts[0].at for one in repositories if one.parent and one.mounts and one.raw != EMPTY_TREE}
+    removed = {root for root, at in places.items() if store.subtree(tree, at) == EMPTY_TREE}
+    division.refused.extend((Change(places[root], None, None), SUBMODULE_REMOVED) for root in sorted(removed))
     for change in changes:
         found = owner(repositories, change.path)
+        if found and found[0].root in removed:
+            continue
         if found is None:
             division.refused.append((change, OUTSIDE))
         elif change.path in rejected:

@@ -19,12 +19,12 @@ def frozen_rules(host: Host, mounts: Sequence[Mount], ignore_files: Collection[s
         if mount.at:
             # A submodule does not heed the rules of its parent.
             rules += [f"!{literal(mount.at)}", f"!{literal(mount.at)}/**"]
-        rules += _moved(general, mount.prefix, mount.at)
+        rules += moved_rules(general, mount.prefix, mount.at)
         for folder in reversed([*ancestors(mount.prefix), ""] if mount.prefix else []):
-            rules += _moved(_read_in_tree(host, folder), below(mount.prefix, folder) or "", mount.at)
+            rules += moved_rules(_read_in_tree(host, folder), below(mount.prefix, folder) or "", mount.at)
         for folder in sorted((path.rpartition("/")[0] for path in ignore_files), key=len):
             if (inner := below(folder, mount.prefix)) is not None:
-                rules += _moved(_read_in_tree(host, folder), "", join(mount.at, inner))
+                rules += moved_rules(_read_in_tree(host, folder), "", join(mount.at, inner))
     return rules
 
 
@@ -45,7 +45,7 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"[\n\r]", "?", re.sub(r"([\\*?\[ ])", r"\\\1", path)) if path else ""
 
 
-def _moved(rules: Iterable[str], descent: str, destination: str) -> Iterator[str]:
+def moved_rules(rules: Iterable[str], descent: str, destination: str) -> Iterator[str]:
     """What a folder's rules say about its subfolder `descent`, once that lies at `destination`."""
     for rule in rules:
         sign, pattern = ("!", rule[1:]) if rule.startswith("!") else ("", rule)

@@ -1,5 +1,6 @@
 """A lab's own bare repository, and the arithmetic on trees that is done in it."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -111,6 +112,11 @@ class Store:
         rows = (row.split("\t", 1) for row in listed)
         return {path: Entry(fields[:6], fields[-40:]) for fields, path in rows if path in wanted}
 
+    def entries(self, tree: str) -> dict[str, Entry]:
+        """What lies directly in a tree."""
+        rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-z", tree))
+        return {name: Entry(fields[:6], fields[-40:]) for fields, name in rows}
+
     def subtree(self, tree: str, folder: str) -> str:
         if not folder:
             return tree
@@ -140,6 +146,10 @@ class Store:
 
     def read_list(self, oid: str) -> set[str]:
         return set(split(self.git.run("cat-file", "blob", oid))[1:])
+
+    def read_start(self, oid: str, size: int) -> bytes:
+        (start,) = (b"".join(itertools.islice(pieces, size // 2**20 + 1)) for pieces in self.contents([oid]))
+        return start[:size]
 
     def sizes(self, oids: Collection[str]) -> dict[str, int]:
         """The sizes of those of the objects that exist."""

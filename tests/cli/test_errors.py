@@ -71,7 +71,7 @@ def test_no_podman(user, project):
 def test_a_full_disk(user, project):
     user.run("destroy", user.session(project, "true").id)
     project.write({"large": os.urandom(2**21)})
-    script = 'mount -t tmpfs -o size=1m none "$0" && "$@"; code=$?; ls -A "$0"; exit $code'
+    script = 'mount -t tmpfs -o size=1m none "$0" && "$@"; code=$?; ls "$0"; exit $code'
     private = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     command = [*private, "sh", "-c", script, user.state / "labs", sys.executable, "-m", "patchlab"]
     done = user.run("create", project, "--tool=shell", command=command, code=125)
@@ -110,3 +110,10 @@ def test_the_manual_and_the_help_agree(user):
         for flag in re.findall(r"--[a-z-]+", line)
     }
     assert used - offered == set()
+
+
+def test_a_branch_in_the_way_of_the_prefix(user, project):
+    project.git("branch", "patchlab")
+    assert "branch_prefix" in user.error("create", project, "--tool=shell")["hint"]
+    user.configure("branch_prefix: ai\ndefault_tool: shell\n")
+    assert user.json("create", project, "--network=none", "-p", "true")["branch"].startswith("ai/")

@@ -30,7 +30,7 @@ def test_the_tool_gets_the_size_and_the_keys_and_the_terminal_is_sane_afterwards
     enter(terminal, "stty size", "50 200")
     terminal.setwinsize(30, 100)
     enter(terminal, "until [ $(stty size | tr -d ' ') = 30100 ]; do sleep 0.1; done; echo re''sized", "resized")
-    enter(terminal, "echo sl''eeping; sleep 1000", "sleeping")
+    enter(terminal, "sh -c 'echo sl''eeping; exec sleep 1000'", "sleeping")
     terminal.sendcontrol("c")
     enter(terminal, "echo x >> count.txt; echo do''ne", "done")
     terminal.sendcontrol("p")  # Bash recalls the line before.

@@ -27,14 +27,16 @@ def rootless(user):
     # Root's Python, and the project, may lie where nobody else can read.
     python = folder / "python"
     library = python / "lib" / Path(sysconfig.get_path("stdlib")).name
-    unneeded = shutil.ignore_patterns("site-packages", "dist-packages", "test", "config-*", "mypy*", "*.opt-?.pyc")
+    unneeded = shutil.ignore_patterns(
+        "site-packages", "dist-packages", "test", "config-*", "mypy*", "patchlab", "*.opt-?.pyc"
+    )
     shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unneeded)
     shutil.copytree(sysconfig.get_path("purelib"), folder / "packages", ignore=unneeded)
     for shared in Path(sys.base_prefix).glob("lib/libpython3*.so*"):
         shutil.copy(shared, python / "lib")
     shutil.copy(sys.executable, python / "python")
     for name in ("patchlab", "containerfiles", "tool_manifests"):
-        shutil.copytree(engine.PROJECT / name, folder / "packages" / name)
+        shutil.copytree(engine.PROJECT / name, folder / "packages" / name, dirs_exist_ok=True)
     (folder / "engine").mkdir()
     engine.write_engine_settings(folder / "engine")
     (folder / "engine" / "storage.conf").write_text(f'[storage]\nrootless_storage_path = "{folder}/engine/storage"\n')

@@ -140,3 +140,10 @@ def test_a_patch_file_applies_whole_or_not_at_all(user, project, lab):
     assert project.read("docs/d.md") == "d\n"
     assert user.error("apply", project, "fix.patch")["code"] == "patch_does_not_apply"
     user.run("destroy", lab)  # The work is on the host, so nothing is asked.
+
+
+def test_an_apply_that_can_do_nothing_says_why(user, project, lab):
+    assert user.error("apply", lab, "--path=nothing")["code"] == "no_match"
+    project.git("switch", f"patchlab/{lab}")
+    assert user.error("apply", lab)["code"] == "on_lab_branch"
+    assert user.lab(lab)["work"] == "unapplied"

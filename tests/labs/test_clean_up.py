@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from tests.support.engine import BASE_IMAGE
 
 
@@ -82,3 +84,32 @@ def test_one_damaged_or_newer_record_breaks_nothing_else(user, project):
     assert "format 99" in user.error("diff", newer)["message"]
     user.run("destroy", damaged, "--force")
     assert len(user.containers()) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "dropping"),
+    [([], "reset --hard HEAD~"), (["--no-commit"], "checkout ."), (["--branch=pr"], "branch -D pr")],
+)
+def test_applied_work_that_the_host_has_dropped_counts_as_work(user, project, flags, dropping):
+    lab = user.session(project, "echo x >> a.txt").id
+    user.run("apply", lab, *flags)
+    project.git(*dropping.split())
+    assert "a.txt" in user.run("destroy", lab, code=1).err
+
+
+def test_applied_work_that_was_built_on_does_not(user, project):
+    lab = user.session(project, "echo x >> a.txt").id
+    user.run("apply", lab)
+    project.write({"a.txt": "rewritten\n"})
+    project.git("commit", "--all", "--amend", "-m", "Amended")
+    user.run("destroy", lab)
+
+
+def test_saved_files_and_the_tools_side_branches_count_as_work(user):
+    project = user.repository(files={"src/a": "a\n"})
+    script = """git switch -qc side; echo feature > src/f; git add -A; git commit -qm F; git switch -q main
+        echo stashed >> src/a; git stash -q; echo notes > NOTES.md"""
+    done = user.session(project / "src", script)
+    patch = (done.folder / "saved" / "unmerged-branches.patch").read_text()
+    assert ("+feature" in patch, "+stashed" in patch) == (True, True)
+    assert "only copies of NOTES.md, side, stash" in user.run("destroy", done.id, code=1).err

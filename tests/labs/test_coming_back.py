@@ -208,3 +208,8 @@ def test_a_large_file_is_streamed_both_ways(user, project, request):
     peaks = [int(peak) // 1024 for peak in (user.folder / "peak").read_text().split()]
     print("Peak MiB of create and of apply:", peaks)
     assert max(peaks) < 80
+
+
+def test_a_path_too_long_to_open_is_named(user, project):
+    done = user.session(project, "touch x; for n in {1..25}; do mkdir $(printf %0200d 0); cd 0*; done; touch f")
+    assert ("path is too long" in done.err, user.run("diff", done.id).out) == (True, "+ x\n")

@@ -211,3 +211,11 @@ def test_sources_come_from_patchlab_json(user):
     (user.folder / ".patchlab.json").write_text(json.dumps(sources))
     lab = user.json("create", "--tool=shell", "--network=none", "-p", "touch first/x two/y")["id"]
     assert user.run("diff").out == user.run("diff", lab).out == "+ first/x\n+ two/y\n"
+
+
+def test_removing_a_submodule_is_named_and_empties_nothing(user, project):
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", user.repository("library"), "lib")
+    project.commit()
+    done = user.session(project, "rm -r lib")
+    assert "lib (the removal of a submodule" in done.err
+    assert set(done.report["commit_shas"].values()) == {None}

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 pytestmark = pytest.mark.session
@@ -117,3 +119,13 @@ def test_a_lab_survives_rewritten_history_and_git_gc(user, project):
     user.resume(lab, "grep x a.txt")
     user.run("apply", lab)
     assert project.read("a.txt").endswith("x\n")
+
+
+def test_a_lab_outlives_its_copied_files_and_a_fresh_clone(user, project):
+    project.git("clone", "--bare", "--no-local", ".", "../origin")
+    project.write({"b.txt": "uncommitted\n", ".git/info/exclude": "local", "local": ""})
+    lab = user.session(project, "echo x >> a.txt", "--copy", project / "local").id
+    shutil.rmtree(project)
+    user.repository("other").git("clone", "../origin", project)
+    assert "no longer copied" in user.resume(lab, "grep x a.txt").err
+    assert project.git("show", f"patchlab/{lab}:a.txt").endswith("x")

@@ -63,9 +63,7 @@ def test_the_manuals_example_loads(user):
 
 
 def test_an_image_is_built_as_the_manifest_says_and_keys_enter_only_at_start(user, project):
-    user.configure(
-        "base_image_overrides: {'unreachable/base:1': 'debian:trixie-slim'}\nca_certificates: [~/ca.pem]\n"
-    )
+    user.configure("base_image_overrides: {'unreachable/base:1': 'debian:trixie-slim'}\nca_certificates: [~/ca.pem]\n")
     user.write("ca.pem", "-----BEGIN CERTIFICATE-----\nbWFkZS11cA==\n-----END CERTIFICATE-----\n")
     fields = r"""
 base_image: unreachable/base:1

@@ -15,7 +15,7 @@ from patchlab.cli.arguments import (
 )
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.summary import show_changes
-from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.errors import PatchlabError, UsageError, counted, name_some
 from patchlab.labs.apply import apply, undo
 from patchlab.labs.apply_plan import Application, Choices
 from patchlab.labs.review import status
@@ -65,6 +65,8 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
     if patch_file:
         return _apply_file(Path(lab or "."), patch_file, dry_run, as_json)
 
+    if lab and Path(lab).is_file() and lab.endswith((".patch", ".diff")):
+        raise UsageError(f"{lab} is a file, not a lab.", f"Name its target too: `patchlab apply . {lab}`.")
     lab_id = find_lab(lab)
     if flags["undo"]:
         applications = undo(lab_id, flags["repository"], dry_run=dry_run)
@@ -110,6 +112,8 @@ def _show(lab_id: str, applications: Sequence[Application], choices: Choices, dr
         show_changes([(status(change), change.path) for change in one.changes])
         if one.outcome == "committed" and parents[one.root] and not dry_run:
             say(f"  This is a submodule: `git add` it in {parents[one.root]} to record its new commit.")
+    if all(one.outcome == "nothing" for one in applications) and catalogue.load(lab_id).applied and not dry_run:
+        say(f"The work has been applied. If you have since dropped it, `patchlab apply {lab_id} --undo` unmarks it.")
     if any(one.outcome == "conflict" and not one.transition for one in applications):
         say(f"Nothing was changed. --conflicts writes markers; `patchlab resume {lab_id}` merges in the sandbox.")
 

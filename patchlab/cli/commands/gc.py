@@ -1,18 +1,25 @@
 import dataclasses
+import re
 
 import click
 
-from patchlab.cli.arguments import json_option, patchlab_command, recovered_labs
+from patchlab.cli.arguments import json_option, parsed_by, patchlab_command, recovered_labs
 from patchlab.cli.output import answer, answer_json, say
 from patchlab.cli.questions import consent_to_loss
 from patchlab.labs.gc import collect_garbage
 
 
+def _days(text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d*)?", text):
+        raise ValueError(f"'{text}' is not a number of days")
+    return float(text)
+
+
 @patchlab_command()
 @click.option(
     "--older-than",
-    type=click.FloatRange(0, 10**5),
-    default=7,
+    type=parsed_by(_days, "days"),
+    default="7",
     show_default=True,
     metavar="DAYS",
     help="What is stale.",

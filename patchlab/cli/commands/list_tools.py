@@ -6,7 +6,7 @@ import click
 from patchlab.cli.arguments import PATH, json_option, patchlab_command
 from patchlab.cli.output import answer_json, answer_table
 from patchlab.errors import PatchlabError
-from patchlab.labs.plan import trust_requests
+from patchlab.labs.requirements import read_requirements
 from patchlab.tools.discovery import discover
 from patchlab.workspace.sources import resolve_sources
 
@@ -21,7 +21,7 @@ def command(source: Path | None, as_json: bool) -> None:
     roots = [one.host.root for one in resolve_sources([(source, None)])] if source else []
     catalogue = discover(roots)
     catalogue.warn_of_broken()
-    trusted = all(request.status == "trusted" for request in trust_requests(roots, catalogue))
+    trusted = all(request.status == "trusted" for request in read_requirements(roots).trust_requests(catalogue))
     tools = []
     for name in catalogue.names():
         try:

@@ -6,7 +6,7 @@ from patchlab.cli.arguments import json_option, patchlab_command, refuse_togethe
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.questions import ask, can_ask, show_request
 from patchlab.errors import PatchlabError
-from patchlab.labs.plan import trust_requests
+from patchlab.labs.requirements import read_requirements
 from patchlab.tools import trust
 from patchlab.tools.discovery import discover
 from patchlab.workspace.host import find_host
@@ -30,7 +30,7 @@ def command(folder: Path, yes: bool, revoke: bool, as_json: bool) -> None:
     else:
         catalogue = discover([host.root] if host else [])
         catalogue.warn_of_broken()
-        requests = trust_requests(folders, catalogue)
+        requests = read_requirements(folders).trust_requests(catalogue)
         for request in requests:
             if request.status != "trusted":
                 show_request(request)

@@ -1,0 +1,58 @@
+#!/bin/sh
+# Adds a language's toolchain to an image. Runs as root, at build.
+set -eu
+
+has() { command -v "$1" >/dev/null; }
+
+# either DEBIAN_PACKAGES ALPINE_PACKAGES
+either() {
+    # shellcheck disable=SC2046
+    sh /opt/patchlab/prepare.sh packages $(if has apk; then echo "$2"; else echo "$1"; fi)
+}
+
+compiler() { { has cc && has make && has pkg-config; } || either "build-essential pkg-config" "build-base pkgconf"; }
+
+for_python() {
+    compiler
+    python3 -c 'import ensurepip' 2>/dev/null || either "python3-venv python3-dev" "python3 python3-dev"
+    python3 -m venv /opt/patchlab/uv
+    /opt/patchlab/uv/bin/pip install --no-cache-dir --disable-pip-version-check uv
+    ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
+    python3 -m venv "$HOME/.venv"
+}
+
+for_node() {
+    compiler
+    has python3 || either python3 python3 # node-gyp needs it.
+    sh /opt/patchlab/prepare.sh node_runtime /opt/node "$1"
+}
+
+for_php() {
+    has composer || either "php-cli php-curl php-mbstring php-xml composer unzip" "php composer unzip"
+}
+
+for_go() { compiler && { has go || either golang-go go; }; }
+
+for_rust() {
+    compiler
+    if has cargo; then return; fi
+    if [ "${1-}" = pinned ] && either rustup rustup; then return; fi
+    either "cargo rustc" "cargo rust"
+}
+
+for_ruby() { compiler && { has bundle || either "ruby ruby-dev ruby-bundler" "ruby ruby-dev ruby-bundler"; }; }
+
+for_java() { has javac || either default-jdk-headless openjdk21-jdk; }
+
+# optional PACKAGE...: those that the distribution has.
+optional() {
+    for package; do either "$package" "$package" || echo "Going on without $package."; done
+}
+
+# A login shell would otherwise start from the system's PATH.
+keep_path() {
+    mkdir -p /etc/profile.d
+    printf "PATH='%s'\n" "$(printf %s "$PATH" | tr -d "'")" >/etc/profile.d/patchlab.sh
+}
+
+"$@"

@@ -1,0 +1,73 @@
+"""A folder of a workspace tree, read from git so that no link is followed and no withheld file is seen."""
+
+import json
+import logging
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+import msgspec
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from patchlab.settings.documents import MAXIMUM_BYTES
+from patchlab.workspace.paths import join
+from patchlab.workspace.store import FOLDER, Entry, Store
+
+log = logging.getLogger(__name__)
+
+Model = TypeVar("Model")
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "json": json.loads,
+    "toml": tomllib.loads,
+    "yml": lambda text: YAML(typ="safe", pure=True).load(text),
+    "yaml": lambda text: YAML(typ="safe", pure=True).load(text),
+}
+
+
+@dataclass(frozen=True)
+class Folder:
+    store: Store
+    at: str  # Its path in the workspace.
+    entries: dict[str, Entry] = field(default_factory=dict)
+
+    def files(self, *patterns: str) -> list[str]:
+        names = sorted(name for name, entry in self.entries.items() if entry.mode != FOLDER)
+        return [name for pattern in patterns for name in names if fnmatchcase(name, pattern)]
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.entries for name in names)
+
+    def folder(self, name: str) -> "Folder":
+        entry = self.entries.get(name)
+        found = self.store.entries(entry.oid) if entry and entry.mode == FOLDER else {}
+        return Folder(self.store, join(self.at, name), found)
+
+    def text(self, name: str) -> str:
+        """Empty if there is no such file, or it cannot be read."""
+        if name not in self.entries or not self.entries[name].mode.startswith("10"):
+            return ""
+        content = self.store.read_start(self.entries[name].oid, MAXIMUM_BYTES + 1)
+        try:
+            if len(content) > MAXIMUM_BYTES:
+                raise ValueError("it is over 1 MiB")
+            return content.decode("utf-8-sig")
+        except ValueError as error:
+            self._warn(name, error)
+            return ""
+
+    def parse(self, name: str, model: type[Model]) -> Model:
+        """The fields that the model names. It must have a default for each, for a file that cannot be read."""
+        try:
+            text = self.text(name)
+            return msgspec.convert((_PARSERS[name.rpartition(".")[2]](text) if text.strip() else None) or {}, model)
+        except (ValueError, TypeError, RecursionError, YAMLError, msgspec.ValidationError) as error:
+            self._warn(name, error)
+            return model()
+
+    def _warn(self, name: str, error: Exception) -> None:
+        reason = " ".join(str(error).split())[:200]
+        log.warning("%s cannot be read, so what it asks for is not detected: %s", join(self.at, name), reason)

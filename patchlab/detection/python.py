@@ -1,0 +1,101 @@
+"""Python: pip, uv and Poetry. Every source shares one environment, outside the workspace."""
+
+import re
+import shlex
+from typing import Any
+
+from msgspec import Struct, field
+
+from patchlab.detection.finding import Finding
+from patchlab.detection.folder import Folder
+
+_FOR_TESTS = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
+# uv fetches the Python that a project asks for. Where it cannot, the system's is the best there is.
+_CHOOSE_PYTHON = (
+    'test -e "$VIRTUAL_ENV/chosen" || uv venv --clear --seed "$VIRTUAL_ENV" '
+    '|| /usr/bin/env -u VIRTUAL_ENV PATH=/usr/local/bin:/usr/bin python3 -m venv --clear "$VIRTUAL_ENV"',
+    'touch "$VIRTUAL_ENV/chosen"',
+    'export UV_PYTHON="$VIRTUAL_ENV/bin/python"',
+)
+
+
+class _Project(Struct, rename="kebab"):
+    name: str = ""
+    dependencies: list[str] = []
+    optional_dependencies: dict[str, list[str]] = {}
+
+
+class _Pyproject(Struct, rename="kebab"):
+    project: _Project = field(default_factory=_Project)
+    dependency_groups: dict[str, list[Any]] = {}
+    build_system: dict[str, Any] = {}
+    tool: dict[str, dict[str, Any]] = {}
+
+
+def detect(folder: Folder) -> Finding | None:
+    requirements = _requirement_files(folder)
+    if not requirements and not folder.has("pyproject.toml", "setup.py"):
+        return None
+    file = folder.parse("pyproject.toml", _Pyproject)
+    extras = [name for name in file.project.optional_dependencies if _FOR_TESTS.fullmatch(name)]
+    groups = [name for name in file.dependency_groups if _FOR_TESTS.fullmatch(name)]
+    poetry = file.tool.get("poetry")
+    if folder.has("uv.lock"):
+        flags = [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
+        manager, install = "uv", [shlex.join(["uv", "sync", "--frozen", "--inexact", *flags])]
+    elif folder.has("poetry.lock") or poetry:
+        # Poetry would write a lock file, and fails to install a project that is no package.
+        command = shlex.join(["uv", "tool", "run", "poetry", "install", "-n", *(f"--extras={one}" for one in extras)])
+        manager, install = "Poetry", [f"{command} || {command} --no-root"]
+    else:
+        manager, install = "pip", _pip(folder, file, requirements, extras, groups)
+
+    lines = [*file.project.dependencies, *(line for text in requirements.values() for line in text.splitlines())]
+    lines += [line for name in extras for line in file.project.optional_dependencies[name]]
+    lines += [str(line) for name in groups for line in file.dependency_groups[name]]
+    lines += list(poetry["dependencies"]) if poetry and isinstance(poetry.get("dependencies"), dict) else []
+    names = {match[0].lower().replace("_", "-") for line in lines if (match := re.match(r"[\w.-]+", line.strip()))}
+
+    test = None
+    if folder.has("manage.py") and "pytest" not in names:
+        test = "python manage.py test"
+    elif "pytest" in {*names, *file.tool} or folder.has("tests", "test", "pytest.ini") or folder.files("test_*.py"):
+        test = "python -m pytest"
+        install.append("python -c 'import pytest' 2>/dev/null || uv pip install pytest")
+    locks = ["pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock", ".python-version", "requirements"]
+    return Finding(
+        manager,
+        [*_CHOOSE_PYTHON, *install],
+        [*locks, *folder.files("*requirements*.txt", "constraints*.txt")],
+        test,
+        names,
+        ignored=["__pycache__/", "*.egg-info/"],
+    )
+
+
+def _requirement_files(folder: Folder) -> dict[str, str]:
+    """Those for running and testing the project, and not those for its documentation or deployment."""
+
+    def wanted(name: str) -> bool:
+        words = set(re.split(r"[-_.]", name)) - {"requirements", "txt", "base", "common"}
+        return all(map(_FOR_TESTS.fullmatch, words))
+
+    inner = folder.folder("requirements")
+    return {name: folder.text(name) for name in folder.files("*requirements*.txt") if wanted(name)} | {
+        f"requirements/{name}": inner.text(name) for name in inner.files("*.txt") if wanted(name)
+    }
+
+
+def _pip(
+    folder: Folder, file: _Pyproject, requirements: dict[str, str], extras: list[str], groups: list[str]
+) -> list[str]:
+    pip = ["uv", "pip", "install"]
+    install = []
+    if folder.has("setup.py") or file.build_system or file.project.name:
+        # The extras in a setup.py cannot be read without running it, and asking for missing ones does no harm.
+        extras = extras if file.project.name else ["test", "tests", "testing"]
+        editable = shlex.join([*pip, "--editable", f".[{','.join(extras)}]" if extras else "."])
+        bare = shlex.join([*pip, "--requirement=pyproject.toml", *(f"--extra={name}" for name in extras)])
+        install.append(editable if file.build_system or folder.has("setup.py") else f"{editable} || {bare}")
+    install += [shlex.join([*pip, f"--requirement={name}"]) for name in requirements]
+    return install + ([shlex.join([*pip, *(f"--group={name}" for name in groups)])] if groups else [])

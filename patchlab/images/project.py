@@ -1,0 +1,92 @@
+"""The images that a project adds: its toolchains, its services, and its own recipe."""
+
+import hashlib
+import logging
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from patchlab.detection.needs import Needs
+from patchlab.engine import images
+from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, own_labels
+from patchlab.images.recipe import Recipe, env, prepare, run, scripts
+from patchlab.settings.configuration import Configuration
+from patchlab.settings.own_recipe import OwnRecipe
+from patchlab.tools.manifest import Manifest
+from patchlab.workspace.checkout import write_files
+from patchlab.workspace.store import EMPTY_TREE, Store
+
+log = logging.getLogger(__name__)
+
+SERVICE_SCRIPT = "/opt/patchlab/service.sh"
+
+_SERVICE_BASE = "debian:trixie-slim"
+# Everything that a package manager installs goes under the home, where the sandbox's user can write.
+_VARIABLES: Mapping[str, Mapping[str, str]] = {
+    "python": {"VIRTUAL_ENV": "~/.venv", "UV_PROJECT_ENVIRONMENT": "~/.venv", "PATH": "~/.venv/bin:~/.local/bin:$PATH"},
+    "node": {"NPM_CONFIG_PREFIX": "~/.local", "PATH": "~/.local/bin:/opt/node/bin:$PATH"},
+    "go": {"PATH": "~/go/bin:$PATH"},
+    "rust": {"PATH": "~/.cargo/bin:$PATH"},
+    "ruby": {"GEM_HOME": "~/.gems", "PATH": "~/.gems/bin:$PATH"},
+}
+
+
+def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
+    """The tool's image with the projects' toolchains and system packages."""
+    if not (needs.projects or needs.packages or needs.suggested):
+        return base
+    toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
+    steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
+    for language, version in needs.toolchains.items():
+        steps.append(run([*toolchain, f"for_{language}", version]))
+        steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
+    steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
+    steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
+    steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
+    recipe = Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
+    hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
+    return ensure_image("toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
+
+
+def ensure_service_image(kind: str, configuration: Configuration) -> str:
+    """Built from Debian's packages on the base that the tools use, so that no further image is pulled."""
+    base = configuration.base_image_overrides.get(_SERVICE_BASE, _SERVICE_BASE)
+    steps = ["USER root", "COPY prepare.sh service.sh /opt/patchlab/", run(["sh", SERVICE_SCRIPT, kind, "install"])]
+    recipe = Recipe(base, "\n".join(steps), scripts("prepare.sh", "service.sh"))
+    hint = f"Name {kind} in ignore_detected in .patchlab.json to go without it."
+    return ensure_image(kind, recipe, {KIND_LABEL: "service"}, hint=hint, rebuild=False)
+
+
+def ensure_own_image(
+    recipe: OwnRecipe, store: Store, context: str, locks: Sequence[str], configuration: Configuration, *, rebuild: bool
+) -> str:
+    """Build a project's Containerfile on the tree `context`. Only its text and the `locks` call for another build."""
+    if recipe.containerfile is None:
+        assert recipe.image
+        return recipe.image
+    text = with_overrides(recipe.containerfile, configuration.base_image_overrides)
+    inputs = repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks)))
+    key = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+    name = f"localhost/patchlab/project:{key}"
+    with image_lock(key), tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
+        if rebuild or not images.find(name):
+            log.info("Building image %s from %s", name, recipe.path)
+            Path(folder, "context").mkdir()
+            Path(folder, "Containerfile").write_text(text)
+            write_files(store, Path(folder, "context"), store.changes(EMPTY_TREE, context))
+            flags = [f"--build-arg={pair}" for pair in recipe.arguments] + [f"--target={recipe.target}"] * bool(
+                recipe.target
+            )
+            labels, hint = own_labels({KIND_LABEL: "project"}), f"Correct {recipe.path}, or pass --image."
+            image = images.build(Path(folder), labels, use_cache=not rebuild, hint=hint, context="context", flags=flags)
+            images.tag(image, name)
+    return name
+
+
+def with_overrides(containerfile: str, overrides: Mapping[str, str]) -> str:
+    return re.sub(
+        r"(?im)^(\s*FROM\s+(?:--\S+\s+)*)(\S+)",
+        lambda match: match[1] + overrides.get(match[2], match[2]),
+        containerfile,
+    )

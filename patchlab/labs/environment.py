@@ -1,0 +1,119 @@
+"""Everything around the tool that a project needs: the image, with toolchains and dependencies, and the services."""
+
+import logging
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchlab.detection.needs import Needs, detect
+from patchlab.detection.services import Service
+from patchlab.errors import PatchlabError, name_some
+from patchlab.images.cache import ensure_tool_image
+from patchlab.images.project import ensure_own_image, ensure_service_image, ensure_toolchain_image
+from patchlab.labs.plan import Plan
+from patchlab.labs.refresh import Refresh
+from patchlab.labs.requirements import Requirements
+from patchlab.sandbox.dependencies import Step
+from patchlab.sandbox.services import service_variables
+from patchlab.settings.own_recipe import WORKSPACE_VARIABLE, OwnRecipe
+from patchlab.workspace.ignores import moved_rules
+from patchlab.workspace.layout import graft
+from patchlab.workspace.paths import join
+from patchlab.workspace.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Environment:
+    image: str  # Without the dependencies.
+    tree: str  # What they are installed from.
+    steps: list[Step]
+    variables: dict[str, str]
+    ignored: list[str]
+    services: list[tuple[Service, str]]  # Each with its image.
+
+
+def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment:
+    # Installing and building have the network. So that a tool without one cannot use them to get out, they then
+    # see only the host's files.
+    untouched = all(one.base == one.result for one in fresh.repositories)
+    hosts = fresh.tree if untouched else graft(store, ((s.raw, mount) for s in fresh.snapshots for mount in s.mounts))
+    tree = fresh.tree if plan.options.network == "open" else hosts
+    needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements)
+    steps = [
+        Step(
+            one.folder.at,
+            one.finding.install,
+            {n: one.folder.entries[n].oid for n in one.finding.locks if one.folder.has(n)},
+        )
+        for one in needs.projects
+    ]
+    ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
+    base, variables, rebuild = plan.options.image, dict[str, str](), plan.order.rebuild
+
+    if own := _own_recipe(plan):
+        recipe, at, source = own
+        place = join(f"{plan.tool.manifest.home}/workspace", at)
+        locks = {join(step.folder, name): oid for step in steps for name, oid in step.locks.items()}
+        commands = [shlex.join(["sh", "-c", one.replace(WORKSPACE_VARIABLE, place)]) for one in recipe.commands]
+        variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
+        if recipe.image or recipe.containerfile:
+            context = store.subtree(hosts, join(at, *recipe.context.relative_to(source).parts))
+            base = ensure_own_image(recipe, store, context, [*locks.values()], plan.configuration, rebuild=rebuild)
+            needs, steps = replace(needs, projects=[], packages=plan.requirements.packages, suggested=set()), []
+        steps += [Step(at, commands, locks)] if commands else []
+
+    for line in needs.describe():
+        log.info("%s", line)
+    image = ensure_tool_image(plan.tool, plan.configuration, base, rebuild=rebuild)
+    try:
+        image = ensure_toolchain_image(image, plan.tool.manifest, needs, rebuild=rebuild)
+    except PatchlabError as error:
+        _go_on_without("the project's toolchains and packages", error)
+        steps = []
+    services = list(_services(plan, needs))
+    variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.requirements.variables
+    return Environment(image, tree, steps if plan.options.install else [], variables, ignored, services)
+
+
+def needs_of(store: Store, tree: str, mounts: list[str], requirements: Requirements) -> Needs:
+    needs = detect(store, tree, mounts, requirements.ignored)
+    needs.packages |= requirements.packages
+    for kind in requirements.services:
+        needs.services.setdefault(kind, Service(kind))
+    return needs
+
+
+def _own_recipe(plan: Plan) -> tuple[OwnRecipe, str, Path] | None:
+    """The first source's that has one, with its mount and its folder. A sandbox has only one image."""
+    recipes = plan.requirements.recipes
+    found = [(recipes[one.path], one.mount.at, one.path) for one in plan.sources if one.path in recipes]
+    if not found or plan.options.image:
+        return None
+    recipe = found[0][0]
+    log.info("Using %s", recipe.path)
+    if recipe.unsupported:
+        log.warning("Not supported in %s, and so left out: %s", recipe.path.name, name_some(recipe.unsupported, 30))
+    if len(found) > 1:
+        log.warning(
+            "A sandbox has one image, so %s is not used.", name_some([str(one.path) for one, _, _ in found[1:]])
+        )
+    return found[0]
+
+
+def _services(plan: Plan, needs: Needs) -> Iterator[tuple[Service, str]]:
+    for service in needs.services.values():
+        try:
+            yield service, ensure_service_image(service.kind, plan.configuration)
+        except PatchlabError as error:
+            _go_on_without(service.kind, error)
+
+
+def _go_on_without(what: str, error: PatchlabError) -> None:
+    if error.code != "build_failed":
+        raise error
+    for line in error.details.splitlines():
+        log.info("  | %s", line)
+    log.warning("Installing %s failed, as above. The session goes on without. %s", what, error.hint)

@@ -1,0 +1,107 @@
+"""What the projects' own files ask for, once they are trusted: .patchlab.json, and a recipe for the image."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchlab.engine.containers import Bind
+from patchlab.errors import PatchlabError
+from patchlab.records.folders import configuration_folders, state_folder
+from patchlab.settings.configuration import host_path
+from patchlab.settings.documents import invalid
+from patchlab.settings.own_recipe import OwnRecipe, load_own_recipe
+from patchlab.settings.project import FILE_NAME, ProjectFile, load_project
+from patchlab.tools import trust
+from patchlab.tools.discovery import Catalogue
+from patchlab.tools.manifest import container_path
+from patchlab.workspace.paths import below
+from patchlab.workspace.sources import Source
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """The files as they were read, once, so that what is trusted is what is used."""
+
+    projects: dict[Path, ProjectFile | None]
+    recipes: dict[Path, OwnRecipe]
+
+    @property
+    def files(self) -> list[ProjectFile]:
+        return [file for file in self.projects.values() if file]
+
+    @property
+    def ignored(self) -> set[str]:
+        return {name for file in self.files for name in file.project.ignore_detected}
+
+    @property
+    def packages(self) -> set[str]:
+        return {name for file in self.files for name in file.project.requirements.system_packages}
+
+    @property
+    def services(self) -> list[str]:
+        return [name for file in self.files for name in file.project.requirements.services]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: v for file in self.files for name, v in file.project.requirements.environment_variables.items()}
+
+    @property
+    def socket_allowed(self) -> bool:
+        return any(file.project.allow_socket_mount for file in self.files)
+
+    def trust_requests(self, catalogue: Catalogue) -> list[trust.Request]:
+        requests = (trust.request_for(at, catalogue, file, self.recipes.get(at)) for at, file in self.projects.items())
+        return [request for request in requests if request]
+
+
+def read_requirements(folders: Sequence[Path]) -> Requirements:
+    projects = {folder: load_project(folder) for folder in dict.fromkeys(folders)}
+    found = {}
+    for folder, file in projects.items():
+        if not (file and "containerfile" in file.project.ignore_detected):
+            try:
+                if recipe := load_own_recipe(folder):
+                    found[folder] = recipe
+            except PatchlabError as error:
+                log.warning("Passing over the project's own recipe. %s", error.message)
+    return Requirements(projects, found)
+
+
+def binds_for(requirements: Requirements, sources: Sequence[Source], home: str, *, sockets: bool) -> list[Bind]:
+    binds = []
+    for file in requirements.files:
+        for text in file.project.requirements.volume_mounts:
+            source, destination, *mode = text.split(":")
+            try:
+                bind = Bind(
+                    str(host_path(source, file.folder).resolve()), container_path(destination, home), mode == ["rw"]
+                )
+                _check(bind, sources, home)
+            except ValueError as error:
+                raise invalid(file.folder / FILE_NAME, f"the volume mount '{text}' is refused: {error}") from error
+            if sockets or not Path(bind.source).is_socket():
+                binds.append(bind)
+            else:
+                log.warning("%s is a socket, so it is mounted only with --allow-socket-mount.", bind.source)
+    return binds
+
+
+def _check(bind: Bind, sources: Sequence[Source], home: str) -> None:
+    path = Path(bind.source)
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    if any(below(own, bind.destination.rstrip("/")) is not None for own in (f"{home}/workspace", "/patchlab")):
+        raise ValueError("it would hide the workspace")
+    if below(bind.destination, "/patchlab") is not None:
+        raise ValueError("/patchlab is Patchlab's own")
+    if bind.writable:
+        guarded = [state_folder(), *configuration_folders()]
+        guarded += [folder for source in sources for folder in (source.host.root, source.host.common_folder)]
+        for folder in (folder.resolve() for folder in guarded):
+            if path.is_relative_to(folder) or folder.is_relative_to(path):
+                raise ValueError(f"the sandbox could write to {folder}")
+        if ".git" in path.parts or (path / ".git").exists():
+            raise ValueError("the sandbox could write to a git repository")

@@ -1,0 +1,22 @@
+"""Detecting a project's needs outside any lab, for `init` and `build-image`."""
+
+import tempfile
+from pathlib import Path
+
+from patchlab.detection.needs import Needs
+from patchlab.labs.environment import needs_of
+from patchlab.labs.requirements import Requirements
+from patchlab.records.folders import state_subfolder
+from patchlab.records.lab import Options
+from patchlab.workspace.snapshot import take_snapshot
+from patchlab.workspace.sources import Source
+from patchlab.workspace.store import Store
+
+
+def survey(source: Source, requirements: Requirements) -> Needs:
+    with tempfile.TemporaryDirectory(dir=state_subfolder("cache"), prefix="survey-") as folder:
+        store = Store(Path(folder))
+        store.create()
+        store.borrow_from(source.host)
+        tree = take_snapshot(store, source.host, [source.mount], Options()).raw
+        return needs_of(store, tree, [source.mount.prefix], requirements)

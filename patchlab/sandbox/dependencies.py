@@ -1,0 +1,84 @@
+"""Installing a project's dependencies in a sandbox of their own, which then becomes an image.
+
+The whole workspace is there, as install scripts and editable installs expect. Its files are deleted before the image
+is made, so the image holds none of the project's code, and serves until a lock file changes.
+"""
+
+import hashlib
+import logging
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchlab.engine import containers, images
+from patchlab.images.cache import KIND_LABEL, image_lock, own_labels
+from patchlab.records.lab import Sandbox
+from patchlab.sandbox.lifecycle import entry_command
+from patchlab.sandbox.payload import STATE, sending
+from patchlab.settings.configuration import ReturnLimits
+from patchlab.workspace.store import Store
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 3600
+_FAILED = 90  # The script's exit code when a step has failed, and the workspace has been cleared all the same.
+
+
+@dataclass(frozen=True)
+class Step:
+    folder: str
+    commands: Sequence[str]
+    locks: Mapping[str, str]  # Name to object id.
+
+
+def install(
+    store: Store, sandbox: Sandbox, request: containers.Request, steps: Sequence[Step], log_file: Path, *, rebuild: bool
+) -> str:
+    """The id of the sandbox's image with the dependencies in it, or with as many as could be installed."""
+    key = hashlib.sha256(repr((sandbox.image, sandbox.ignored, steps)).encode()).hexdigest()[:16]
+    name = f"localhost/patchlab/dependencies:{key}"
+    with image_lock(key):
+        if not rebuild and (cached := images.find(name)):
+            log.info("Using cached dependencies: %s", name)
+            return cached.id
+        log.info("Installing dependencies (--no-install skips this)")
+        containers.remove(request.name)
+        # The variables go by a file, since the container's own would stay in the image.
+        containers.create(replace(request, command=entry_command(["sh", f"{STATE}/install.sh"]), environment={}))
+        try:
+            with sending(store, sandbox) as payload:
+                payload.add_baseline()
+                payload.instruct("install", ReturnLimits(), known=sandbox.baseline, timeout=_SECONDS)
+                payload.write(f"{STATE}/install.sh", _script(sandbox, steps, request.environment))
+            exit_code, last_line = _run(request.name, log_file)
+            if exit_code:
+                log.warning("Installing dependencies failed (%s). The session goes on. Log: %s", last_line, log_file)
+            if exit_code not in (0, _FAILED):
+                return sandbox.image
+            # An image that is left without a name is used this once, and then falls to `gc`.
+            labels = own_labels({KIND_LABEL: "dependencies", containers.LAB_LABEL: ""})
+            return images.commit(request.name, None if exit_code else name, labels)
+        finally:
+            containers.remove(request.name)
+
+
+def _script(sandbox: Sandbox, steps: Sequence[Step], variables: Mapping[str, str]) -> str:
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in {"CI": "true", **variables}.items()]
+    for step in steps:
+        commands = "\n".join([f"cd {shlex.quote(f'{sandbox.workspace}/{step.folder}')}", *step.commands])
+        lines.append(f"sh -ec {shlex.quote(commands)} || failed=1")
+    return "\n".join([*lines, "exit ${failed-0}\n"])
+
+
+def _run(container: str, log_file: Path) -> tuple[int, str]:
+    containers.start(container)
+    last_line = "it printed nothing"
+    with log_file.open("wb") as file:
+        for piece in containers.output(container, follow=True):
+            file.write(piece)
+            if line := piece.decode(errors="replace").strip():
+                images.progress.info("%s", last_line := line[:200])
+    containers.wait(container)
+    state = containers.state(container)
+    return state.exit_code if state else 1, last_line

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+
+def detected(user, files):
+    done = user.run("init", "--json", user.repository(files=files))
+    return json.loads(done.out) | {"err": done.err}
+
+
+PACKAGE = '{"scripts": {"test": "x"}}'
+
+
+@pytest.mark.parametrize(
+    ("files", "manager", "test"),
+    [
+        ({"requirements.txt": "pytest\n"}, "pip", "python -m pytest"),
+        ({"requirements/base.txt": "django\n", "manage.py": ""}, "pip", "python manage.py test"),
+        ({"pyproject.toml": "", "uv.lock": "", "tests/t.py": ""}, "uv", "python -m pytest"),
+        ({"pyproject.toml": "\ufeff[tool.poetry]\r\nname = 'x'\r\n"}, "Poetry", None),
+        ({"package.json": PACKAGE}, "npm", "npm run test"),
+        ({"package.json": PACKAGE, "pnpm-lock.yaml": ""}, "pnpm", "pnpm run test"),
+        ({"package.json": '{"packageManager": "yarn@4.1.0+sha1.0"}'}, "yarn", None),
+        ({"frontend/package.json": PACKAGE, "frontend/bun.lock": ""}, "bun", "bun run test"),
+        (
+            {"composer.json": '{"require-dev": {"phpunit/phpunit": "*"}, "suggest": []}'},
+            "Composer",
+            "vendor/bin/phpunit",
+        ),
+        ({"go.mod": "module x\n"}, "modules", "go test ./..."),
+        ({"Cargo.toml": ""}, "Cargo", "cargo test"),
+        ({"Gemfile": "", "spec/a.rb": ""}, "Bundler", "bundle exec rspec"),
+        ({"pom.xml": ""}, "Maven", "mvn test"),
+        ({"build.gradle.kts": "", "gradlew": ""}, "Gradle", "sh gradlew test"),
+    ],
+)
+def test_each_manager_is_known_by_its_files(user, files, manager, test):
+    assert [(one["manager"], one["test"]) for one in detected(user, files)["projects"]] == [(manager, test)]
+
+
+@pytest.mark.parametrize(
+    ("engines", "version"), [(">=14", 22), (">=24.1", 24), ("^18.20 || ^20", 20), (">=18 <21", 18), ("*", 22)]
+)
+def test_the_version_of_node_suits_the_project(user, engines, version):
+    assert f"node {version} " in detected(user, {"package.json": json.dumps({"engines": {"node": engines}})})["err"]
+
+
+def test_php_extensions_become_packages(user):
+    composer = {
+        "require": {"ext-json": "*", "ext-dom": "*"},
+        "require-dev": {"ext-gd": "*"},
+        "suggest": {"ext-intl": ""},
+    }
+    assert detected(user, {"composer.json": json.dumps(composer)})["packages"] == ["php-gd", "php-intl", "php-xml"]
+
+
+def test_services_come_from_compose_and_clients_and_can_be_ignored(user):
+    files = {
+        "compose.yaml": "services: {db: {image: 'postgres:16'}, sql: {image: mysql}, app: {build: .}}",
+        "requirements.txt": "Redis>=5\npsycopg2\n",
+        ".patchlab.json": '{"ignore_detected": ["mariadb"]}',
+    }
+    found = detected(user, files)
+    assert (found["services"], found["packages"], found["written"]) == (["postgresql", "redis"], ["libpq-dev"], False)
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"scripts": 3}', b"\xff\xfe{}", " " * 2**20 + "{}"], ids=range(5))
+def test_an_unreadable_project_file_warns_and_names_itself(user, content):
+    found = detected(user, {"package.json": content})
+    assert ("package.json cannot be read" in found["err"], len(found["projects"])) == (True, 1)

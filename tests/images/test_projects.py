@@ -1,0 +1,209 @@
+"""Projects get their toolchains, dependencies and services. These builds download from the package registries."""
+
+import ssl
+
+import pytest
+
+from tests.support.engine import BASE_IMAGE
+
+PYPROJECT = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "greeter"
+version = "1.2"
+dependencies = ["six"]
+[project.optional-dependencies]
+test = ["pytest"]
+"""
+PYTHON = {
+    "pyproject.toml": PYPROJECT,
+    "src/greeter/__init__.py": "WORD = 'first'\n",
+    "tests/test_it.py": "import six, greeter, importlib.metadata as m\ndef test(): assert m.version('greeter')\n",
+}
+NODE = {
+    "package.json": '{"dependencies": {"is-number": "7"}, "scripts": {"test": "node test.js"}}',
+    "test.js": "require('assert')(require('is-number')(1)); console.log('1 passed')\n",
+}
+OTHERS = {
+    "poetry": (
+        {"pyproject.toml": '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = "^3"\nsix = "*"'},
+        "python -c 'import six; print(1, \"passed\")'",
+    ),
+    "pnpm": (NODE | {"package.json": NODE["package.json"][:-1] + ', "packageManager": "pnpm@10.0.0"}'}, "pnpm test"),
+    "yarn": (NODE | {"yarn.lock": ""}, "yarn test"),
+    "bun": (NODE | {"package.json": NODE["package.json"][:-1] + ', "packageManager": "bun@1.2.0"}'}, "bun run test"),
+    "php": (
+        {
+            "composer.json": '{"require": {"ext-bcmath": "*"}, "suggest": {"ext-none": ""},'
+            ' "scripts": {"test": "php t.php"}}',
+            "t.php": "<?php require 'vendor/autoload.php'; echo bcsub('3', '2'), ' passed';",
+        },
+        "composer test",
+    ),
+    "go": (
+        {
+            "go.mod": "module x\ngo 1.22\n",
+            "x_test.go": 'package x\nimport "testing"\nfunc TestX(t *testing.T) { t.Log(1, "passed") }',
+        },
+        "go test -v ./...",
+    ),
+    "rust": (
+        {
+            "Cargo.toml": '[package]\nname = "x"\nedition = "2024"\n',
+            "src/lib.rs": "#[test] fn x() {}",
+            ".gitignore": "Cargo.lock",
+        },
+        "cargo test",
+    ),
+    "ruby": (
+        {
+            "Gemfile": "gem 'minitest'\n",
+            "t.rb": "require 'minitest/autorun'\ndescribe('x') { it('y') { assert true; puts '1 passed' } }",
+            ".gitignore": "Gemfile.lock",
+        },
+        "bundle exec ruby t.rb",
+    ),
+    "java": (
+        {
+            "pom.xml": "<project><modelVersion>4.0.0</modelVersion><groupId>x</groupId><artifactId>x</artifactId>"
+            "<version>1</version></project>",
+            "T.java": "class T { public static void main(String[] a) { assert a.length == 0; "
+            'System.out.print("1 passed"); } }',
+        },
+        "mvn --version && java -ea T.java",
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def authorities(user):
+    """The registries may be behind a company's proxy."""
+    user.configure(
+        f"ca_certificates: [{ssl.get_default_verify_paths().cafile or '/etc/ssl/certs/ca-certificates.crt'}]\n"
+    )
+
+
+def test_python_runs_the_workspaces_code_and_installs_only_when_a_lock_file_changes(user):
+    project = user.repository(files=PYTHON)
+    script = "bash -lc 'python -m pytest -q'; python -c 'import greeter; print(greeter.WORD)'"
+    first = user.session(project, script)
+    assert "Detected python (pip) in .; tests run with `python -m pytest`" in first.err
+    assert ("1 passed" in first.err, "first\n" in first.err, user.run("diff", first.id).out) == (True, True, "")
+    image = user.json("inspect", first.id)["image"]
+    left = user.podman(
+        "run",
+        "--rm",
+        "--network=none",
+        "--ulimit=nofile=999",
+        "--ulimit=nproc=999",
+        image,
+        "find",
+        "/home/patchlab/workspace",
+        "/patchlab",
+    )
+    assert ".py\n" not in left + "\n"
+
+    project.commit({"src/greeter/__init__.py": "WORD = 'second'\n"})
+    second = user.session(project, script)
+    assert ("second\n" in second.err, "Building" in second.err, "Installing" in second.err) == (True, False, False)
+
+    project.write({"pyproject.toml": PYPROJECT.replace('"six"', '"six", "idna"')})
+    third = user.session(project, "python -c 'import idna'")
+    assert ("Building" in third.err, "Installing" in third.err) == (False, True)
+    user.session(project, "! python -c 'import six'", "--no-install")
+
+
+def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
+    done = user.session(user.repository(files={"requirements.txt": "./no-such-folder\n"}), "python -V; touch x")
+    assert "Installing dependencies failed" in done.err
+    assert "no-such-folder" in (done.folder / "install.log").read_text()
+    assert user.run("diff", done.id).out == "+ x\n"
+
+
+def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):
+    lab = user.session(user.repository(files={"requirements.txt": ""}), "echo six > requirements.txt").id
+    user.resume(lab, "! python -c 'import six'")
+    user.resume(lab, "python -c 'import six'", "--network=open")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["npm", *OTHERS])
+def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
+    files, command = OTHERS.get(kind, (NODE, "npm test"))
+    done = user.session(user.repository(files=files), command)
+    print(done.err[-1500:])
+    assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
+
+
+def test_an_application_reaches_real_services_that_stop_with_the_lab(user):
+    compose = "services: {db: {image: postgres, environment: [POSTGRES_USER=shop, POSTGRES_DB=orders]}}"
+    query = (
+        "import os, psycopg, redis; print(psycopg.connect({}).execute('select user, current_database()').fetchone())"
+    )
+    files = {
+        "compose.yaml": compose,
+        "requirements.txt": "psycopg[binary]\nredis\n",
+        ".patchlab.json": '{"ignore_detected": ["libpq-dev"]}',
+    }
+    files["app.py"] = query.format("os.environ['DATABASE_URL']") + "; print(redis.Redis(host='db').incr('n'), 'visits')"
+    done = user.session(user.repository(files=files), "python app.py")
+    assert "('shop', 'orders')\n1 visits" in done.err
+    assert (len(user.containers()), user.podman("ps", "--quiet", f"--filter=name={done.id}")) == (3, "")
+    assert "('shop', 'orders')" in user.shell(done.id, "python app.py")
+    user.run("gc")
+    assert len(user.containers()) == 3
+    user.resume(done.id, "python app.py")
+    user.run("destroy", done.id)
+    assert user.containers() == []
+
+
+@pytest.mark.slow
+def test_mariadb(user):
+    project = user.repository(files={"requirements.txt": "pymysql\n"})
+    user.session(
+        project, """python -c 'import pymysql; pymysql.connect(host="127.0.0.1", user="x", database="test")'"""
+    )
+
+
+def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(user):
+    devcontainer = """{ // A comment
+        "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"WORD": "built"}},
+        "containerEnv": {"HERE": "${containerWorkspaceFolder}", "KEY": "${localEnv:KEY}"},
+        "postCreateCommand": {"one": "cat a.txt > ~/made", "two": ["touch", "stray"]}, "features": {},
+    }"""
+    dockerfile = "FROM team/base:1\nARG WORD\nCOPY . /context\nRUN echo $WORD > /word\n"
+    project = user.repository(
+        files={".devcontainer/devcontainer.json": devcontainer, ".devcontainer/Dockerfile": dockerfile}
+    )
+    project.write({"a.txt": "a\n", ".env": "hush"})
+    user.configure(f"base_image_overrides: {{'team/base:1': {BASE_IMAGE}}}\n")
+    assert "builds: RUN echo $WORD > /word" in user.run("create", project, "--tool=shell", code=125).err
+    user.run("trust", project, "--yes")
+    done = user.session(project, "cat /word ~/made; echo $HERE$KEY; ls -Am /context", environment={"KEY": "k"})
+    assert "built\na\n/home/patchlab/workspace\n.devcontainer, a.txt\n" in done.err
+    assert "left out: features, the value of KEY" in done.err
+    project.write({"a.txt": "changed\n"})
+    again = user.session(project, "! test -e stray")
+    assert ("Building" in again.err, "Installing" in again.err) == (False, False)
+
+
+def test_a_containerfile_is_used_instead_of_detection(user):
+    project = user.repository(files={"Containerfile": f"FROM {BASE_IMAGE}\nRUN touch /own\n", "go.mod": "module x\n"})
+    user.session(project, "test -e /own && ! command -v go", "--allow-untrusted-manifests")
+
+
+def test_build_image_labels_each_tool_and_bakes_credentials_only_when_asked(user, project):
+    user.write("token", "made-up-token")
+    user.add_tool("filed", "authentication: {method: file_copy, copies: [{host: ~/token, container: ~/.filed/t}]}\n")
+    user.add_tool("keyed", "authentication: {method: environment_variables, variable_names: [KEY]}\n")
+    plain = user.json("build-image", "--tools=filed,keyed", "--tag=localhost/plain")
+    assert plain["tools"] == {"filed": "installed", "keyed": "ready"}
+    baking = user.run("build-image", "--tools=filed", "--tag=baked", "--bake-credentials", "--verbose")
+    assert "made-up-token" not in baking.err
+    states = {name: one["tools"] for one in user.json("images", "--tool=keyed") for name in one["names"]}
+    assert states["localhost/baked:latest"] == {"filed": "authenticated", "keyed": "absent"}
+    (user.home / "token").unlink()
+    assert "made-up-token" in user.session(project, "cat ~/.filed/t", "--image=baked", tool="filed").err
+    assert "Building" not in user.session(project, "! test -e ~/.filed/t", "--image=plain", tool="filed").err
