@@ -17,7 +17,9 @@ system() {
     if [ "$1" = prebuilt ]; then
         echo "The prebuilt image has no user '$2'." >&2
         exit 1
-    elif has useradd; then
+    fi
+    has useradd || has adduser || packages passwd
+    if has useradd; then
         useradd --no-log-init --home-dir "$3" --create-home --shell /bin/bash "$2"
     else
         adduser -D -h "$3" "$2"
