@@ -51,13 +51,20 @@ packages() {
 
 # node_runtime FOLDER VERSION: Node and npm in FOLDER/bin. Distributions' own are too old for most tools.
 node_runtime() {
-    has npm || packages nodejs npm
     mkdir -p "$1/bin"
     if has apk; then  # The builds of Node that npm serves need glibc.
+        has npm || packages nodejs npm
         ln -sf "$(command -v node)" "$(command -v npm)" "$(command -v npx)" "$1/bin/"
         return
     fi
-    npm install --prefix "$1" --cache /tmp/npm --no-audit --no-fund "node@$2" npm@10
+    install="install --prefix $1 --cache /tmp/npm --no-audit --no-fund"
+    has node || packages nodejs
+    # Debian's npm is hundreds of packages, so Corepack fetches one where it can.
+    if has npm || ! { has corepack && COREPACK_HOME=/tmp/npm/corepack corepack npm@10 $install npm@10; }; then
+        has npm || packages npm
+        npm $install npm@10
+    fi
+    PATH=$1/node_modules/.bin:$PATH npm $install "node@$2"
     ln -sf "$1/node_modules/node/bin/node" "$1/node_modules/.bin/npm" "$1/node_modules/.bin/npx" "$1/bin/"
     rm -rf /tmp/npm
 }
