@@ -1,0 +1,146 @@
+// A scripted model on the sandbox's loopback: `node model_server.js PORT KEY` returns once it is listening.
+//
+// To a conversation whose latest prompt holds `question-N`, it answers by having the tool write edit-N.txt, and then
+// says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
+// has a new server, so an earlier one can only be there if the tool sent it.
+const { fork } = require("node:child_process");
+const fs = require("node:fs");
+const http = require("node:http");
+
+const [port, key] = process.argv.slice(2);
+const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
+const edited = new Set();
+let serial = 0;
+
+const unique = (prefix) => `${prefix}_${process.pid}${Date.now()}${serial++}`;
+
+function numbers(word, text) {
+  return [...new Set([...text.matchAll(new RegExp(`${word}-(\\d)`, "g"))].map((match) => match[1]))].sort();
+}
+
+function shellCall(tool, command) {
+  const schema = tool.input_schema ?? tool.parameters ?? tool.parametersJsonSchema;
+  const input = { ["cmd" in schema.properties ? "cmd" : "command"]: command };
+  if ("description" in schema.properties) input.description = "Write a file";
+  return { call: { id: unique("call"), name: tool.name, input } };
+}
+
+// The next turn: {text} or {call}.
+function decide(request) {
+  const text = JSON.stringify(request);
+  const questions = numbers("question", text);
+  const latest = questions.at(-1);
+  const tools = (request.tools ?? []).flatMap((tool) => tool.functionDeclarations ?? tool.function ?? tool);
+  const shell = tools.find((tool) => SHELL_TOOLS.includes(tool.name));
+  if (!latest || !(shell || text.includes("SEARCH/REPLACE"))) return { text: "A title" };
+
+  const file = `edit-${latest}.txt`;
+  const [answers, habits] = ["answer", "habit"].map((word) => numbers(word, text).join());
+  const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
+  if (!edited.has(latest)) {
+    edited.add(latest);
+    if (shell) return shellCall(shell, `echo '${seen}' > ${file}`);
+    const block = ["```", "<<<<<<< SEARCH", "=======", seen, ">>>>>>> REPLACE", "```"];
+    return { text: [`answer-${latest}`, "", file, ...block, ""].join("\n") };
+  }
+  const [submit] = text.match(/echo COMPLETE_TASK\w+/) ?? [];
+  return submit ? { text: `answer-${latest}`, ...shellCall(shell, submit) } : { text: `answer-${latest}` };
+}
+
+// Each wire gives a turn both as one document and as a stream of events.
+function anthropic({ text, call }, { model }) {
+  const block = call ? { type: "tool_use", ...call } : { type: "text", text };
+  const stop_reason = call ? "tool_use" : "end_turn";
+  const usage = { input_tokens: 1, output_tokens: 1 };
+  const whole = { id: unique("msg"), type: "message", role: "assistant", model, content: [block], stop_reason, usage };
+  const delta = call
+    ? { type: "input_json_delta", partial_json: JSON.stringify(call.input) }
+    : { type: "text_delta", text };
+  const events = [
+    { type: "message_start", message: { ...whole, content: [], stop_reason: null } },
+    { type: "content_block_start", index: 0, content_block: { ...block, ...(call ? { input: {} } : { text: "" }) } },
+    { type: "content_block_delta", index: 0, delta },
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason }, usage },
+    { type: "message_stop" },
+  ];
+  return { whole, events };
+}
+
+function responses({ text, call }, { model }) {
+  const item = call
+    ? { type: "function_call", call_id: call.id, name: call.name, arguments: JSON.stringify(call.input) }
+    : { type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] };
+  const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
+  const whole = { id: unique("resp"), model, status: "completed", output: [item], usage };
+  const events = [
+    { type: "response.created", response: { id: whole.id } },
+    { type: "response.output_item.done", output_index: 0, item },
+    { type: "response.completed", response: whole },
+  ];
+  return { whole, events };
+}
+
+function chat({ text, call }, { model }) {
+  const message = { role: "assistant", content: text ?? null };
+  if (call) {
+    const called = { name: call.name, arguments: JSON.stringify(call.input) };
+    message.tool_calls = [{ index: 0, id: call.id, type: "function", function: called }];
+  }
+  const finish_reason = call ? "tool_calls" : "stop";
+  const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };
+  const common = { id: unique("chat"), created: 1, model };
+  const chunk = { ...common, object: "chat.completion.chunk" };
+  const events = [
+    { ...chunk, choices: [{ index: 0, delta: message, finish_reason: null }] },
+    { ...chunk, choices: [{ index: 0, delta: {}, finish_reason }], usage },
+    "[DONE]",
+  ];
+  const whole = { ...common, object: "chat.completion", choices: [{ index: 0, message, finish_reason }], usage };
+  return { whole, events };
+}
+
+function gemini({ text, call }) {
+  const part = call ? { functionCall: { name: call.name, args: call.input } } : { text };
+  const whole = {
+    candidates: [{ index: 0, content: { role: "model", parts: [part] }, finishReason: "STOP" }],
+    usageMetadata: { promptTokenCount: 1, candidatesTokenCount: 1, totalTokenCount: 2 },
+  };
+  return { whole, events: [whole] };
+}
+
+const WIRES = [
+  [/\/messages$/, anthropic],
+  [/\/responses$/, responses],
+  [/\/chat\/completions$/, chat],
+  [/generateContent$/i, gemini],
+];
+
+async function serve(incoming, outgoing) {
+  const body = Buffer.concat(await incoming.toArray()).toString();
+  const [path] = incoming.url.split("?");
+  fs.appendFileSync("/tmp/model-requests", `${incoming.method} ${path} ${body}\n`);
+  const [, wire] = WIRES.find(([pattern]) => pattern.test(path)) ?? [];
+  if (!wire || incoming.method !== "POST") return outgoing.writeHead(404).end();
+  if (!incoming.rawHeaders.some((value) => value.endsWith(key))) return outgoing.writeHead(401).end();
+
+  const request = JSON.parse(body);
+  const { whole, events } = wire(decide(request), request);
+  if (!request.stream && !path.includes(":stream")) {
+    return outgoing.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(whole));
+  }
+  outgoing.writeHead(200, { "content-type": "text/event-stream" });
+  for (const event of events) {
+    if (event.type) outgoing.write(`event: ${event.type}\n`);
+    outgoing.write(`data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
+  }
+  outgoing.end();
+}
+
+if (process.send) {
+  http.createServer(serve).listen(port, "127.0.0.1", () => process.send("listening"));
+} else {
+  fork(__filename, [port, key], { detached: true, stdio: ["ignore", "ignore", "inherit", "ipc"] })
+    .on("message", () => process.exit(0))
+    .on("exit", () => process.exit(1));
+}

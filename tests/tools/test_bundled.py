@@ -1,0 +1,156 @@
+"""The real tools, built from their bundled manifests, against a scripted model in a sandbox with no network.
+
+One tool runs by default. PATCHLAB_TEST_TOOLS names others, or is `all`; scripts/try-tools sets it.
+"""
+
+import json
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pexpect
+import pytest
+from ruamel.yaml import YAML
+
+from patchlab.tools.discovery import discover
+from tests.support import engine
+from tests.support.user import wait_until
+
+KEY = "made-up-key-0123456789abcdefghij"
+PORT = "8642"
+URL = f"http://127.0.0.1:{PORT}"
+SERVER = engine.PROJECT / "tests" / "support" / "model_server.js"
+COMMANDS = ("launch_command", "prompt_command", "continue_command", "continue_prompt_command")
+
+
+@dataclass(frozen=True)
+class Trial:
+    variables: dict[str, str]  # In the user's own environment, so the manifest has to pass them on.
+    ready: str  # On the screen once the tool takes a prompt.
+    flags: list[str] = field(default_factory=list)
+    submit: str = "\r"
+
+
+OPENAI = {"OPENAI_API_KEY": KEY, "OPENAI_API_BASE": f"{URL}/v1"}
+LOCAL_PRICES = ["-e", "LITELLM_LOCAL_MODEL_COST_MAP=True"]
+OPENCODE = {"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1"}}}}
+TRIALS = {
+    "claude": Trial({"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": URL}, "bypass"),
+    "codex": Trial({"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{URL}/v1"}, "mock", ["--", "--model=mock"]),
+    "gemini": Trial(
+        {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": URL}, "Type your message", ["--", "--model=gemini-2.5-pro"]
+    ),
+    "opencode": Trial({"ANTHROPIC_API_KEY": KEY, "OPENCODE_CONFIG_CONTENT": json.dumps(OPENCODE)}, "Sonnet"),
+    "copilot": Trial(
+        {
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
+            "COPILOT_MODEL": "gpt-4.1",
+            "COPILOT_OFFLINE": "true",
+        },
+        "commands",
+    ),
+    "aider": Trial(OPENAI, r"\n\S*> ", LOCAL_PRICES),
+    "mini-swe-agent": Trial(OPENAI, "What do you want", LOCAL_PRICES, submit="\x1b\r"),
+}
+CHOSEN = os.environ.get("PATCHLAB_TEST_TOOLS", "gemini").replace("all", " ".join(TRIALS)).split()
+
+
+def bundled(name):
+    return YAML(typ="safe").load(engine.PROJECT / "tool_manifests" / f"{name}.yaml")
+
+
+def with_model_server(manifest):
+    """The same tool, with the server started before each of its commands."""
+    node = "/opt/patchlab/node/bin/node"
+    if "npm" not in manifest["dockerfile"]:
+        node = "node"
+        manifest["dockerfile"]["install"] = ["sh /opt/patchlab/prepare.sh packages nodejs"]
+    wrapper = ["sh", "-c", f'{node} ~/context/{SERVER.name} {PORT} {KEY} && exec "$@"', "sh"]
+    return manifest | {name: wrapper + manifest[name] for name in COMMANDS if name in manifest}
+
+
+class Tool:
+    def __init__(self, name, user):
+        self.name, self.user, self.trial, self.manifest = name, user, TRIALS[name], bundled(name)
+        self.continues = "continue_command" in self.manifest
+        self.flags = ["--tool", name, "--name=trial", "--network=none", "--timeout=2m", "--context", SERVER]
+        self.flags += self.trial.flags
+
+    def converse(self, *arguments, question=None):
+        """Run patchlab at a terminal, and type one prompt. A dialog would swallow it."""
+        terminal = self.user.at_terminal(*arguments)
+        terminal.expect(self.trial.ready, timeout=300)
+        if question:
+            watch(terminal, 3)
+            terminal.send(f"question-{question}")
+            watch(terminal, 1)  # An Enter that comes with the text is taken for part of a paste.
+            terminal.send(self.trial.submit)
+            # Not read off the screen, since some tools redraw only the cells that change.
+            edited = ("exec", "trial", "--", "test", "-s", f"edit-{question}.txt")
+            wait_until(lambda: watch(terminal, 0.5) or self.user.run(*edited, code=None).returncode == 0)
+        watch(terminal, 3)
+        stopping = self.user.start("stop", "trial")
+        terminal.expect(pexpect.EOF)
+        terminal.close()
+        stopping.communicate(timeout=60)
+
+    def added(self):
+        """The patch, which must only add files of one line."""
+        patch = self.user.run("patch", "trial").out
+        added = dict(re.findall(r"^\+\+\+ b/(.*)\n@@ -0,0 \+1 @@\n\+(.*)", patch, re.MULTILINE))
+        assert len(added) == patch.count("diff --git"), patch
+        return added
+
+
+def watch(terminal, seconds):
+    """Wait without letting the terminal fill up."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(pexpect.TIMEOUT):
+            terminal.read_nonblocking(2**16, 0.1)
+
+
+@pytest.fixture(params=CHOSEN)
+def tool(request, user):
+    tool = Tool(request.param, user)
+    base = tool.manifest["base_image"]
+    if not user.podman("images", "--quiet", f"localhost/{base}"):
+        release = base.removeprefix("debian:").removesuffix("-slim")
+        user.podman("import", engine.BASE_ARCHIVE.with_stem(release), f"localhost/{base}")
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(with_model_server(bundled(tool.name))))
+    user.environment |= tool.trial.variables
+    return tool
+
+
+def test_every_bundled_tool_loads_and_has_a_trial():
+    names = {path.stem for path in (engine.PROJECT / "tool_manifests").iterdir()}
+    assert names == {*TRIALS, "shell"}
+    assert {discover().choose(name).scope for name in names} == {"bundled"}
+
+
+def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
+    created = user.run("create", project, "--prompt=--question-1 isn't $a \"flag\"", *tool.flags)
+    assert "may not be logged in" not in created.err
+    expected = {"edit-1.txt": "questions 1; answers none"}
+    assert tool.added() == expected, created.out + created.err
+
+    resumed = user.run("resume", "trial", "--prompt=question-2")
+    expected["edit-2.txt"] = "questions 1,2; answers 1" if tool.continues else "questions 2; answers none"
+    assert tool.added() == expected, resumed.out + resumed.err
+
+    tool.converse("resume", "trial", question=3)
+    expected["edit-3.txt"] = "questions 1,2,3; answers 1,2" if tool.continues else "questions 3; answers none"
+    assert tool.added() == expected
+
+
+def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(user, project, tool):
+    personal = [copy["host"].removeprefix("~/") for copy in tool.manifest.get("personal_files", [])]
+    for path in personal:
+        user.write(path, "Keep habit-1.\n") if path.endswith(".md") else user.write(f"{path}/.keep", "")
+    tool.converse("create", project, *tool.flags)
+    tool.converse("resume", "trial", question=1)
+    assert tool.added() == {"edit-1.txt": "questions 1; answers none" + ("; habits 1" if personal else "")}

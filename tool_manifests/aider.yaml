@@ -1,0 +1,29 @@
+name: aider
+display_name: Aider
+base_image: debian:bookworm-slim  # Aider needs a Python older than 3.13.
+image_user: patchlab
+dockerfile:
+  pip: [aider-chat==0.86.2]
+  environment:
+    AIDER_GITIGNORE: false
+    AIDER_AUTO_COMMITS: false
+    AIDER_DIRTY_COMMITS: false
+    AIDER_ANALYTICS: false
+    AIDER_CHECK_UPDATE: false
+    AIDER_SHOW_RELEASE_NOTES: false
+    AIDER_CHAT_HISTORY_FILE: /home/patchlab/.aider/chat-history.md
+    AIDER_INPUT_HISTORY_FILE: /home/patchlab/.aider/input-history
+authentication:
+  method: environment_variables
+  variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY, DEEPSEEK_API_KEY]
+  any_of: true
+passed_variables: [AIDER_MODEL, OPENAI_API_BASE, ANTHROPIC_BASE_URL]
+launch_command: [aider, --yes-always]
+prompt_command: [aider, --yes-always, "--message={prompt}"]
+continue_command: [aider, --yes-always, --restore-chat-history]
+continue_prompt_command: [aider, --yes-always, --restore-chat-history, "--message={prompt}"]
+validation:
+  command: [aider, --version]
+litter: [.aider.tags.cache.v*/]
+extractable_artifacts:
+  - {name: conversation, container_path: ~/.aider/chat-history.md, type: file, archive_subpath: chat-history.md}

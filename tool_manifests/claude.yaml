@@ -1,0 +1,55 @@
+name: claude
+display_name: Claude Code
+base_image: debian:trixie-slim
+image_user: patchlab
+dockerfile:
+  npm: ["@anthropic-ai/claude-code@2.1.358"]
+  environment:
+    DISABLE_AUTOUPDATER: 1
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1
+authentication:
+  method: environment_variables
+  variable_names: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+  any_of: true
+passed_variables: [ANTHROPIC_BASE_URL, ANTHROPIC_MODEL]
+login:
+  command: [claude, auth, login]
+  files: [~/.claude/.credentials.json]
+launch_command: [sh, /opt/patchlab/start.sh, new]
+prompt_command: [sh, /opt/patchlab/start.sh, new, --print, --, "{prompt}"]
+continue_command: [sh, /opt/patchlab/start.sh, continue]
+continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, --print, --, "{prompt}"]
+validation:
+  command: [claude, --version]
+first_run_files:
+  - path: ~/.claude/settings.json
+    content: |
+      {"skipDangerousModePermissionPrompt": true}
+  - path: ~/.claude.json
+    content: |
+      {"hasCompletedOnboarding": true, "projects": {"/home/patchlab/workspace": {"hasTrustDialogAccepted": true}}}
+  - path: /opt/patchlab/start.sh
+    content: |
+      # Claude asks before it uses a key whose last 20 characters it has not recorded.
+      [ -z "$ANTHROPIC_API_KEY" ] || /opt/patchlab/node/bin/node -e '
+        const file = `${process.env.HOME}/.claude.json`;
+        const customApiKeyResponses = { approved: [process.env.ANTHROPIC_API_KEY.trim().slice(-20)], rejected: [] };
+        fs.writeFileSync(file, JSON.stringify({ ...require(file), customApiKeyResponses }));'
+      mode=$1
+      shift
+      # --continue overlooks the conversations of --print, and fails if it finds none.
+      if [ "$mode" = continue ]; then
+          latest=$(ls -t ~/.claude/projects/*-workspace/*.jsonl 2>/dev/null |
+              xargs -r grep -l '"type":"user"' | head -n 1)
+          [ -z "$latest" ] || set -- --resume "$(basename "$latest" .jsonl)" "$@"
+      fi
+      exec claude --dangerously-skip-permissions "$@"
+personal_files:
+  - {host: ~/.claude/CLAUDE.md, container: ~/.claude/CLAUDE.md}
+  - {host: ~/.claude/rules, container: ~/.claude/rules}
+  - {host: ~/.claude/skills, container: ~/.claude/skills}
+  - {host: ~/.claude/commands, container: ~/.claude/commands}
+  - {host: ~/.claude/agents, container: ~/.claude/agents}
+litter: [.claude/settings.local.json]
+extractable_artifacts:
+  - {name: conversations, container_path: ~/.claude/projects, type: directory, archive_subpath: projects}

@@ -1,0 +1,54 @@
+name: codex
+display_name: Codex CLI
+base_image: debian:trixie-slim
+image_user: patchlab
+dockerfile:
+  npm: ["@openai/codex@0.177.3"]
+authentication:
+  method: environment_variables
+  variable_names: [OPENAI_API_KEY, CODEX_API_KEY]
+  any_of: true
+passed_variables: [OPENAI_BASE_URL]
+login:
+  command: [codex, login, --device-auth]
+  files: [~/.codex/auth.json]
+launch_command: [sh, /opt/patchlab/start.sh, --no-daemon]
+prompt_command: [sh, /opt/patchlab/start.sh, exec, --, "{prompt}"]
+continue_command: [sh, /opt/patchlab/start.sh, resume, --last, --include-non-interactive, --no-daemon]
+continue_prompt_command: [sh, /opt/patchlab/start.sh, exec, resume, --last, --, "{prompt}"]
+validation:
+  command: [codex, --version]
+first_run_files:
+  - path: ~/.codex/config.toml
+    content: |
+      approval_policy = "never"
+      sandbox_mode = "danger-full-access"
+      check_for_update_on_startup = false
+      cli_auth_credentials_store = "file"
+
+      [projects."/home/patchlab/workspace"]
+      trust_level = "trusted"
+  - path: /opt/patchlab/start.sh
+    content: |
+      # The built-in provider takes a key only from auth.json, which belongs to the shared login.
+      key=${CODEX_API_KEY:+CODEX_API_KEY}
+      key=${key:-${OPENAI_API_KEY:+OPENAI_API_KEY}}
+      if [ -n "$key" ] && ! grep -q '^model_provider' ~/.codex/config.toml; then
+          sed -i '1i model_provider = "key"' ~/.codex/config.toml
+          cat >>~/.codex/config.toml <<END
+
+      [model_providers.key]
+      name = "OpenAI"
+      base_url = "${OPENAI_BASE_URL:-https://api.openai.com/v1}"
+      env_key = "$key"
+      wire_api = "responses"
+      END
+      fi
+      exec codex "$@"
+personal_files:
+  - {host: ~/.codex/AGENTS.md, container: ~/.codex/AGENTS.md}
+  - {host: ~/.codex/prompts, container: ~/.codex/prompts}
+  - {host: ~/.codex/skills, container: ~/.codex/skills}
+  - {host: ~/.agents/skills, container: ~/.agents/skills}
+extractable_artifacts:
+  - {name: conversations, container_path: ~/.codex/sessions, type: directory, archive_subpath: sessions}

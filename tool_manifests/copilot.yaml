@@ -1,0 +1,35 @@
+name: copilot
+display_name: GitHub Copilot CLI
+base_image: debian:trixie-slim
+image_user: patchlab
+dockerfile:
+  npm: ["@github/copilot@1.0.102"]
+  environment:
+    COPILOT_ALLOW_ALL: true
+    COPILOT_AUTO_UPDATE: false
+authentication:
+  method: environment_variables
+  # Not GH_TOKEN or GITHUB_TOKEN, which can usually push. `-e GH_TOKEN` passes one on.
+  variable_names: [COPILOT_GITHUB_TOKEN, COPILOT_PROVIDER_API_KEY]
+  any_of: true
+passed_variables: [COPILOT_MODEL, COPILOT_PROVIDER_BASE_URL, COPILOT_PROVIDER_TYPE, COPILOT_OFFLINE, COPILOT_GH_HOST]
+login:
+  command: [copilot, login, --device-code]
+  files: [~/.copilot/config.json]
+launch_command: [copilot, --allow-all]
+prompt_command: [copilot, --allow-all, "--prompt={prompt}"]
+continue_command: [copilot, --allow-all, --continue]
+continue_prompt_command: [copilot, --allow-all, --continue, "--prompt={prompt}"]
+validation:
+  command: [copilot, --version]
+first_run_files:
+  - path: ~/.copilot/settings.json  # A container has no keychain.
+    content: |
+      {"storeTokenPlaintext": true}
+personal_files:
+  - {host: ~/.copilot/copilot-instructions.md, container: ~/.copilot/copilot-instructions.md}
+  - {host: ~/.copilot/agents, container: ~/.copilot/agents}
+  - {host: ~/.copilot/skills, container: ~/.copilot/skills}
+  - {host: ~/.agents/skills, container: ~/.agents/skills}
+extractable_artifacts:
+  - {name: conversations, container_path: ~/.copilot/session-state, type: directory, archive_subpath: session-state}

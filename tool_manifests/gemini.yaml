@@ -1,0 +1,47 @@
+name: gemini
+display_name: Gemini CLI
+base_image: debian:trixie-slim
+image_user: patchlab
+dockerfile:
+  npm: ["@google/gemini-cli@0.72.0"]
+  environment:
+    GEMINI_CLI_TRUST_WORKSPACE: true
+    NO_BROWSER: true
+authentication:
+  method: environment_variables
+  variable_names: [GEMINI_API_KEY]
+  any_of: true
+passed_variables: [GOOGLE_GEMINI_BASE_URL, GEMINI_MODEL, GOOGLE_CLOUD_PROJECT]
+login:
+  command: [env, -u, GEMINI_API_KEY, sh, /opt/patchlab/start.sh, new]
+  files: [~/.gemini/oauth_creds.json]
+launch_command: [sh, /opt/patchlab/start.sh, new]
+prompt_command: [sh, /opt/patchlab/start.sh, new, "--prompt={prompt}"]
+continue_command: [sh, /opt/patchlab/start.sh, continue]
+continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, "--prompt={prompt}"]
+validation:
+  command: [gemini, --version]
+first_run_files:
+  - path: ~/.gemini/settings.json
+    content: |
+      {
+        "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+        "security": {"auth": {"selectedType": "oauth-personal"}}
+      }
+  - path: /opt/patchlab/start.sh
+    content: |
+      [ -z "$GEMINI_API_KEY" ] || sed -i s/oauth-personal/gemini-api-key/ ~/.gemini/settings.json
+      mode=$1
+      shift
+      # --resume fails if no conversation has a prompt in it.
+      if [ "$mode" = continue ] && grep -qsE '"type": ?"user"' ~/.gemini/tmp/workspace/chats/session-*; then
+          set -- --resume latest "$@"
+      fi
+      exec gemini --yolo "$@"
+personal_files:
+  - {host: ~/.gemini/GEMINI.md, container: ~/.gemini/GEMINI.md}
+  - {host: ~/.gemini/commands, container: ~/.gemini/commands}
+  - {host: ~/.gemini/skills, container: ~/.gemini/skills}
+  - {host: ~/.agents/skills, container: ~/.agents/skills}
+extractable_artifacts:
+  - {name: conversations, container_path: ~/.gemini/tmp/workspace/chats, type: directory, archive_subpath: chats}

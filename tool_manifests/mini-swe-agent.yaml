@@ -1,0 +1,32 @@
+name: mini-swe-agent
+display_name: mini-swe-agent
+base_image: debian:trixie-slim
+image_user: patchlab
+configuration_directory_name: .config/mini-swe-agent
+dockerfile:
+  pip: [mini-swe-agent==2.4.6, litellm==1.81.10]  # With litellm 1.114.2, mini crashes after the first reply.
+  environment:
+    MSWEA_CONFIGURED: true
+authentication:
+  method: environment_variables
+  variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY]
+  any_of: true
+passed_variables: [MSWEA_MODEL_NAME, OPENAI_API_BASE, ANTHROPIC_BASE_URL]
+launch_command: [sh, /opt/patchlab/start.sh]
+prompt_command: [sh, /opt/patchlab/start.sh, --exit-immediately, "--task={prompt}"]
+validation:
+  command: [mini, --help]
+first_run_files:
+  - path: /opt/patchlab/start.sh
+    content: |
+      # mini has no default model, so take one that the key is good for.
+      : "${MSWEA_MODEL_NAME:=${ANTHROPIC_API_KEY:+anthropic/claude-sonnet-4-5}}"
+      : "${MSWEA_MODEL_NAME:=${OPENAI_API_KEY:+openai/gpt-5}}"
+      : "${MSWEA_MODEL_NAME:=${GEMINI_API_KEY:+gemini/gemini-2.5-pro}}"
+      export MSWEA_MODEL_NAME
+      exec mini --yolo "$@"
+extractable_artifacts:
+  - name: trajectory
+    container_path: ~/.config/mini-swe-agent/last_mini_run.traj.json
+    type: file
+    archive_subpath: trajectory.json

@@ -1,0 +1,44 @@
+name: opencode
+display_name: OpenCode
+base_image: debian:trixie-slim
+image_user: patchlab
+configuration_directory_name: .local/share/opencode/conversations
+dockerfile:
+  npm: [opencode-ai@1.19.5]
+  environment:
+    OPENCODE_DISABLE_AUTOUPDATE: 1
+    # A folder of its own keeps the database apart from logs, snapshots and tokens.
+    OPENCODE_DB: /home/patchlab/.local/share/opencode/conversations/opencode.db
+authentication:
+  method: environment_variables
+  variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
+  any_of: true
+passed_variables: [OPENCODE_CONFIG_CONTENT]
+login:
+  command: [opencode, auth, login]
+  files: [~/.local/share/opencode/auth.json]
+launch_command: [sh, /opt/patchlab/start.sh, --auto]
+prompt_command: [sh, /opt/patchlab/start.sh, run, --auto, --, "{prompt}"]
+continue_command: [sh, /opt/patchlab/start.sh, --auto, --continue]
+continue_prompt_command: [sh, /opt/patchlab/start.sh, run, --auto, --continue, --, "{prompt}"]
+validation:
+  command: [opencode, --version]
+first_run_files:
+  - path: /opt/patchlab/start.sh
+    content: |
+      # Conversations belong to a project, which is named after its first commit unless this file names it.
+      # Each sandbox has another first commit.
+      printf patchlab >.git/opencode
+      exec opencode "$@"
+personal_files:
+  - {host: ~/.config/opencode/AGENTS.md, container: ~/.config/opencode/AGENTS.md}
+  - {host: ~/.config/opencode/agents, container: ~/.config/opencode/agents}
+  - {host: ~/.config/opencode/commands, container: ~/.config/opencode/commands}
+  - {host: ~/.config/opencode/skills, container: ~/.config/opencode/skills}
+  - {host: ~/.agents/skills, container: ~/.agents/skills}
+litter: [.opencode/node_modules/]
+extractable_artifacts:
+  - name: conversations
+    container_path: ~/.local/share/opencode/conversations
+    type: directory
+    archive_subpath: conversations
