@@ -11,7 +11,8 @@ dockerfile:
     OPENCODE_DB: /home/patchlab/.local/share/opencode/conversations/opencode.db
 authentication:
   method: environment_variables
-  variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
+  variable_names:
+    [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
   any_of: true
 passed_variables: [OPENCODE_CONFIG_CONTENT]
 login:

@@ -38,6 +38,7 @@ LOCAL_PRICES = ["-e", "LITELLM_LOCAL_MODEL_COST_MAP=True"]
 OPENCODE = {"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1"}}}}
 TRIALS = {
     "claude": Trial({"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": URL}, "bypass"),
+    # Codex offers its plain shell tool to a model that it does not know.
     "codex": Trial({"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{URL}/v1"}, "mock", ["--", "--model=mock"]),
     "gemini": Trial(
         {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": URL}, "Type your message", ["--", "--model=gemini-2.5-pro"]
@@ -133,7 +134,7 @@ def test_every_bundled_tool_loads_and_has_a_trial():
 
 
 def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
-    created = user.run("create", project, "--prompt=--question-1 isn't $a \"flag\"", *tool.flags)
+    created = user.run("create", project, '--prompt=--question-1 isn\'t $a "flag"', *tool.flags)
     assert "may not be logged in" not in created.err
     expected = {"edit-1.txt": "questions 1; answers none"}
     assert tool.added() == expected, created.out + created.err
@@ -150,7 +151,7 @@ def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
 def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(user, project, tool):
     personal = [copy["host"].removeprefix("~/") for copy in tool.manifest.get("personal_files", [])]
     for path in personal:
-        user.write(path, "Keep habit-1.\n") if path.endswith(".md") else user.write(f"{path}/.keep", "")
+        user.write(*((path, "Keep habit-1.\n") if path.endswith(".md") else (f"{path}/.keep", "")))
     tool.converse("create", project, *tool.flags)
     tool.converse("resume", "trial", question=1)
     assert tool.added() == {"edit-1.txt": "questions 1; answers none" + ("; habits 1" if personal else "")}
