@@ -52,7 +52,7 @@ make_base() {
     [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || install_packages debian-archive-keyring
     echo "Making a Debian base image. This takes about a minute, once." >&2
     mkdir -p "$project/.cache"
-    mmdebstrap --quiet --variant=apt --include=git,ca-certificates --format=tar \
+    mmdebstrap --quiet --variant=apt --include=git,ca-certificates,passwd --format=tar \
         --keyring=/usr/share/keyrings/debian-archive-keyring.gpg "$1" - >"$archive.partial"
     mv "$archive.partial" "$archive"
 }

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.user import Repository
+from tests.support.user import MEASURED, Repository
 
 pytestmark = pytest.mark.session
 
@@ -188,13 +188,6 @@ def test_a_file_that_only_root_can_read_returns(user, project):
     lab = user.idle(project)
     user.run("exec", lab, "--root", "--", "sh", "-c", "umask 077; mkdir own; echo x > own/x")
     assert user.run("diff", lab).out == "+ own/x\n"
-
-
-MEASURED = """
-import atexit, runpy
-atexit.register(lambda: open("peak", "a").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0] + " "))
-runpy.run_module("patchlab", run_name="__main__")
-"""
 
 
 def test_a_large_file_is_streamed_both_ways(user, project, request):

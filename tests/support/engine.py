@@ -1,6 +1,7 @@
 """A Podman of the tests' own: its storage is temporary, and holds one Debian image that is made, not pulled."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -53,6 +54,13 @@ def set_up(folder):
     assert BASE_ARCHIVE.exists(), "The tests need a base image. scripts/test makes it."
     write_engine_settings(folder)
     podman(folder, "import", BASE_ARCHIVE, BASE_IMAGE)
+    # Two Podmans that share a bridge hand out the same addresses, and take it down under each other.
+    number = os.getpid() % 250
+    podman(folder, "network", "create", "--disable-dns", f"--subnet=10.213.{number}.0/24", "tests")
+    for path in folder.glob("networks/tests.*"):
+        path.write_text(re.sub(r'"(cni-)?podman\d+"', f'"patchlab{number}"', path.read_text()))
+    with (folder / "containers.conf").open("a") as settings:
+        settings.write('default_network = "tests"\n')
 
 
 def start_service(folder):

@@ -15,6 +15,12 @@ import pexpect
 from tests.support import engine
 
 GIT_IDENTITY = "[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"
+# Runs patchlab, and adds its peak memory in KiB to the file `peak`.
+MEASURED = """
+import atexit, runpy
+atexit.register(lambda: open("peak", "a").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0] + " "))
+runpy.run_module("patchlab", run_name="__main__")
+"""
 
 
 def files_in(folder):
@@ -149,7 +155,7 @@ class User:
         process = self.start(*arguments, **keywords)
         process.stdout_bytes, errors = process.communicate(stdin, timeout=300)
         process.out, process.err = os.fsdecode(process.stdout_bytes), os.fsdecode(errors)
-        assert code is None or process.returncode == code, (process.returncode, process.err)
+        assert code is None or process.returncode == code, f"exit {process.returncode}: {process.err[-2000:]}"
         assert "Traceback" not in process.err or "--verbose" in arguments
         assert "This is a bug" not in process.err, process.err
         return process

@@ -1,0 +1,175 @@
+"""Times a whole round trip (create, one edit, exit, branch and patch on the host) beside two yardsticks."""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from tests.support import engine
+from tests.support.user import MEASURED, Repository, User
+
+SIZES = {"small": 50, "medium": 7_000, "large": 79_000}
+EDITED = "benchmark.txt"
+EDIT = f"echo edit >> {EDITED}"
+PODMAN = f"podman {engine.RUNTIME}"
+RUN = f"{PODMAN} run --network=none --ulimit=nofile=4096 --ulimit=nproc=4096"
+# What similar tools do. Housekeeping is off, which is to its advantage.
+COPY_RECIPE = f"""
+    name=$({RUN} --detach {engine.BASE_IMAGE} sleep infinity)
+    git ls-files -z --cached --others --exclude-standard | tar --null -T - -cf - |
+        {PODMAN} exec -i $name sh -c 'mkdir /w && tar --no-same-owner -xf - -C /w'
+    {PODMAN} exec -w /w $name sh -c 'git init -q && git add -Af && \\
+        git -c gc.auto=0 -c user.name=b -c user.email=b@localhost commit -qm baseline'
+    {PODMAN} exec -w /w $name sh -c '{EDIT}'
+    {PODMAN} exec -w /w $name sh -c 'git add -A && git diff --cached --binary' | grep -q '^+edit'
+    {PODMAN} rm --force --time=0 $name
+"""
+
+
+def generate(user: User, files: int) -> Repository:
+    """Folders of 15 files of about 6 KB, three levels deep."""
+    chance = random.Random(files)
+    lines = [f"value_{number} = compute({chance.getrandbits(40)}, '{'x' * (number % 30)}')\n" for number in range(5000)]
+    project = user.repository(files={}, commit=False)
+    for number in range(files):
+        folder = number // 15
+        name = f"part{folder // 400}/group{folder // 20 % 20}/unit{folder % 20}/file{number}.txt"
+        project.write({name: "".join(chance.choices(lines, k=chance.randint(10, 220)))})
+    project.git("-c", "core.compression=1", "add", "-A")
+    project.git("commit", "--quiet", "-m", "Generated")
+    project.git("repack", "-adq", "--window=0")
+    return project
+
+
+def prepare(user: User, tree: str) -> Repository:
+    user.write(".gitconfig", (user.home / ".gitconfig").read_text() + "[gc]\nauto = 0\n")
+    if tree in SIZES:
+        project = generate(user, SIZES[tree])
+    else:
+        project = Repository(user, user.folder / "project")
+        Repository(user, user.folder).git("clone", "--quiet", Path(tree).resolve(), project)
+    # The copy recipe installs nothing, so neither does Patchlab.
+    unwanted = ["python", "node", "php", "go", "rust", "ruby", "java", "postgresql", "redis", "mariadb", "containerfile"]
+    project.commit({EDITED: "start\n", ".patchlab.json": json.dumps({"ignore_detected": unwanted})})
+    time.sleep(1)  # Git reads again any file that is as new as its index.
+    project.git("status")
+    return project
+
+
+class Benchmark:
+    def __init__(self, user: User, project: Repository) -> None:
+        self.user, self.project = user, project
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+
+    def time(self, case: str, action: Callable[[], object]) -> object:
+        start = time.perf_counter()
+        result = action()
+        self.seconds[case].append(time.perf_counter() - start)
+        return result
+
+    def shell(self, script: str) -> None:
+        command = ["bash", "-ec", script]
+        subprocess.run(command, cwd=self.project, env=self.user.environment, check=True, stdout=subprocess.DEVNULL)
+
+    def session(self, case: str, *command: object) -> str:
+        done = self.time(case, lambda: self.user.run(*command, "--json", "-p", EDIT))
+        report = json.loads(done.out)
+        assert b"\n+edit\n" in Path(report["patches"][str(self.project)]).read_bytes()
+        self.user.wait_for_cache()
+        return report["id"]
+
+    def create(self, case: str) -> str:
+        return self.session(case, "create", self.project, "--tool=shell", "--network=none")
+
+    def move_on(self) -> None:
+        """The host gains a commit and an uncommitted edit."""
+        self.project.commit({"committed.txt": f"{time.time()}\n"})
+        self.project.write({"uncommitted.txt": f"{time.time()}\n"})
+
+    def round(self, *, slow_cases: bool) -> None:
+        self.time("floor", lambda: self.shell(f"{RUN} --rm {engine.BASE_IMAGE} true"))
+        if slow_cases:
+            self.time("copy recipe", lambda: self.shell(COPY_RECIPE))
+            self.user.run("gc", "--older-than=0", "--force")
+            self.user.run("destroy", self.create("cold"), "--force")
+        self.move_on()
+        lab = self.create("warm")
+        self.move_on()
+        self.session("resume", "resume", lab)
+        self.time("diff", lambda: self.user.run("diff", lab))
+        self.time("apply", lambda: self.user.run("apply", lab))
+        self.user.run("destroy", lab, "--force")
+
+    def footprint(self) -> None:
+        def kilobytes(*folders: Path) -> int:
+            return int(subprocess.check_output(["du", "-skcx", *folders]).split()[-2])
+
+        folders = (self.user.state, self.user.engine / "storage", self.project / ".git")
+        checkout = kilobytes(self.project.path) - kilobytes(folders[2])
+        self.move_on()
+        before = kilobytes(*folders)
+        self.user.session(self.project, EDIT, command=[sys.executable, "-c", MEASURED])
+        added = kilobytes(*folders) - before
+        print(f"Patchlab's peak memory, warm: {int((self.user.folder / 'peak').read_text()) / 1024:.0f} MiB")
+        print(f"Disk for a further lab: {added / 1024:.1f} MiB, {added / checkout:.1%} of the checkout")
+
+    def report(self, *yardsticks: str) -> None:
+        medians = {case: statistics.median(times) for case, times in self.seconds.items()}
+        print(f"{'case':14}{'runs':>5}{'median':>9}{'least':>9}{'most':>9}", *(f"{'/ ' + one:>15}" for one in yardsticks))
+        for case, times in self.seconds.items():
+            ratios = (f"{medians[case] / medians[one]:15.3f}" for one in yardsticks)
+            print(f"{case:14}{len(times):5}{medians[case]:9.2f}{min(times):9.2f}{max(times):9.2f}", *ratios)
+
+
+def round_trips(user: User, tree: str, runs: int, slow_runs: int) -> None:
+    benchmark = Benchmark(user, prepare(user, tree))
+    print(f"\n{tree}: {len(benchmark.project.git('ls-files').splitlines()):,} files; seconds")
+    for number in range(runs):
+        benchmark.round(slow_cases=number < slow_runs)
+    benchmark.report("copy recipe", "floor")
+    benchmark.footprint()
+
+
+def commands(user: User, runs: int) -> None:
+    benchmark = Benchmark(user, user.repository())
+    for _ in range(200):
+        user.session(benchmark.project, EDIT)
+    print("\nCommands, with 200 labs; seconds")
+    for _ in range(runs * 4):
+        benchmark.time("import click", lambda: user.run(command=[sys.executable, "-c", "import click"]))
+        benchmark.time("--help", lambda: user.run("--help"))
+        benchmark.time("list", lambda: user.run("list"))
+    benchmark.report("import click")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trees", nargs="+", help="a git repository; small, medium or large to generate one; or commands")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
+    options = parser.parse_args()
+    podman_folder = Path(tempfile.mkdtemp(prefix="pl-", dir="/tmp"))
+    try:
+        engine.set_up(podman_folder)
+        for tree in options.trees:
+            with tempfile.TemporaryDirectory() as folder:
+                user = User(Path(folder), podman_folder)
+                user.run("build-image", "--tools=shell")
+                if tree == "commands":
+                    commands(user, options.runs)
+                else:
+                    round_trips(user, tree, options.runs, options.slow_runs or options.runs)
+                user.leave()
+    finally:
+        engine.tear_down(podman_folder)
+
+
+if __name__ == "__main__":
+    main()
