@@ -56,7 +56,19 @@ def prepare(user: User, tree: str) -> Repository:
         project = Repository(user, user.folder / "project")
         Repository(user, user.folder).git("clone", "--quiet", Path(tree).resolve(), project)
     # The copy recipe installs nothing, so neither does Patchlab.
-    unwanted = ["python", "node", "php", "go", "rust", "ruby", "java", "postgresql", "redis", "mariadb", "containerfile"]
+    unwanted = [
+        "python",
+        "node",
+        "php",
+        "go",
+        "rust",
+        "ruby",
+        "java",
+        "postgresql",
+        "redis",
+        "mariadb",
+        "containerfile",
+    ]
     project.commit({EDITED: "start\n", ".patchlab.json": json.dumps({"ignore_detected": unwanted})})
     time.sleep(1)  # Git reads again any file that is as new as its index.
     project.git("status")
@@ -122,7 +134,9 @@ class Benchmark:
 
     def report(self, *yardsticks: str) -> None:
         medians = {case: statistics.median(times) for case, times in self.seconds.items()}
-        print(f"{'case':14}{'runs':>5}{'median':>9}{'least':>9}{'most':>9}", *(f"{'/ ' + one:>15}" for one in yardsticks))
+        print(
+            f"{'case':14}{'runs':>5}{'median':>9}{'least':>9}{'most':>9}", *(f"{'/ ' + one:>15}" for one in yardsticks)
+        )
         for case, times in self.seconds.items():
             ratios = (f"{medians[case] / medians[one]:15.3f}" for one in yardsticks)
             print(f"{case:14}{len(times):5}{medians[case]:9.2f}{min(times):9.2f}{max(times):9.2f}", *ratios)
@@ -151,7 +165,9 @@ def commands(user: User, runs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trees", nargs="+", help="a git repository; small, medium or large to generate one; or commands")
+    parser.add_argument(
+        "trees", nargs="+", help="a git repository; small, medium or large to generate one; or commands"
+    )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
     options = parser.parse_args()

@@ -8,11 +8,24 @@ from patchlab.records.folders import state_folder
 
 
 def exists(name: str) -> bool:
-    return bool(connect().request("get", f"/volumes/{name}/exists", allow=(404,)).ok)
+    return mountpoint(name) is not None
 
 
-def create(name: str, labels: Mapping[str, str]) -> None:
-    connect().post_json("/volumes/create", {"Name": name, "Label": {**labels, STATE_LABEL: str(state_folder())}})
+def mountpoint(name: str) -> str | None:
+    """Where it lies on the engine's machine."""
+    response = connect().request("get", f"/volumes/{name}/json", allow=(404,))
+    return str(response.json()["Mountpoint"]) if response.ok else None
+
+
+def create(name: str, labels: Mapping[str, str]) -> str:
+    labels = {**labels, STATE_LABEL: str(state_folder())}
+    return str(connect().post_json("/volumes/create", {"Name": name, "Label": labels})["Mountpoint"])
+
+
+def listing() -> dict[str, dict[str, str]]:
+    """The labels of each volume made from this state folder."""
+    found = {one["Name"]: one["Labels"] or {} for one in connect().request("get", "/volumes/json").json()}
+    return {name: labels for name, labels in found.items() if labels.get(STATE_LABEL) == str(state_folder())}
 
 
 def remove(name: str) -> bool:

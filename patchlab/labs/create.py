@@ -3,6 +3,7 @@
 import logging
 
 from patchlab.errors import PatchlabError
+from patchlab.labs.checkouts import filling_afterwards, forget_failed
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.launch import prepare_sandbox
@@ -21,7 +22,7 @@ def create(order: Order, confirm: Confirm) -> Lab:
         try:
             with catalogue.editing(lab.id) as lab:
                 store_of(lab).create()
-                prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
+                job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
                 lab.ready = True
                 catalogue.save(lab)
                 publish(lab, quietly=True)
@@ -31,10 +32,13 @@ def create(order: Order, confirm: Confirm) -> Lab:
             raise
         log.info("Sandbox created: %s", lab.id)
         try:
-            return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+            with filling_afterwards(job):
+                return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
         except NeverStarted:
             discard(lab)
-            raise
+            if not forget_failed(lab):
+                raise
+    return create(order, confirm)
 
 
 def _require_branches(lab: Lab) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from patchlab.engine import containers
+from patchlab.engine import containers, volumes
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract
 from patchlab.labs.losses import losses_of, only_copies
@@ -14,6 +14,7 @@ from patchlab.labs.session import is_running, stop_and_extract
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Repository
 from patchlab.sandbox.lifecycle import take_back_socket
+from patchlab.sandbox.overlay import remove_container
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, open_host
 
@@ -77,7 +78,7 @@ def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
         # Its files would bring the discarded work back.
         stop_and_extract(lab)
         if lab.sandbox.fetched == lab.sandbox.recorded:
-            containers.remove(lab.sandbox.container)
+            remove_container(lab.sandbox.container)
             lab.sandbox = None
     for repository in going:
         repository.result, repository.unapplied, repository.published = repository.base, [], repository.tip
@@ -115,6 +116,9 @@ def _remove_containers(lab_id: str) -> None:
     for name, owner, _ in containers.listing():
         if owner == lab_id:
             containers.remove(name)
+    for name, labels in volumes.listing().items():
+        if labels.get(containers.LAB_LABEL) == lab_id:
+            volumes.remove(name)
 
 
 def _delete_branch(host: Host, branch: str) -> None:

@@ -12,13 +12,12 @@ from patchlab.errors import PatchlabError, name_some
 from patchlab.images.cache import ensure_tool_image
 from patchlab.images.project import ensure_own_image, ensure_service_image, ensure_toolchain_image
 from patchlab.labs.plan import Plan
-from patchlab.labs.refresh import Refresh
+from patchlab.labs.refresh import Refresh, hosts_tree
 from patchlab.labs.requirements import Requirements
 from patchlab.sandbox.dependencies import Step
 from patchlab.sandbox.services import service_variables
 from patchlab.settings.own_recipe import WORKSPACE_VARIABLE, OwnRecipe
 from patchlab.workspace.ignores import moved_rules
-from patchlab.workspace.layout import graft
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
@@ -39,7 +38,7 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     # Installing and building have the network. So that a tool without one cannot use them to get out, they then
     # see only the host's files.
     untouched = all(one.base == one.result for one in fresh.repositories)
-    hosts = fresh.tree if untouched else graft(store, ((s.raw, mount) for s in fresh.snapshots for mount in s.mounts))
+    hosts = fresh.tree if untouched else hosts_tree(store, fresh.snapshots)
     tree = fresh.tree if plan.options.network == "open" else hosts
     needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements)
     steps = [

@@ -9,16 +9,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from patchlab.engine import containers, images
+from patchlab.engine import containers, images, volumes
 from patchlab.errors import PatchlabError
 from patchlab.images.cache import KIND_LABEL
+from patchlab.labs import checkouts
 from patchlab.labs.destroy import Consent, destroy
 from patchlab.labs.losses import losses_of, only_copies
 from patchlab.labs.status import statuses
 from patchlab.records import catalogue
+from patchlab.records.checkouts import load_all as load_checkouts
 from patchlab.records.folders import state_folder
 from patchlab.records.lab import Lab
 from patchlab.records.locks import locked_if_free
+from patchlab.sandbox.overlay import remove_container
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, find_host
@@ -28,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Item:
-    kind: str  # lab, container, branch, image or cache
+    kind: str  # lab, container, branch, image, volume or cache
     name: str
     removed: bool  # In a dry run: whether it would be.
 
@@ -51,7 +54,7 @@ def collect_garbage(days: float, consent: Consent | None, *, dry_run: bool) -> l
     hosts = {host.common_folder: host for root in sorted(roots) if root.is_dir() and (host := find_host(root))}
     items += [item for host in hosts.values() for item in _branches(sweep, host)]
     try:
-        items += [*_containers(sweep), *_images(sweep)]
+        items += [*_containers(sweep), *_checkouts(sweep), *_images(sweep)]
     except PatchlabError as error:
         log.warning("Containers and images were not looked at. %s", error.message)
     return items
@@ -115,13 +118,25 @@ def _containers(sweep: Sweep) -> Iterator[Item]:
             with suppress(PatchlabError), catalogue.editing(lab_id) as lab:
                 if not catalogue.is_attended(lab_id) and not (lab.sandbox and name in lab.sandbox.containers):
                     if not sweep.dry_run:
-                        containers.remove(name)
+                        remove_container(name)
                     yield Item("container", name, True)
             continue
         going = sweep.allows(f"The container {name} has lost its lab's record, and may hold work.")
         if going and not sweep.dry_run:
-            containers.remove(name)
+            remove_container(name)
         yield Item("container", name, going)
+
+
+def _checkouts(sweep: Sweep) -> Iterator[Item]:
+    for used, checkout in load_checkouts():
+        if used <= sweep.before and (sweep.dry_run or checkouts.remove(checkout.key)):
+            yield Item("cache", f"checkout of {', '.join(checkout.sources)}", True)
+    if not sweep.dry_run:
+        yield from (Item("volume", name, True) for name in checkouts.sweep())
+        for name, labels in volumes.listing().items():
+            lab_id = labels.get(containers.LAB_LABEL)
+            if lab_id and lab_id not in catalogue.lab_ids() and volumes.remove(name):
+                yield Item("volume", name, True)
 
 
 def _images(sweep: Sweep) -> Iterator[Item]:

@@ -11,14 +11,16 @@ from msgspec import structs
 from patchlab.engine import capacity, containers, lent_socket, streams
 from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError, name_some
+from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.leftovers import unsaved_patterns
 from patchlab.labs.plan import Plan
 from patchlab.labs.refresh import Refresh, store_of, write_rules
-from patchlab.records.lab import Lab, Sandbox, Session
-from patchlab.sandbox import dependencies
+from patchlab.records import checkouts
+from patchlab.records.lab import Lab, Options, Sandbox, Session
+from patchlab.sandbox import dependencies, overlay
 from patchlab.sandbox.lifecycle import entry_command
 from patchlab.sandbox.login import login_volume
 from patchlab.sandbox.payload import Payload, sending
@@ -34,8 +36,11 @@ log = logging.getLogger(__name__)
 _SOCKET_FOLDER = "/run/podman"
 
 
-def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> None:
-    """Leave a container that is ready to start, and the lab, not yet saved, with its new session."""
+def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
+    """Leave a container that is ready to start, and the lab, not yet saved, with its new session.
+
+    Returns the job of filling a cached checkout, if the next sandbox would gain by one.
+    """
     manifest, store = plan.tool.manifest, store_of(lab)
     session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt)
     keep_context(lab, plan.order.context)
@@ -65,6 +70,9 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> None:
             store, installing, request, environment.steps, log_file, rebuild=plan.order.rebuild
         )
 
+    delta, job = _use_cache(store, plan, fresh, sandbox, [*conversation, *private])
+    if lab.sessions:
+        overlay.remove_container(sandbox.container)  # Left by a resume that was killed before it started anything.
     request = replace(
         request,
         name=sandbox.container,
@@ -74,28 +82,48 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> None:
         terminal=sandbox.terminal,
         stdin=sandbox.launched and plan.order.prompt is None,
         environment=_host_variables(plan, sandbox) | credentials.variables | variables,
-        volumes=[login] if login else [],
+        volumes=[*overlay.mounts(sandbox, lab.id), *([login] if login else [])],
         binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
         ports=plan.options.ports if plan.options.network == "open" else (),
         localhosts=[host for service, _ in environment.services for host in service.hosts],
     )
-    if lab.sessions:
-        containers.remove(sandbox.container)  # Left by a resume that was killed before it started anything.
-    containers.create(request)
     try:
+        containers.create(request)
         for service, image in environment.services:
             create_service(service, image, request)
         with sending(store, sandbox) as payload:
-            _add_workspace(payload, store, plan, fresh, sandbox)
+            _add_workspace(payload, store, plan, fresh, sandbox, delta)
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
             for destination, source in (conversation | private).items():
                 if destination not in sandbox.logins:
                     payload.copy(source, destination)
     except BaseException:
-        containers.remove(sandbox.container)
+        overlay.remove_container(sandbox.container)
         raise
     lab.options, lab.repositories, lab.sandbox = plan.options, fresh.repositories, sandbox
     lab.sessions.append(session)
+    return job
+
+
+def _use_cache(
+    store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox, sent: Sequence[str]
+) -> tuple[overlay.Delta | None, Job | None]:
+    files = sum(snapshot.files for snapshot in fresh.snapshots)
+    # Podman reads and writes a stopped container's workspace in the shared volume itself.
+    archived = [*sent, *(artifact.container_path for artifact in sandbox.artifacts)]
+    inside = any(below(path, sandbox.workspace) is not None or below(sandbox.workspace, path) for path in archived)
+    settings = plan.configuration.checkout_cache
+    if inside or files < settings.least_files or not settings.bytes.value:
+        return None, None
+    key = checkouts.key_of(sandbox.image, [(str(source.path), source.mount.at) for source in plan.sources])
+    delta = overlay.find_delta(store, key, fresh.tree)
+    sandbox.checkout = delta.checkout.name if delta else None
+    unusable = (known := checkouts.load(key)) and known.name is None
+    if unusable or plan.options.include_secrets or (delta and len(delta.new) < max(200, files // 20)):
+        return delta, None
+    sources = [(str(source.host.root), source.mount) for source in plan.sources]
+    selection = Options(include=plan.options.include, exclude=plan.options.exclude)
+    return delta, Job(key, sources, selection, sandbox.image, plan.tool.manifest.image_user, sandbox.home)
 
 
 def _record(lab: Lab, plan: Plan, fresh: Refresh, environment: Environment, name: str) -> Sandbox:
@@ -124,12 +152,14 @@ def _record(lab: Lab, plan: Plan, fresh: Refresh, environment: Environment, name
     )
 
 
-def _add_workspace(payload: Payload, store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox) -> None:
+def _add_workspace(
+    payload: Payload, store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox, delta: overlay.Delta | None
+) -> None:
     options, history = plan.options, History([], [])
     if options.history:
         log.warning("The history from --history may hold files that are withheld or excluded.")
         history = pack_history(store, fresh.snapshots, options.history, payload.packs)
-    payload.add_baseline(history.shallow)
+    payload.add_baseline(history.shallow, delta)
     payload.instruct(
         "launch" if sandbox.launched else "idle",
         plan.configuration.return_limits,

@@ -13,7 +13,7 @@ from patchlab.workspace.conversion import to_working
 from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
 from patchlab.workspace.ignores import outside_rules
-from patchlab.workspace.layout import compose
+from patchlab.workspace.layout import compose, graft
 from patchlab.workspace.merge import merge_keeping_both, still_marked
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
@@ -45,7 +45,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
     store = store_of(lab)
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
-    for snapshot, parent in _snapshots(store, sources, options):
+    for snapshot, parent in snapshots_of(store, sources, options):
         root = str(snapshot.host.root)
         if root in earlier and not snapshot.host.resolve(f"{earlier[root].tip}^{{commit}}"):
             earlier[root] = structs.replace(earlier[root], tip="")  # The repository has been cloned afresh.
@@ -64,7 +64,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
     return Refresh(repositories, snapshots, compose(store, repositories), rules, conflicts)
 
 
-def _snapshots(store: Store, sources: Sequence[Source], options: Options) -> Iterator[tuple[Snapshot, str | None]]:
+def snapshots_of(store: Store, sources: Sequence[Source], options: Options) -> Iterator[tuple[Snapshot, str | None]]:
     queue: list[tuple[Host, list[Mount], str | None]] = [(*one, None) for one in by_repository(sources)]
     for host, mounts, parent in queue:
         store.borrow_from(host)
@@ -72,6 +72,11 @@ def _snapshots(store: Store, sources: Sequence[Source], options: Options) -> Ite
         yield snapshot, parent
         seen = {one.root for one, _, _ in queue}
         queue += [(sub, [mount], str(host.root)) for sub, mount in submodules_of(snapshot) if sub.root not in seen]
+
+
+def hosts_tree(store: Store, snapshots: Sequence[Snapshot]) -> str:
+    """The workspace with none of a lab's work in it."""
+    return graft(store, ((snapshot.raw, mount) for snapshot in snapshots for mount in snapshot.mounts))
 
 
 def _from_host(store: Store, snapshot: Snapshot, parent: str | None, earlier: Repository | None) -> Repository:

@@ -4,21 +4,22 @@ import logging
 import os
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 from msgspec import structs
 
-from patchlab.engine import containers
 from patchlab.errors import PatchlabError
+from patchlab.labs.checkouts import Job, filling_afterwards, forget_failed
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.extract import adopt_sync, extract
 from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.plan import Confirm, Order, make_plan, sources_of
 from patchlab.labs.refresh import refresh, store_of, write_rules
-from patchlab.labs.session import is_running, run_session, stop_and_extract
+from patchlab.labs.session import NeverStarted, is_running, run_session, stop_and_extract
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Sync
-from patchlab.sandbox import lifecycle
+from patchlab.sandbox import lifecycle, overlay
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace.layout import compose
 from patchlab.workspace.store import as_edits
@@ -36,23 +37,30 @@ def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
                     f"`patchlab attach {lab_id}` joins it, and `patchlab stop {lab_id}` ends it.",
                 )
             attendance.enter_context(catalogue.attending(lab_id))
-            replace_sandbox(lab, order, confirm)
+            job = replace_sandbox(lab, order, confirm)
         log.info("Sandbox resumed: %s, session %d", lab.id, len(lab.sessions))
-        return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+        try:
+            with filling_afterwards(job):
+                return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+        except NeverStarted:
+            if not forget_failed(lab):
+                raise
+    return resume(lab_id, replace(order, sources=()), confirm)
 
 
-def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> None:
+def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
     """Prepare a new sandbox. The old one is removed only once its work is recorded and the new one is too."""
     plan = make_plan(order, confirm, lab)
     stop_and_extract(lab)
     _require_settled(lab)
     old = lab.sandbox
-    prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
+    job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
     lab.applied = []
     catalogue.save(lab)
     if old:
-        containers.remove(old.container)
+        overlay.remove_container(old.container)
     publish(lab)
+    return job
 
 
 def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:

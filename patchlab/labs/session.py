@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from patchlab.engine import containers, streams
+from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract
 from patchlab.records import catalogue
@@ -18,11 +19,12 @@ _TIMEOUT_GRACE = 120  # The sandbox keeps its own time; this is for a tool that 
 
 
 class NeverStarted(PatchlabError):
-    def __init__(self) -> None:
+    def __init__(self, details: str = "") -> None:
         super().__init__(
             "start_failed",
             "The sandbox stopped before the tool could start.",
             "What Podman printed above says why; a full disk or too small a limit are the usual causes.",
+            details=details,
         )
 
 
@@ -32,7 +34,10 @@ def run_session(lab: Lab, *, attached: bool, to_stderr: bool) -> Lab:
     if attached:
         with lifecycle.starting(lab.sandbox):
             return _follow(lab, start=True, to_stderr=to_stderr)
-    lifecycle.start_in_background(lab.sandbox)
+    try:
+        lifecycle.start_in_background(lab.sandbox)
+    except PodmanError as error:
+        raise NeverStarted(error.message) from error
     with catalogue.editing(lab.id) as lab:
         if is_running(lab):
             _leave_running(lab)

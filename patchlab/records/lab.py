@@ -149,6 +149,7 @@ class Sandbox(Struct, kw_only=True):
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
     services: list[str] = []  # Their kinds, which end their containers' names.
     socket: str | None = None  # The folder of the Podman socket that it is lent.
+    checkout: str | None = None  # The cached checkout that its workspace lies over.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
     sync: Sync | None = None
 

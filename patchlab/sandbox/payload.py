@@ -12,6 +12,7 @@ from typing import Literal
 from patchlab.engine import containers
 from patchlab.records.lab import Sandbox
 from patchlab.sandbox.archives import pieces
+from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
 
@@ -19,8 +20,8 @@ STATE = "/patchlab"
 SCRIPT = Path(__file__).with_name("sandbox.sh")
 
 # What one start of a container is for: running the tool, waiting, describing the workspace, describing one
-# that was copied in from a container which no longer works, or installing dependencies.
-Mode = Literal["launch", "idle", "collect", "rescue", "install"]
+# that was copied in from a container which no longer works, installing dependencies, or filling a cached checkout.
+Mode = Literal["launch", "idle", "collect", "rescue", "install", "fill"]
 
 _SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nexcludesFile = /patchlab/installed\n"
 _PRIVATE_CONFIG = (
@@ -71,9 +72,15 @@ class Payload:
         if mode == "launch" and self._sandbox.services:
             self.write(f"{STATE}/waiting", "")
 
-    def add_baseline(self, shallow: Sequence[str] = ()) -> None:
+    def add_baseline(self, shallow: Sequence[str] = (), delta: Delta | None = None) -> None:
         """The tree to unpack, and the makings of Patchlab's repository and of the tool's."""
-        self.add_objects(EMPTY_TREE, self._sandbox.baseline)
+        if delta:
+            self._store.pack(delta.new, self.packs)
+            self.write(f"{STATE}/cached", delta.checkout.tree)
+            self.write(f"{STATE}/stale", "".join(f"{oid[:2]}/{oid[2:]}\n" for oid in delta.stale))
+            self.write(f"{STATE}/repo/objects/info/alternates", f"{CACHE}/objects\n")
+        else:
+            self.add_objects(EMPTY_TREE, self._sandbox.baseline)
         for repository, config in (("repo", _PRIVATE_CONFIG), ("public", "logAllRefUpdates = true\n")):
             self.write(f"{STATE}/{repository}/HEAD", "ref: refs/heads/main\n")
             self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config)

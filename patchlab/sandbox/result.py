@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from patchlab.engine import containers, streams
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Sandbox
+from patchlab.sandbox import overlay
 from patchlab.sandbox.archives import defused, members, pieces, save_file, save_files
 from patchlab.sandbox.lifecycle import entry_command, verb
 from patchlab.sandbox.payload import STATE, sending
@@ -106,11 +107,11 @@ class Collector:
     def _rescue(self) -> Result:
         """Copy the workspace into a fresh container, and describe it there."""
         log.info("The sandbox cannot describe its own files, so they are being read from outside.")
-        with self._stand_in() as stand_in:
+        with self._stand_in("rescue", []) as stand_in, self._readable() as original:
             with sending(self.store, stand_in) as payload:
                 payload.add_baseline()
                 payload.instruct("rescue", self.limits, known=self.known)
-            with containers.get_archive(self.sandbox.container, self.sandbox.workspace) as workspace:
+            with containers.get_archive(original, self.sandbox.workspace) as workspace:
                 if workspace:
                     containers.put_archive(stand_in.container, self.sandbox.home, self._capped(workspace))
             containers.start(stand_in.container)
@@ -120,8 +121,7 @@ class Collector:
             raise PatchlabError(
                 "unreadable_sandbox",
                 f"The work could not be read from the container {self.sandbox.container}, which is kept.",
-                "If the disk is full, free some space and run `patchlab extract`. "
-                f"`podman cp {self.sandbox.container}:{self.sandbox.workspace} .` copies the files out.",
+                "If the disk is full, free some space and run `patchlab extract`. `patchlab shell` may still work.",
                 details=_read_errors(stand_in.container),
             )
 
@@ -135,15 +135,28 @@ class Collector:
             yield piece
 
     @contextmanager
-    def _stand_in(self) -> Iterator[Sandbox]:
+    def _readable(self) -> Iterator[str]:
+        """A container with the workspace. Podman would read a stopped one's cached checkout, without its changes."""
+        state = containers.state(self.sandbox.container)
+        if not self.sandbox.checkout or (state and state.running):
+            yield self.sandbox.container
+            return
+        with self._stand_in("reader", overlay.mounts(self.sandbox, self.lab), ["sleep", "86400"]) as reader:
+            containers.start(reader.container)
+            yield reader.container
+
+    @contextmanager
+    def _stand_in(self, role: str, mounts: list[containers.Volume], command: Sequence[str] = ()) -> Iterator[Sandbox]:
         original = containers.state(self.sandbox.container)
         if original is None:
             raise PodmanError(f"The container {self.sandbox.container} has just been removed.", "Try again.")
-        name = f"{self.sandbox.container}-rescue"
+        name, image = f"{self.sandbox.container}-{role}", self.sandbox.image
         containers.remove(name)
         try:
-            containers.create(containers.Request(name, self.lab, self.sandbox.image, entry_command([]), original.user))
-            yield structs.replace(self.sandbox, container=name, logins=[])
+            containers.create(
+                containers.Request(name, self.lab, image, command or entry_command([]), original.user, volumes=mounts)
+            )
+            yield structs.replace(self.sandbox, container=name, logins=[], checkout=None)
         finally:
             containers.remove(name)
 

@@ -40,6 +40,36 @@ set_baseline() {
     mv $state/repo/HEAD.new $state/repo/HEAD
 }
 
+# Turn the cached checkout that lies under the workspace into the tree $tree, and keep nothing else of it.
+catch_up() {
+    cached=$(cat $state/cached)
+    [ "$(cat $state/cache/tree)" = "$cached" ]
+    cp -p $state/cache/index $index
+    # The first way touches only what differs. The second mends a checkout that somebody has meddled with.
+    if ! { private diff-files --quiet && private read-tree -m -u "$cached" "$tree"; }; then
+        private read-tree --reset -u "$tree"
+    fi
+    (cd $state/cache/objects && xargs -r rm -f ../index <$state/stale)
+    rm $state/stale
+}
+
+# Fill a cached checkout, and print its size. Its objects are loose, so that a sandbox can delete single ones.
+fill() {
+    renice -n 19 -p $$ >/dev/null 2>&1 || :
+    tree=$(cat $state/unpacking)
+    private read-tree --reset -u "$tree"
+    mv $state/repo/objects/pack/*.pack $state/incoming
+    rm $state/repo/objects/pack/*
+    objects=$state/cache/objects
+    mkdir -p $objects
+    private unpack-objects -q <$state/incoming
+    sleep 1 # Git reads again any file that is as new as the index.
+    private update-index --refresh --index-version 4
+    cp -p $index $state/cache/index
+    echo "$tree" >$state/cache/tree
+    du -sk . $state/cache
+}
+
 unpack() {
     tree=$(cat $state/unpacking)
     set_baseline "$tree"
@@ -47,7 +77,7 @@ unpack() {
         private read-tree "$tree"
         return
     fi
-    private read-tree --reset -u "$tree"
+    if [ -e $state/cached ]; then catch_up; else private read-tree --reset -u "$tree"; fi
     cp -pR $state/public/. .git
     cp -p $index .git/index
     cp $state/repo/HEAD .git/refs/heads/main
@@ -216,6 +246,10 @@ verb_main() {
     cd "$workspace"
     if [ -e $state/unpacking ]; then
         [ "$mode" != collect ] || exit 125
+        if [ "$mode" = fill ]; then
+            fill
+            exit
+        fi
         unpack
         rm $state/unpacking
     fi

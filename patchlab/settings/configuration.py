@@ -50,6 +50,11 @@ class ReturnLimits(Settings, frozen=True):
     saved_bytes: Size = field(default_factory=lambda: Size(50 * 2**20))
 
 
+class CheckoutCache(Settings, frozen=True):
+    least_files: Annotated[int, Meta(ge=0)] = 1000  # A smaller workspace unpacks as fast as it would mount.
+    bytes: Size = field(default_factory=lambda: Size(20 * 2**30))
+
+
 class Defaults(Settings, frozen=True):
     """Values for `create`'s flags."""
 
@@ -88,6 +93,7 @@ class Configuration(RepositoryConfiguration, frozen=True):
     base_image_overrides: dict[str, str] = field(default_factory=dict)
     ca_certificates: tuple[str, ...] = ()
     return_limits: ReturnLimits = field(default_factory=ReturnLimits)
+    checkout_cache: CheckoutCache = field(default_factory=CheckoutCache)
     defaults: Defaults = Defaults()
     projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
 

@@ -23,6 +23,7 @@ class Snapshot:
     head_tree: str
     tree: str  # HEAD's tree with the mounted folders as `git add -A` would store them, hidden paths aside.
     raw: str  # The mounted files that go in, byte for byte.
+    files: int
     hidden: set[str]  # Paths that the sandbox may not change.
     secrets: set[str]
     submodules: set[str]
@@ -76,6 +77,7 @@ def take_snapshot(
         head_tree=head_tree,
         tree=store.edit(head_tree, _as_stored(store, host, differences, listing, _pathspecs(prefixes))),
         raw=raw,
+        files=len(wanted),
         hidden=hidden,
         secrets=secrets,
         submodules=listing.submodules - excluded,

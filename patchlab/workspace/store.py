@@ -99,6 +99,20 @@ class Store:
         changes = _parse_changes(self.git.fields("diff-tree", "-r", "-t", "-z", old, new))
         return list(dict.fromkeys([new, *(c.new.oid for c in changes if c.new and c.new.mode != SUBMODULE)]))
 
+    def exchange(self, old: str, new: str, old_trees: Path) -> tuple[list[str], list[str]]:
+        """The objects that a holder of `old` must gain and lose to hold just `new`. `save_trees` made `old_trees`."""
+        git = self.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(old_trees)))
+        changes = list(_parse_changes(git.fields("diff-tree", "-r", "-t", "-z", old, new)))
+        lost = {old, *(change.old.oid for change in changes if change.old)} - {new}
+        if lost:  # Another path may have the same content.
+            lost.difference_update(self.git.text("ls-tree", "-r", "-t", "--object-only", new).split())
+        return list(dict.fromkeys([new, *(change.new.oid for change in changes if change.new)])), sorted(lost)
+
+    def save_trees(self, tree: str, folder: Path) -> None:
+        """Make a folder of git objects with a tree's listings, and none of its files."""
+        (folder / "pack").mkdir(parents=True)
+        self.pack([tree, *self.git.text("ls-tree", "-r", "-d", "--object-only", tree).split()], folder / "pack")
+
     def lookup(self, tree: str, paths: Collection[str]) -> dict[str, Entry]:
         """The entries of a tree, files or folders, at these paths."""
         if not paths:

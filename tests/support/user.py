@@ -1,5 +1,6 @@
 """A user with a scratch home, who runs the real command against real git and real Podman."""
 
+import fcntl
 import io
 import json
 import os
@@ -210,7 +211,26 @@ class User:
     def containers(self):
         return self.podman("ps", "--all", "--format={{.Names}}", f"--filter=label=patchlab.state={self.state}").split()
 
+    def remove(self, *paths):
+        """Files that may belong to a container's user."""
+        command = ["rm", "-rf", *paths]
+        self.podman("unshare", *command) if os.geteuid() else subprocess.run(command, check=True)
+
+    def wait_for_cache(self):
+        for path in self.state.glob("locks/checkout-*"):
+            with path.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                assert lock.read() == ""
+
+    def warm(self, source, *flags):
+        """Have later sandboxes start from a cached checkout of the source as it is now."""
+        self.configure("checkout_cache: {least_files: 0}\n")
+        lab = self.session(source, "true", *flags).id
+        self.wait_for_cache()
+        self.run("destroy", lab)
+
     def leave(self):
+        self.wait_for_cache()
         if (self.state / "cache").exists() and (names := self.containers()):
             self.podman("rm", "--force", "--time=0", "--depend", *names, check=False)
 
