@@ -1,5 +1,6 @@
 """A project's own account of its environment: devcontainer.json, or a Containerfile."""
 
+import json
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,7 +76,8 @@ def _from_devcontainer(folder: Path, path: Path) -> OwnRecipe:
 
     text = _read(folder, path)
     try:
-        data: Any = json5.loads(text if text.strip() else "{}")
+        # json5 leaves the two halves of an escaped emoji apart, and json joins them.
+        data: Any = json.loads(json.dumps(json5.loads(text if text.strip() else "{}")))
         file = msgspec.convert(data, _Devcontainer)
         given = {check_variable_name(name): v for name, v in (file.container_env | file.remote_env).items() if v}
         image = file.image and check_image_name(file.image)

@@ -56,11 +56,11 @@ def set_up(folder):
     podman(folder, "import", BASE_ARCHIVE, BASE_IMAGE)
     # Two Podmans that share a bridge hand out the same addresses, and take it down under each other.
     number = os.getpid() % 250
-    podman(folder, "network", "create", "--disable-dns", f"--subnet=10.213.{number}.0/24", "tests")
-    for path in folder.glob("networks/tests.*"):
+    podman(folder, "network", "create", "--disable-dns", f"--subnet=10.213.{number}.0/24", f"tests{number}")
+    for path in folder.glob("networks/tests*"):
         path.write_text(re.sub(r'"(cni-)?podman\d+"', f'"patchlab{number}"', path.read_text()))
     with (folder / "containers.conf").open("a") as settings:
-        settings.write('default_network = "tests"\n')
+        settings.write(f'default_network = "tests{number}"\n')
 
 
 def start_service(folder):
