@@ -1,6 +1,7 @@
 """The `patchlab` command. It imports little, so that --help is quick; each command loads when it is used."""
 
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -100,6 +101,7 @@ def patchlab(verbose: bool) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Imports and lists of paths make many objects, and little garbage.
     arguments, rest = sys.argv[1:], None
     if "--" in arguments:
         arguments, rest = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]

@@ -2,12 +2,15 @@
 
 import functools
 import hashlib
+import importlib
 import json
 import logging
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,9 +68,16 @@ class Engine:
             return False
 
 
+def load_client_meanwhile() -> None:
+    """Import podman-py while git, in other processes, does what comes first."""
+    sys.setswitchinterval(0.0002)
+    threading.Thread(target=importlib.import_module, args=["podman"]).start()
+
+
 @functools.cache
 def connect() -> Engine:
     # podman-py takes 0.2 s to import, which commands that need no container should not pay.
+    importlib.import_module("podman")  # The package first, in case another thread is importing it.
     from podman.api.client import APIClient
 
     podman = shutil.which("podman")

@@ -1,12 +1,13 @@
 """Containers, through Podman's API."""
 
+import functools
 import json
 import logging
 import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -66,6 +67,7 @@ class State:
     out_of_memory: bool
     user: str
     environment: dict[str, str]
+    changes: str | None  # Where the files that it has written lie on the engine's machine.
 
 
 def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any]:
@@ -152,6 +154,7 @@ def state(name: str) -> State | None:
         out_of_memory=found["OOMKilled"],
         user=container["Config"]["User"],
         environment=dict(entry.partition("=")[::2] for entry in container["Config"]["Env"]),
+        changes=(container["GraphDriver"].get("Data") or {}).get("UpperDir"),
     )
 
 
@@ -206,6 +209,27 @@ def get_archive(name: str, path: str) -> Iterator[IO[bytes] | None]:
         yield response.raw if response.ok else None
     finally:
         response.close()
+
+
+def written_files(name: str, folder: str) -> Iterator[tuple[str, int, IO[bytes]]]:
+    """Name, size and content of the regular files in a folder that a stopped container has made.
+
+    This reads Podman's storage, to save the quarter of a second that an archive takes, and follows no link.
+    It yields nothing where that storage is remote or closed to the user.
+    """
+    found = state(name)
+    if not (connect().socket and found and found.changes) or found.running:
+        return
+    with ExitStack() as stack, suppress(OSError):
+        place = None
+        for part in (found.changes, *folder.strip("/").split("/")):
+            place = os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=place)
+            stack.callback(os.close, place)
+        # Nothing is yielded unless all can be opened.
+        regular = [entry.name for entry in os.scandir(place) if entry.is_file(follow_symlinks=False)]
+        opener = functools.partial(os.open, dir_fd=place)
+        files = {one: stack.enter_context(open(one, "rb", opener=opener)) for one in regular[:100]}
+        yield from ((one, os.fstat(file.fileno()).st_size, file) for one, file in files.items())
 
 
 def output(name: str, *, follow: bool = False) -> Iterator[bytes]:

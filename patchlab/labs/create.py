@@ -2,6 +2,7 @@
 
 import logging
 
+from patchlab.engine.connection import load_client_meanwhile
 from patchlab.errors import PatchlabError
 from patchlab.labs.checkouts import filling_afterwards, forget_failed
 from patchlab.labs.commits import publish
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def create(order: Order, confirm: Confirm) -> Lab:
     plan = make_plan(order, confirm)
+    load_client_meanwhile()
     with catalogue.new_lab(order.name, plan.configuration.branch_prefix, plan.options) as lab:
         try:
             with catalogue.editing(lab.id) as lab:

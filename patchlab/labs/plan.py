@@ -53,10 +53,18 @@ class Plan:
     sources: list[Source]
     options: Options
     tool: Tool
-    limits: Limits
+    repository_limits: list[Limits]
+    chosen_limits: Limits  # The previous session's, and the flags.
     requirements: Requirements
     binds: list[Bind]
     socket: bool
+
+    @property
+    def limits(self) -> Limits:
+        host = capacity.machine()
+        limits = capacity.default_limits(host.memory, host.cpus)
+        limits = capacity.override(limits, self.configuration.resource_limits.limits())
+        return capacity.override(capacity.tighten(limits, self.repository_limits), self.chosen_limits)
 
 
 def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
@@ -93,22 +101,8 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
         if request.status != "trusted":
             confirm(request)
 
-    host = capacity.machine()
-    limits = capacity.default_limits(host.memory, host.cpus)
-    limits = capacity.tighten(capacity.override(limits, configuration.resource_limits.limits()), wishes)
-    if lab and lab.sessions:
-        limits = capacity.override(limits, lab.sessions[-1].limits)
-    return Plan(
-        order,
-        configuration,
-        sources,
-        options,
-        tool,
-        capacity.override(limits, order.limits),
-        requirements,
-        binds,
-        socket,
-    )
+    chosen = capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), order.limits)
+    return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket)
 
 
 def sources_of(lab: Lab) -> list[Source]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,7 +78,7 @@ class Collector:
         command = verb("peek", self.known, *map(str, (self.limits.files, self.limits.bytes.value, saved_bytes)))
         try:
             with streams.output_of(self.sandbox.container, command) as stream:
-                result = self._read(stream)
+                result = self._read(_files_of(stream))
             if result:
                 return self._checked(result)
         except streams.CommandFailed as failure:
@@ -161,28 +161,29 @@ class Collector:
             containers.remove(name)
 
     def _read_output(self, container: str) -> Result | None:
-        with containers.get_archive(container, f"{STATE}/out") as stream:
-            try:
-                result = self._read(stream) if stream else None
-                return self._checked(result) if result else None
-            except PatchlabError as error:
-                if error.code not in ("git", "bad_result"):
-                    raise
-                log.debug("%s", error.message)
-                return None
+        try:
+            result = self._read(containers.written_files(container, f"{STATE}/out"))
+            if result is None:
+                with containers.get_archive(container, f"{STATE}/out") as stream:
+                    result = self._read(_files_of(stream)) if stream else None
+            return self._checked(result) if result else None
+        except PatchlabError as error:
+            if error.code not in ("git", "bad_result"):
+                raise
+            log.debug("%s", error.message)
+            return None
 
-    def _read(self, stream: IO[bytes]) -> Result | None:
+    def _read(self, files: Iterable[tuple[str, int, IO[bytes]]]) -> Result | None:
         notes, saved = {}, set[str]()
-        for member, content in members(stream):
-            name = member.name.partition("/")[2]
-            if content and name in _NOTES:
+        for name, size, content in files:
+            if name in _NOTES:
                 notes[name] = os.fsdecode(content.read(_NOTE_BYTES))
-            elif content and name == "pack":
-                intake.receive(self.store, content, member.size, self.limits)
-            elif content and name == "saved.tar" and self.saved_folder:
+            elif name == "pack":
+                intake.receive(self.store, content, size, self.limits)
+            elif name == "saved.tar" and self.saved_folder:
                 saved |= save_files(content, self.saved_folder, self.limits.saved_bytes.value, defused)[0]
-            elif content and name == "unmerged.patch" and self.saved_folder:
-                whole = member.size < self.limits.saved_bytes.value
+            elif name == "unmerged.patch" and self.saved_folder:
+                whole = size < self.limits.saved_bytes.value
                 saved |= (
                     {UNMERGED_PATCH}
                     if whole and save_file(self.saved_folder, UNMERGED_PATCH, pieces(content), 0)
@@ -197,6 +198,10 @@ class Collector:
         if result.tree != self.sandbox.fetched:
             intake.check_tree(self.store, self.sandbox.baseline, result.tree, self.limits)
         return result
+
+
+def _files_of(archive: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes]]]:
+    return ((member.name.partition("/")[2], member.size, content) for member, content in members(archive) if content)
 
 
 def _read_errors(container: str) -> str:

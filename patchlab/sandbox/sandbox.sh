@@ -166,6 +166,15 @@ hash_changes() {
     private write-tree
 }
 
+# Empty folders, pipes and sockets. Over a cached checkout, they can only be among the overlay's changes.
+find_odd() {
+    odd='\( -type d -empty -o -type p -o -type s \) -print0'
+    (
+        [ ! -e $state/cached ] || cd /opt/patchlab/layers/files/upper
+        sh -c "find . $unsaved $odd"
+    ) | xargs -0 -r sh -c "find \"\$@\" -prune $odd" -
+}
+
 # What no tree can hold, so that the host can name it and save what fits.
 # $unsaved holds find's tests for dependency folders, caches and the user's copies, quoted by the host.
 gather_leftovers() {
@@ -191,9 +200,7 @@ collect() {
     cp -p $index "$work/index"
     index=$work/index
     objects=$work/objects
-    if [ "$saved_bytes" -ge 0 ]; then
-        sh -c "find . $unsaved"' \( -type d -empty -o -type p -o -type s \) -print0' >"$out/odd" 2>/dev/null &
-    fi
+    if [ "$saved_bytes" -ge 0 ]; then find_odd >"$out/odd" 2>/dev/null & fi
     survey
     if grep -q "Permission denied" "$work/errors"; then
         chmod -R u+rX . 2>/dev/null || :

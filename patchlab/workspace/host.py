@@ -55,6 +55,7 @@ def find_host(folder: Path) -> Host | None:
     return Host(Path("/", root), Git.as_user(Path("/", root)), Path("/", common))
 
 
+@functools.cache
 def open_host(root: str) -> Host:
     host = find_host(Path(root)) if Path(root).is_dir() else None
     if host is None or str(host.root) != root:

@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
 # Certificates and Keynote files end this way too, so the content decides.
 _KEY_FILE = (".pem", ".key", ".p8", ".asc")
 # Tracked files are opened only if their names hint at a key: opening all would cost what the repository does.
-_HINT = re.compile(r"env|netrc|key|id_|_rsa|_dsa|ecdsa|ed25519|ssh|\.p(12|fx|pk|em|8)|\.asc|credential|account")
+_HINTS = "env netrc key id_ _rsa _dsa ecdsa ed25519 ssh .p12 .pfx .ppk .pem .p8 .asc credential account"
 _KEY_START = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY"
 
 
@@ -24,9 +24,20 @@ def has_secret_name(path: str) -> bool:
 
 
 def find_secrets(host: Host, paths: Collection[str], untracked: Collection[str]) -> set[str]:
-    suspects = [path for path in paths if path in untracked or _HINT.search(path.rpartition("/")[2].lower())]
+    suspects = _with_hint(list(paths)) | {path for path in untracked if path in paths}
     found = {path for path in suspects if has_secret_name(path) or _holds_key(os.path.join(host.root, path))}
     return found | _decrypted(host, paths)
+
+
+def _with_hint(paths: list[str]) -> set[str]:
+    """One search of all the names together takes a fraction of the time of one search for each."""
+    names = [path[path.rfind("/") + 1 :] for path in paths]
+    text = "\0".join(dict.fromkeys(names)).lower()
+    hinted = set()
+    for hint in _HINTS.split():
+        for match in re.finditer(re.escape(hint) + "[^\0]*", text):
+            hinted.add(text[text.rfind("\0", 0, match.start()) + 1 : match.end()])
+    return {path for path, name in zip(paths, names, strict=True) if name.lower() in hinted}
 
 
 def _holds_key(path: str) -> bool:

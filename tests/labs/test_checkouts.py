@@ -11,7 +11,9 @@ from tests.support.user import wait_until
 
 CACHED = "test -e /patchlab/cached"
 # Every file and every git object that the sandbox can reach.
-SEARCH = "(git cat-file --batch-all-objects --batch; find ~ /patchlab /opt/patchlab -type f -exec cat {} + 2>&-) | grep -ac"
+SEARCH = (
+    "(git cat-file --batch-all-objects --batch; find ~ /patchlab /opt/patchlab -type f -exec cat {} + 2>&-) | grep -ac"
+)
 
 pytestmark = pytest.mark.session
 

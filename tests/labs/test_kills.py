@@ -10,7 +10,8 @@ from tests.support.engine import PROJECT, RUNTIME
 
 EDIT = "echo tool >> a.txt; echo new > new.txt; echo EDITED"
 EDITED = {"a.txt": "one\ntwo\nthree\ntool\n", "new.txt": "new\n"}
-SHARDS = 2
+
+either_start = pytest.mark.parametrize("start", ["cold", "cached"])
 
 
 def kill_at(user, victim, step, *arguments):
@@ -33,13 +34,13 @@ def assert_recorded_once(project, lab):
     assert {name: project.git("show", f"patchlab/{lab}:{name}") + "\n" for name in EDITED} == EDITED
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
+@either_start
 @pytest.mark.parametrize("victim", ["patchlab", "container"])
-def test_create(user, project, victim, shard):
+def test_create(user, project, victim, start):
     project.write({"dirty.txt": "dirty\n"})
     before, recorded = project.fingerprint(), 0
-    user.run("destroy", user.session(project, "true").id)
-    for step in itertools.count(1 + shard, SHARDS):
+    user.warm(project) if start == "cached" else user.run("destroy", user.session(project, "true").id)
+    for step in itertools.count(1):
         done = kill_at(user, victim, step, "create", project, "--tool=shell", "--network=none", "-p", EDIT)
         if not done:
             break
@@ -53,8 +54,11 @@ def test_create(user, project, victim, shard):
     assert recorded >= 2
 
 
+@either_start
 @pytest.mark.parametrize("victim", ["patchlab", "container"])
-def test_extract(user, project, victim):
+def test_extract(user, project, victim, start):
+    if start == "cached":
+        user.warm(project)
     lab = user.idle(project)
     for step in itertools.count(1):
         if not user.podman("ps", "--quiet", f"--filter=name={lab}"):
@@ -110,7 +114,10 @@ def test_apply(user, pair, then):
     assert step > 15
 
 
-def test_apply_while_the_container_is_killed(user, project):
+@either_start
+def test_apply_while_the_container_is_killed(user, project, start):
+    if start == "cached":
+        user.warm(project)
     lab = user.idle(project)
     for step in itertools.count(1):
         user.podman("exec", *user.containers(), "sh", "-c", f"echo {step} >> ~/workspace/steps.txt")

@@ -91,14 +91,17 @@ def as_git_stores(repository):
 def test_random_trees_and_edits_come_back_exact(user, request):
     numbers = itertools.count()
 
-    @check(request, 8, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans())
+    @check(request, 8, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans(), st.booleans())
     def _(case):
-        committed, dirty, work, attributes, autocrlf = case
+        committed, dirty, work, attributes, autocrlf, cached = case
         project = user.repository(f"case-{next(numbers)}", {})
         project.git("config", "core.autocrlf", str(autocrlf))
         files = edited({".gitattributes": ("file", attributes.encode())}, committed)
         replace_files(project, files)
         project.commit()
+        user.configure("")
+        if cached:
+            user.warm(project)
         replace_files(project, files := edited(files, dirty))
         twin = Repository(user, shutil.copytree(project, project.path.with_suffix(".twin"), symlinks=True))
         wanted = edited(files, work)
@@ -107,6 +110,7 @@ def test_random_trees_and_edits_come_back_exact(user, request):
         done = user.run("create", project, "--tool=shell", "--network=none", "--", "-ec", script, stdin=as_tar(wanted))
         assert files_of_tar(done.stdout_bytes) == files
         report = user.json("extract", cwd=project)
+        assert bool(user.record(report["id"])["sandbox"]["checkout"]) == cached
         user.run("apply", report["id"])
 
         # A change that git's own conversion undoes cannot be committed; it must be named and saved.
@@ -147,11 +151,14 @@ def test_random_life_cycles_agree_with_a_model(user, request):
     def set_host(project, files):
         replace_files(project, {name: ("file", text.encode()) for name, text in files.items()})
 
-    @check(request, 4, STEPS)
+    @check(request, 4, STEPS, st.booleans())
     def _(case):
         # Every version of a file is unlike all others, so git sees no renames.
         host = {name: os.urandom(16).hex() for name in FILES[1:]}
         project = user.repository(f"case-{next(numbers)}", host)
+        user.configure("")
+        if case[1]:
+            user.warm(project)
         lab, base, result, before_apply = user.session(project, "true").id, dict(host), dict(host), None
         for action, (name, deleting) in [*case[0], ("apply", ("", False))]:
             text = os.urandom(16).hex()

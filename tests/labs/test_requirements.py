@@ -36,7 +36,8 @@ def test_a_mount_that_could_do_harm_is_refused(user, project, mount):
 
 
 def test_podmans_socket_is_lent_only_when_allowed_and_only_while_the_sandbox_runs(user, project):
-    ping = """perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(substr $ENV{DOCKER_HOST} // "unix://none", 7) or exit 9;
+    ping = """perl -MIO::Socket::UNIX -e '
+        $s = IO::Socket::UNIX->new(substr $ENV{DOCKER_HOST} // "unix://none", 7) or exit 9;
         print $s "GET /_ping HTTP/1.0\\r\\n\\r\\n"; print scalar <$s>'"""
     user.session(project, ping, code=9)
     require(project, allow_socket_mount=True)

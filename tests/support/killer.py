@@ -17,7 +17,7 @@ taken, lock = 0, threading.Lock()
 # Being killed before one of these is the same as being killed before the next step.
 READING = (
     "rev-parse ls-files ls-tree diff-tree diff-files diff-index cat-file check-attr config log var symbolic-ref "
-    "merge-base worktree"
+    "merge-base worktree check-ignore"
 )
 
 

@@ -205,6 +205,9 @@ class User:
     def lab(self, lab):
         return next(one for one in self.json("list") if one["id"] == lab)
 
+    def record(self, lab):
+        return json.loads((self.state / "labs" / lab / "lab.json").read_text())
+
     def podman(self, *arguments, **keywords):
         return engine.podman(self.engine, *arguments, **keywords)
 
