@@ -112,7 +112,7 @@ def test_python_runs_the_workspaces_code_and_installs_only_when_a_lock_file_chan
     project.write({"pyproject.toml": PYPROJECT.replace('"six"', '"six", "idna"')})
     third = user.session(project, "python -c 'import idna'")
     assert ("Building" in third.err, "Installing" in third.err) == (False, True)
-    user.session(project, "! python -c 'import six'", "--no-install")
+    user.session(project, "! python -c 'import six' 2>&-", "--no-install")
 
 
 def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
@@ -124,7 +124,7 @@ def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
 
 def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):
     lab = user.session(user.repository(files={"requirements.txt": ""}), "echo six > requirements.txt").id
-    user.resume(lab, "! python -c 'import six'")
+    user.resume(lab, "! python -c 'import six' 2>&-")
     user.resume(lab, "python -c 'import six'", "--network=open")
 
 
