@@ -152,5 +152,6 @@ def _close(lab: Lab, sandbox: Sandbox) -> None:
         with replacing(lab.session_folder(session.number) / "log.txt") as file:
             file.writelines(containers.output(sandbox.container))
     take_back_socket(sandbox)
+    sandbox.layer = state.changes if state else None
     session.ended, session.ending = session.ended or now(), session.ending or "stopped"
     sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from patchlab.engine import containers
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Lab, Repository
 
@@ -13,13 +12,17 @@ log = logging.getLogger(__name__)
 
 def statuses(labs: Sequence[Lab]) -> dict[str, str]:
     """Each lab's `running`, `stopped` or `missing`."""
-    found: dict[str, bool] = {}
-    if any(lab.sandbox for lab in labs):
+    sandboxes = [lab.sandbox for lab in labs if lab.sandbox]
+    # Podman takes a millisecond a container to answer, so it is asked only if there is doubt.
+    found = {one.container: False for one in sandboxes if not one.live and one.layer and Path(one.layer).is_dir()}
+    if len(found) < len(sandboxes):
+        from patchlab.engine import containers
+
         try:
             found = {name: running for name, _, running in containers.listing()}
         except PatchlabError as error:
             log.warning("%s Sandboxes are shown as they were last seen.", error.message)
-            found = {lab.sandbox.container: lab.sandbox.live for lab in labs if lab.sandbox}
+            found = {one.container: one.live for one in sandboxes}
     names = {True: "running", False: "stopped", None: "missing"}
     return {lab.id: names[found.get(lab.sandbox.container) if lab.sandbox else False] for lab in labs}
 

@@ -151,6 +151,7 @@ class Sandbox(Struct, kw_only=True):
     socket: str | None = None  # The folder of the Podman socket that it is lent.
     checkout: str | None = None  # The cached checkout that its workspace lies over.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
+    layer: str | None = None  # A folder of Podman's that is there for as long as the closed container is.
     sync: Sync | None = None
 
     @property

@@ -146,6 +146,12 @@ def test_a_container_that_is_started_by_hand_does_not_run_the_tool_again(user, p
     user.resume(lab, "test -e by-hand && test $(grep -c tool a.txt) = 1")
 
 
+def test_a_stopped_container_that_is_removed_is_shown_as_missing(user, project):
+    lab = user.session(project, EDIT).id
+    user.podman("rm", *user.containers())
+    assert [user.lab(lab)[key] for key in ("status", "work")] == ["missing", "unapplied"]
+
+
 def test_a_removed_container_leaves_the_work_that_was_last_seen(user, project):
     lab = user.idle(project)
     user.shell(lab, EDIT)
