@@ -30,8 +30,8 @@ def show_request(request: Request) -> None:
         say(line)
 
 
-def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False) -> None:
-    """A flag outranks the environment."""
+def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False) -> bool:
+    """False if an optional request is not granted. A flag outranks the environment."""
     if not strict and not allow:
         strict, allow = _is_set("PATCHLAB_STRICT_TRUST"), _is_set("PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS")
     if strict and allow:
@@ -40,8 +40,14 @@ def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False
         )
     if allow:
         say(f"Warning: Using the untrusted manifests and settings of {request.folder}, as asked.", "yellow")
-        return
+        return True
     show_request(request)
+    if request.optional and not strict:
+        if granted := can_ask() and ask("Use this recipe? If not, the project's needs are detected."):
+            request.grant()
+        else:
+            say(f"Going on without it. `patchlab trust {request.folder}`, or --allow-untrusted-manifests, uses it.")
+        return granted
     if strict or not can_ask():
         override = "" if strict else ", or pass --allow-untrusted-manifests"
         raise PatchlabError(
@@ -56,6 +62,7 @@ def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False
             "Review the files above.",
         )
     request.grant()
+    return True
 
 
 def _is_set(name: str) -> bool:

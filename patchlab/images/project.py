@@ -64,6 +64,10 @@ def ensure_own_image(
     """Build a project's Containerfile on the tree `context`. Only its text and the `locks` call for another build."""
     if recipe.containerfile is None:
         assert recipe.image
+        name = configuration.base_image_overrides.get(recipe.image, recipe.image)
+        if not images.find(name):
+            log.info("Pulling %s", name)
+            images.pull(name)
         return recipe.image
     text = with_overrides(recipe.containerfile, configuration.base_image_overrides)
     inputs = repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks)))

@@ -57,12 +57,17 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
         place = join(f"{plan.tool.manifest.home}/workspace", at)
         locks = {join(step.folder, name): oid for step in steps for name, oid in step.locks.items()}
         commands = [shlex.join(["sh", "-c", one.replace(WORKSPACE_VARIABLE, place)]) for one in recipe.commands]
-        variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
-        if recipe.image or recipe.containerfile:
-            context = store.subtree(hosts, join(at, *recipe.context.relative_to(source).parts))
-            base = ensure_own_image(recipe, store, context, [*locks.values()], plan.configuration, rebuild=rebuild)
-            needs, steps = replace(needs, projects=[], packages=plan.requirements.packages, suggested=set()), []
-        steps += [Step(at, commands, locks)] if commands else []
+        try:
+            if recipe.image or recipe.containerfile:
+                context = store.subtree(hosts, join(at, *recipe.context.relative_to(source).parts))
+                base = ensure_own_image(recipe, store, context, [*locks.values()], plan.configuration, rebuild=rebuild)
+                needs, steps = replace(needs, projects=[], packages=plan.requirements.packages, suggested=set()), []
+            variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
+            steps += [Step(at, commands, locks)] if commands else []
+        except PatchlabError as error:
+            if error.code != "image_unavailable":
+                raise
+            log.warning("%s The project's needs are detected instead.", error.message)
 
     for line in needs.describe():
         log.info("%s", line)

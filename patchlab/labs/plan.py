@@ -24,8 +24,8 @@ from patchlab.workspace.sources import Source, resolve_sources
 
 log = logging.getLogger(__name__)
 
-# Returns only if the user consents.
-Confirm = Callable[[trust.Request], None]
+# Says whether the user consents. If not, it returns only for a request that is optional.
+Confirm = Callable[[trust.Request], bool]
 
 PROMPT_BYTES = 100_000  # Linux takes no single argument over 128 KiB.
 
@@ -98,8 +98,9 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     socket = requirements.socket_allowed if options.socket is None else options.socket
     binds = binds_for(requirements, sources, tool.manifest.home, sockets=socket)
     for request in requirements.trust_requests(catalogue):
-        if request.status != "trusted":
-            confirm(request)
+        needless = request.optional and options.image
+        if request.status != "trusted" and (needless or not confirm(request)):
+            del requirements.recipes[request.folder]
 
     chosen = capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), order.limits)
     return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket)

@@ -30,6 +30,7 @@ class Request:
     folder: Path
     digest: str
     summary: list[str]
+    optional: bool  # It is only a recipe for the image, which a session can do without.
 
     @property
     def status(self) -> str:
@@ -67,7 +68,7 @@ def request_for(
     for path, content, lines in parts:
         digest.update(os.fsencode(path.name) + b"\0" + hashlib.sha256(content).digest())
         summary += [f"  {path}", *(f"    {line}" for line in lines)]
-    return Request(folder, digest.hexdigest(), summary)
+    return Request(folder, digest.hexdigest(), summary, optional=bool(recipe) and len(parts) == 1)
 
 
 def _record_path(folder: Path) -> Path:

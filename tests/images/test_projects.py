@@ -179,7 +179,8 @@ def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(
     )
     project.write({"a.txt": "a\n", ".env": "hush"})
     user.configure(f"base_image_overrides: {{'team/base:1': {BASE_IMAGE}}}\n")
-    assert "builds: RUN echo $WORD > /word" in user.run("create", project, "--tool=shell", code=125).err
+    assert "builds: RUN echo $WORD > /word" in user.session(project, "! test -e /word && ! test -e ~/made").err
+    assert user.error("create", project, "--tool=shell", "--strict-trust")["code"] == "untrusted"
     user.run("trust", project, "--yes")
     done = user.session(project, "cat /word ~/made; echo $HERE$KEY; ls -Am /context", environment={"KEY": "k"})
     assert "built\na\n/home/patchlab/workspace\n.devcontainer, a.txt\n" in done.err

@@ -51,7 +51,7 @@ def command(
     chosen = [catalogue.choose(name) for name in names or [configuration.default_tool or ""]]
     requirements = read_requirements([folder for one in sources for folder in (one.host.root, one.path)])
     for request in requirements.trust_requests(catalogue):
-        if request.status != "trusted":
+        if request.status != "trusted" and not request.optional:
             confirm_trust(request)
     needs = survey(sources[0], requirements) if sources else Needs()
     if exclude_suggested:
