@@ -12,6 +12,9 @@ either() {
 
 compiler() { { has cc && has make && has pkg-config; } || either "build-essential pkg-config" "build-base pkgconf"; }
 
+# What tests and agents take for granted, and slim images lack.
+everyday() { { has less && has curl && has ps; } || either "less curl procps" "less curl procps"; }
+
 for_python() {
     compiler
     python3 -c 'import ensurepip' 2>/dev/null || either "python3-venv python3-dev" "python3 python3-dev"

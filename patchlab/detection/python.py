@@ -69,7 +69,7 @@ def detect(folder: Folder) -> Finding | None:
         [*locks, *folder.files("*requirements*.txt", "constraints*.txt")],
         test,
         names,
-        ignored=["__pycache__/", "*.egg-info/"],
+        ignored=["__pycache__/", "*.egg-info/", ".pytest_cache/"],
     )
 
 

@@ -38,6 +38,7 @@ def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebui
         return base
     toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
     steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
+    steps += [run([*toolchain, "everyday"])] if needs.projects else []
     for language, version in needs.toolchains.items():
         steps.append(run([*toolchain, f"for_{language}", version]))
         steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]

@@ -28,7 +28,9 @@ _NOT_WORTH_SAVING = """
 
 def unsaved_patterns(guests: Sequence[str], litter: Sequence[str]) -> list[str]:
     literal = ["./" + re.sub(r"([\\*?\[])", r"\\\1", path) for path in guests]
-    return [*(f"*/{name.strip('/')}" for name in (*_NOT_WORTH_SAVING.split(), *litter)), *literal]
+    anywhere = [f"*/{name.strip('/')}" for name in (*_NOT_WORTH_SAVING.split(), *litter)]
+    # A folder that ignores itself from within is listed by its entries.
+    return [*anywhere, *(f"{pattern}/*" for pattern in anywhere), *literal]
 
 
 def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Path) -> list[Leftover]:
