@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from patchlab.engine.connection import connect
+from patchlab.engine.connection import connect, runtime_folder
 from patchlab.errors import PatchlabError
 from patchlab.records.folders import state_subfolder
 from patchlab.records.lab import Limits
@@ -40,7 +40,7 @@ class Machine(Struct, frozen=True):
 def machine() -> Machine:
     """The engine's own figures, which are a virtual machine's on macOS. Asking takes 0.4 s, so it is cached."""
     engine = connect()
-    cache = state_subfolder("cache") / f"engine-{hashlib.sha256(engine.identity.encode()).hexdigest()[:16]}.json"
+    cache = runtime_folder() / f"{hashlib.sha256(engine.identity.encode()).hexdigest()[:16]}.json"
     with suppress(FileNotFoundError, PatchlabError):
         if time.time() - cache.stat().st_mtime < _FRESH_SECONDS:
             return read_record(cache, Machine, 1)

@@ -106,7 +106,7 @@ def connect() -> Engine:
     settings = {name: value for name, value in os.environ.items() if name.startswith(("CONTAINERS_", "XDG_"))}
     explicit = {"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"} <= settings.keys()
     identity = repr((command, Path(podman).stat().st_mtime, explicit or Path.home(), sorted(settings.items())))
-    socket = _runtime_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
+    socket = runtime_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
     engine = Engine(APIClient(f"unix://{socket}"), command, str(socket), socket)
     _ensure_service(engine)
     return engine
@@ -136,7 +136,7 @@ def _needs_runc() -> bool:
     return Path("/sys/fs/cgroup/unified/cgroup.procs").exists() and shutil.which("runc") is not None
 
 
-def _runtime_folder() -> Path:
+def runtime_folder() -> Path:
     # Not in the state folder: a socket's whole path must fit in about 100 bytes.
     parents = (os.environ.get("XDG_RUNTIME_DIR", ""), tempfile.gettempdir(), "/tmp")
     parent = next(path for path in parents if 0 < len(path) < 60 and os.access(path, os.W_OK))
