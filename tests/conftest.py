@@ -25,6 +25,8 @@ def pytest_configure(config):
     config.add_cleanup(lambda: engine.tear_down(folder))
     os.environ[ENGINE] = str(folder)
     engine.set_up(folder)
+    (folder / "builder").mkdir()
+    User(folder / "builder", folder).run("build-image", "--tools=shell")
     if config.getoption("container_host"):
         engine.start_service(folder)
 

@@ -46,8 +46,17 @@ class Folder:
         found = self.store.entries(entry.oid) if entry and entry.mode == FOLDER else {}
         return Folder(self.store, join(self.at, name), found)
 
+    def everywhere(self, name: str) -> list[str]:
+        """The paths of all the files of this name, however deep."""
+        folders = {child: entry.oid for child, entry in self.entries.items() if entry.mode == FOLDER}
+        listed = (f"{child}/{path}" for child, oid in folders.items() for path in self.store.paths(oid))
+        return [path for path in listed if path.endswith(f"/{name}")]
+
     def text(self, name: str) -> str:
         """Empty if there is no such file, or it cannot be read."""
+        if "/" in name:
+            child, _, rest = name.partition("/")
+            return self.folder(child).text(rest)
         if name not in self.entries or not self.entries[name].mode.startswith("10"):
             return ""
         content = self.store.read_start(self.entries[name].oid, MAXIMUM_BYTES + 1)

@@ -74,7 +74,8 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
         for language, detector in _DETECTORS.items():
             if language in ignore:
                 continue
-            found = [(root, finding)] if (finding := detector(root)) else [(one, detector(one)) for one in parts]
+            found = [(root, top := detector(root))]
+            found += [] if top and top.whole else [(one, detector(one)) for one in parts]
             needs.projects += [Project(language, folder, finding) for folder, finding in found if finding]
         for service in services.from_compose(root):
             needs.services.setdefault(service.kind, service)

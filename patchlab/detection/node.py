@@ -9,7 +9,8 @@ from msgspec import Struct
 from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 
-DEFAULT_VERSION = "22"
+_MAJORS = (22, 24, 20, 26, 18, 16, 14, 12, 10)  # In order of preference.
+_RELEASE_NAMES = {"gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
 
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -24,6 +25,7 @@ _LOCKS = {
 class _Package(Struct, rename="camel"):
     package_manager: str = ""
     engines: Any = None
+    workspaces: Any = None
     scripts: dict[str, Any] = {}
     dependencies: dict[str, Any] = {}
     dev_dependencies: dict[str, Any] = {}
@@ -45,26 +47,40 @@ def detect(folder: Folder) -> Finding | None:
         usual = {"pnpm": "10", "yarn": "4" if modern_yarn else "1", "bun": "1"}[manager]
         spec = f"{'@yarnpkg/cli-dist' if modern_yarn else manager}@{version or usual}"
         install = [shlex.join(["npm", "install", "--global", "--force", spec]), f"{manager} install"]
+        if manager == "pnpm":  # It would choose another store where the workspace is a mount of its own.
+            install.insert(1, 'pnpm config set --global store-dir "$HOME/.pnpm-store"')
 
     tested = "no test specified" not in str(package.scripts.get("test", "no test specified"))
+    members = folder.everywhere("package.json") if package.workspaces or folder.has("pnpm-workspace.yaml") else []
     return Finding(
         manager,
         install,
-        ["package.json", *_LOCKS, ".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "patches"],
+        ["package.json", *_LOCKS, ".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "patches", *members],
         f"{manager} run test" if tested else None,
         {*package.dependencies, *package.dev_dependencies},
         _version(folder, package),
         ignored=["node_modules/", ".pnp.*", "**/.yarn/install-state.gz", "**/.yarn/unplugged/"],
+        whole=bool(members),
     )
 
 
 def _version(folder: Folder, package: _Package) -> str:
-    """The major version that the project pins, or else the default if `engines` allows it."""
-    if pinned := re.match(r"\s*v?(\d{2})\b", folder.text(".nvmrc") or folder.text(".node-version")):
-        return pinned[1]
+    """The major version that the project pins, or else the first of ours that `engines` allows."""
+    pinned = (folder.text(".nvmrc") or folder.text(".node-version")).strip().lower()
+    if major := re.match(r"v?(\d+)", _RELEASE_NAMES.get(pinned.removeprefix("lts/"), pinned)):
+        return major[1]
     wanted = str(package.engines.get("node", "")) if isinstance(package.engines, dict) else ""
-    majors = re.findall(r"(?<![\d.<])(?<!< )(\d{2})\b", wanted)
-    if not majors or DEFAULT_VERSION in majors:
-        return DEFAULT_VERSION
-    open_ended = ">" in wanted and "<" not in wanted
-    return str(max([*majors, DEFAULT_VERSION] if open_ended else majors))
+    allowed = (major for major in _MAJORS for part in wanted.split("||") if _allows(part, major))
+    return str(next(allowed, _MAJORS[0]))
+
+
+def _allows(constraints: str, major: int) -> bool:
+    """Whether the last release of a major version is within one of npm's ranges."""
+    constraints = re.sub(r"(\S+) - (\S+)", r">=\1 <=\2", constraints)
+    for sign, number, rest in re.findall(r"([<>]=?|)\s*v?(\d{1,3})((?:\.\w+)*)", constraints):
+        least = int(number) + (sign == ">" and not rest)
+        if not {">": major >= least, ">=": major >= least, "<": major < least, "<=": major <= least}.get(
+            sign, major == least
+        ):
+            return False
+    return True

@@ -1,5 +1,6 @@
 """Python: pip, uv and Poetry. Every source shares one environment, outside the workspace."""
 
+import posixpath
 import re
 import shlex
 from typing import Any
@@ -66,11 +67,22 @@ def detect(folder: Folder) -> Finding | None:
     return Finding(
         manager,
         [*_CHOOSE_PYTHON, *install],
-        [*locks, *folder.files("*requirements*.txt", "constraints*.txt")],
+        [*locks, *_included(folder, requirements)],
         test,
         names,
         ignored=["__pycache__/", "*.egg-info/", ".pytest_cache/"],
+        whole=bool(file.project.name or poetry or folder.has("setup.py")),
     )
+
+
+def _included(folder: Folder, requirements: dict[str, str]) -> list[str]:
+    """The requirement files, and those that they name in turn."""
+    paths = list(requirements)
+    for path in paths:
+        names = re.findall(r"^(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", folder.text(path), re.MULTILINE)
+        found = {posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in names}
+        paths += sorted(found - set(paths))
+    return paths
 
 
 def _requirement_files(folder: Folder) -> dict[str, str]:
@@ -93,9 +105,15 @@ def _pip(
     install = []
     if folder.has("setup.py") or file.build_system or file.project.name:
         # The extras in a setup.py cannot be read without running it, and asking for missing ones does no harm.
-        extras = extras if file.project.name else ["test", "tests", "testing"]
+        extras = extras if file.project.name else ["test", "tests", "testing", "dev"]
         editable = shlex.join([*pip, "--editable", f".[{','.join(extras)}]" if extras else "."])
         bare = shlex.join([*pip, "--requirement=pyproject.toml", *(f"--extra={name}" for name in extras)])
-        install.append(editable if file.build_system or folder.has("setup.py") else f"{editable} || {bare}")
+        # If the project cannot be built, its dependencies are still of use. Without a build system that is no fault.
+        packaged = file.build_system or folder.has("setup.py")
+        install.append(f"{editable} || {{ {bare}; {'false' if packaged else 'true'}; }}")
     install += [shlex.join([*pip, f"--requirement={name}"]) for name in requirements]
+    # Installed as written, these would be copies, and edits to them would have no effect.
+    local = re.findall(r"^\.[\w./-]*(?=\s*$|\[)", "\n".join(requirements.values()), re.MULTILINE)
+    archives = (".whl", ".gz", ".zip")
+    install += [shlex.join([*pip, "--no-deps", "--editable", path]) for path in local if not path.endswith(archives)]
     return install + ([shlex.join([*pip, *(f"--group={name}" for name in groups)])] if groups else [])

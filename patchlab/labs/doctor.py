@@ -14,6 +14,7 @@ from patchlab.records import catalogue
 from patchlab.records.folders import state_subfolder
 from patchlab.records.lab import Limits
 from patchlab.settings.configuration import load_configuration
+from patchlab.settings.project import load_project
 from patchlab.settings.values import format_size
 from patchlab.tools.discovery import discover
 from patchlab.workspace.git import Git
@@ -78,6 +79,7 @@ def _settings() -> Iterator[Finding]:
     yield from (Finding("problem", error.message, error.hint) for error in tools.broken.values())
     for name in [*tools.names(), *filter(None, [configuration.default_tool])]:
         tools.choose(name)
+    load_project(Path.cwd())
     for path in configuration.ca_certificates:
         if not Path(path).is_file():
             yield Finding("problem", f"{path} is not a file.", "Correct ca_certificates in configuration.yaml.")

@@ -1,8 +1,10 @@
 """Everything around the tool that a project needs: the image, with toolchains and dependencies, and the services."""
 
 import logging
+import posixpath
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,11 +16,12 @@ from patchlab.images.project import ensure_own_image, ensure_service_image, ensu
 from patchlab.labs.plan import Plan
 from patchlab.labs.refresh import Refresh, hosts_tree
 from patchlab.labs.requirements import Requirements
-from patchlab.sandbox.dependencies import Step
+from patchlab.sandbox.dependencies import Installation, Step
 from patchlab.sandbox.services import service_variables
 from patchlab.settings.own_recipe import WORKSPACE_VARIABLE, OwnRecipe
 from patchlab.workspace.ignores import moved_rules
 from patchlab.workspace.paths import join
+from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Store
 
 log = logging.getLogger(__name__)
@@ -27,8 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Environment:
     image: str  # Without the dependencies.
-    tree: str  # What they are installed from.
-    steps: list[Step]
+    installation: Installation
     variables: dict[str, str]
     ignored: list[str]
     services: list[tuple[Service, str]]  # Each with its image.
@@ -40,13 +42,13 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     untouched = all(one.base == one.result for one in fresh.repositories)
     hosts = fresh.tree if untouched else hosts_tree(store, fresh.snapshots)
     tree = fresh.tree if plan.options.network == "open" else hosts
+    secrets = sorted(workspace_path(path, one.mounts) for one in fresh.snapshots for path in one.secrets)
+    if plan.options.include_secrets:  # No image may hold one.
+        tree, hosts = (store.edit(one, dict.fromkeys(secrets)) for one in (tree, hosts))
+    origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
     needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements)
     steps = [
-        Step(
-            one.folder.at,
-            one.finding.install,
-            {n: one.folder.entries[n].oid for n in one.finding.locks if one.folder.has(n)},
-        )
+        Step(one.folder.at, one.finding.install, _ids(store, tree, one.folder.at, [*one.finding.locks, ".gitignore"]))
         for one in needs.projects
     ]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
@@ -55,15 +57,18 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     if own := _own_recipe(plan):
         recipe, at, source = own
         place = join(f"{plan.tool.manifest.home}/workspace", at)
-        locks = {join(step.folder, name): oid for step in steps for name, oid in step.locks.items()}
+        locks = {name: oid for step in steps for name, oid in step.locks.items()}
         commands = [shlex.join(["sh", "-c", one.replace(WORKSPACE_VARIABLE, place)]) for one in recipe.commands]
         try:
             if recipe.image or recipe.containerfile:
                 context = store.subtree(hosts, join(at, *recipe.context.relative_to(source).parts))
-                base = ensure_own_image(recipe, store, context, [*locks.values()], plan.configuration, rebuild=rebuild)
+                base = ensure_own_image(
+                    recipe, store, context, [origin, *locks.values()], plan.configuration, rebuild=rebuild
+                )
                 needs, steps = replace(needs, projects=[], packages=plan.requirements.packages, suggested=set()), []
             variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
-            steps += [Step(at, commands, locks)] if commands else []
+            named = _ids(store, tree, at, [".devcontainer", *re.findall(r"[\w./-]+", " ".join(recipe.commands))])
+            steps += [Step(at, commands, locks | named)] if commands else []
         except PatchlabError as error:
             if error.code != "image_unavailable":
                 raise
@@ -79,7 +84,16 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
         steps = []
     services = list(_services(plan, needs))
     variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.requirements.variables
-    return Environment(image, tree, steps if plan.options.install else [], variables, ignored, services)
+    return Environment(
+        image, Installation(tree, steps if plan.options.install else [], origin), variables, ignored, services
+    )
+
+
+def _ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
+    """The object ids of those of the names that are something in the folder, other than all of it."""
+    paths = {posixpath.normpath(join(folder, name)) for name in names} - {folder, "."}
+    inside = [path for path in paths if not path.startswith(("/", ".."))]
+    return {path: entry.oid for path, entry in sorted(store.lookup(tree, inside).items())}
 
 
 def needs_of(store: Store, tree: str, mounts: list[str], requirements: Requirements) -> Needs:

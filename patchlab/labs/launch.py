@@ -63,11 +63,11 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
         environment=containers.proxy_variables("open") | variables,
         limits=capacity.enforceable(plan.limits),
     )
-    if environment.steps:
-        installing = structs.replace(sandbox, container=request.name, baseline=environment.tree, logins=[])
+    if environment.installation.steps:
+        installing = structs.replace(sandbox, container=request.name, baseline=environment.installation.tree, logins=[])
         log_file = lab.session_folder(session.number) / "install.log"
         sandbox.image = dependencies.install(
-            store, installing, request, environment.steps, log_file, rebuild=plan.order.rebuild
+            store, installing, request, environment.installation, log_file, rebuild=plan.order.rebuild
         )
 
     delta, job = _use_cache(store, plan, fresh, sandbox, [*conversation, *private])

@@ -49,18 +49,19 @@ def describe_leftovers(
     rejected += [Leftover(name, UNMERGED, UNMERGED_PATCH in result.saved) for name in result.word("unmerged").split()]
     rejected += [Leftover(path, UNREACHABLE, False) for path in result.paths("unreachable")]
     ignored = set(result.paths("ignored"))
-    expected = {folder for path in deleted for folder in ancestors(path)}
+    emptied = {folder for path in deleted for folder in ancestors(path)}
     odd = [
         Leftover(path, UNSTORABLE, False)
         for path in result.paths("odd")
-        if path not in expected and ignored.isdisjoint([path, *ancestors(path)])
+        if path not in emptied and ignored.isdisjoint([path, *ancestors(path)])
     ]
-    ignored -= {path for guest in guests for path in (guest, *ancestors(guest))} - _holders(result)
+    expected = {path for guest in guests for path in (guest, *ancestors(guest))} | set(result.paths("installed"))
+    ignored -= expected - _holders(result)
     return [*rejected, *_ignored(result, repositories, ignored), *odd][:_MOST_NAMED]
 
 
 def _holders(result: Result) -> set[str]:
-    return {folder for path in result.paths("files") for folder in ancestors(path)}
+    return {folder for path in result.paths("files") for folder in (path, *ancestors(path))}
 
 
 def _ignored(result: Result, repositories: Sequence[Repository], roots: set[str]) -> Iterator[Leftover]:

@@ -180,7 +180,11 @@ def _check(order: Order, options: Options, tool: Tool) -> None:
             )
     for path in (*order.context, *(Path(copy.host) for copy in options.copies)):
         if not path.exists():
-            raise PatchlabError("missing_file", f"{path} does not exist.", "Correct --context or --copy.")
+            raise PatchlabError(
+                "missing_file",
+                f"{path} does not exist.",
+                "Correct --context or --copy, or their defaults in configuration.yaml.",
+            )
     if options.network == "none" and order.options.get("ports"):
         raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or pass --network open.")
     if options.include or options.exclude:

@@ -32,11 +32,18 @@ class Step:
     locks: Mapping[str, str]  # Name to object id.
 
 
+@dataclass(frozen=True)
+class Installation:
+    tree: str
+    steps: Sequence[Step]
+    origin: str  # Which files of which repositories the tree has. An install script may copy any of them.
+
+
 def install(
-    store: Store, sandbox: Sandbox, request: containers.Request, steps: Sequence[Step], log_file: Path, *, rebuild: bool
+    store: Store, sandbox: Sandbox, request: containers.Request, job: Installation, log_file: Path, *, rebuild: bool
 ) -> str:
     """The id of the sandbox's image with the dependencies in it, or with as many as could be installed."""
-    key = hashlib.sha256(repr((sandbox.image, sandbox.ignored, steps)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((sandbox.image, sandbox.rules, job.origin, job.steps)).encode()).hexdigest()[:16]
     name = f"localhost/patchlab/dependencies:{key}"
     with image_lock(key):
         if not rebuild and (cached := images.find(name)):
@@ -50,7 +57,7 @@ def install(
             with sending(store, sandbox) as payload:
                 payload.add_baseline()
                 payload.instruct("install", ReturnLimits(), known=sandbox.baseline, timeout=_SECONDS)
-                payload.write(f"{STATE}/install.sh", _script(sandbox, steps, request.environment))
+                payload.write(f"{STATE}/install.sh", _script(sandbox, job.steps, request.environment))
             exit_code, last_line = _run(request.name, log_file)
             if exit_code:
                 log.warning("Installing dependencies failed (%s). The session goes on. Log: %s", last_line, log_file)
@@ -77,7 +84,10 @@ def _run(container: str, log_file: Path) -> tuple[int, str]:
     with log_file.open("wb") as file:
         for piece in containers.output(container, follow=True):
             file.write(piece)
-            if line := piece.decode(errors="replace").strip():
+            line = piece.decode(errors="replace").strip()
+            if line.startswith("Not kept, "):
+                log.warning("Installing changed or made files. %s", line)
+            elif line:
                 images.progress.info("%s", last_line := line[:200])
     containers.wait(container)
     state = containers.state(container)

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import shlex
+from pathlib import Path
 
 from patchlab.engine import containers, streams, volumes
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import state_folder
+from patchlab.records.folders import state_folder, state_subfolder
 from patchlab.sandbox.lifecycle import verb
 from patchlab.tools.manifest import Login, Manifest
 
@@ -15,9 +16,14 @@ def _volume(manifest: Manifest) -> str:
     return f"patchlab-login-{manifest.name}-{hashlib.sha256(os.fsencode(state_folder())).hexdigest()[:8]}"
 
 
+def _emptied(manifest: Manifest) -> Path:
+    """This file says that the volume is there only because labs hold on to it."""
+    return state_subfolder("cache") / f"logged-out-{manifest.name}"
+
+
 def login_volume(manifest: Manifest) -> containers.Volume | None:
     """None unless the user has logged in."""
-    if manifest.login and volumes.exists(_volume(manifest)):
+    if manifest.login and not _emptied(manifest).exists() and volumes.exists(_volume(manifest)):
         return containers.Volume(_volume(manifest), "/patchlab-login", ("U",))  # U: the sandbox's user owns it.
     return None
 
@@ -34,6 +40,7 @@ def log_in(manifest: Manifest, image: str, network: str) -> None:
     name = _volume(manifest)
     if first := not volumes.exists(name):
         volumes.create(name, {})
+    _emptied(manifest).unlink(missing_ok=True)
     volume, succeeded = login_volume(manifest), False
     assert volume
     request = containers.Request(
@@ -71,3 +78,4 @@ def log_out(manifest: Manifest, image: str) -> None:
             containers.wait(volume.name)
         finally:
             containers.remove(volume.name)
+        _emptied(manifest).touch()

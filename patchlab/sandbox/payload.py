@@ -23,7 +23,7 @@ SCRIPT = Path(__file__).with_name("sandbox.sh")
 # that was copied in from a container which no longer works, installing dependencies, or filling a cached checkout.
 Mode = Literal["launch", "idle", "collect", "rescue", "install", "fill"]
 
-_SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nexcludesFile = /patchlab/installed\n"
+_SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nrepositoryformatversion = 0\n"
 _PRIVATE_CONFIG = (
     "protectNTFS = false\ncompression = 1\nbigFileThreshold = 32m\nfsync = none\n"
     "[pack]\nwindow = 0\n[checkout]\nworkers = 4\nthresholdForParallelism = 1000\n"

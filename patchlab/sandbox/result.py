@@ -39,6 +39,7 @@ _NOTES = (
     "odd",
     "unmerged",
     "unreachable",
+    "installed",
 )
 UNMERGED_PATCH = "unmerged-branches.patch"
 _NOTE_BYTES = 16 * 2**20

@@ -88,15 +88,15 @@ unpack() {
     fi
 }
 
-# After installing dependencies, leave only what is ignored, and note it so that it never counts as the tool's work.
+# After installing dependencies, leave only what is ignored, and note what that is.
 clear_workspace() {
+    private status --porcelain | cut -c4- | head -n 20 | tr '\n' ' ' | sed 's/^/Not kept, since git does not ignore them: /'
     private clean -ffdq
     private ls-files -z | xargs -0 -r rm -rf --
     rm -rf .git
-    private status --porcelain=2 --untracked-files=all --ignored=matching | sed -n 's/^! //p' >$state/installed-paths
-    sed -e '/^"/d' -e 's/[][*? ]/\\&/g' -e 's|^|/|' $state/installed-paths >$state/installed
+    private status --porcelain=2 --untracked-files=all --ignored=matching | sed -n 's/^! //p' >$state/installed
     private ls-tree -r -d -z --name-only HEAD | xargs -0 -r rmdir -p -- 2>/dev/null || :
-    find $state -mindepth 1 -maxdepth 1 ! -name 'installed*' -exec rm -rf {} +
+    find $state -mindepth 1 -maxdepth 1 ! -name installed -exec rm -rf {} +
 }
 
 # Keep the tool's login files as links into the volume that all its sandboxes share.
@@ -137,8 +137,7 @@ survey() {
         private update-index -z --add --replace --index-info <"$work/nested"
     done
     sed -n -e "s/^1 .[MT] [^ ]* [0-7]* [0-7]* 1[02]0[0-7]* $ids //p" -e '/\/"*$/!s/^? //p' "$work/status" >"$work/changed"
-    touch $state/installed-paths
-    sed -n 's/^! //p' "$work/status" | sort - $state/installed-paths $state/installed-paths | uniq -u >"$work/ignored"
+    sed -n 's/^! //p' "$work/status" >"$work/ignored"
 }
 
 # Name the limit that the changes are past, before any time is spent on hashing them.
@@ -175,13 +174,21 @@ find_odd() {
     ) | xargs -0 -r sh -c "find \"\$@\" -prune $odd" -
 }
 
+roots() { sed 's|/\("*\)$|\1|' | nul_separated; }
+
+files_under() { xargs -0 -r sh -c "find \"\$@\" $unsaved $1"' \( -type f -o -type l \) -print0' - || :; }
+
 # What no tree can hold, so that the host can name it and save what fits.
 # $unsaved holds find's tests for dependency folders, caches and the user's copies, quoted by the host.
 gather_leftovers() {
     sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0' >"$out/rejected"
-    sed 's|/\("*\)$|\1|' "$work/ignored" | nul_separated >"$out/ignored"
-    cat "$out/ignored" "$out/rejected" |
-        xargs -0 -r sh -c "find \"\$@\" $unsaved"' \( -type f -o -type l \) -print0' - >"$out/files" || :
+    [ -e $state/installed ] || : >$state/installed
+    roots <"$work/ignored" >"$out/ignored"
+    roots <$state/installed >"$out/installed"
+    {
+        sort "$work/ignored" $state/installed $state/installed | uniq -u | roots | cat - "$out/rejected" | files_under ""
+        sort "$work/ignored" $state/installed | uniq -d | roots | files_under "-newer $state/installed"
+    } >"$out/files"
     xargs -0 -r sh -c 'find "$@" -prune -size "-$0c" -print0' "$((saved_bytes + 1))" <"$out/files" |
         xargs -0 -r tar -cf - | head -c $((saved_bytes * 2 + 1048576)) >"$out/saved.tar" || :
     public log --ignore-missing --no-show-signature --reverse --topo-order --max-count=200 --format='%H %s' \

@@ -121,22 +121,31 @@ def _explain(error: str, model: type) -> tuple[str, Location]:
     where = where.rpartition("$")[2].strip(".`")
     location: Location = [name or int(index) for name, index in re.findall(r"(\w+)|\[(\d+)\]", where)]
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        names = _field_names(msgspec.inspect.type_info(model))
+        names = [field.encode_name for field in _fields(model)]
         nearest = difflib.get_close_matches(unknown[1], names, n=1, cutoff=0)
         return f"unknown field `{unknown[1]}`; the nearest known one is `{nearest[0]}`", [
             *location,
             unknown[1],
         ]
+    if problem.startswith("Invalid enum value "):
+        name = [step for step in location if isinstance(step, str)][-1]
+        kinds = [kind for field in _fields(model) if field.encode_name == name for kind in _within(field.type)]
+        choices = dict.fromkeys(choice for kind in kinds for choice in getattr(kind, "values", ()))
+        problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {', '.join(choices)}"
     problem = problem.replace("Object missing", "missing").replace("`object`", "a mapping")
     problem = problem.replace("`array`", "a list").replace("`str`", "text")
     return (f"`{where}`: " if where else "") + problem[0].lower() + problem[1:], location
 
 
-def _field_names(kind: Any) -> list[str]:
-    fields = getattr(kind, "fields", ())
-    inner = [field.type for field in fields] + list(getattr(kind, "types", ()))
+def _fields(model: type) -> list[Any]:
+    return [field for kind in _within(msgspec.inspect.type_info(model)) for field in getattr(kind, "fields", ())]
+
+
+def _within(kind: Any) -> list[Any]:
+    """A type, and all that it is made of."""
+    inner = [field.type for field in getattr(kind, "fields", ())] + list(getattr(kind, "types", ()))
     inner += [getattr(kind, name) for name in ("item_type", "value_type", "type") if hasattr(kind, name)]
-    return [field.encode_name for field in fields] + [name for one in inner for name in _field_names(one)]
+    return [kind, *(part for one in inner for part in _within(one))]
 
 
 def _line(text: str, location: Location) -> int | None:

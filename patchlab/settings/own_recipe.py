@@ -79,7 +79,9 @@ def _from_devcontainer(folder: Path, path: Path) -> OwnRecipe:
         # json5 leaves the two halves of an escaped emoji apart, and json joins them.
         data: Any = json.loads(json.dumps(json5.loads(text if text.strip() else "{}")))
         file = msgspec.convert(data, _Devcontainer)
-        given = {check_variable_name(name): v for name, v in (file.container_env | file.remote_env).items() if v}
+        given = {
+            check_variable_name(name): v for name, v in (file.container_env | file.remote_env).items() if v is not None
+        }
         image = file.image and check_image_name(file.image)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise invalid(path, str(error)) from error

@@ -30,6 +30,8 @@ class Requirements(Settings, frozen=True):
                 raise ValueError(f"'{package}' is not the name of a package")
         for name in self.environment_variables:
             check_variable_name(name)
+        if "$PATH" in self.environment_variables.get("PATH", "").replace("{", ""):
+            raise ValueError("values are literal, so PATH cannot be extended with $PATH; write all of it")
         for mount in self.volume_mounts:
             if not re.fullmatch(r"[^:\0]+:[^:\0]+(:r[ow])?", mount):
                 raise ValueError(f"'{mount}' is not HOST:CONTAINER, with an optional :ro or :rw")

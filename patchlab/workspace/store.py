@@ -131,6 +131,9 @@ class Store:
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-z", tree))
         return {name: Entry(fields[:6], fields[-40:]) for fields, name in rows}
 
+    def paths(self, tree: str) -> list[str]:
+        return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
+
     def subtree(self, tree: str, folder: str) -> str:
         if not folder:
             return tree

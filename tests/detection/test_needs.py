@@ -39,7 +39,17 @@ def test_each_manager_is_known_by_its_files(user, files, manager, test):
 
 
 @pytest.mark.parametrize(
-    ("engines", "version"), [(">=14", 22), (">=24.1", 24), ("^18.20 || ^20", 20), (">=18 <21", 18), ("*", 22)]
+    ("engines", "version"),
+    [
+        (">=14", 22),
+        (">=24.1", 24),
+        ("^18.20 || ^20", 20),
+        (">=18 <21", 18),
+        ("*", 22),
+        (">=16.0.0 <23", 22),
+        (">22", 24),
+        ("16 - 18", 18),
+    ],
 )
 def test_the_version_of_node_suits_the_project(user, engines, version):
     assert f"node {version} " in detected(user, {"package.json": json.dumps({"engines": {"node": engines}})})["err"]
@@ -68,3 +78,8 @@ def test_services_come_from_compose_and_clients_and_can_be_ignored(user):
 def test_an_unreadable_project_file_warns_and_names_itself(user, content):
     found = detected(user, {"package.json": content})
     assert ("package.json cannot be read" in found["err"], len(found["projects"])) == (True, 1)
+
+
+def test_settings_for_tooling_at_the_root_do_not_hide_the_parts(user):
+    files = {"pyproject.toml": "[tool.ruff]", "package.json": "{}", "backend/setup.py": "", "web/package.json": "{}"}
+    assert [one["folder"] for one in detected(user, files)["projects"]] == ["", "backend", "", "web"]

@@ -76,6 +76,9 @@ OTHERS = {
     ),
 }
 
+# They share images, which two workers would each build under the other.
+pytestmark = pytest.mark.xdist_group("projects")
+
 
 @pytest.fixture(autouse=True)
 def authorities(user):
@@ -188,6 +191,34 @@ def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(
     project.write({"a.txt": "changed\n"})
     again = user.session(project, "! test -e stray")
     assert ("Building" in again.err, "Installing" in again.err) == (False, False)
+
+
+def test_what_an_install_leaves_is_its_repositorys_alone_and_hides_no_work(user):
+    files = {".devcontainer.json": '{"postCreateCommand": "sh set-up.sh"}', ".gitignore": "dist\n"}
+    files["set-up.sh"] = "mkdir dist; cat name .env > dist/made; touch stray"
+    one, two = (user.repository(name, files | {"name": f"{name}\n", ".env": "hush\n"}) for name in ("one", "two"))
+    trusted = "--allow-untrusted-manifests"
+    first = user.session(one, "cat dist/made", trusted, "--include-secrets")
+    assert ("one\nSession" in first.err, "ignore them: stray" in first.err, first.report["leftovers"]) == (
+        True,
+        True,
+        [],
+    )
+    second = user.session(two, "cat dist/made; echo work > dist/new", trusted)
+    assert "two\nSession" in second.err
+    assert [path.name for path in second.folder.glob("saved/dist/*")] == ["new"]
+    user.session(two, "! grep two dist/made", trusted, "--exclude=name")
+    two.write({".gitignore": "", "set-up.sh": "true"})
+    assert user.run("diff", user.session(two, "mkdir dist && touch dist/new", trusted).id).out == "+ dist/new\n"
+
+
+def test_included_and_local_requirements_follow_the_workspace(user):
+    files = {"requirements.txt": "-r deps/main.txt\n./lib\n", "deps/main.txt": "", "lib/greeter.py": "WORD = 'old'"}
+    project = user.repository(files=files | {"lib/pyproject.toml": PYPROJECT})
+    user.session(project, "true")
+    project.write({"deps/main.txt": "idna\n"})
+    script = "echo 'WORD = 42' > lib/greeter.py; python -c 'import idna, greeter; assert greeter.WORD == 42'"
+    user.session(project, script)
 
 
 def test_a_containerfile_is_used_instead_of_detection(user):

@@ -31,6 +31,7 @@ def test_an_empty_file_is_no_settings(user, text):
         ("resource_limits:\n  cpus: -1\n", "not a number of cores"),
         ("resource_limits: {blkio_weight: 5}", "from 10 to 1000"),
         ("resource_limit: {}", "nearest known one is `resource_limits`"),
+        ("defaults: {network: closed}", "'closed' is not one of "),
         ("a: [\n", "invalid YAML"),
         ("default_tool: a\ndefault_tool: b\n", "duplicate key"),
         ("branch_prefix: 'a b'", "branch_prefix"),

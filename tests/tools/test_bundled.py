@@ -58,6 +58,8 @@ TRIALS = {
 }
 CHOSEN = os.environ.get("PATCHLAB_TEST_TOOLS", "gemini").replace("all", " ".join(TRIALS)).split()
 
+pytestmark = pytest.mark.xdist_group("tools")
+
 
 def bundled(name):
     return YAML(typ="safe").load(engine.PROJECT / "tool_manifests" / f"{name}.yaml")

@@ -41,7 +41,7 @@ def test_two_labs_and_a_resume_stay_logged_in_as_the_token_rotates(user, project
     assert (user.home / ".sub/token").read_text() == "the host's own"
     assert not list(user.state.glob("labs/**/artifacts/**/token"))
     user.run("login", "sub", "--logout")
-    user.session(project, "! cat ~/.sub/token", tool="sub")
+    assert "may not be logged in" in user.session(project, "! cat ~/.sub/token", tool="sub").err
 
 
 def test_personal_files_come_along_and_litter_stays_behind(user, project):

@@ -53,6 +53,8 @@ def command(
     for request in requirements.trust_requests(catalogue):
         if request.status != "trusted" and not request.optional:
             confirm_trust(request)
+    for recipe in requirements.recipes.values():
+        say(f"{recipe.path} is used only by `create`; --base names an image to build on.")
     needs = survey(sources[0], requirements) if sources else Needs()
     if exclude_suggested:
         needs.suggested.clear()
