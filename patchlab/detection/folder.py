@@ -72,7 +72,8 @@ class Folder:
         """The fields that the model names. It must have a default for each, for a file that cannot be read."""
         try:
             text = self.text(name)
-            return msgspec.convert((_PARSERS[name.rpartition(".")[2]](text) if text.strip() else None) or {}, model)
+            data = _PARSERS[name.rpartition(".")[2]](text) if text.strip() else None
+            return msgspec.convert({} if data is None else data, model)
         except (ValueError, TypeError, RecursionError, YAMLError, msgspec.ValidationError) as error:
             self._warn(name, error)
             return model()

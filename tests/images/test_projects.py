@@ -188,7 +188,7 @@ def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(
     done = user.session(project, "cat /word ~/made; echo $HERE$KEY; ls -Am /context", environment={"KEY": "k"})
     assert "built\na\n/home/patchlab/workspace\n.devcontainer, a.txt\n" in done.err
     assert "left out: features, the value of KEY" in done.err
-    project.write({"a.txt": "changed\n"})
+    project.write({"b.txt": "which no command names\n"})
     again = user.session(project, "! test -e stray")
     assert ("Building" in again.err, "Installing" in again.err) == (False, False)
 
