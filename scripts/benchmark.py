@@ -13,11 +13,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.support import engine
+from tests.support.servers import Server
 from tests.support.user import MEASURED, Repository, User
 
 SIZES = {"small": 50, "medium": 7_000, "large": 79_000}
 EDITED = "benchmark.txt"
 EDIT = f"echo edit >> {EDITED}"
+SHELL = (engine.PROJECT / "tool_manifests/shell.yaml").read_text() + (
+    "keys: [{variable: KEY, headers: [x-key], hosts: [model.test]}]\n"
+)
 PODMAN = f"podman {engine.RUNTIME}"
 RUN = f"{PODMAN} run --network=none --ulimit=nofile=4096 --ulimit=nproc=4096"
 # What similar tools do. Housekeeping is off, which is to its advantage.
@@ -90,8 +94,8 @@ class Benchmark:
         command = ["bash", "-ec", script]
         subprocess.run(command, cwd=self.project, env=self.user.environment, check=True, stdout=subprocess.DEVNULL)
 
-    def session(self, case: str, *command: object) -> str:
-        done = self.time(case, lambda: self.user.run(*command, "--json", "-p", EDIT))
+    def session(self, case: str, *command: object, script: str = EDIT) -> str:
+        done = self.time(case, lambda: self.user.run(*command, "--json", "-p", script))
         report = json.loads(done.out)
         assert b"\n+edit\n" in Path(report["patches"][str(self.project)]).read_bytes()
         self.user.wait_for_cache()
@@ -99,6 +103,16 @@ class Benchmark:
 
     def create(self, case: str) -> str:
         return self.session(case, "create", self.project, "--tool=shell", "--network=none")
+
+    def create_behind_gateway(self) -> str:
+        """With a key to broker, and one request through the gateway before the edit."""
+        server = Server()
+        flags = ["--tool=shell", "--allow-private-host=allowed.test", "--env=KEY=made-up"]
+        script = f"git ls-remote http://allowed.test:{server.port}/ 2>/dev/null; {EDIT}"
+        lab = self.session("gateway", "create", self.project, *flags, script=script)
+        assert server.seen
+        server.close()
+        return lab
 
     def move_on(self) -> None:
         """The host gains a commit and an uncommitted edit."""
@@ -111,6 +125,8 @@ class Benchmark:
             self.time("copy recipe", lambda: self.shell(COPY_RECIPE))
             self.user.run("gc", "--older-than=0", "--force")
             self.user.run("destroy", self.create("cold"), "--force")
+        self.move_on()
+        self.user.run("destroy", self.create_behind_gateway(), "--force")
         self.move_on()
         lab = self.create("warm")
         self.move_on()
@@ -177,7 +193,8 @@ def main() -> None:
         for tree in options.trees:
             with tempfile.TemporaryDirectory() as folder:
                 user = User(Path(folder), podman_folder)
-                user.run("build-image", "--tools=shell")
+                user.write(".config/patchlab/tools/shell.yaml", SHELL)
+                user.run("destroy", user.session(user.repository("first"), "true", "--network=allowlist").id)
                 if tree == "commands":
                     commands(user, options.runs)
                 else:

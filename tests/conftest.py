@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import engine
+from tests.support.rootless import borrow
+from tests.support.servers import Server, certify
 from tests.support.user import User
 
 ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
@@ -25,6 +27,7 @@ def pytest_configure(config):
     config.add_cleanup(lambda: engine.tear_down(folder))
     os.environ[ENGINE] = str(folder)
     engine.set_up(folder)
+    certify(folder)
     (folder / "builder").mkdir()
     User(folder / "builder", folder).run("build-image", "--tools=shell")
     if config.getoption("container_host"):
@@ -47,3 +50,22 @@ def user(tmp_path, monkeypatch):
 @pytest.fixture
 def project(user):
     return user.repository()
+
+
+@pytest.fixture
+def rootless(user):
+    yield from borrow(user)
+
+
+@pytest.fixture
+def serve(user):
+    """Starts a server; with `tls`, one whose certificate `User.use_curl` trusts."""
+    servers = []
+
+    def start(tls=False, certificate=None):
+        servers.append(Server(certify(user.engine) if tls else certificate))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()

@@ -18,6 +18,26 @@ authentication:
   variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY, DEEPSEEK_API_KEY]
   any_of: true
 passed_variables: [AIDER_MODEL, OPENAI_API_BASE, ANTHROPIC_BASE_URL]
+keys:
+  - variable: ANTHROPIC_API_KEY
+    headers: [x-api-key, authorization]
+    hosts: [api.anthropic.com]
+    url_variables: [ANTHROPIC_API_BASE, ANTHROPIC_BASE_URL]
+  - variable: OPENAI_API_KEY
+    headers: [authorization]
+    hosts: [api.openai.com]
+    url_variables: [OPENAI_BASE_URL, OPENAI_API_BASE]
+  - variable: GEMINI_API_KEY
+    headers: [x-goog-api-key]
+    hosts: [generativelanguage.googleapis.com]
+    url_variables: [GEMINI_API_BASE]
+    query: key
+  - variable: OPENROUTER_API_KEY
+    headers: [authorization]
+    hosts: [openrouter.ai]
+  - variable: DEEPSEEK_API_KEY
+    headers: [authorization]
+    hosts: [api.deepseek.com]
 launch_command: [aider, --yes-always]
 prompt_command: [aider, --yes-always, "--message={prompt}"]
 continue_command: [aider, --yes-always, --restore-chat-history]

@@ -12,6 +12,20 @@ authentication:
   variable_names: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
   any_of: true
 passed_variables: [ANTHROPIC_BASE_URL, ANTHROPIC_MODEL]
+hosts: [api.anthropic.com, platform.claude.com]
+keys:
+  - variable: ANTHROPIC_API_KEY
+    headers: [x-api-key]
+    hosts: [api.anthropic.com]
+    url_variables: [ANTHROPIC_BASE_URL]
+  - variable: ANTHROPIC_AUTH_TOKEN
+    headers: [authorization]
+    hosts: [api.anthropic.com]
+    url_variables: [ANTHROPIC_BASE_URL]
+  - variable: CLAUDE_CODE_OAUTH_TOKEN
+    headers: [authorization]
+    hosts: [api.anthropic.com]
+    url_variables: [ANTHROPIC_BASE_URL]
 login:
   command: [claude, auth, login]
   files: [~/.claude/.credentials.json]

@@ -9,6 +9,16 @@ authentication:
   variable_names: [OPENAI_API_KEY, CODEX_API_KEY]
   any_of: true
 passed_variables: [OPENAI_BASE_URL]
+hosts: [api.openai.com, auth.openai.com, chatgpt.com]
+keys:
+  - variable: OPENAI_API_KEY
+    headers: [authorization]
+    hosts: [api.openai.com]
+    url_variables: [OPENAI_BASE_URL]
+  - variable: CODEX_API_KEY
+    headers: [authorization]
+    hosts: [api.openai.com]
+    url_variables: [OPENAI_BASE_URL]
 login:
   command: [codex, login, --device-auth]
   files: [~/.codex/auth.json]

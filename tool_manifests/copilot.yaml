@@ -13,6 +13,20 @@ authentication:
   variable_names: [COPILOT_GITHUB_TOKEN, COPILOT_PROVIDER_API_KEY]
   any_of: true
 passed_variables: [COPILOT_MODEL, COPILOT_PROVIDER_BASE_URL, COPILOT_PROVIDER_TYPE, COPILOT_OFFLINE, COPILOT_GH_HOST]
+hosts: [api.github.com, "*.githubcopilot.com"]
+keys:
+  - variable: COPILOT_GITHUB_TOKEN
+    headers: [authorization]
+    hosts:
+      - api.github.com
+      - api.githubcopilot.com
+      - api.individual.githubcopilot.com
+      - api.business.githubcopilot.com
+      - api.enterprise.githubcopilot.com
+    placeholder: github_pat_patchlab_placeholder  # Copilot goes by a token's prefix.
+  - variable: COPILOT_PROVIDER_API_KEY
+    headers: [authorization, x-api-key, api-key]
+    url_variables: [COPILOT_PROVIDER_BASE_URL]
 login:
   command: [copilot, login, --device-code]
   files: [~/.copilot/config.json]

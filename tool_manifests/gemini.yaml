@@ -12,6 +12,12 @@ authentication:
   variable_names: [GEMINI_API_KEY]
   any_of: true
 passed_variables: [GOOGLE_GEMINI_BASE_URL, GEMINI_MODEL, GOOGLE_CLOUD_PROJECT]
+hosts: [generativelanguage.googleapis.com, cloudcode-pa.googleapis.com, oauth2.googleapis.com]
+keys:
+  - variable: GEMINI_API_KEY
+    headers: [x-goog-api-key]
+    hosts: [generativelanguage.googleapis.com]
+    url_variables: [GOOGLE_GEMINI_BASE_URL]
 login:
   command: [env, -u, GEMINI_API_KEY, sh, /opt/patchlab/start.sh, new]
   files: [~/.gemini/oauth_creds.json]

@@ -12,6 +12,20 @@ authentication:
   variable_names: [ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY]
   any_of: true
 passed_variables: [MSWEA_MODEL_NAME, OPENAI_API_BASE, ANTHROPIC_BASE_URL]
+keys:
+  - variable: ANTHROPIC_API_KEY
+    headers: [x-api-key, authorization]
+    hosts: [api.anthropic.com]
+    url_variables: [ANTHROPIC_API_BASE, ANTHROPIC_BASE_URL]
+  - variable: OPENAI_API_KEY
+    headers: [authorization]
+    hosts: [api.openai.com]
+    url_variables: [OPENAI_BASE_URL, OPENAI_API_BASE]
+  - variable: GEMINI_API_KEY
+    headers: [x-goog-api-key]
+    hosts: [generativelanguage.googleapis.com]
+    url_variables: [GEMINI_API_BASE]
+    query: key
 launch_command: [sh, /opt/patchlab/start.sh]
 prompt_command: [sh, /opt/patchlab/start.sh, --exit-immediately, "--task={prompt}"]
 validation:

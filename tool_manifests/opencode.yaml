@@ -15,6 +15,23 @@ authentication:
     [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
   any_of: true
 passed_variables: [OPENCODE_CONFIG_CONTENT]
+hosts: [models.dev]
+keys:
+  - variable: ANTHROPIC_API_KEY
+    headers: [x-api-key]
+    hosts: [api.anthropic.com]
+  - variable: OPENAI_API_KEY
+    headers: [authorization]
+    hosts: [api.openai.com]
+  - variable: GOOGLE_GENERATIVE_AI_API_KEY
+    headers: [x-goog-api-key]
+    hosts: [generativelanguage.googleapis.com]
+  - variable: OPENROUTER_API_KEY
+    headers: [authorization]
+    hosts: [openrouter.ai]
+  - variable: OPENCODE_API_KEY
+    headers: [authorization, x-api-key, x-goog-api-key]
+    hosts: [opencode.ai]
 login:
   command: [opencode, auth, login]
   files: [~/.local/share/opencode/auth.json]

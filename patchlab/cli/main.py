@@ -21,6 +21,7 @@ SECTIONS = {
         "shell": "Open a shell in a lab.",
         "exec": "Run a command in a lab.",
         "logs": "Show what a lab's tool has printed.",
+        "network": "Show what a lab's gateway allowed and refused, or allow a host.",
         "sync": "Merge the host's changes into a running sandbox.",
         "stop": "End a lab's tool, and record its work.",
         "fork": "Make a second lab from a lab's work.",
@@ -109,7 +110,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _terminate)
-    sys.exit(_run(arguments, rest))
+    exit_code = _run(arguments, rest)
+    gc.freeze()  # Python would otherwise spend its last moments collecting them.
+    sys.exit(exit_code)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

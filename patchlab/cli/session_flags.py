@@ -5,7 +5,7 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -15,9 +15,10 @@ from patchlab.cli.summary import report_session
 from patchlab.errors import UsageError
 from patchlab.labs.plan import PROMPT_BYTES, Confirm, Order
 from patchlab.labs.session import Interrupted
-from patchlab.records.lab import Lab, Limits
+from patchlab.records.lab import Lab, Limits, Network
 from patchlab.settings import values
 from patchlab.settings.configuration import check_image_name
+from patchlab.settings.hosts import parse_host_pattern, parse_port_number
 
 
 def _copy(text: str) -> object:
@@ -76,7 +77,30 @@ _FLAGS = [
     ),
     click.option("--deny-socket-mount", is_flag=True, help="Mount no socket, whatever .patchlab.json says."),
     click.option("--force-rebuild", is_flag=True, help="Build the image afresh."),
-    click.option("--network", type=click.Choice(["open", "none"]), help="What the sandbox can reach.  [default: open]"),
+    click.option(
+        "--network", type=click.Choice(get_args(Network)), help="What the sandbox can reach.  [default: open]"
+    ),
+    click.option(
+        "--allow-host",
+        "allowed_hosts",
+        type=parsed_by(parse_host_pattern, "host"),
+        multiple=True,
+        help="A host or *.domain for the allowlist, which this turns on.",
+    ),
+    click.option(
+        "--allow-private-host",
+        "private_hosts",
+        type=parsed_by(parse_host_pattern, "host"),
+        multiple=True,
+        help="The same, even at a private address.",
+    ),
+    click.option(
+        "--host-port",
+        "host_ports",
+        type=parsed_by(parse_port_number, "port"),
+        multiple=True,
+        help="Open a port of yours as host.patchlab.internal:PORT.",
+    ),
     click.option("--memory", type=parsed_by(values.parse_memory, "size"), help="Such as 4g. 0 is no limit."),
     click.option("--cpus", type=parsed_by(values.parse_cpus, "number"), help="Such as 1.5. 0 is no limit."),
     click.option("--pids-limit", type=parsed_by(values.parse_pids, "n"), help="The most processes. 0 is no limit."),
@@ -95,6 +119,9 @@ _INHERITED = (
     "copies",
     "timeout",
     "network",
+    "allowed_hosts",
+    "private_hosts",
+    "host_ports",
     "install",
     "ports",
 )
@@ -132,6 +159,8 @@ def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
     refuse_together({"--allow-socket-mount": allow}, {"--deny-socket-mount": deny})
     if allow or deny:
         options["socket"] = allow
+    if (flags["allowed_hosts"] or flags["private_hosts"]) and options.setdefault("network", "allowlist") != "allowlist":
+        raise UsageError(f"--network {options['network']} has no hosts to allow.", "Pass --network allowlist.")
     if (rest := after_dashes()) is not None:
         options["tool_arguments"] = tuple(rest)
     return Order(

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import msgspec
 
 from patchlab.cli.output import answer_json, say
+from patchlab.cli.refusals import show_refusals
 from patchlab.errors import counted, name_some
 from patchlab.labs.review import FileChange, file_changes, spans
 from patchlab.labs.status import is_unapplied
-from patchlab.records.lab import Lab, Session
+from patchlab.records.lab import Contact, Lab, Session
 from patchlab.settings.values import format_size
 from patchlab.workspace.hazards import may_run_on_host
 from patchlab.workspace.store import EMPTY_TREE
@@ -31,6 +32,7 @@ def session_json(lab: Lab, session: Session) -> dict[str, object]:
         "patches": {root: one and str(lab.folder / one.patch) for root, one in done.items()},
         "fallback_patches": {root: str(lab.folder / path) for root, path in session.fallback_patches.items()},
         "leftovers": msgspec.to_builtins(session.leftovers),
+        "contacts": msgspec.to_builtins(session.contacts),
         "folder": str(lab.folder / "sessions" / str(session.number)),
     }
 
@@ -43,9 +45,16 @@ def report_session(lab: Lab, *, as_json: bool) -> None:
     if session.contributions or session.fallback_patches or not running:
         _show_work(lab, session)
     _show_leftovers(lab, session)
+    show_refusals(lab, _contacts(lab, session))
     _show_next_steps(lab, running)
     if as_json:
         answer_json(session_json(lab, session))
+
+
+def _contacts(lab: Lab, session: Session) -> list[Contact]:
+    """An `extract` along the way splits one run of a tool, and of its gateway, into several sessions."""
+    gateway = lab.sandbox and lab.sandbox.gateway
+    return lab.sessions[gateway.session - 1].contacts if gateway else session.contacts
 
 
 def _ending(lab: Lab, session: Session) -> str | None:

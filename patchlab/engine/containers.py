@@ -55,7 +55,10 @@ class Request:
     binds: Sequence[Bind] = ()
     volumes: Sequence[Volume] = ()
     ports: Sequence[Port] = ()
-    localhosts: Sequence[str] = ()  # Further names for its own loopback.
+    hosts: Mapping[str, str] = field(default_factory=dict)  # For its /etc/hosts: name to address.
+    low_ports: bool = False  # Whether any user may listen below 1024.
+    capabilities: Sequence[str] | None = None  # None for Podman's usual ones.
+    level: str | None = None  # For SELinux.
     joins: str | None = None  # A container whose network and processes it shares.
 
 
@@ -110,7 +113,11 @@ def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any
         "portmappings": [
             {"host_ip": one.address, "host_port": one.host, "container_port": one.container} for one in request.ports
         ],
-        "hostadd": [f"{name}:127.0.0.1" for name in request.localhosts],
+        "hostadd": [f"{name}:{address}" for name, address in request.hosts.items()],
+        "sysctl": {"net.ipv4.ip_unprivileged_port_start": "0"} if request.low_ports else None,
+        "cap_drop": None if request.capabilities is None else ["ALL"],
+        "cap_add": request.capabilities,
+        "selinux_opts": [f"level:{request.level}"] if request.level else None,
         **_namespaces(request),
     }
 
@@ -118,7 +125,9 @@ def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any
 def _namespaces(request: Request) -> dict[str, object]:
     if request.joins:
         return {name: {"nsmode": "container", "value": request.joins} for name in ("netns", "pidns")}
-    return {"netns": {"nsmode": "none"}} if request.network == "none" else {}
+    if request.network == "open":
+        return {}
+    return {"netns": {"nsmode": "host" if request.network == "host" else "none"}}
 
 
 def proxy_variables(network: str) -> dict[str, str]:

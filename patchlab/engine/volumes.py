@@ -17,9 +17,11 @@ def mountpoint(name: str) -> str | None:
     return str(response.json()["Mountpoint"]) if response.ok else None
 
 
-def create(name: str, labels: Mapping[str, str]) -> str:
-    labels = {**labels, STATE_LABEL: str(state_folder())}
-    return str(connect().post_json("/volumes/create", {"Name": name, "Label": labels})["Mountpoint"])
+def create(name: str, labels: Mapping[str, str], *, in_memory: bool = False) -> str:
+    """One in memory is open to every container that mounts it, and empty again once none does."""
+    options = {"type": "tmpfs", "device": "tmpfs", "o": "mode=0777"} if in_memory else None
+    request = {"Name": name, "Label": {**labels, STATE_LABEL: str(state_folder())}, "Options": options}
+    return str(connect().post_json("/volumes/create", request)["Mountpoint"])
 
 
 def listing() -> dict[str, dict[str, str]]:

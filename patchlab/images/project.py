@@ -10,7 +10,7 @@ from pathlib import Path
 from patchlab.detection.needs import Needs
 from patchlab.engine import images
 from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, own_labels
-from patchlab.images.recipe import Recipe, env, prepare, run, scripts
+from patchlab.images.recipe import DEBIAN, Recipe, env, prepare, run, scripts
 from patchlab.settings.configuration import Configuration
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.manifest import Manifest
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 SERVICE_SCRIPT = "/opt/patchlab/service.sh"
 
-_SERVICE_BASE = "debian:trixie-slim"
 # Everything that a package manager installs goes under the home, where the sandbox's user can write.
 _VARIABLES: Mapping[str, Mapping[str, str]] = {
     "python": {"VIRTUAL_ENV": "~/.venv", "UV_PROJECT_ENVIRONMENT": "~/.venv", "PATH": "~/.venv/bin:~/.local/bin:$PATH"},
@@ -52,7 +51,7 @@ def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebui
 
 def ensure_service_image(kind: str, configuration: Configuration) -> str:
     """Built from Debian's packages on the base that the tools use, so that no further image is pulled."""
-    base = configuration.base_image_overrides.get(_SERVICE_BASE, _SERVICE_BASE)
+    base = configuration.base_image_overrides.get(DEBIAN, DEBIAN)
     steps = ["USER root", "COPY prepare.sh service.sh /opt/patchlab/", run(["sh", SERVICE_SCRIPT, kind, "install"])]
     recipe = Recipe(base, "\n".join(steps), scripts("prepare.sh", "service.sh"))
     hint = f"Name {kind} in ignore_detected in .patchlab.json to go without it."

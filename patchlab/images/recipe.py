@@ -12,12 +12,20 @@ from patchlab.errors import PatchlabError
 from patchlab.records.folders import bundled_folder
 from patchlab.tools.manifest import Manifest, container_path
 
+DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most tools.
 NODE_VERSION = "22"
 LAYERS = "/opt/patchlab/layers"  # Empty folders, for the overlays of a sandbox on a cached checkout.
 
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Programs that bring their own list of authorities, and have to be pointed at the system's.
-_BUNDLE_VARIABLES = "SSL_CERT_FILE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS CURL_CA_BUNDLE GIT_SSL_CAINFO"
+BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +43,8 @@ class Recipe:
 
 def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> Recipe:
     folder = bundled_folder("containerfiles")
-    files = scripts("prepare.sh") | {"authorities.pem": _authorities(certificates)}
-    variables = dict.fromkeys(_BUNDLE_VARIABLES.split(), _BUNDLE) if certificates else {}
+    files = scripts("prepare.sh") | {"authorities.pem": authorities(certificates)}
+    variables = dict.fromkeys(BUNDLE_VARIABLES, _BUNDLE) if certificates else {}
     dockerfile = manifest.dockerfile
     install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
     install += [prepare("pip_tool", manifest.name, *dockerfile.pip)] if dockerfile.pip else []
@@ -82,7 +90,7 @@ def env(name: str, value: str) -> str:
     return f'ENV {name}="' + f"${{{name}}}".join(re.sub(r'([\\"$])', r"\\\1", piece) for piece in pieces) + '"'
 
 
-def _authorities(paths: Sequence[str]) -> bytes:
+def authorities(paths: Sequence[str]) -> bytes:
     """Only the certificates: a PEM file may hold a private key beside them."""
     certificates = []
     for path in paths:

@@ -24,7 +24,7 @@ from patchlab.records.folders import state_folder, state_subfolder
 from patchlab.records.lab import Lab, Mount, Options, Sandbox
 from patchlab.records.locks import locked_if_free, try_lock
 from patchlab.sandbox import overlay
-from patchlab.sandbox.lifecycle import entry_command
+from patchlab.sandbox.lifecycle import entry_command, remove_container
 from patchlab.sandbox.payload import sending
 from patchlab.sandbox.result import Collector
 from patchlab.settings.configuration import ReturnLimits, load_configuration
@@ -169,7 +169,7 @@ def sweep() -> Iterator[str]:
 
 
 def _remove_unrecorded(key: str) -> list[str]:
-    overlay.remove_container(f"patchlab-checkout-{key}")
+    remove_container(f"patchlab-checkout-{key}")
     recorded = checkouts.load(key)
     current = recorded.name if recorded else None
     for folder in state_folder().glob(f"cache/checkouts/patchlab-checkout-{key}-*"):

@@ -13,8 +13,7 @@ from patchlab.labs.refresh import store_of
 from patchlab.labs.session import is_running, stop_and_extract
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Repository
-from patchlab.sandbox.lifecycle import take_back_socket
-from patchlab.sandbox.overlay import remove_container
+from patchlab.sandbox.lifecycle import remove_container, take_back_socket
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, open_host
 

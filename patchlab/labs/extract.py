@@ -1,21 +1,25 @@
 """Fetching a sandbox's work and recording it. Each function needs the lab's lock, and is harmless to repeat."""
 
+import logging
 from pathlib import Path
 from typing import Final
 
 from patchlab.engine import containers
 from patchlab.errors import PatchlabError
+from patchlab.gateway import lifecycle as gateways
 from patchlab.labs.commits import commit_shares, publish
 from patchlab.labs.conversation import move_into, save_conversation
 from patchlab.labs.leftovers import describe_leftovers, save_refused
 from patchlab.labs.refresh import store_of
 from patchlab.records import catalogue
-from patchlab.records.lab import Lab, Sandbox, Session, now
+from patchlab.records.lab import Gateway, Lab, Sandbox, Session, now
 from patchlab.records.storage import replacing
 from patchlab.sandbox.lifecycle import take_back_socket
 from patchlab.sandbox.result import NOTHING, Collector, Result
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace.fan_out import divide
+
+log = logging.getLogger(__name__)
 
 _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
 
@@ -152,6 +156,16 @@ def _close(lab: Lab, sandbox: Sandbox) -> None:
         with replacing(lab.session_folder(session.number) / "log.txt") as file:
             file.writelines(containers.output(sandbox.container))
     take_back_socket(sandbox)
+    if sandbox.gateway:
+        _close_gateway(lab, sandbox.gateway, ran=bool(state and state.started))
     sandbox.layer = state.changes if state else None
     session.ended, session.ending = session.ended or now(), session.ending or "stopped"
     sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""
+
+
+def _close_gateway(lab: Lab, gateway: Gateway, *, ran: bool) -> None:
+    if ran and not gateways.is_running(gateway):
+        log.warning("The gateway of lab %s had stopped, so from then on nothing got through it.", lab.id)
+    gateways.stop(gateway)
+    session = lab.sessions[gateway.session - 1]
+    session.contacts = gateways.contacts(gateway) or session.contacts

@@ -21,7 +21,7 @@ from patchlab.records.checkouts import load_all as load_checkouts
 from patchlab.records.folders import state_folder
 from patchlab.records.lab import Lab
 from patchlab.records.locks import locked_if_free
-from patchlab.sandbox.overlay import remove_container
+from patchlab.sandbox.lifecycle import remove_container
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, find_host

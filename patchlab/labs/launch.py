@@ -11,17 +11,20 @@ from msgspec import structs
 from patchlab.engine import capacity, containers, lent_socket, streams
 from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError, name_some
+from patchlab.gateway import lifecycle as gateway
+from patchlab.gateway.door import behind_gateway
 from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.leftovers import unsaved_patterns
 from patchlab.labs.plan import Plan
+from patchlab.labs.policy import make_policy, warn_of_unbrokered
 from patchlab.labs.refresh import Refresh, store_of, write_rules
 from patchlab.records import checkouts
-from patchlab.records.lab import Lab, Options, Sandbox, Session
+from patchlab.records.lab import Gateway, Lab, Options, Sandbox, Session
 from patchlab.sandbox import dependencies, overlay
-from patchlab.sandbox.lifecycle import entry_command
+from patchlab.sandbox.lifecycle import entry_command, remove_container
 from patchlab.sandbox.login import login_volume
 from patchlab.sandbox.payload import Payload, sending
 from patchlab.sandbox.services import create_service
@@ -44,15 +47,21 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
     manifest, store = plan.tool.manifest, store_of(lab)
     session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt)
     keep_context(lab, plan.order.context)
-    environment = prepare_environment(store, plan, fresh)
     login = login_volume(manifest)
     credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
+    given = _variables(lab, plan)
+    policy, indexes = make_policy(plan, credentials.variables | given)
+    if policy and policy.filtering:
+        others = [*map(str, credentials.files.values()), *([f"the login of {manifest.name}"] if login else [])]
+        warn_of_unbrokered(manifest, policy, credentials.variables | given, others)
+        given = {name: v for name, v in given.items() if name not in {key.rule.variable for key in policy.keys}}
+    environment = prepare_environment(store, plan, fresh)
     conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files
 
     sandbox = _record(lab, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")
     sandbox.artifacts = artifacts_of(manifest, [*private, *manifest.login_files])
     sandbox.logins = manifest.login_files if login else []
-    variables = environment.variables | _variables(lab, plan)
+    variables = environment.variables | given
     request = containers.Request(
         name=f"{sandbox.container}-install",
         lab=lab.id,
@@ -72,7 +81,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
 
     delta, job = _use_cache(store, plan, fresh, sandbox, [*conversation, *private])
     if lab.sessions:
-        overlay.remove_container(sandbox.container)  # Left by a resume that was killed before it started anything.
+        remove_container(sandbox.container)  # Left by a resume that was killed before it started anything.
     request = replace(
         request,
         name=sandbox.container,
@@ -81,24 +90,28 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
         network=plan.options.network,
         terminal=sandbox.terminal,
         stdin=sandbox.launched and plan.order.prompt is None,
-        environment=_host_variables(plan, sandbox) | credentials.variables | variables,
+        environment=_host_variables(plan, sandbox) | indexes | credentials.variables | variables,
         volumes=[*overlay.mounts(sandbox, lab.id), *([login] if login else [])],
         binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
         ports=plan.options.ports if plan.options.network == "open" else (),
-        localhosts=[host for service, _ in environment.services for host in service.hosts],
+        hosts={host: "127.0.0.1" for service, _ in environment.services for host in service.hosts},
     )
     try:
+        if policy:
+            image = gateway.ensure_gateway_image(plan.configuration, rebuild=plan.order.rebuild)
+            names = gateway.create(sandbox.container, lab.id, image, policy)
+            sandbox.gateway, request = Gateway(names, session.number, [*policy.denied]), behind_gateway(request, policy)
         containers.create(request)
         for service, image in environment.services:
             create_service(service, image, request)
-        with sending(store, sandbox) as payload:
+        with gateway.starting(sandbox.gateway), sending(store, sandbox) as payload:
             _add_workspace(payload, store, plan, fresh, sandbox, delta)
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
             for destination, source in (conversation | private).items():
                 if destination not in sandbox.logins:
                     payload.copy(source, destination)
     except BaseException:
-        overlay.remove_container(sandbox.container)
+        remove_container(sandbox.container)
         raise
     lab.options, lab.repositories, lab.sandbox = plan.options, fresh.repositories, sandbox
     lab.sessions.append(session)
@@ -195,6 +208,9 @@ def _variables(lab: Lab, plan: Plan) -> dict[str, str]:
     inherited = set(names) - given.keys()
     previous = containers.state(lab.sandbox.container) if inherited and lab.sandbox else None
     values = {name: previous.environment.get(name) for name in inherited} if previous else {}
+    if previous and lab.sandbox and lab.sandbox.gateway:
+        stand_ins = {key.stand_in for key in plan.tool.manifest.keys}
+        values = {name: v for name, v in values.items() if v not in stand_ins} | gateway.held_keys(lab.sandbox.gateway)
     values |= given
     found = {name: os.environ.get(name) if values.get(name) is None else values[name] for name in names}
     if unset := [name for name, value in found.items() if value is None]:

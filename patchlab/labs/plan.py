@@ -13,7 +13,13 @@ from patchlab.engine.containers import Bind
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.labs.requirements import Requirements, binds_for, read_requirements
 from patchlab.records.lab import Copy, Lab, Limits, Options
-from patchlab.settings.configuration import Configuration, host_path, load_configuration, load_repository_limits
+from patchlab.settings.configuration import (
+    Configuration,
+    Defaults,
+    host_path,
+    load_configuration,
+    load_repository_limits,
+)
 from patchlab.settings.project import ProjectFile, load_project
 from patchlab.settings.values import parse_copy, parse_port, parse_variable
 from patchlab.tools import trust
@@ -69,7 +75,7 @@ class Plan:
 
 def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     """`lab` is the one to resume."""
-    configuration = load_configuration()
+    configuration, network_given = load_configuration(), "network" in order.options
     if lab:
         sources = resolve_sources(order.sources, sources_of(lab))
         options = structs.replace(_without_lost_copies(lab.options), **order.options)
@@ -80,8 +86,8 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
         options = Options(**order.options, project=str(project.folder) if project else None)
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
-    catalogue = discover(roots)
     name = options.tool or configuration.default_tool
+    catalogue = discover(roots, name)
     catalogue.warn_of_broken(but=name)
     tool = catalogue.choose(name)
     if lab and tool.manifest.name != lab.options.tool:
@@ -95,7 +101,12 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
 
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
     requirements = read_requirements(folders)
+    if not lab and not network_given and (narrower := requirements.network_within(options.network)):
+        log.info("The network is '%s', as .patchlab.json asks. --network overrules that.", narrower)
+        options = structs.replace(options, network=narrower)
     socket = requirements.socket_allowed if options.socket is None else options.socket
+    if socket and options.network == "allowlist":
+        raise UsageError("With Podman's socket, a sandbox could go round its allowlist.", "Pass --deny-socket-mount.")
     binds = binds_for(requirements, sources, tool.manifest.home, sockets=socket)
     for request in requirements.trust_requests(catalogue):
         needless = request.optional and options.image
@@ -120,13 +131,18 @@ def find_sources_file() -> ProjectFile | None:
     return None
 
 
-def with_defaults(order: Order, configuration: Configuration, sources: Sequence[Source]) -> Order:
-    """A flag replaces a default that is one value, and adds to one that is a list."""
+def defaults_for(configuration: Configuration, sources: Sequence[Source]) -> list[tuple[Defaults, Path]]:
+    """The user's defaults that apply, weakest first, each with the folder that its paths start at."""
     levels = [(configuration.defaults, sources[0].path)]
     for folder in sorted(map(Path, configuration.projects)):
         if any(source.path.is_relative_to(folder) for source in sources):
             levels.append((configuration.projects[str(folder)], folder))
-    for defaults, folder in reversed(levels):
+    return levels
+
+
+def with_defaults(order: Order, configuration: Configuration, sources: Sequence[Source]) -> Order:
+    """A flag replaces a default that is one value, and adds to one that is a list."""
+    for defaults, folder in reversed(defaults_for(configuration, sources)):
         single = {
             name: getattr(defaults, name)
             for name in ("tool", "image", "network", "history", "include_secrets", "install")
@@ -186,6 +202,6 @@ def _check(order: Order, options: Options, tool: Tool) -> None:
                 "Correct --context or --copy, or their defaults in configuration.yaml.",
             )
     if options.network == "none" and order.options.get("ports"):
-        raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or pass --network open.")
+        raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or choose another --network.")
     if options.include or options.exclude:
         matcher(options.include + options.exclude)

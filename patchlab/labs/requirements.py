@@ -8,6 +8,7 @@ from pathlib import Path
 from patchlab.engine.containers import Bind
 from patchlab.errors import PatchlabError
 from patchlab.records.folders import configuration_folders, state_folder
+from patchlab.records.lab import Network
 from patchlab.settings.configuration import host_path
 from patchlab.settings.documents import invalid
 from patchlab.settings.own_recipe import OwnRecipe, load_own_recipe
@@ -51,6 +52,13 @@ class Requirements:
     @property
     def socket_allowed(self) -> bool:
         return any(file.project.allow_socket_mount for file in self.files)
+
+    def network_within(self, network: Network) -> Network | None:
+        """The narrowest network that a project asks for, if that is narrower."""
+        wishes = {file.project.network.mode for file in self.files}
+        if "none" in wishes and network != "none":
+            return "none"
+        return "allowlist" if "allowlist" in wishes and network == "open" else None
 
     def trust_requests(self, catalogue: Catalogue) -> list[trust.Request]:
         requests = (trust.request_for(at, catalogue, file, self.recipes.get(at)) for at, file in self.projects.items())

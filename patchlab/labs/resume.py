@@ -19,7 +19,7 @@ from patchlab.labs.refresh import refresh, store_of, write_rules
 from patchlab.labs.session import NeverStarted, is_running, run_session, stop_and_extract
 from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Sync
-from patchlab.sandbox import lifecycle, overlay
+from patchlab.sandbox import lifecycle
 from patchlab.settings.configuration import load_configuration
 from patchlab.workspace.layout import compose
 from patchlab.workspace.store import as_edits
@@ -58,7 +58,7 @@ def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
     lab.applied = []
     catalogue.save(lab)
     if old:
-        overlay.remove_container(old.container)
+        lifecycle.remove_container(old.container)
     publish(lab)
     return job
 

@@ -10,6 +10,8 @@ from patchlab.records.folders import state_folder
 
 FORMAT = 1
 
+Network = Literal["open", "allowlist", "none"]
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -47,7 +49,10 @@ class Options(Struct, frozen=True):
     history: int = 0
     copies: tuple[Copy, ...] = ()
     timeout: float = 0
-    network: Literal["open", "none"] = "open"
+    network: Network = "open"
+    allowed_hosts: tuple[str, ...] = ()
+    private_hosts: tuple[str, ...] = ()
+    host_ports: tuple[int, ...] = ()
     ports: tuple[Port, ...] = ()
     install: bool = True
     socket: bool | None = None  # None leaves it to .patchlab.json.
@@ -98,6 +103,14 @@ class Leftover(Struct, frozen=True):
     saved: bool  # Whether all of it is in the session's `saved` folder.
 
 
+class Contact(Struct, frozen=True):
+    """How often a sandbox asked its gateway for a `host:port`, with one outcome."""
+
+    target: str
+    verdict: str
+    count: int
+
+
 class Session(Struct, kw_only=True):
     number: int
     tool: str
@@ -111,6 +124,7 @@ class Session(Struct, kw_only=True):
     contributions: dict[str, Contribution] = {}  # By repository root.
     fallback_patches: dict[str, str] = {}  # Repository root to a file relative to the lab's folder.
     leftovers: list[Leftover] = []
+    contacts: list[Contact] = []
 
 
 class Artifact(Struct, frozen=True):
@@ -127,6 +141,14 @@ class Sync(Struct, frozen=True):
     tree: str
     rules: str
     repositories: list[Repository]
+
+
+class Gateway(Struct):
+    containers: list[str]  # The gateway's, and then the one that publishes ports, if any.
+    session: int  # The one that its contacts are recorded in.
+    denied: list[str] = []
+    added: list[str] = []  # The hosts that have been allowed since it was made.
+    added_private: list[str] = []
 
 
 class Sandbox(Struct, kw_only=True):
@@ -148,6 +170,7 @@ class Sandbox(Struct, kw_only=True):
     artifacts: list[Artifact] = []
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
     services: list[str] = []  # Their kinds, which end their containers' names.
+    gateway: Gateway | None = None
     socket: str | None = None  # The folder of the Podman socket that it is lent.
     checkout: str | None = None  # The cached checkout that its workspace lies over.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
@@ -160,7 +183,8 @@ class Sandbox(Struct, kw_only=True):
 
     @property
     def containers(self) -> list[str]:
-        return [self.container, *(f"{self.container}-{kind}" for kind in self.services)]
+        services = [f"{self.container}-{kind}" for kind in self.services]
+        return [self.container, *services, *(self.gateway.containers if self.gateway else ())]
 
     @property
     def live(self) -> bool:

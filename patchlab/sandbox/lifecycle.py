@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patchlab.engine import containers, lent_socket, streams
+from patchlab.engine import containers, lent_socket, streams, volumes
 from patchlab.errors import PatchlabError
+from patchlab.gateway import lifecycle as gateway
 from patchlab.records.lab import Sandbox, Sync
+from patchlab.sandbox.overlay import own_volume
 from patchlab.sandbox.payload import SCRIPT, STATE, sending
 from patchlab.sandbox.services import start_services
 from patchlab.settings.configuration import ReturnLimits
@@ -73,9 +75,16 @@ def _release(sandbox: Sandbox) -> None:
 
 def revive(store: Store, sandbox: Sandbox, limits: ReturnLimits) -> None:
     """Start a stopped container with nothing running in it."""
-    with sending(store, sandbox) as payload:
+    with gateway.starting(sandbox.gateway), sending(store, sandbox) as payload:
         payload.instruct("idle", limits, known=sandbox.fetched)
     start_in_background(sandbox)
+
+
+def remove_container(name: str) -> None:
+    """Remove a sandbox's container, with those beside it and their volumes."""
+    containers.remove(name)
+    volumes.remove(own_volume(name))
+    gateway.remove(name)
 
 
 def take_back_socket(sandbox: Sandbox) -> None:

@@ -60,8 +60,3 @@ def mounts(sandbox: Sandbox, lab: str) -> list[containers.Volume]:
     ]
     # Its own is mounted so that Podman copies the image's empty folders into it, and never prunes it.
     return [containers.Volume(own, LAYERS, ("ro",)), *overlays]
-
-
-def remove_container(name: str) -> None:
-    containers.remove(name)
-    volumes.remove(own_volume(name))

@@ -3,14 +3,15 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, field, structs
 
 from patchlab.errors import PatchlabError
 from patchlab.records.folders import configuration_folders
-from patchlab.records.lab import Limits
+from patchlab.records.lab import Limits, Network
 from patchlab.settings.documents import Settings, parse, read_settings_file
+from patchlab.settings.hosts import PortNumber, parse_host_pattern
 from patchlab.settings.values import (
     BlkioWeight,
     Cpus,
@@ -60,7 +61,7 @@ class Defaults(Settings, frozen=True):
 
     tool: str | None = None
     image: str | None = None
-    network: Literal["open", "none"] | None = None
+    network: Network | None = None
     timeout: Duration | None = None
     history: Annotated[int, Meta(ge=0)] | None = None
     include_secrets: bool | None = None
@@ -71,8 +72,13 @@ class Defaults(Settings, frozen=True):
     copy: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     port: tuple[int | str, ...] = ()
+    allow_host: tuple[str, ...] = ()
+    allow_private_host: tuple[str, ...] = ()
+    host_port: tuple[PortNumber, ...] = ()
 
     def __post_init__(self) -> None:
+        for text in self.allow_host + self.allow_private_host:
+            parse_host_pattern(text)
         for text in self.copy:
             parse_copy(text, Path("/"))
         for text in self.env:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import field
 
 from patchlab.settings.documents import Settings, parse, read_settings_file
+from patchlab.settings.hosts import PortNumber, parse_host_pattern
 from patchlab.settings.values import check_variable_name
 
 FILE_NAME = ".patchlab.json"
@@ -37,10 +38,22 @@ class Requirements(Settings, frozen=True):
                 raise ValueError(f"'{mount}' is not HOST:CONTAINER, with an optional :ro or :rw")
 
 
+class NetworkWishes(Settings, frozen=True):
+    mode: Literal["allowlist", "none"] | None = None  # This and deny_hosts can only narrow, so need no trust.
+    deny_hosts: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    host_ports: tuple[PortNumber, ...] = ()
+
+    def __post_init__(self) -> None:
+        for text in self.deny_hosts + self.allow_hosts:
+            parse_host_pattern(text)
+
+
 class Project(Settings, frozen=True):
     schema: str | None = field(default=None, name="$schema")
     sources: tuple[str | SourceEntry, ...] = ()
     requirements: Requirements = field(default_factory=Requirements)
+    network: NetworkWishes = field(default_factory=NetworkWishes)
     ignore_detected: tuple[str, ...] = ()
     allow_socket_mount: bool = False
 

@@ -8,9 +8,11 @@ from msgspec import Meta, field
 
 from patchlab.settings.configuration import check_image_name
 from patchlab.settings.documents import Settings
+from patchlab.settings.hosts import parse_host_pattern
 from patchlab.settings.values import check_variable_name
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$(?!\n)")]
 Package = Annotated[str, Meta(pattern=r"^[\w@]")]
 
 
@@ -69,6 +71,29 @@ class Authentication(Settings, frozen=True):
             check_variable_name(name)
 
 
+class Key(Settings, frozen=True):
+    """Where the gateway may send a key that the sandbox has only a placeholder for."""
+
+    variable: str
+    headers: Annotated[tuple[Word, ...], Meta(min_length=1)]
+    hosts: tuple[str, ...] = ()
+    url_variables: tuple[str, ...] = ()  # The first that is set names the server, in place of `hosts`.
+    query: Word | None = None  # A parameter of the address that the tool may put the key in instead.
+    placeholder: Word | None = None
+
+    def __post_init__(self) -> None:
+        for name in (self.variable, *self.url_variables):
+            check_variable_name(name)
+        if not (self.hosts or self.url_variables):
+            raise ValueError(f"the key {self.variable} needs `hosts` or `url_variables`")
+        if any(parse_host_pattern(host).startswith("*") for host in self.hosts):
+            raise ValueError(f"the hosts of the key {self.variable} cannot have wildcards")
+
+    @property
+    def stand_in(self) -> str:
+        return self.placeholder or f"patchlab-placeholder-for-{self.variable}"
+
+
 class FirstRunFile(Settings, frozen=True):
     path: str
     content: str
@@ -110,6 +135,8 @@ class Manifest(Settings, frozen=True, kw_only=True):
     continue_command: Command | None = None
     continue_prompt_command: Command | None = None
     passed_variables: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    keys: tuple[Key, ...] = ()
     login: Login | None = None
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
@@ -132,6 +159,10 @@ class Manifest(Settings, frozen=True, kw_only=True):
                 raise ValueError(f"{name} has no {{prompt}} in it")
         for name in self.passed_variables:
             check_variable_name(name)
+        for host in self.hosts:
+            parse_host_pattern(host)
+        if len({key.variable for key in self.keys}) < len(self.keys):
+            raise ValueError("two keys have the same variable")
         if not all(pattern.isprintable() for pattern in self.litter):
             raise ValueError("each pattern of litter must be one line of text")
         for path in (

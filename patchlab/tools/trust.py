@@ -92,6 +92,9 @@ def _tool_lines(tool: Tool) -> Iterator[str]:
     yield f"authentication.method: {manifest.authentication.method}"
     variables = manifest.authentication.variable_names + manifest.passed_variables
     yield from (f"gets your variable: {name}" for name in variables)
+    yield from (f"may reach: {host}" for host in manifest.hosts)
+    for key in manifest.keys:
+        yield f"may send {key.variable} to: {', '.join([*key.hosts, *(f'${name}' for name in key.url_variables)])}"
     yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.host_files)
     if manifest.login:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
@@ -115,5 +118,7 @@ def _project_lines(file: ProjectFile) -> Iterator[str]:
     yield from (f"starts the service: {kind}" for kind in requirements.services)
     yield from (f"mounts from the host: {mount}" for mount in requirements.volume_mounts)
     yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
+    yield from (f"may reach: {host}" for host in file.project.network.allow_hosts)
+    yield from (f"may reach this machine's port {port}" for port in file.project.network.host_ports)
     if file.project.allow_socket_mount:
         yield "may mount Podman's socket, which gives control of your account on the host"

@@ -14,6 +14,8 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[2]
 BASE_ARCHIVE = PROJECT / ".cache" / "trixie.tar"
 BASE_IMAGE = "localhost/debian:trixie-slim"
+# Every name that a test allows, so that none is looked up. Only the tests' own proxy is asked for public.test.
+HOSTS = "\n127.0.0.1 allowed.test other.test model.test index.test a.b.wild.test wild.test\n203.0.113.7 public.test\n"
 # crun refuses hybrid cgroups.
 RUNTIME = "--runtime=runc" if Path("/sys/fs/cgroup/unified/cgroup.procs").exists() else ""
 
@@ -32,7 +34,9 @@ def engine_environment(folder):
 def write_engine_settings(folder):
     (folder / "run").mkdir(mode=0o700)
     (folder / "registries.conf").write_text("")
+    (folder / "hosts").write_text(Path("/etc/hosts").read_text() + HOSTS)
     (folder / "containers.conf").write_text(
+        f'[containers]\nbase_hosts_file = "{folder}/hosts"\n'
         f'[engine]\ntmp_dir = "{folder}/run/libpod"\nlock_type = "file"\nevents_logger = "file"\n'
         f'cgroup_manager = "cgroupfs"\n[network]\nnetwork_config_dir = "{folder}/networks"\n'
     )

@@ -1,4 +1,4 @@
-// A scripted model on the sandbox's loopback: `node model_server.js PORT KEY` returns once it is listening.
+// A scripted model on the loopback: `node model_server.js PORT KEY [CERTIFICATE]` returns once it is listening.
 //
 // To a conversation whose latest prompt holds `question-N`, it answers by having the tool write edit-N.txt, and then
 // says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
@@ -6,8 +6,9 @@
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
 const http = require("node:http");
+const https = require("node:https");
 
-const [port, key] = process.argv.slice(2);
+const [port, key, certificate] = process.argv.slice(2);
 const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
 const edited = new Set();
 let serial = 0;
@@ -138,9 +139,10 @@ async function serve(incoming, outgoing) {
 }
 
 if (process.send) {
-  http.createServer(serve).listen(port, "127.0.0.1", () => process.send("listening"));
+  const tls = certificate && { cert: fs.readFileSync(`${certificate}.pem`), key: fs.readFileSync(`${certificate}.key`) };
+  (tls ? https.createServer(tls, serve) : http.createServer(serve)).listen(port, "127.0.0.1", () => process.send("up"));
 } else {
-  fork(__filename, [port, key], { detached: true, stdio: ["ignore", "ignore", "inherit", "ipc"] })
+  fork(__filename, process.argv.slice(2), { detached: true, stdio: ["ignore", "ignore", "inherit", "ipc"] })
     .on("message", () => process.exit(0))
     .on("exit", () => process.exit(1));
 }

@@ -136,6 +136,16 @@ class User:
     def add_tool(self, name, text):
         self.write(f".config/patchlab/tools/{name}.yaml", manifest(name, text))
 
+    def use_curl(self, manifest="", configuration=""):
+        """Add the tool `curl`: a shell that has it, and trusts the tests' servers."""
+        self.write("trusted.pem", (self.engine / "trusted.pem").read_text())
+        self.configure("ca_certificates: [~/trusted.pem]\n" + configuration)
+        self.add_tool("curl", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages curl]}\n" + manifest)
+
+    def closed(self, source, script, *flags, **keywords):
+        """A session of that tool under an allowlist."""
+        return self.session(source, script, "--network=allowlist", "--timeout=60", *flags, tool="curl", **keywords)
+
     def write(self, name, text):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(text)

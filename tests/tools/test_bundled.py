@@ -1,4 +1,4 @@
-"""The real tools, built from their bundled manifests, against a scripted model in a sandbox with no network.
+"""The real tools, built from their bundled manifests, against a scripted model, in sandboxes with no route out.
 
 One tool runs by default. PATCHLAB_TEST_TOOLS names others, or is `all`; scripts/try-tools sets it.
 """
@@ -6,6 +6,7 @@ One tool runs by default. PATCHLAB_TEST_TOOLS names others, or is `all`; scripts
 import json
 import os
 import re
+import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -123,7 +124,7 @@ def tool(request, user):
     if not user.podman("images", "--quiet", f"localhost/{base}"):
         release = base.removeprefix("debian:").removesuffix("-slim")
         user.podman("import", engine.BASE_ARCHIVE.with_stem(release), f"localhost/{base}")
-    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    user.configure(f"ca_certificates: [/etc/ssl/certs/ca-certificates.crt, {user.engine}/trusted.pem]\n")
     user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(with_model_server(bundled(tool.name))))
     user.environment |= tool.trial.variables
     return tool
@@ -157,3 +158,31 @@ def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(
     tool.converse("create", project, *tool.flags)
     tool.converse("resume", "trial", question=1)
     assert tool.added() == {"edit-1.txt": "questions 1; answers none" + ("; habits 1" if personal else "")}
+
+
+def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project, tool):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"https://model.test:{port}"
+    # The server is all that it may reach, and is now in a container of its own, from the tool's image.
+    manifest = with_model_server(bundled(tool.name)) | {name: tool.manifest.get(name) for name in COMMANDS}
+    manifest["hosts"] = []
+    for key in manifest["keys"]:
+        key["hosts"] = [f"model.test:{port}"]
+    user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
+    user.environment |= {name: value.replace(URL, url) for name, value in tool.trial.variables.items()}
+    user.run("build-image", f"--tools={tool.name}", f"--tag=localhost/server-{port}")
+    files = [SERVER, user.engine / "trusted.pem", user.engine / "trusted.key"]
+    user.podman(
+        *("run", "--detach", "--user=0", "--network=host", "--ulimit=nofile=4096", "--ulimit=nproc=4096"),
+        *(f"--label=patchlab.state={user.state}", *(f"--volume={path}:/{path.name}:ro" for path in files)),
+        *(f"localhost/server-{port}", "sh", "-c"),
+        f"PATH=/opt/patchlab/node/bin:$PATH node /{SERVER.name} {port} {KEY} /trusted && echo up && sleep 600",
+    )
+    wait_until(lambda: user.podman("logs", *user.containers()) == "up")
+
+    flags = ["--tool", tool.name, "--name=trial", "--allow-private-host=model.test", "--timeout=2m", *tool.trial.flags]
+    created = user.run("create", project, "--prompt=question-1", *flags)
+    assert tool.added() == {"edit-1.txt": "questions 1; answers none"}, created.out + created.err
+    assert "cannot broker" not in created.err
+    user.run("exec", "trial", "--", "sh", "-c", f"env | grep {KEY[-20:]} || grep -rsl {KEY[-20:]} ~ /tmp", code=1)

@@ -1,0 +1,142 @@
+"""A policy, as the variables that containerfiles/gateway.sh turns into a running HAProxy.
+
+Everything that is written into a configuration has been through a strict parser. Keys and logins never are.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from patchlab.gateway.company import CompanyProxy
+from patchlab.gateway.keys import BrokeredKey
+from patchlab.gateway.policy import Policy
+from patchlab.records.folders import bundled_folder
+from patchlab.records.lab import Port
+from patchlab.settings.hosts import THE_HOST, Origin, expression, is_address
+
+KEY_PREFIX = "KEY_"
+
+_COMMON = """\
+global
+    nbthread 1
+    maxconn 2000
+    noreuseport
+    tune.bufsize 65536
+    lua-load /opt/patchlab/gateway.lua
+{console}
+defaults
+    mode http
+    timeout connect 15s
+    timeout client 24h
+    timeout server 24h
+    timeout client-fin 60s
+    retries 0
+    option http-no-delay
+    http-reuse never
+    http-error status 503 content-type text/plain string "Patchlab's gateway could not connect, or did not trust the \
+server's certificate.\\n"
+"""
+
+
+def gateway_variables(policy: Policy) -> dict[str, str]:
+    servers = {origin: f"keyed_{number}" for number, origin in enumerate(_keyed_origins(policy))}
+    console = "    stats socket /run/gateway/control.sock mode 600 level admin"
+    sections = [_COMMON.format(console=console), *(_host_port(port, servers) for port in policy.host_ports)]
+    if not policy.filtering:
+        return {"GATEWAY_CONFIGURATION": "\n".join(sections)}
+
+    company = policy.company
+    chained = {origin: name for origin, name in servers.items() if company and not _is_direct(origin, company)}
+    sections += [(bundled_folder("containerfiles") / "gateway.cfg").read_text(), _company(company)]
+    for origin, name in servers.items():
+        keys = [key for key in policy.keys if origin in key.origins]
+        sections.append("\n".join(_keyed_server(name, origin, keys, chained=origin in chained)))
+    host_ports = [f"{THE_HOST}:{port}" for port in policy.host_ports]
+    names = {f"{'IP' if is_address(one.host) else 'DNS'}:{one.host.strip('[]')}" for one in servers if one.secure}
+    return {
+        "GATEWAY_CONFIGURATION": "\n".join(sections),
+        "GATEWAY_ALLOWED": _expressions(policy.allowed),
+        "GATEWAY_PRIVATE": _expressions(policy.private),
+        "GATEWAY_DENIED": _expressions(policy.denied),
+        "GATEWAY_HOST_PORTS": _expressions(host_ports),
+        "GATEWAY_KEYED": "\n".join(f"{origin} {name}" for origin, name in servers.items()),
+        "GATEWAY_NAMES": ",".join(sorted(names)),
+        "GATEWAY_CHAINED": "yes" if company else "no",
+        "GATEWAY_DIRECT": _expressions([*company.direct, THE_HOST] if company else []),
+        "GATEWAY_DIRECT_NETWORKS": "\n".join(company.direct_networks if company else []),
+        "GATEWAY_COMPANY_LOGIN": company.login if company else "",
+        "GATEWAY_FORWARDERS": "\n".join(_chain(name, origin, company) for origin, name in chained.items() if company),
+        **{KEY_PREFIX + key.rule.variable: key.value for key in policy.keys},
+    }
+
+
+def publisher_variables(ports: Sequence[Port]) -> dict[str, str]:
+    sections = [
+        f"listen port_{number}\n mode tcp\n bind {one.address}:{one.host}\n server in unix@/ports/{one.container}.sock"
+        for number, one in enumerate(ports)
+    ]
+    return {"GATEWAY_CONFIGURATION": "\n".join([_COMMON.format(console=""), *sections])}
+
+
+def _keyed_origins(policy: Policy) -> list[Origin]:
+    return list(dict.fromkeys(origin for key in policy.keys for origin in key.origins))
+
+
+def _expressions(patterns: Iterable[str]) -> str:
+    return "\n".join(map(expression, dict.fromkeys(patterns)))
+
+
+def _is_direct(origin: Origin, company: CompanyProxy) -> bool:
+    if is_address(origin.host):
+        address = ipaddress.ip_address(origin.host.strip("[]"))
+        if any(address in ipaddress.ip_network(network) for network in company.direct_networks):
+            return True
+    return any(re.match(expression(pattern), str(origin)) for pattern in (*company.direct, THE_HOST))
+
+
+def _host_port(port: int, servers: dict[Origin, str]) -> str:
+    keyed = [name for origin, name in servers.items() if (origin.host, origin.port) == (THE_HOST, port)]
+    return f"""
+listen host_{port}
+    mode tcp
+    bind unix@/door/host-{port}.sock mode 666
+    log stdout format raw local0
+    option logasap
+    log-format "contact allowed {THE_HOST}:{port}"
+    server out {f"unix@/run/gateway/{keyed[0]}.sock send-proxy-v2" if keyed else f"127.0.0.1:{port}"}
+"""
+
+
+def _company(company: CompanyProxy | None) -> str:
+    lines = ["backend company"]
+    if company and company.login:
+        lines.append('    http-request set-header proxy-authorization "Basic %[env(GATEWAY_COMPANY_LOGIN),base64]"')
+    return "\n".join([*lines, *([f"    server out {company.origin}"] if company else [])])
+
+
+def _chain(name: str, origin: Origin, company: CompanyProxy) -> str:
+    login = ",proxy-authorization-file=company-login" if company.login else ""
+    return f"{name}-out.sock PROXY:{company.origin.host}:{origin},proxyport={company.origin.port}{login}"
+
+
+def _keyed_server(name: str, origin: Origin, keys: Sequence[BrokeredKey], *, chained: bool) -> Iterator[str]:
+    """The one place where the gateway reads inside TLS, and swaps placeholders for keys."""
+    yield f"backend {name}_tunnel\n    mode tcp\n    server self unix@/run/gateway/{name}.sock send-proxy-v2"
+    yield f"listen {name}"
+    yield f"    bind unix@/run/gateway/{name}.sock accept-proxy" + " ssl crt server.pem alpn http/1.1" * origin.secure
+    # Another Host could lead to another site behind the same address, and TRACE would echo the key.
+    yield f"    http-request deny unless {{ req.fhdr(host) -i -m str {origin.host} {origin} }}"
+    yield "    http-request deny if METH_TRACE || METH_CONNECT"
+    yield "    http-request set-uri %[pathq]"
+    for key in keys:
+        rule, value = key.rule, f"%[env({KEY_PREFIX}{key.rule.variable})]"
+        for header in rule.headers:
+            yield f"    http-request replace-header {header} '^([A-Za-z]+ |){rule.stand_in}$' '\\1{value}'"
+        if rule.query:  # It moves to a header, since an error page may quote the address.
+            given = f"{{ url_param({rule.query}) -m str {rule.stand_in} }}"
+            yield f"    http-request set-header {rule.headers[0]} {value} if {given}"
+            yield f"    http-request replace-uri '(.*[?&]){rule.query}={rule.stand_in}&?(.*)' '\\1\\2'"
+    address = f"127.0.0.1:{origin.port}" if origin.host == THE_HOST else "0.0.0.0:0"
+    tls = f" ssl verify required ca-file /etc/ssl/certs/ca-certificates.crt verifyhost {origin.host}"
+    tls += "" if is_address(origin.host) else f" sni str({origin.host})"
+    yield f"    server out {f'unix@/run/gateway/{name}-out.sock' if chained else address}" + tls * origin.secure

@@ -1,0 +1,89 @@
+"""Patterns for hosts, and addresses of servers. Each parser raises ValueError."""
+
+import ipaddress
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+PortNumber = Annotated[int, Meta(ge=1, le=65535)]
+
+THE_HOST = "host.patchlab.internal"
+
+# The last label starts with a letter, since resolvers take such as 0x7f.1 for an address.
+_NAME = r"([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}"
+
+
+def parse_port_number(value: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text := str(value).strip()) or not 0 < int(text) < 2**16:
+        raise ValueError(f"'{value}' is not a port from 1 to 65535")
+    return int(text)
+
+
+def parse_host_pattern(text: str) -> str:
+    """NAME, *.NAME or an address, with an optional :PORT. Returns it as a proxy's client would spell it."""
+    match = re.fullmatch(r"(\[.*\]|[^:]*)(?::(\d+))?", text.strip().lower())
+    host = match and _canonical(match[1])
+    if not match or not host:
+        raise ValueError(
+            f"'{text}' is not a host; write example.com, *.example.com, example.com:8443, 192.0.2.1 or [2001:db8::1]"
+        )
+    return f"{host}:{parse_port_number(match[2])}" if match[2] else host
+
+
+def _canonical(host: str) -> str | None:
+    with suppress(ValueError):
+        if host.startswith("[") and "%" not in host:
+            return f"[{ipaddress.IPv6Address(host[1:-1])}]"
+        return str(ipaddress.IPv4Address(host))
+    with suppress(UnicodeError):
+        name = host.removesuffix(".").encode("idna").decode()
+        if len(name) <= 253 and re.fullmatch(_NAME, name.removeprefix("*.")):
+            return name
+    return None
+
+
+def split_port(pattern: str) -> tuple[str, str | None]:
+    host, _, port = pattern.rpartition(":")
+    return (host, port) if host and port.isdigit() else (pattern, None)
+
+
+def is_address(pattern: str) -> bool:
+    return not re.fullmatch(_NAME, split_port(pattern)[0].removeprefix("*."))
+
+
+def expression(pattern: str) -> str:
+    """The regular expression for the `host:port` that a pattern covers. HAProxy's console would eat a backslash."""
+    host, port = split_port(pattern)
+    escaped = host.removeprefix("*.").translate(str.maketrans({".": "[.]", "[": "[[]", "]": "[]]"}))
+    return f"^{'([a-z0-9_-]+[.])+' if host.startswith('*.') else ''}{escaped}:{port or '[0-9]+'}$"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A server."""
+
+    host: str
+    port: int
+    secure: bool
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "[::1]", "0.0.0.0") or bool(re.fullmatch(r"127(\.\d+){3}", self.host))
+
+
+def parse_origin(url: str) -> Origin:
+    """The message leaves the URL out, since it may hold a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        name = parts.hostname or ""
+        host = _canonical(f"[{name}]" if ":" in name else name)
+        if host and parts.scheme in ("http", "https") and not host.startswith("*"):
+            return Origin(host, parts.port or (443 if parts.scheme == "https" else 80), parts.scheme == "https")
+    raise ValueError("it is not an http:// or https:// address")
