@@ -5,6 +5,7 @@ import pytest
 from patchlab.settings.hosts import expression, parse_host_pattern
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 @pytest.mark.parametrize(
     ("pattern", "covered", "not_covered"),
     [

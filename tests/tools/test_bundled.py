@@ -185,4 +185,5 @@ def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project,
     created = user.run("create", project, "--prompt=question-1", *flags)
     assert tool.added() == {"edit-1.txt": "questions 1; answers none"}, created.out + created.err
     assert "cannot broker" not in created.err
-    user.run("exec", "trial", "--", "sh", "-c", f"env | grep {KEY[-20:]} || grep -rsl {KEY[-20:]} ~ /tmp", code=1)
+    search = f"echo {KEY} > /tmp/planted; env | grep {KEY[-20:]}; grep -rsl {KEY[-20:]} /home /tmp /patchlab*; :"
+    assert user.run("exec", "trial", "--root", "--", "sh", "-c", search).out == "/tmp/planted\n"
