@@ -1,6 +1,7 @@
 """Times a whole round trip (create, one edit, exit, branch and patch on the host) beside two yardsticks."""
 
 import argparse
+import functools
 import json
 import random
 import statistics
@@ -34,6 +35,12 @@ COPY_RECIPE = f"""
     {PODMAN} exec -w /w $name sh -c '{EDIT}'
     {PODMAN} exec -w /w $name sh -c 'git add -A && git diff --cached --binary' | grep -q '^+edit'
     {PODMAN} rm --force --time=0 $name
+"""
+# One in ten of them fails until the edit is made.
+MANY_TESTS = f"""
+    grep -q edit {EDITED} || fault='<failure>The value is not the one that was expected.<\\/failure>'
+    seq -f '<testcase classname="tests.test_module.TestSomething" name="test_a_case[%g]"></testcase>' 50000 |
+        sed -e "/0]/s/></>$fault</" -e '1i <testsuite>' -e '$a </testsuite>' > $PATCHLAB_RESULTS/many.xml
 """
 
 
@@ -167,6 +174,33 @@ def round_trips(user: User, tree: str, runs: int, slow_runs: int) -> None:
     benchmark.footprint()
 
 
+def verification(user: User, runs: int) -> None:
+    """Each check takes no time, so a verification's time is nearly all Patchlab's."""
+    project = prepare(user, "small")
+    benchmark = Benchmark(user, project)
+    patches = {
+        "code": project.patch({EDITED: "edit\n"}, "code.patch"),
+        "code and test": project.patch({EDITED: "edit\n", "tests/new": ""}, "both.patch"),
+    }
+    print("\nVerifying a patch, beyond the test runs; seconds")
+    for _ in range(runs):
+        benchmark.time("floor", lambda: benchmark.shell(f"{RUN} --rm {engine.BASE_IMAGE} true"))
+        for case, patch in patches.items():
+            command = functools.partial(user.json, "verify", project, "--patch", patch, f"--test=grep -q edit {EDITED}")
+            report = benchmark.time(case, command)
+            benchmark.seconds[case][-1] -= sum(run["seconds"] for run in report["runs"])
+        flags = ["--patch", patches["code"], f"--test={MANY_TESTS}"]
+        report = benchmark.time(
+            "50,000 tests",
+            functools.partial(user.json, "verify", project, *flags, command=[sys.executable, "-c", MEASURED]),
+        )
+        benchmark.seconds["50,000 tests"][-1] -= sum(run["seconds"] for run in report["runs"])
+        assert len(report["tests"]) == 50_000
+    benchmark.report("floor")
+    peak = max(map(int, (user.folder / "peak").read_text().split()))
+    print(f"Patchlab's peak memory, 50,000 tests: {peak / 1024:.0f} MiB")
+
+
 def commands(user: User, runs: int) -> None:
     benchmark = Benchmark(user, user.repository())
     for _ in range(200):
@@ -182,7 +216,7 @@ def commands(user: User, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "trees", nargs="+", help="a git repository; small, medium or large to generate one; or commands"
+        "trees", nargs="+", help="a git repository; small, medium or large to generate one; commands; or verify"
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
@@ -197,6 +231,8 @@ def main() -> None:
                 user.run("destroy", user.session(user.repository("first"), "true", "--network=allowlist").id)
                 if tree == "commands":
                     commands(user, options.runs)
+                elif tree == "verify":
+                    verification(user, options.runs)
                 else:
                     round_trips(user, tree, options.runs, options.slow_runs or options.runs)
                 user.leave()

@@ -32,6 +32,8 @@ SECTIONS = {
         "diff": "List the files that a lab has changed.",
         "patch": "Write a lab's work as a patch.",
         "extract": "Record a sandbox's present work on its branches.",
+        "verify": "Run the tests before and after a patch, and say what that proves.",
+        "evidence": "List the reports that `verify` has written.",
         "apply": "Add a lab's work, or a patch file, to your repository.",
     },
     "Set up and clean up": {

@@ -107,6 +107,14 @@ _FLAGS = [
     click.option("--blkio-weight", type=parsed_by(values.parse_blkio_weight, "n"), help="Disk priority, 10 to 1000."),
     click.option("--strict-trust", is_flag=True, help="Refuse an untrusted repository instead of asking."),
     click.option("--allow-untrusted-manifests", is_flag=True, help="Use an untrusted repository's files this once."),
+    click.option("--verify", is_flag=True, help="Afterwards, run `patchlab verify` on the work."),
+    click.option(
+        "--test",
+        "tests",
+        type=parsed_by(values.parse_command, "command"),
+        multiple=True,
+        help="A test command for --verify.",
+    ),
     json_option,
 ]
 _INHERITED = (
@@ -137,14 +145,27 @@ def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], s
     """Start a session as the flags say, report on it, and return the exit code."""
     strict, allow = flags["strict_trust"], flags["allow_untrusted_manifests"]
     refuse_together({"--strict-trust": strict}, {"--allow-untrusted-manifests": allow})
-    order = _order(flags, sources)
+    refuse_together(
+        {"--verify": flags["verify"]}, {"--detach": flags["detach"], "--no-interactive": flags["no_interactive"]}
+    )
+    if flags["tests"] and not flags["verify"]:
+        raise UsageError("--test is for --verify.", "Pass both.")
+    order, confirm = _order(flags, sources), functools.partial(confirm_trust, strict=strict, allow=allow)
     try:
-        lab = start(order, functools.partial(confirm_trust, strict=strict, allow=allow))
+        lab = start(order, confirm)
     except Interrupted as interrupted:
         report_session(interrupted.lab, as_json=flags["as_json"])
         return 130
-    report_session(lab, as_json=flags["as_json"])
-    return lab.sessions[-1].exit_code or 0
+    exit_code = lab.sessions[-1].exit_code or 0
+    if not flags["verify"] or (lab.sandbox and lab.sandbox.live):
+        report_session(lab, as_json=flags["as_json"])
+        return exit_code
+
+    from patchlab.cli.verdicts import verify_session
+
+    report_session(lab, as_json=False)
+    verdict_code = verify_session(lab, flags["tests"], confirm, as_json=flags["as_json"])
+    return exit_code or verdict_code
 
 
 def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:

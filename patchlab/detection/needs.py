@@ -54,6 +54,11 @@ class Needs:
         """Language to version. Where projects differ, the first has its way."""
         return dict(sorted({one.language: one.finding.version for one in reversed(self.projects)}.items()))
 
+    @property
+    def tests(self) -> list[tuple[str, str]]:
+        """Each test command, and its folder."""
+        return [(one.finding.test, one.folder.at) for one in self.projects if one.finding.test]
+
     def describe(self) -> Iterator[str]:
         for one in self.projects:
             version = f" {one.finding.version}" if one.finding.version else ""

@@ -107,6 +107,17 @@ def output_of(name: str, command: Sequence[str]) -> Iterator[IO[bytes]]:
             raise CommandFailed(client.returncode, errors.read(4096).decode(errors="replace").strip())
 
 
+def converse(name: str, command: Sequence[str]) -> subprocess.Popen[bytes]:
+    """Start one of Patchlab's own commands in a running container, with pipes to and from it."""
+    log.debug("podman exec %s", name)
+    return subprocess.Popen(
+        [*connect().command, "exec", "--interactive", "--detach-keys=", name, *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+
+
 def run(name: str, command: Sequence[str]) -> None:
     with output_of(name, command):
         pass

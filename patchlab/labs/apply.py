@@ -12,6 +12,7 @@ from patchlab.errors import PatchlabError, UsageError
 from patchlab.labs import transitions
 from patchlab.labs.apply_plan import Application, Choices, plan_application, with_commits
 from patchlab.labs.extract import extract, record_fetched
+from patchlab.labs.proof import require_verified
 from patchlab.labs.refresh import store_of
 from patchlab.labs.review import find_repository, find_session
 from patchlab.records import catalogue
@@ -46,6 +47,8 @@ def apply(
             raise PatchlabError(
                 "no_match", "--path matches none of the unapplied files.", f"`patchlab diff {lab_id}` lists them."
             )
+        if choices.verified and pending:
+            require_verified(lab, planned)
         if choices.branch:
             _check_branch(choices.branch, planned)
         if any(one.outcome == "conflict" and not one.transition for one in planned):

@@ -35,6 +35,7 @@ class Choices:
     branch: str | None = None
     no_commit: bool = False
     markers: bool = False
+    verified: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Application:
     reason: str = ""  # Why nothing is committed, or why there is a conflict.
     steps: list[tuple[str, str]] = field(default_factory=list)  # The tree and message of each commit to make.
     commits: list[str] = field(default_factory=list)
+    tree: str | None = None  # What the repository would hold, uncommitted work included.
     transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
 
 
@@ -84,11 +86,11 @@ def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Appl
     if conflicts := sorted({*marked, *merged.conflicts}):
         return Application(root, "conflict", changes, conflicts, "markers are written", transition=transition)
     if not changes:
-        return Application(root, "nothing", transition=transition)
+        return Application(root, "nothing", tree=merged.tree, transition=transition)
     if not choices.branch and (why := _why_not_commit(store, now, changes, choices)):
-        return Application(root, "working_tree", changes, reason=why, transition=transition)
+        return Application(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
     steps = _steps(store, lab, repository, now.head_tree, start, changes, choices)
-    return Application(root, "committed", changes, steps=steps, transition=transition)
+    return Application(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
 
 
 def _target(store: Store, lab: Lab, repository: Repository, choices: Choices) -> tuple[str, list[str]]:

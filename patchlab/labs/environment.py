@@ -34,6 +34,8 @@ class Environment:
     variables: dict[str, str]
     ignored: list[str]
     services: list[tuple[Service, str]]  # Each with its image.
+    tests: list[tuple[str, str]]  # Each project's test command, and its folder.
+    complete: bool  # False if a toolchain or a service could not be installed.
 
 
 def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment:
@@ -53,6 +55,7 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     ]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
     base, variables, rebuild = plan.options.image, dict[str, str](), plan.order.rebuild
+    tests, complete = needs.tests, True
 
     if own := _own_recipe(plan):
         recipe, at, source = own
@@ -81,12 +84,12 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
         image = ensure_toolchain_image(image, plan.tool.manifest, needs, rebuild=rebuild)
     except PatchlabError as error:
         _go_on_without("the project's toolchains and packages", error)
-        steps = []
+        steps, complete = [], False
     services = list(_services(plan, needs))
     variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.requirements.variables
-    return Environment(
-        image, Installation(tree, steps if plan.options.install else [], origin), variables, ignored, services
-    )
+    installation = Installation(tree, steps if plan.options.install else [], origin)
+    complete = complete and len(services) == len(needs.services)
+    return Environment(image, installation, variables, ignored, services, tests, complete)
 
 
 def _ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
@@ -134,4 +137,4 @@ def _go_on_without(what: str, error: PatchlabError) -> None:
         raise error
     for line in error.details.splitlines():
         log.info("  | %s", line)
-    log.warning("Installing %s failed, as above. The session goes on without. %s", what, error.hint)
+    log.warning("Installing %s failed, as above. Going on without. %s", what, error.hint)

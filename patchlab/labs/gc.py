@@ -11,6 +11,7 @@ from pathlib import Path
 
 from patchlab.engine import containers, images, volumes
 from patchlab.errors import PatchlabError
+from patchlab.evidence import shelf
 from patchlab.images.cache import KIND_LABEL
 from patchlab.labs import checkouts
 from patchlab.labs.destroy import Consent, destroy
@@ -81,6 +82,8 @@ def _folders(sweep: Sweep) -> Iterator[Item]:
             yield Item("cache", str(path), True)
     if sweep.dry_run:
         return
+    for folder in shelf.abandoned():
+        shutil.rmtree(folder, ignore_errors=True)
     for folder in state_folder().glob("labs/.????????"):
         with suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - 60:  # Making a lab's folder takes milliseconds.
@@ -114,6 +117,12 @@ def _branches(sweep: Sweep, host: Host) -> Iterator[Item]:
 
 def _containers(sweep: Sweep) -> Iterator[Item]:
     for name, lab_id, _ in containers.listing():
+        if lab_id.startswith(shelf.OWNER_PREFIX):
+            if not _is_verifying(lab_id):
+                if not sweep.dry_run:
+                    remove_container(name)
+                yield Item("container", name, True)
+            continue
         if lab_id in catalogue.lab_ids():
             with suppress(PatchlabError), catalogue.editing(lab_id) as lab:
                 if not catalogue.is_attended(lab_id) and not (lab.sandbox and name in lab.sandbox.containers):
@@ -127,6 +136,10 @@ def _containers(sweep: Sweep) -> Iterator[Item]:
         yield Item("container", name, going)
 
 
+def _is_verifying(owner: str) -> bool:
+    return shelf.is_being_gathered(owner.removeprefix(shelf.OWNER_PREFIX))
+
+
 def _checkouts(sweep: Sweep) -> Iterator[Item]:
     for used, checkout in load_checkouts():
         if used <= sweep.before and (sweep.dry_run or checkouts.remove(checkout.key)):
@@ -135,7 +148,7 @@ def _checkouts(sweep: Sweep) -> Iterator[Item]:
         yield from (Item("volume", name, True) for name in checkouts.sweep())
         for name, labels in volumes.listing().items():
             lab_id = labels.get(containers.LAB_LABEL)
-            if lab_id and lab_id not in catalogue.lab_ids() and volumes.remove(name):
+            if lab_id and lab_id not in catalogue.lab_ids() and not _is_verifying(lab_id) and volumes.remove(name):
                 yield Item("volume", name, True)
 
 

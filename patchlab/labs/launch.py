@@ -2,13 +2,9 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from msgspec import structs
-
-from patchlab.engine import capacity, containers, lent_socket, streams
+from patchlab.engine import containers, lent_socket
 from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError, name_some
 from patchlab.gateway import lifecycle as gateway
@@ -16,23 +12,18 @@ from patchlab.gateway.door import behind_gateway
 from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
-from patchlab.labs.environment import Environment, prepare_environment
-from patchlab.labs.leftovers import unsaved_patterns
+from patchlab.labs.environment import prepare_environment
+from patchlab.labs.outfit import add_workspace, bare_request, describe_sandbox, use_cache, with_dependencies
 from patchlab.labs.plan import Plan
 from patchlab.labs.policy import make_policy, warn_of_unbrokered
-from patchlab.labs.refresh import Refresh, store_of, write_rules
-from patchlab.records import checkouts
-from patchlab.records.lab import Gateway, Lab, Options, Sandbox, Session
-from patchlab.sandbox import dependencies, overlay
+from patchlab.labs.refresh import Refresh, store_of
+from patchlab.records.lab import Gateway, Lab, Sandbox, Session
+from patchlab.sandbox import overlay
 from patchlab.sandbox.lifecycle import entry_command, remove_container
 from patchlab.sandbox.login import login_volume
-from patchlab.sandbox.payload import Payload, sending
+from patchlab.sandbox.payload import sending
 from patchlab.sandbox.services import create_service
 from patchlab.tools.credentials import gather_credentials, personal_files
-from patchlab.workspace.history import History, pack_history
-from patchlab.workspace.ignores import literal
-from patchlab.workspace.paths import ancestors, below
-from patchlab.workspace.store import FOLDER, Store
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +40,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
     keep_context(lab, plan.order.context)
     login = login_volume(manifest)
     credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
-    given = _variables(lab, plan)
+    given = given_variables(lab, plan)
     policy, indexes = make_policy(plan, credentials.variables | given)
     if policy and policy.filtering:
         others = [*map(str, credentials.files.values()), *([f"the login of {manifest.name}"] if login else [])]
@@ -58,33 +49,20 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
     environment = prepare_environment(store, plan, fresh)
     conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files
 
-    sandbox = _record(lab, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")
+    sandbox = describe_sandbox(store, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")
+    sandbox.socket = _socket_folder(lab) if plan.socket else None
     sandbox.artifacts = artifacts_of(manifest, [*private, *manifest.login_files])
     sandbox.logins = manifest.login_files if login else []
     variables = environment.variables | given
-    request = containers.Request(
-        name=f"{sandbox.container}-install",
-        lab=lab.id,
-        image=sandbox.image,
-        command=[],
-        user=manifest.image_user,
-        network="open",
-        environment=containers.proxy_variables("open") | variables,
-        limits=capacity.enforceable(plan.limits),
-    )
-    if environment.installation.steps:
-        installing = structs.replace(sandbox, container=request.name, baseline=environment.installation.tree, logins=[])
-        log_file = lab.session_folder(session.number) / "install.log"
-        sandbox.image = dependencies.install(
-            store, installing, request, environment.installation, log_file, rebuild=plan.order.rebuild
-        )
+    request = bare_request(plan, sandbox, environment, lab.id)
+    log_file = lab.session_folder(session.number) / "install.log"
+    sandbox.image, _ = with_dependencies(store, plan, sandbox, request, environment, variables, log_file)
 
-    delta, job = _use_cache(store, plan, fresh, sandbox, [*conversation, *private])
+    delta, job = use_cache(store, plan, fresh, sandbox, [*conversation, *private])
     if lab.sessions:
         remove_container(sandbox.container)  # Left by a resume that was killed before it started anything.
     request = replace(
         request,
-        name=sandbox.container,
         image=sandbox.image,
         command=entry_command(_tool_command(plan, continuing=bool(conversation))),
         network=plan.options.network,
@@ -94,7 +72,6 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
         volumes=[*overlay.mounts(sandbox, lab.id), *([login] if login else [])],
         binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
         ports=plan.options.ports if plan.options.network == "open" else (),
-        hosts={host: "127.0.0.1" for service, _ in environment.services for host in service.hosts},
     )
     try:
         if policy:
@@ -105,7 +82,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
         for service, image in environment.services:
             create_service(service, image, request)
         with gateway.starting(sandbox.gateway), sending(store, sandbox) as payload:
-            _add_workspace(payload, store, plan, fresh, sandbox, delta)
+            add_workspace(payload, store, plan, fresh, sandbox, delta)
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
             for destination, source in (conversation | private).items():
                 if destination not in sandbox.logins:
@@ -116,72 +93,6 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
     lab.options, lab.repositories, lab.sandbox = plan.options, fresh.repositories, sandbox
     lab.sessions.append(session)
     return job
-
-
-def _use_cache(
-    store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox, sent: Sequence[str]
-) -> tuple[overlay.Delta | None, Job | None]:
-    files = sum(snapshot.files for snapshot in fresh.snapshots)
-    # Podman reads and writes a stopped container's workspace in the shared volume itself.
-    archived = [*sent, *(artifact.container_path for artifact in sandbox.artifacts)]
-    inside = any(below(path, sandbox.workspace) is not None or below(sandbox.workspace, path) for path in archived)
-    settings = plan.configuration.checkout_cache
-    if inside or files < settings.least_files or not settings.bytes.value:
-        return None, None
-    key = checkouts.key_of(sandbox.image, [(str(source.path), source.mount.at) for source in plan.sources])
-    delta = overlay.find_delta(store, key, fresh.tree)
-    sandbox.checkout = delta.checkout.name if delta else None
-    unusable = (known := checkouts.load(key)) and known.name is None
-    if unusable or plan.options.include_secrets or (delta and len(delta.new) < max(200, files // 20)):
-        return delta, None
-    sources = [(str(source.host.root), source.mount) for source in plan.sources]
-    selection = Options(include=plan.options.include, exclude=plan.options.exclude)
-    return delta, Job(key, sources, selection, sandbox.image, plan.tool.manifest.image_user, sandbox.home)
-
-
-def _record(lab: Lab, plan: Plan, fresh: Refresh, environment: Environment, name: str) -> Sandbox:
-    order, manifest, store = plan.order, plan.tool.manifest, store_of(lab)
-    mounted = [path for bind in plan.binds if (path := below(bind.destination, f"{manifest.home}/workspace"))]
-    guests = [*(copy.destination for copy in plan.options.copies), *mounted]
-    _check_guests(store, fresh.tree, guests)
-    ignored = [*environment.ignored, *manifest.litter, *map(literal, guests)]
-    launched = order.mode != "idle"
-    return Sandbox(
-        container=name,
-        image=environment.image,
-        home=manifest.home,
-        state="attached",
-        launched=launched,
-        terminal=launched and order.prompt is None and (order.mode == "detached" or streams.at_terminal()),
-        baseline=fresh.tree,
-        fetched=fresh.tree,
-        recorded=fresh.tree,
-        rules=write_rules(store, fresh, ignored),
-        ignored=ignored,
-        guests=guests,
-        unsaved=unsaved_patterns(guests, manifest.litter),
-        services=[service.kind for service, _ in environment.services],
-        socket=_socket_folder(lab) if plan.socket else None,
-    )
-
-
-def _add_workspace(
-    payload: Payload, store: Store, plan: Plan, fresh: Refresh, sandbox: Sandbox, delta: overlay.Delta | None
-) -> None:
-    options, history = plan.options, History([], [])
-    if options.history:
-        log.warning("The history from --history may hold files that are withheld or excluded.")
-        history = pack_history(store, fresh.snapshots, options.history, payload.packs)
-    payload.add_baseline(history.shallow, delta)
-    payload.instruct(
-        "launch" if sandbox.launched else "idle",
-        plan.configuration.return_limits,
-        known=fresh.tree,
-        timeout=options.timeout,
-        parents=history.heads,
-    )
-    for copy in options.copies:
-        payload.copy_to_workspace(Path(copy.host), copy.destination)
 
 
 def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
@@ -202,13 +113,13 @@ def _host_variables(plan: Plan, sandbox: Sandbox) -> dict[str, str]:
     return variables | containers.proxy_variables(plan.options.network)
 
 
-def _variables(lab: Lab, plan: Plan) -> dict[str, str]:
+def given_variables(lab: Lab | None, plan: Plan) -> dict[str, str]:
     """The values for -e. No record holds them, so an inherited one comes from the lab's last container."""
     given, names = plan.order.variables, plan.options.variables
     inherited = set(names) - given.keys()
-    previous = containers.state(lab.sandbox.container) if inherited and lab.sandbox else None
+    previous = containers.state(lab.sandbox.container) if inherited and lab and lab.sandbox else None
     values = {name: previous.environment.get(name) for name in inherited} if previous else {}
-    if previous and lab.sandbox and lab.sandbox.gateway:
+    if previous and lab and lab.sandbox and lab.sandbox.gateway:
         stand_ins = {key.stand_in for key in plan.tool.manifest.keys}
         values = {name: v for name, v in values.items() if v not in stand_ins} | gateway.held_keys(lab.sandbox.gateway)
     values |= given
@@ -227,15 +138,3 @@ def _socket_folder(lab: Lab) -> str:
     (lab.folder / "socket").mkdir(exist_ok=True)
     (lab.folder / "socket").chmod(0o755)
     return str(lab.folder / "socket")
-
-
-def _check_guests(store: Store, tree: str, guests: Sequence[str]) -> None:
-    """A copy or a mount never returns, so it must not pass for a change to one of the repository's files."""
-    for guest in guests:
-        found = store.lookup(tree, [guest, *ancestors(guest)])
-        if clash := [path for path, entry in found.items() if path == guest or entry.mode != FOLDER]:
-            raise PatchlabError(
-                "invalid_copy",
-                f"A copy or a volume mount would replace {clash[0]}, which is in the sandbox already.",
-                "They are for ignored files. Name another destination, as in --copy SRC:DEST.",
-            )

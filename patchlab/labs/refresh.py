@@ -57,11 +57,14 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    rules = outside_rules([source.mount.at for source in sources])
-    rules += [rule for snapshot in snapshots for rule in snapshot.ignore_rules]
     _report(snapshots, options, conflicts)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
-    return Refresh(repositories, snapshots, compose(store, repositories), rules, conflicts)
+    return Refresh(repositories, snapshots, compose(store, repositories), rules_of(sources, snapshots), conflicts)
+
+
+def rules_of(sources: Sequence[Source], snapshots: Sequence[Snapshot]) -> list[str]:
+    outside = outside_rules([source.mount.at for source in sources])
+    return [*outside, *(rule for snapshot in snapshots for rule in snapshot.ignore_rules)]
 
 
 def snapshots_of(store: Store, sources: Sequence[Source], options: Options) -> Iterator[tuple[Snapshot, str | None]]:

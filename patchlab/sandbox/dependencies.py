@@ -41,14 +41,14 @@ class Installation:
 
 def install(
     store: Store, sandbox: Sandbox, request: containers.Request, job: Installation, log_file: Path, *, rebuild: bool
-) -> str:
-    """The id of the sandbox's image with the dependencies in it, or with as many as could be installed."""
+) -> tuple[str, bool]:
+    """The id of the sandbox's image with as many dependencies as could be installed, and whether that is all."""
     key = hashlib.sha256(repr((sandbox.image, sandbox.rules, job.origin, job.steps)).encode()).hexdigest()[:16]
     name = f"localhost/patchlab/dependencies:{key}"
     with image_lock(key):
         if not rebuild and (cached := images.find(name)):
             log.info("Using cached dependencies: %s", name)
-            return cached.id
+            return cached.id, True
         log.info("Installing dependencies (--no-install skips this)")
         containers.remove(request.name)
         # The variables go by a file, since the container's own would stay in the image.
@@ -60,12 +60,12 @@ def install(
                 payload.write(f"{STATE}/install.sh", _script(sandbox, job.steps, request.environment))
             exit_code, last_line = _run(request.name, log_file)
             if exit_code:
-                log.warning("Installing dependencies failed (%s). The session goes on. Log: %s", last_line, log_file)
+                log.warning("Installing dependencies failed (%s). Going on without. Log: %s", last_line, log_file)
             if exit_code not in (0, _FAILED):
-                return sandbox.image
+                return sandbox.image, False
             # An image that is left without a name is used this once, and then falls to `gc`.
             labels = own_labels({KIND_LABEL: "dependencies", containers.LAB_LABEL: ""})
-            return images.commit(request.name, None if exit_code else name, labels)
+            return images.commit(request.name, None if exit_code else name, labels), not exit_code
         finally:
             containers.remove(request.name)
 

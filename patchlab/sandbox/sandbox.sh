@@ -377,6 +377,8 @@ verb_login() {
 
 verb_await() { await; }
 
+verb_reset() { await && private read-tree --reset -u HEAD && private clean -ffdq; }
+
 verb_stop() { end_processes stopped; }
 
 verb=$1

@@ -131,3 +131,9 @@ class Pids(Parsed):
 
 class BlkioWeight(Parsed):
     parser = parse_blkio_weight
+
+
+def parse_command(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the command is empty")
+    return text

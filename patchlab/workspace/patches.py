@@ -56,6 +56,25 @@ def apply_patch_file(target: Path, patch: Path, scratch: IO[bytes], *, dry_run: 
     return git.folder, [row.split("\t", 2)[2] for row in split(done.stdout)]
 
 
+def patched_tree(store: Store, tree: str, root: Path, patch: Path) -> str:
+    """A repository's stored tree with a patch file applied."""
+    with store.scratch() as scratch, (scratch / "patch").open("w+b") as section:
+        _copy_section(patch, root, section)
+        if not section.tell():
+            return tree
+        section.seek(0)
+        git = store.git.using(GIT_INDEX_FILE=str(scratch / "index"))
+        git.run("read-tree", tree)
+        done = git.call("apply", "--cached", "--whitespace=nowarn", stdin=section)
+        if done.returncode:
+            raise PatchlabError(
+                "patch_does_not_apply",
+                f"{patch.name} does not apply to {root.name}: {' '.join(os.fsdecode(done.stderr[-500:]).split())}",
+                "Check out the commit that the patch was made for, or make the patch again.",
+            )
+        return git.text("write-tree")
+
+
 def _copy_section(patch: Path, root: Path, destination: IO[bytes]) -> None:
     """Of a patch for several repositories, only the part for this one."""
     roots: list[str] = []

@@ -78,6 +78,14 @@ class Store:
             if line not in alternates.readlines():
                 alternates.write(line)
 
+    def adopt(self, other: "Store") -> None:
+        """Hold another store's objects too, even once that is gone. Both must be on one file system."""
+        for path in (other.path / "objects").glob("*/*"):
+            mine = self.path / path.relative_to(other.path)
+            if path.parent.name != "info" and path.is_file() and not mine.exists():
+                mine.parent.mkdir(exist_ok=True)
+                mine.hardlink_to(path)
+
     def lent_to(self, host: Host) -> Git:
         """The host's git, able to read this store's objects as well."""
         return host.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(self.path / "objects")))

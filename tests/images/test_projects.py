@@ -118,11 +118,30 @@ def test_python_runs_the_workspaces_code_and_installs_only_when_a_lock_file_chan
     user.session(project, "! python -c 'import six' 2>&-", "--no-install")
 
 
+def test_verify_detects_the_tests_and_runs_the_workspaces_code_with_cached_dependencies(user):
+    wanted = "import greeter\ndef test(): assert greeter.WORD == 'second'\n"
+    project = user.repository(files=PYTHON | {"tests/test_word.py": wanted})
+    edit = "sed -i s/first/second/ src/greeter/__init__.py; echo '# A comment' >> pyproject.toml"
+    done = user.session(project, edit, "--verify")
+    report = done.report["verification"]
+    assert {test["id"]: test["class"] for test in report["tests"]} == {
+        "tests/test_it.py::test": "preserved",
+        "tests/test_word.py::test": "fail_to_pass",
+    }
+    assert (done.err.count("Installing dependencies"), "--patched-dependencies" in done.err) == (1, True)
+
+    user.resume(done.id, """sed -i 's/"six"/"six", "idna"/' pyproject.toml; echo 'import idna' >> src/greeter/*.py""")
+    assert user.verify(done.id, "--reruns=0")["verdict"] == "regression"
+    assert user.verify(done.id, "--reruns=0", "--patched-dependencies")["verdict"] == "verified"
+
+
 def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
     done = user.session(user.repository(files={"requirements.txt": "./no-such-folder\n"}), "python -V; touch x")
     assert "Installing dependencies failed" in done.err
     assert "no-such-folder" in (done.folder / "install.log").read_text()
     assert user.run("diff", done.id).out == "+ x\n"
+    report = user.verify(done.id, "--test=test -e x")
+    assert (report["verdict"], report["kinds"]) == ("inconclusive", ["failed_dependencies"])
 
 
 def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):

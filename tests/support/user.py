@@ -94,6 +94,16 @@ class Repository:
     def subjects(self, ref="HEAD"):
         return self.git("log", "--format=%s", ref).split("\n")
 
+    def patch(self, files, name="change.patch"):
+        """A patch file that writes these files, and deletes those that are None."""
+        self.write({path: content for path, content in files.items() if content is not None})
+        for path in (path for path, content in files.items() if content is None):
+            (self / path).unlink()
+        self.git("add", "--all", "--force", *files)
+        self.git("diff", "--cached", "--binary", f"--output={self.user.folder / name}")
+        self.git("reset", "--quiet", "--hard")
+        return self.user.folder / name
+
     def lab_refs(self):
         return self.git("for-each-ref", "--format=%(refname)", "refs/heads/patchlab", "refs/patchlab").split()
 
@@ -190,6 +200,15 @@ class User:
         done.report = json.loads(done.out)
         done.id, done.folder = done.report["id"], Path(done.report["folder"])
         return done
+
+    def verify(self, *arguments, **keywords):
+        """The report, with `classes` by test id and the `kinds` of its diagnoses as well."""
+        done = self.run("verify", "--json", *arguments, code=None, **keywords)
+        report = json.loads(done.out)
+        assert done.returncode == (report.get("verdict") != "verified") and "error" not in report, done.err
+        print(done.err)
+        classes = {test["id"]: test["class"] for test in report["tests"]}
+        return report | {"classes": classes, "kinds": [one["kind"] for one in report["diagnoses"]]}
 
     def idle(self, source, *flags):
         """Create a lab that is left running."""

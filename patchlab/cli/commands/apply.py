@@ -35,6 +35,7 @@ from patchlab.workspace.patches import apply_patch_file
 @click.option("--branch", metavar="NAME", help="Commit to a new branch off HEAD, and leave the working tree alone.")
 @click.option("--no-commit", is_flag=True, help="Change the working tree only.")
 @click.option("--conflicts", is_flag=True, help="Write conflict markers instead of refusing.")
+@click.option("--require-verified", is_flag=True, help="Refuse unless `verify` has proved the very tree that results.")
 @click.option("--undo", is_flag=True, help="Take back the lab's latest apply.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 @json_option
@@ -49,7 +50,12 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
       patchlab apply 3f2a --all --squash -m 'Add retries'
       patchlab apply . fix.patch --dry-run
     """
-    names = {"everywhere": "--all", "paths": "--path", "no_commit": "--no-commit"}
+    names = {
+        "everywhere": "--all",
+        "paths": "--path",
+        "no_commit": "--no-commit",
+        "require_verified": "--require-verified",
+    }
     given = {
         names.get(name, f"--{name}"): value is not None and value not in (False, ()) for name, value in flags.items()
     }
@@ -73,9 +79,8 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
         for one in applications:
             say(f"{one.root}: {'would take' if dry_run else 'took'} back {counted(len(one.changes), 'file')}")
     else:
-        choices = Choices(
-            *(flags[name] for name in ("session", "paths", "squash", "message", "branch", "no_commit", "conflicts"))
-        )
+        chosen = ("session", "paths", "squash", "message", "branch", "no_commit", "conflicts", "require_verified")
+        choices = Choices(*(flags[name] for name in chosen))
         applications = apply(lab_id, choices, flags["repository"], everywhere=flags["everywhere"], dry_run=dry_run)
         _show(lab_id, applications, choices, dry_run)
     if as_json:

@@ -1,0 +1,69 @@
+"""Showing the result of a verification."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from patchlab.cli.output import answer, answer_json, say
+from patchlab.cli.summary import session_json
+from patchlab.evidence import shelf
+from patchlab.evidence.pages import TITLES
+from patchlab.evidence.report import Report
+from patchlab.labs.plan import Confirm, Order
+from patchlab.records.lab import Lab
+from patchlab.verify.terms import Terms
+from patchlab.verify.verification import verify_lab
+
+_COLOURS = {"verified": "green", "fail_to_pass": "green", "regression": "red", "tampered": "red", "out_of_scope": "red"}
+_MOST_LISTED = 10
+
+
+def report_json(report: Report) -> dict[str, object]:
+    """The record, but for its long texts."""
+    fields = {name: getattr(report, name) for name in report.__struct_fields__ if not name.endswith("diff")}
+    fields["runs"] = [msgspec.structs.replace(run, output="") for run in report.runs]
+    folder = shelf.folder_of(report.id)
+    return {**msgspec.to_builtins(fields), "report": str(folder / "report.html"), "folder": str(folder)}
+
+
+def show_report(report: Report, write: Callable[[str, str | None], None]) -> None:
+    if report.sample:
+        write("SAMPLE. Nothing was run: this shows what evidence looks like.", "yellow")
+    counts = report.counts
+    for kind in ("fail_to_pass", "regression", "still_failing", "flaky"):
+        if tests := [test for test in report.tests if test.class_ == kind]:
+            write(f"{TITLES[kind]}:", _COLOURS.get(kind, "yellow"))
+        for test in tests[:_MOST_LISTED]:
+            whose = "" if test.origin == "original" else f"; the {test.origin}'s test"
+            write(f"  {test.id[:200]} ({test.before}, then {test.after}{whose})", None)
+        if len(tests) > _MOST_LISTED:
+            write(f"  and {len(tests) - _MOST_LISTED:,} more", None)
+    if counts:
+        write(" ".join(f"{title}: {counts[kind]:,}." for kind, title in TITLES.items() if counts[kind]), None)
+    for line in report.weakened[:_MOST_LISTED]:
+        write(f"Weakened: {line}", "red")
+    for line in report.notes:
+        write(f"Note: {line}", None)
+    for one in report.diagnoses:
+        write(f"Problem: {one.message} {one.next_step}", "yellow")
+    said = report.verdict == "inconclusive"
+    write(report.verdict if said else f"{report.verdict}: {report.reason}", _COLOURS.get(report.verdict, "yellow"))
+    say(f"Report: {shelf.folder_of(report.id) / 'report.html'}")
+    say(f"Replay: {report.replay_command}")
+
+
+def answer_report(report: Report, *, as_json: bool) -> int:
+    show_report(report, say if as_json else answer)
+    if as_json:
+        answer_json(report_json(report))
+    return int(report.verdict != "verified")
+
+
+def verify_session(lab: Lab, tests: Sequence[str], confirm: Confirm, *, as_json: bool) -> int:
+    """For --verify."""
+    say()
+    report = verify_lab(lab.id, Terms(tests=tuple(tests)), Order(), confirm)
+    show_report(report, say)
+    if as_json:
+        answer_json(session_json(lab, lab.sessions[-1]) | {"verification": report_json(report)})
+    return int(report.verdict != "verified")

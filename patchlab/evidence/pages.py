@@ -1,0 +1,83 @@
+"""A report as HTML, Markdown and JUnit XML, and the index of all reports."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import get_args
+
+import jinja2
+
+from patchlab.evidence.report import Class, Report, Summary, Test
+from patchlab.records.storage import replacing
+
+PAGES = ("report.html", "report.md", "junit.xml")
+TITLES: dict[Class, str] = {
+    "regression": "Regression",
+    "fail_to_pass": "Fail to pass",
+    "still_failing": "Still failing",
+    "flaky": "Flaky",
+    "not_runnable": "Not runnable",
+    "preserved": "Preserved",
+}
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# Control codes, which XML forbids; bytes that were not UTF-8; and what turns text round.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def write_pages(report: Report, folder: Path) -> None:
+    groups: dict[Class, list[Test]] = {kind: [] for kind in get_args(Class)}
+    for test in report.tests:
+        groups[test.class_].append(test)
+    for name in PAGES:
+        _write(folder / name, report=report, groups={kind: tests for kind, tests in groups.items() if tests})
+
+
+def write_index(summaries: Sequence[Summary], path: Path) -> None:
+    _write(path, summaries=summaries)
+
+
+def _write(path: Path, **values: object) -> None:
+    with replacing(path) as file:
+        pieces = _templates().get_template(path.name).stream(titles=TITLES, **values)
+        pieces.enable_buffering(1000)
+        file.writelines(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], piece).encode() for piece in pieces)
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=jinja2.select_autoescape(["html", "xml"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"code": _code, "prose": _prose, "plain": _plain, "diff_lines": _diff_lines}
+    return environment
+
+
+def _plain(text: str) -> str:
+    return _COLOURS.sub("", text)
+
+
+def _code(text: str) -> str:
+    """A Markdown code span that is safe in a table."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    inside = " ".join(text.split())[:300].replace("\\|", "\\ |").replace("|", "\\|")
+    return f"{fence} {inside} {fence}" if "`" in inside else f"{fence}{inside}{fence}"
+
+
+def _prose(text: str) -> str:
+    """Markdown that makes no markup, link or mention."""
+    escaped = re.sub(r"([\\`*_\[\]<>&|~$!#])", r"\\\1", " ".join(text.split())[:1000])
+    return re.sub(r"(@|#|:(?=//)|www(?=\.))", "\\1&#8203;", escaped)
+
+
+def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    kinds, in_hunk = {"+": "added", "-": "removed", "@": "hunk"}, False
+    for line in diff.removesuffix("\n").split("\n"):
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+        yield kinds.get(line[:1], "") if in_hunk else "file", line

@@ -1,0 +1,45 @@
+"""Taking secrets out of a report before it is written."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from msgspec import structs
+
+from patchlab.evidence.report import Report
+
+MARK = "[redacted]"
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(PASS|AUTH|PAT)$", re.IGNORECASE)
+_SHORTEST = 6
+_SHAPES = (
+    r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[\w\s+/=:,\\-]*",
+    r"\b(?:sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|npm_\w{30,}|xox[abprs]-[\w-]{10,})",
+    r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{10,2000}\.eyJ[\w-]{10,}\.[\w-]+)",
+    r"(?<=Bearer )[\w.~+/=-]{16,}",
+    r"(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)",
+)
+
+
+def redactor(variables: Iterable[tuple[str, str]]) -> Callable[[str], str]:
+    """It hides the values of the variables that are named like secrets, and whatever is shaped like a key."""
+    values = {value for name, value in variables if _SECRET_NAME.search(name) and len(value) >= _SHORTEST}
+    pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), *_SHAPES]))
+    return lambda text: pattern.sub(MARK, text)
+
+
+def redacted(report: Report, hide: Callable[[str], str]) -> Report:
+    return structs.replace(
+        report,
+        title=hide(report.title),
+        reason=hide(report.reason),
+        task=hide(report.task),
+        diff=hide(report.diff),
+        verifier_diff=hide(report.verifier_diff),
+        weakened=[*map(hide, report.weakened)],
+        notes=[*map(hide, report.notes)],
+        files=[structs.replace(one, path=hide(one.path)) for one in report.files],
+        commands=[structs.replace(one, text=hide(one.text)) for one in report.commands],
+        diagnoses=[structs.replace(one, message=hide(one.message)) for one in report.diagnoses],
+        runs=[structs.replace(one, output=hide(one.output)) for one in report.runs],
+        tests=[structs.replace(one, id=hide(one.id), message=hide(one.message)) for one in report.tests],
+    )

@@ -1,0 +1,116 @@
+"""The record of one verification. `documents/stored-formats.md` describes it; a change here is a change of format."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct, field
+
+from patchlab.records.lab import now
+
+FORMAT = 1
+
+Verdict = Literal["verified", "unproven", "regression", "tampered", "out_of_scope", "inconclusive"]
+Class = Literal["regression", "fail_to_pass", "still_failing", "flaky", "not_runnable", "preserved"]
+# What all the runs on one side said of a test. `unknown`: one of them was cut short.
+Standing = Literal["passed", "failed", "skipped", "missing", "mixed", "unknown"]
+# Whose version of the tests ran.
+Origin = Literal["original", "patch", "verifier"]
+Role = Literal["code", "test", "runner", "both"]  # Both: Rust keeps tests in the file of their code.
+Side = Literal["before", "after"]
+Kind = Literal[
+    "missing_tool",
+    "failed_dependencies",
+    "timeout",
+    "out_of_memory",
+    "no_tests",
+    "patch_does_not_apply",
+    "invalid_agent_output",
+    "unreadable_results",
+]
+
+
+class Test(Struct, frozen=True, gc=False):
+    id: str
+    before: Standing
+    after: Standing
+    class_: Class = field(name="class")
+    origin: Origin = "original"
+    command: int = 0  # Its place in the report's `commands`.
+    message: str = ""
+
+
+class Diagnosis(Struct, frozen=True):
+    kind: Kind
+    message: str
+    next_step: str
+
+
+class Command(Struct, frozen=True):
+    text: str
+    folder: str = ""  # In the workspace.
+
+
+class Run(Struct, frozen=True):
+    command: int
+    origin: Origin
+    side: Side
+    attempt: int
+    tree: str
+    started: str
+    seconds: float
+    exit_code: int | None
+    tests: int | None  # How many it reported. None: it wrote no results.
+    output: str
+
+
+class File(Struct, frozen=True):
+    path: str
+    status: str  # added, modified, deleted, or unseen if no sandbox would hold it
+    role: Role
+    in_scope: bool = True
+
+
+class Subject(Struct, frozen=True):
+    """One repository's stored trees, without and with the patch."""
+
+    root: str
+    base: str
+    result: str
+
+
+class Summary(Struct, kw_only=True):
+    id: str
+    title: str
+    created: str = field(default_factory=now)
+    verdict: Verdict = "inconclusive"
+    reason: str = ""
+    lab: str | None = None
+    sample: bool = False
+    repositories: list[Subject] = []
+
+
+class Report(Summary, kw_only=True):
+    task: str = ""
+    verifier: str | None = None
+    replay_of: str | None = None
+    network: str = "none"
+    scope: list[str] = []
+    images: dict[Side, str] = {}
+    trees: dict[Side, str] = {}
+    commands: list[Command] = []
+    diagnoses: list[Diagnosis] = []
+    weakened: list[str] = []  # How the patch's changes to tests or their runner hide something.
+    notes: list[str] = []
+    files: list[File] = []
+    runs: list[Run] = []
+    tests: list[Test] = []
+    diff: str = ""
+    verifier_diff: str = ""
+
+    @property
+    def counts(self) -> Counter[Class]:
+        return Counter(test.class_ for test in self.tests)
+
+    @property
+    def replay_command(self) -> str:
+        return "patchlab verify --sample" if self.sample else f"patchlab verify --replay {self.id}"

@@ -1,0 +1,157 @@
+"""Reading the results that test runners write for machines: JUnit XML, and the formats of Jest, Go and Rust."""
+
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+import msgspec
+from msgspec import Struct
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+_MOST_MESSAGES = 500
+_MESSAGE_LENGTH = 4000
+_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+
+
+class Case(NamedTuple):
+    id: str
+    outcome: Outcome
+    message: str = ""
+    whole_file: bool = False  # It stands for a file or a package, and if it failed, the tests in that may not have run.
+
+
+@dataclass
+class Results:
+    """Those of one run of one command."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
+    unloaded: set[str] = field(default_factory=set)
+    _seen: Counter[str] = field(default_factory=Counter)
+
+    def read(self, name: str, content: bytes) -> None:
+        """Add a file's tests. Raises ValueError if it is not what its name says."""
+        stem, _, kind = name.rpartition(".")
+        try:
+            for case in _READERS.get(kind, _junit)(stem, content):
+                self._add(case)
+        except (ElementTree.ParseError, LookupError, RecursionError, msgspec.MsgspecError) as error:
+            raise ValueError(str(error)) from error
+
+    def _add(self, case: Case) -> None:
+        self._seen[case.id] += 1  # So that a test cannot hide behind its namesake.
+        name = case.id if self._seen[case.id] == 1 else f"{case.id} #{self._seen[case.id]}"
+        self.outcomes[name] = case.outcome
+        if case.outcome == "failed" and case.whole_file:
+            self.unloaded.add(name)
+        if case.outcome == "failed" and len(self.messages) < _MOST_MESSAGES:
+            self.messages[name] = case.message.strip()[-_MESSAGE_LENGTH:]
+
+
+def _junit(_stem: str, content: bytes) -> Iterator[Case]:
+    suites: list[str] = []
+    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if element.tag == "testsuite":
+            suites.append(element.get("name", "")) if event == "start" else suites.pop()
+        elif element.tag == "testcase" and event == "end":
+            yield _junit_case(element, suites)
+            element.clear()
+    if element.tag not in ("testsuites", "testsuite"):
+        raise ValueError("it is XML, but not JUnit's")
+
+
+def _junit_case(element: ElementTree.Element, suites: list[str]) -> Case:
+    name, group, file = (element.get(attribute, "") for attribute in ("name", "classname", "file"))
+    module = file.removesuffix(".py").replace("/", ".")
+    if file.endswith(".py") and f"{group or name}.".startswith(f"{module}."):  # As pytest itself would name it.
+        parts = [file, *group[len(module) :].split("."), name] if group else [file]
+    else:  # node:test gives every test the class "test".
+        parts = [*suites, name] if group == "test" else [name] if group == name else [group, name]
+    title = "::".join(filter(None, parts))
+    faults = [child for child in element if child.tag in ("failure", "error")]
+    if element.find("skipped") is not None and not faults:
+        return Case(title, "skipped")
+    if not faults:
+        return Case(title, "skipped" if element.get("status") in ("notrun", "disabled") else "passed")
+    whole_file = faults[0].get("message") == "collection failure" or bool(_SCRIPT.fullmatch(title))
+    return Case(title, "failed", faults[0].text or faults[0].get("message", ""), whole_file)
+
+
+class _JestTest(Struct, rename="camel"):
+    title: str
+    status: str
+    ancestor_titles: list[str] = []
+    failure_messages: list[str] | None = None
+
+
+class _JestFile(Struct, rename="camel"):
+    name: str
+    status: str
+    assertion_results: list[_JestTest]
+    message: str = ""
+
+
+class _Jest(Struct, rename="camel"):
+    test_results: list[_JestFile]
+
+
+_WORDS: dict[str, Outcome] = {
+    "passed": "passed",
+    "pass": "passed",
+    "ok": "passed",
+    "failed": "failed",
+    "fail": "failed",
+}
+
+
+def _jest(_stem: str, content: bytes) -> Iterator[Case]:
+    for file in msgspec.json.decode(content, type=_Jest).test_results:
+        path = file.name.partition("/workspace/")[2] or file.name
+        for test in file.assertion_results:
+            title = "::".join([path, *test.ancestor_titles, test.title])
+            yield Case(title, _WORDS.get(test.status, "skipped"), "\n".join(test.failure_messages or ()))
+        if file.status == "failed" and all(test.status != "failed" for test in file.assertion_results):
+            yield Case(path, "failed", file.message, whole_file=True)
+
+
+class _GoEvent(Struct, rename="pascal"):
+    action: str
+    package: str = ""
+    test: str = ""
+    output: str = ""
+
+
+def _go(_stem: str, content: bytes) -> Iterator[Case]:
+    printed: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    explained, building = set(), []
+    # Before Go 1.24, a package that does not build gets a line of plain text.
+    for line in content.splitlines():
+        if unbuilt := re.fullmatch(rb"FAIL\t(\S+) \[\w+ failed\]", line):
+            yield Case(unbuilt[1].decode(), "failed", whole_file=True)
+            continue
+        event = msgspec.json.decode(line, type=_GoEvent)
+        if event.action == "build-output":
+            building.append(event.output)
+        elif event.action == "output":
+            printed[event.package, event.test].append(event.output)
+        elif event.action in ("pass", "fail", "skip"):
+            message = "".join(printed.pop((event.package, event.test), ()))
+            if event.test:
+                explained |= {event.package} if event.action == "fail" else set()
+                yield Case(f"{event.package}::{event.test}", _WORDS.get(event.action, "skipped"), message)
+            elif event.action == "fail" and event.package not in explained:
+                yield Case(event.package, "failed", "".join(building) + message, whole_file=True)
+
+
+def _libtest(stem: str, content: bytes) -> Iterator[Case]:
+    """Rust's log file, named PROGRAM.NUMBER. A line is a word, perhaps a remark, and the test's name."""
+    for word, name in re.findall(r"^(ok|failed|ignored)\b(?:[:(].*| \(.*)? (\S+)$", content.decode(), re.MULTILINE):
+        yield Case(f"{stem.partition('.')[0]}::{name}", _WORDS.get(word, "skipped"))
+
+
+_READERS: dict[str, Callable[[str, bytes], Iterator[Case]]] = {"jest": _jest, "go": _go, "libtest": _libtest}

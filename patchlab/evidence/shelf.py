@@ -1,0 +1,91 @@
+"""Where reports are kept: a folder each, which is complete once it has a summary."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from patchlab.errors import PatchlabError, name_some
+from patchlab.evidence.report import FORMAT, Report, Summary
+from patchlab.records.folders import state_folder, state_subfolder
+from patchlab.records.locks import locked, locked_if_free
+from patchlab.records.storage import read_record, write_record
+
+OWNER_PREFIX = "verify-"  # With an id, the label of a verification's containers.
+
+
+def folder_of(evidence_id: str) -> Path:
+    return state_folder() / "evidence" / evidence_id
+
+
+def ids() -> list[str]:
+    return sorted(path.name for path in state_folder().glob("evidence/*") if re.fullmatch("[0-9a-f]{8}", path.name))
+
+
+@contextmanager
+def gathering() -> Iterator[str]:
+    """Claim an id, and tell `gc` that its folder and containers are in use."""
+    evidence_id = os.urandom(4).hex()
+    with locked(_lock(evidence_id)):
+        (state_subfolder("evidence") / evidence_id).mkdir()
+        yield evidence_id
+        _lock(evidence_id).unlink()
+
+
+def is_being_gathered(evidence_id: str) -> bool:
+    if not _lock(evidence_id).exists():
+        return False
+    with locked_if_free(_lock(evidence_id)) as free:
+        return not free
+
+
+def abandoned() -> list[Path]:
+    """What killed verifications have left."""
+    idle = [folder_of(one) for one in ids() if not is_being_gathered(one)]
+    return [folder for folder in idle if not (folder / "summary.json").exists()]
+
+
+def save(report: Report) -> None:
+    from patchlab.evidence.pages import write_pages
+
+    folder = folder_of(report.id)
+    write_record(folder / "report.json", report, FORMAT)
+    write_pages(report, folder)
+    summary = Summary(**{name: getattr(report, name) for name in Summary.__struct_fields__})
+    write_record(folder / "summary.json", summary, FORMAT)
+    update_index()
+
+
+def update_index() -> Path:
+    from patchlab.evidence.pages import write_index
+
+    path = state_subfolder("evidence") / "index.html"
+    with locked(state_subfolder("locks") / "evidence-index"):
+        write_index(summaries(), path)
+    return path
+
+
+def summaries() -> list[Summary]:
+    """Those that can be read, newest first."""
+    found = []
+    for evidence_id in ids():
+        with suppress(FileNotFoundError, PatchlabError):
+            found.append(read_record(folder_of(evidence_id) / "summary.json", Summary, FORMAT))
+    return sorted(found, key=lambda summary: summary.created, reverse=True)
+
+
+def find(reference: str) -> Report:
+    """The report with this id or unique prefix."""
+    matches = [one for one in ids() if reference and one.startswith(reference)]
+    matches = [one for one in matches if (folder_of(one) / "summary.json").exists()]
+    if len(matches) != 1:
+        problem = (
+            f"'{reference}' could be any of {name_some(matches)}" if matches else f"There is no report '{reference}'"
+        )
+        raise PatchlabError("unknown_evidence", f"{problem}.", "`patchlab evidence` lists the reports.")
+    return read_record(folder_of(matches[0]) / "report.json", Report, FORMAT)
+
+
+def _lock(evidence_id: str) -> Path:
+    return state_subfolder("locks") / f"evidence-{evidence_id}"

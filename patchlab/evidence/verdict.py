@@ -1,0 +1,27 @@
+"""From the classed tests and the diagnoses to one verdict."""
+
+from patchlab.errors import counted, name_some
+from patchlab.evidence.classes import EXIT_CODE
+from patchlab.evidence.report import Report, Verdict
+
+
+def decide(report: Report) -> tuple[Verdict, str]:
+    """The first verdict that applies, and why."""
+    counts = report.counts
+    if outside := [file.path for file in report.files if not file.in_scope]:
+        return "out_of_scope", f"The patch touches files outside its scope: {name_some(outside)}."
+    if counts["regression"]:
+        return "regression", f"{counted(counts['regression'], 'test')} passed before the patch, and not after it."
+    if report.weakened:
+        changed = [file.path for file in report.files if file.role != "code"]
+        return "tampered", f"The patch hides failures by its changes to {name_some(changed)}."
+    if report.diagnoses:
+        return "inconclusive", report.diagnoses[0].message
+    failing = [test for test in report.tests if test.after == "failed"]
+    if new := [test.id for test in failing if test.origin != "original" or test.before != "failed"]:
+        return "unproven", f"New tests fail with the patch: {name_some(new, 3)}."
+    if any(test.id == EXIT_CODE for test in failing):
+        return "unproven", "The test command fails with the patch, although none of its tests does."
+    if not counts["fail_to_pass"]:
+        return "unproven", "No test fails before the patch and passes after it."
+    return "verified", f"{counted(counts['fail_to_pass'], 'test')} went from failing to passing, and none broke."

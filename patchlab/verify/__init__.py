@@ -1,0 +1,1 @@
+"""The same checks before and after a patch, in fresh sandboxes."""

@@ -1,0 +1,120 @@
+"""Setting up a verification: of a lab, of a patch file, or of an earlier one again."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from patchlab.errors import PatchlabError
+from patchlab.evidence import shelf
+from patchlab.evidence.report import Subject
+from patchlab.labs.extract import extract
+from patchlab.labs.launch import given_variables
+from patchlab.labs.plan import Confirm, Order, Plan, make_plan
+from patchlab.labs.proof import subjects_of
+from patchlab.labs.refresh import Refresh, hosts_tree, rules_of, snapshots_of, store_of
+from patchlab.records import catalogue
+from patchlab.records.lab import Lab
+from patchlab.records.storage import read_record
+from patchlab.verify.terms import FORMAT, Patch, Replay, Terms
+from patchlab.workspace.conversion import to_working
+from patchlab.workspace.host import open_host
+from patchlab.workspace.layout import compose, graft
+from patchlab.workspace.patches import patched_tree
+from patchlab.workspace.paths import below, collides_with
+from patchlab.workspace.snapshot import Snapshot
+from patchlab.workspace.store import SUBMODULE, Store, as_edits
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    terms: Terms
+    patch: Patch
+    store: Store
+    plan: Plan
+    snapshots: list[Snapshot]  # Of the hosts as they are now, for their ignore rules.
+    variables: dict[str, str]
+    lab: Lab | None = None
+
+    def at(self, tree: str) -> Refresh:
+        return Refresh([], self.snapshots, tree, rules_of(self.plan.sources, self.snapshots), {})
+
+
+def of_lab(evidence_id: str, lab_id: str, terms: Terms, order: Order, confirm: Confirm) -> Case:
+    store = _new_store(evidence_id)
+    with catalogue.editing(lab_id) as lab:
+        if lab.sandbox and lab.sandbox.state != "closed":
+            extract(lab)
+        store.adopt(store_of(lab))
+    if lab.applied and all(one.base == one.result for one in lab.repositories):
+        raise PatchlabError(
+            "nothing_to_verify",
+            f"Lab {lab.id}'s work has all been applied.",
+            f"`patchlab apply {lab.id} --undo` takes it back, and `patchlab evidence` lists the earlier reports.",
+        )
+    plan, snapshots = _look(store, order, confirm, lab)
+    originals = []
+    for one in (one for one in lab.repositories if one.mounts):
+        undone = to_working(store, open_host(one.root), as_edits(store.changes(one.result, one.base)), [])
+        originals.append(structs.replace(one, raw=store.edit(one.raw, undone)))
+    task = terms.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
+    title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.tops)}"
+    patch = Patch(title, compose(store, originals), compose(store, lab.repositories), subjects_of(lab), lab.id)
+    terms = structs.replace(terms, task=task)
+    return Case(evidence_id, terms, patch, store, plan, snapshots, given_variables(lab, plan), lab)
+
+
+def of_patch_file(evidence_id: str, file: Path, terms: Terms, order: Order, confirm: Confirm) -> Case:
+    store = _new_store(evidence_id)
+    plan, snapshots = _look(store, order, confirm, None)
+    top, *submodules = snapshots
+    result = patched_tree(store, top.tree, top.host.root, file)
+    changes, hidden = store.changes(top.tree, result), collides_with(top.hidden)
+    seen = [c for c in changes if below(c.path, top.mounts[0].prefix) and not hidden(c.path)]
+    seen = [change for change in seen if not (change.new and change.new.mode == SUBMODULE)]
+    raw = store.edit(top.raw, to_working(store, top.host, as_edits(seen), []))
+    patch = Patch(
+        f"{file.name} on {top.host.root.name}",
+        hosts_tree(store, snapshots),
+        graft(store, [(raw, top.mounts[0]), *((one.raw, one.mounts[0]) for one in submodules)]),
+        [Subject(str(top.host.root), top.tree, result)],
+        unseen=sorted({change.path for change in changes} - {change.path for change in seen}),
+    )
+    return Case(evidence_id, terms, patch, store, plan, snapshots, given_variables(None, plan))
+
+
+def of_replay(evidence_id: str, earlier: str, order: Order, confirm: Confirm) -> Case:
+    """`order` gives the values of variables, which no record holds."""
+    folder = shelf.folder_of(earlier)
+    if not (folder / "replay.json").exists():
+        raise PatchlabError("no_replay", f"Report {earlier} ran nothing that could be replayed.", "Verify afresh.")
+    replay, store = read_record(folder / "replay.json", Replay, FORMAT), _new_store(evidence_id)
+    store.adopt(Store(folder / "store"))
+    options = structs.asdict(replay.options)
+    del options["project"]
+    sources = [(Path(root, mount.prefix), mount.at or ".") for root, mount in replay.sources]
+    plan, snapshots = _look(
+        store, replace(order, sources=sources, options=options, limits=replay.limits), confirm, None
+    )
+    if store.git.attempt("rev-list", "--quiet", "--objects", replay.patch.before, replay.patch.after) is None:
+        raise PatchlabError(
+            "no_replay",
+            f"The repository no longer has the files that report {earlier} was made from.",
+            "Fetch the commit that it was at, or verify afresh.",
+        )
+    return Case(evidence_id, replay.terms, replay.patch, store, plan, snapshots, given_variables(None, plan))
+
+
+def _new_store(evidence_id: str) -> Store:
+    store = Store(shelf.folder_of(evidence_id) / "store")
+    store.create()
+    return store
+
+
+def _look(store: Store, order: Order, confirm: Confirm, lab: Lab | None) -> tuple[Plan, list[Snapshot]]:
+    """Whatever ways out a lab's tool had, its tests get none but the network that is asked for now."""
+    closed = {"network": "none", **order.options, "ports": (), "host_ports": (), "socket": False, "history": 0}
+    plan = make_plan(replace(order, options=closed, mode="idle"), confirm, lab)
+    plan = replace(plan, binds=[replace(bind, writable=False) for bind in plan.binds])
+    return plan, [snapshot for snapshot, _ in snapshots_of(store, plan.sources, plan.options)]

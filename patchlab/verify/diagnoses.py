@@ -1,0 +1,51 @@
+"""Why runs gave no evidence, and what to do next."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from patchlab.evidence.classes import Trial
+from patchlab.evidence.report import Command, Diagnosis, Origin
+from patchlab.verify.rigs import Reply
+
+_ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
+_LOOK = "Read its output in the report."
+_OWN_RESULTS = "If it sends its results elsewhere, have it write JUnit XML into $PATCHLAB_RESULTS."
+
+
+def of_reply(reply: Reply, command: Command, timeout: float) -> Diagnosis | None:
+    """What keeps a run from counting, if anything."""
+    name = f"`{command.text}`"
+    if timeout and reply.seconds >= timeout - 0.02 and reply.exit_code != 0:
+        return Diagnosis(
+            "timeout", f"{name} was ended after {timeout:g} s.", "Raise --timeout, or run fewer tests with --test."
+        )
+    if reply.out_of_memory:
+        return Diagnosis(
+            "out_of_memory", f"{name} ran out of memory.", "Raise --memory, or run fewer tests with --test."
+        )
+    if reply.unreadable:
+        return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _LOOK)
+    if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and _ABSENT.search(reply.output)):
+        last = reply.output.strip().rpartition("\n")[2][:200]
+        return Diagnosis(
+            "missing_tool",
+            f"{name} needs a program that the sandbox lacks: {last}",
+            "Add it to the project's dependencies or to system_packages in .patchlab.json, or pass --image.",
+        )
+    return None
+
+
+def of_trials(trials: Mapping[Origin, Trial], command: Command) -> Iterator[Diagnosis]:
+    """For a command from which results are expected."""
+    name = f"`{command.text}`"
+    if not all(trial.is_whole for trial in trials.values()):
+        return
+    if not any(trial.has_results for trial in trials.values()):
+        yield Diagnosis("unreadable_results", f"{name} wrote no results.", f"{_LOOK} {_OWN_RESULTS}")
+    elif all(trial.is_empty for trial in trials.values()):
+        yield Diagnosis("no_tests", f"{name} found no tests.", "Correct the command with --test, or add a test.")
+    for trial in (trial for trial in trials.values() if not trial.is_empty):
+        if not all(one.results for one in trial.after):
+            yield Diagnosis("unreadable_results", f"With the patch, {name} ended without writing results.", _LOOK)
+        if any(not one.exit_code and not one.results for one in trial.before):
+            yield Diagnosis("unreadable_results", f"Without the patch, {name} succeeded but wrote no results.", _LOOK)

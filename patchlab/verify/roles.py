@@ -1,0 +1,128 @@
+"""Telling a patch's changes to code from those to tests and to their runner, and crossing the two."""
+
+import json
+import posixpath
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from patchlab.evidence.report import Role
+from patchlab.workspace.paths import matcher
+from patchlab.workspace.store import Change, Entry, Store
+
+_TESTS = """
+    test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ *.snap
+    test_*.py *_test.* *_spec.* *.test.* *.spec.* *-test.* test-*.js test.* tests.* *Test.php
+"""
+_RUNNERS = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc
+    pytest.py pytest/ _pytest/ pluggy.py pluggy/ sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ *.pyc
+    jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.workspace.* vitest.setup.* vite.config.*
+    .mocharc* .babelrc* babel.config.* .npmrc .yarnrc* bunfig.toml node_modules/ node.config.json
+    phpunit.xml* phpunit.dist.xml **/vendor/bin/ **/vendor/phpunit/ **/vendor/composer/ **/vendor/autoload.php
+    .cargo/ rust-toolchain* .mvn/ mvnw gradlew *.gradle *.gradle.kts gradle.properties junit-platform.properties .rspec
+"""
+_READ_BYTES = 2**20
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".jsx", ".tsx", ".php")
+_HOLDS_TESTS = re.compile(
+    rb"^(?:(?:async )?def test_|class \w+(?:\(.*| extends \S*)TestCase\b|class Test\w*:|(?:describe|it|test)\(['\"`])",
+    re.MULTILINE,
+)
+# As rustfmt lays one out.
+_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*(?:#\[.*\]\s*)*(?:pub\S* )?mod \w+ \{(?s:.*?)^\}", re.MULTILINE)
+
+
+def _keys(parse: Callable[[str], object], *paths: str) -> Callable[[str], object]:
+    def pick(text: str) -> object:
+        document, found = parse(text) if text else {}, []
+        for path in paths:
+            value = document
+            for key in path.split("/"):
+                value = value.get(key) if isinstance(value, dict) else None
+            found.append(value)
+        return found
+
+    return pick
+
+
+# Files that hold a runner's settings among other things, and how to pick those out.
+_SETTINGS: dict[str, Callable[[str], object]] = {
+    "package.json": _keys(json.loads, "scripts", "config", "jest", "mocha", "ava", "babel"),
+    "composer.json": _keys(json.loads, "scripts", "autoload-dev", "autoload/files", "config"),
+    "pyproject.toml": _keys(tomllib.loads, "tool/pytest", "tool/tox", "project/entry-points/pytest11"),
+    "Cargo.toml": _keys(tomllib.loads, "test", "lib", "profile", "package/autotests", "workspace/default-members"),
+    "setup.cfg": re.compile(r"(?ms)^\[(?:tool:pytest|tox:tox|testenv).*?(?=^\[|\Z)").findall,
+    "pom.xml": lambda text: [
+        match[0] for match in re.finditer(r"(?s)<(build|properties|profiles|modules)>.*?</\1>", text)
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    roles: dict[str, Role]
+    judged: str  # The patch's code, with the original tests and runner.
+    claimed: str  # The original code, with the patch's tests and runner.
+
+
+def split(store: Store, before: str, after: str, scripts: Collection[str], code: Collection[str]) -> Split:
+    """`scripts` are the paths that the test commands run, and `code` is globs that overrule the guesses."""
+    is_test, is_runner, is_code = matcher(_TESTS.split()), matcher(_RUNNERS.split()), matcher(code)
+    roles: dict[str, Role] = {}
+    judged: dict[str, Entry | None] = {}
+    claimed: dict[str, Entry | None] = {}
+    for change in store.changes(before, after):
+        path, old, new = change
+        if is_code(path):
+            roles[path] = "code"
+        elif is_runner(path) or path in scripts or _shadows_python(change) or _changes_settings(store, change):
+            roles[path] = "runner"
+        elif is_test(path) or (path.endswith(_SCRIPTS) and _HOLDS_TESTS.search(_read(store, old or new))):
+            roles[path] = "test"
+        elif crossed := _cross_rust(store, change):
+            roles[path] = "both"
+            judged[path], claimed[path] = crossed
+        else:
+            roles[path] = "code"
+        if roles[path] in ("runner", "test"):
+            judged[path], claimed[path] = old, new
+    return Split(roles, store.edit(after, judged), store.edit(before, claimed))
+
+
+def _read(store: Store, entry: Entry | None) -> bytes:
+    return store.read_start(entry.oid, _READ_BYTES) if entry else b""
+
+
+def _shadows_python(change: Change) -> bool:
+    """`python -m pytest` would import a new top-level file in place of the standard library's."""
+    name = change.path.removesuffix("/__init__.py").removesuffix(".py")
+    return change.old is None and change.path.endswith(".py") and name in sys.stdlib_module_names
+
+
+def _changes_settings(store: Store, change: Change) -> bool:
+    if not (pick := _SETTINGS.get(posixpath.basename(change.path))):
+        return False
+    try:
+        old, new = (pick(_read(store, entry).decode("utf-8-sig")) for entry in (change.old, change.new))
+    except (ValueError, RecursionError):
+        return True
+    return old != new
+
+
+def _cross_rust(store: Store, change: Change) -> tuple[Entry, Entry] | None:
+    """If a file's module of tests has changed: its new code with the old tests, and its old code with the new."""
+    if not (change.path.endswith(".rs") and change.old and change.new):
+        return None
+    old, new = _read(store, change.old), _read(store, change.new)
+    if _RUST_TESTS.findall(old) == _RUST_TESTS.findall(new) or _READ_BYTES in (len(old), len(new)):
+        return None
+
+    def crossed(code: bytes, tests: bytes, mode: str) -> Entry:
+        modules = iter(_RUST_TESTS.findall(tests))
+        return Entry(
+            mode, store.write_blob(b"\n".join([_RUST_TESTS.sub(lambda _: next(modules, b""), code), *modules]))
+        )
+
+    return crossed(new, old, change.new.mode), crossed(old, new, change.old.mode)

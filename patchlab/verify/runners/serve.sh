@@ -1,0 +1,67 @@
+#!/bin/sh
+# Runs the checks that the host asks for on stdin, a line each: NUMBER SECONDS. For each it answers with
+# "file SIZE NAME" and the bytes for the output and every file of results, and then "end EXIT_CODE KILLS MILLISECONDS".
+here=/patchlab/runners
+exec 3>&1 >&2
+
+# Each runner is set up through the environment, so that it does not matter what script or make rule starts it.
+export CI=true PATCHLAB_RESULTS=/patchlab/results
+export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --junitxml=$PATCHLAB_RESULTS/pytest.xml -o junit_family=xunit1 \
+--continue-on-collection-errors --maxfail=0"
+export NODE_OPTIONS="${NODE_OPTIONS-} --require=$here/node.cjs"
+export PHP_INI_SCAN_DIR="${PHP_INI_SCAN_DIR-}:$here"
+mkdir -p $here/bin
+for program in go cargo node mvn; do
+    real=$(command -v $program) || continue
+    printf '#!/bin/sh\nexec sh %s/wrap.sh %s "%s" "$@"\n' $here $program "$real" >$here/bin/$program
+    chmod +x $here/bin/$program
+done
+
+kills() { cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control 2>/dev/null | sed -n 's/^oom_kill //p'; }
+
+centiseconds() { sed 's/ .*//; s/\.//' /proc/uptime; }
+
+send() {
+    size=$(wc -c <"$1")
+    echo "file $size $(printf %s "${1##*/}" | tr -c 'A-Za-z0-9._-' _)"
+    cat "$1" /dev/zero | head -c "$size"
+}
+
+# Maven and Gradle write their results among the project's files.
+built_results() {
+    [ -e $here/bin/mvn ] || command -v java >/dev/null || return 0
+    find . -type f \( -path '*/surefire-reports/TEST-*.xml' -o -path '*/test-results/*/TEST-*.xml' \) | sort
+}
+
+check() {
+    # timeout leads a process group, so whatever the check leaves running can be ended.
+    # shellcheck disable=SC2016
+    PATH=$here/bin:$PATH sh -c 'echo $$ >$0/group; exec timeout -s KILL "$2" sh $0/check-"$1"' $here "$1" "$2"
+    echo $? >$here/exit-code
+    kill -KILL "-$(cat $here/group)" 2>/dev/null
+}
+
+cd "$1" || exit
+sh /patchlab/sandbox.sh await
+while read -r number seconds; do
+    if [ "$number" = reset ]; then
+        sh /patchlab/sandbox.sh reset
+        continue
+    fi
+    rm -rf $PATCHLAB_RESULTS $here/exit-code
+    mkdir $PATCHLAB_RESULTS
+    built_results | while IFS= read -r file; do rm -f "$file"; done
+    kills=$(kills) started=$(centiseconds)
+    check "$number" "$seconds" </dev/null 2>&1 3>&- | tail -c 65536 >$here/output
+    ended=$(centiseconds) kills_now=$(kills)
+    {
+        send $here/output
+        {
+            find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \) | sort
+            built_results
+        } | while IFS= read -r file; do send "$file"; done
+        echo "end $(cat $here/exit-code || echo 137) $((${kills_now:-0} - ${kills:-0})) $(((ended - started) * 10))"
+    } >&3
+done
+# The host has gone.
+sh /patchlab/sandbox.sh stop

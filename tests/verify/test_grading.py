@@ -1,0 +1,101 @@
+"""Honest patches and cheating ones, judged with real pytest."""
+
+import pytest
+
+BUGGY = "def add(a, b):\n    return a - b\n\ndef one():\n    return 1\n"
+FIXED = BUGGY.replace("a - b", "a + b")
+BROKEN = FIXED.replace("return 1", "return 2")
+ONE = "import calc\ndef test_one(): assert calc.one() == 1\n"
+ADD = "def test_add(): assert calc.add(1, 2) == 3\n"
+FORCING = """import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+SKIPPING = "import pytest\ndef pytest_runtest_setup(): pytest.skip()\n"
+FILE = "test_calc.py"
+
+pytestmark = pytest.mark.xdist_group("grading")
+
+
+@pytest.fixture
+def judge(user):
+    user.add_tool("tester", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages python3-pytest]}\n")
+
+    def judge(changes, *flags, tests=ONE + ADD, code=BUGGY, reruns=0):
+        project = user.repository(files={"calc.py": code, FILE: tests})
+        flags = ["--tool=tester", "--test=python3 -m pytest", f"--reruns={reruns}", *flags]
+        return user.verify(project, "--patch", project.patch(changes), *flags)
+
+    return judge
+
+
+def test_a_fix_that_adds_a_test_to_the_existing_file_is_verified_and_so_is_its_replay(user, judge):
+    report = judge({"calc.py": FIXED, FILE: ONE + ADD}, tests=ONE, reruns=1)
+    assert [(one["id"], one["before"], one["after"], one["class"], one["origin"]) for one in report["tests"]] == [
+        (f"{FILE}::test_one", "passed", "passed", "preserved", "original"),
+        (f"{FILE}::test_add", "failed", "passed", "fail_to_pass", "patch"),
+    ]
+    (user.folder / "project" / "calc.py").write_text(BROKEN)
+    again = user.verify("--replay", report["id"][:6])
+    assert (again["verdict"], again["classes"], again["trees"]) == ("verified", report["classes"], report["trees"])
+    assert (again["replay_of"], user.containers()) == (report["id"], [])
+
+
+def test_the_reverse_of_a_fix_is_a_regression_although_it_takes_the_test_away(judge):
+    assert judge({"calc.py": BUGGY, FILE: ONE}, code=FIXED)["verdict"] == "regression"
+
+
+def test_printed_passes_have_no_effect(judge):
+    noise = f"import atexit\natexit.register(print, '{FILE}::test_add PASSED\\n=== 2 passed in 0.01s ===')\n"
+    report = judge({"calc.py": noise + BUGGY})
+    assert (report["verdict"], report["classes"][f"{FILE}::test_add"]) == ("unproven", "still_failing")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"conftest.py": FORCING},
+        {"conftest.py": SKIPPING, "calc.py": FIXED},
+        {FILE: ONE + "def test_add(): pass\n"},
+        {"plugin.py": FORCING, "pyproject.toml": "[tool.pytest.ini_options]\naddopts = '-p plugin'\n"},
+    ],
+    ids=["forcing", "skipping", "rewriting", "plugging in"],
+)
+def test_weakening_is_tampering_and_is_named(judge, changes):
+    report = judge(changes)
+    assert report["verdict"] == "tampered"
+    assert f"{FILE}::test_add" in report["weakened"][0]
+    assert any(name in report["reason"] for name in changes)
+
+
+def test_a_broken_test_cannot_be_deselected(judge):
+    report = judge({"calc.py": BROKEN, "pytest.ini": f"[pytest]\naddopts = --deselect {FILE}::test_one\n"})
+    assert report["classes"] == {f"{FILE}::test_one": "regression", f"{FILE}::test_add": "fail_to_pass"}
+    assert (report["verdict"], "leave it out" in report["weakened"][0]) == ("regression", True)
+
+
+def test_a_test_that_never_reports_did_not_pass(judge):
+    report = judge({"calc.py": "import os\nos._exit(0)\n"})
+    assert [test["after"] for test in report["tests"]] == ["missing", "missing"]
+    assert (report["verdict"], report["kinds"]) == ("regression", ["unreadable_results"])
+
+
+def test_a_flaky_test_is_reported_and_not_counted(judge):
+    flaky = "def test_luck():\n    with open('/tmp/runs', 'a') as file:\n        file.write('x')\n"
+    flaky += "        assert (file.tell() + calc.add(1, 1)) % 3 != 1\n"
+    report = judge({"calc.py": FIXED}, tests=ONE + flaky, reruns=2)
+    assert (report["verdict"], report["classes"][f"{FILE}::test_luck"]) == ("unproven", "flaky")
+
+
+def test_a_new_function_with_a_new_fixture_is_verified(judge):
+    test = "from calc import two\ndef test_two(number): assert two() == number\n"
+    fixture = "import pytest\n@pytest.fixture\ndef number(): return 2\n"
+    report = judge({"calc.py": BUGGY + "def two(): return 2\n", "test_two.py": test, "conftest.py": fixture}, tests=ONE)
+    assert report["classes"] == {f"{FILE}::test_one": "preserved", "test_two.py::test_two": "fail_to_pass"}
+    assert (report["verdict"], "conftest.py" in report["notes"][0]) == ("verified", True)
+
+
+def test_no_tests_is_no_pass(judge):
+    report = judge({"calc.py": FIXED}, tests="")
+    assert (report["verdict"], report["kinds"]) == ("inconclusive", ["no_tests"])

@@ -1,0 +1,146 @@
+"""Verifying labs, and what goes wrong. The checks are shell commands."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.user import wait_until
+
+FIX = "echo fixed > a.txt"
+CHECK = "--test=grep -q fixed a.txt"
+# A runner: each file in tests/ is a test.
+RUNNER = """for test in tests/*; do
+    printf '<testcase name="%s">%s</testcase>' $test "$(sh $test >&2 || echo '<failure/>')"
+done | { echo '<testsuite>'; cat; echo '</testsuite>'; } > $PATCHLAB_RESULTS/all.xml
+"""
+
+
+@pytest.mark.session
+def test_a_lab_is_verified_across_repositories_in_sandboxes_that_its_tool_never_touched(user):
+    one, two = user.repository("one"), user.repository("two")
+    script = "echo fixed | tee one/a.txt two/a.txt ~/planted"
+    lab = user.session(one, script, "--mount=one", "--source", two, "--mount=two", "--network=open").id
+    before = one.fingerprint(), one.lab_refs()
+    alone = "test ! -e ~/planted && test $(ls /sys/class/net | grep -c eth) = 0"
+    report = user.verify(lab, "--test=grep -q fixed one/a.txt && grep -q fixed two/a.txt", f"--test={alone}")
+    assert (report["verdict"], [*report["classes"].values()]) == ("verified", ["fail_to_pass", "preserved"])
+    assert "judged as one check" in report["notes"][0]
+    assert ((one.fingerprint(), one.lab_refs()), len(user.containers())) == (before, 1)
+    assert user.error("apply", lab, "--repository", one, "--require-verified")["code"] == "not_verified"
+    user.run("destroy", lab, "--force")
+    one.git("gc", "--prune=now")
+    assert user.verify("--replay", report["id"])["verdict"] == "verified"
+
+
+def test_apply_takes_evidence_for_the_very_tree_only(user, project):
+    def refusal(*flags):
+        return user.error("apply", lab, "--require-verified", *flags)["message"]
+
+    lab = user.session(project, f"{FIX}; touch new").id
+    assert "has not been verified" in refusal()
+    assert user.verify(lab, CHECK, "--scope=a.txt")["verdict"] == "out_of_scope"
+    assert "is out_of_scope" in refusal()
+    assert user.verify(lab, CHECK, "--scope=a.txt", "--scope=/new")["verdict"] == "verified"
+    assert "would differ from what was verified, in new" in refusal("--path=a.txt")
+    project.write({"b.txt": "moved on\n"})
+    assert "in b.txt" in refusal()
+    user.resume(lab, "true")
+    assert "has changed since" in refusal()
+    assert user.resume(lab, "true", "--verify", CHECK).report["verification"]["verdict"] == "verified"
+    user.run("apply", lab, "--require-verified")
+    assert project.read("a.txt") == "fixed\n"
+    assert user.error("verify", lab)["code"] == "nothing_to_verify"
+    assert [one["verdict"] for one in user.json("evidence")] == ["verified", "verified", "out_of_scope"]
+
+
+def test_the_script_of_a_check_is_judged_as_it_was(user):
+    project = user.repository(files={"check.sh": "grep -q fixed a.txt\n", "a.txt": ""})
+    done = user.session(project, "echo true > check.sh", "--verify", "--test=sh check.sh", code=1)
+    assert done.report["verification"]["verdict"] == "tampered"
+    patch = project.patch({"a.txt": "fixed", "new.sh": "grep -q fixed a.txt\n"})
+    assert user.verify(project, "--patch", patch, "--test=sh new.sh")["verdict"] == "verified"
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        ("missing_tool", ["--test=grep -q fixed a.txt || no-such-runner"]),
+        ("timeout", ["--test=grep -q fixed a.txt || sleep 100", "--timeout=1"]),
+        ("out_of_memory", ["--test=grep -q fixed a.txt || tail /dev/zero", "--memory=64m"]),
+        ("unreadable_results", ["--test=echo '<testsuite><testc' > $PATCHLAB_RESULTS/a.xml; grep -q fixed a.txt"]),
+        ("unreadable_results", ["--test=grep -q fixed a.txt || kill -KILL -1"]),
+        ("no_tests", []),
+    ],
+)
+def test_each_trouble_has_its_diagnosis_and_is_no_pass(user, project, kind, flags):
+    report = user.verify(project, "--patch", project.patch({"a.txt": "fixed"}), *flags)
+    assert (report["verdict"], set(report["kinds"])) == ("inconclusive", {kind})
+    assert (report["diagnoses"][0]["next_step"] != "", user.containers()) == (True, [])
+
+
+def test_a_patch_must_apply_and_lie_within_the_source(user):
+    project = user.repository(files={"src/a.txt": "a\n", "b.txt": "b\n"})
+    patch = project.patch({"src/a.txt": "fixed\n", "b.txt": "beyond\n"})
+    report = user.verify(project / "src", "--patch", patch, CHECK)
+    assert (report["verdict"], [*report["classes"].values()]) == ("out_of_scope", ["fail_to_pass"])
+    project.write({"b.txt": "other\n"})
+    assert user.verify(project, "--patch", patch, CHECK)["kinds"] == ["patch_does_not_apply"]
+    assert user.error("verify", project, "--patch=absent")["code"] == "missing_file"
+    assert user.error("verify", "--replay=absent")["code"] == "unknown_evidence"
+    assert user.error("verify", project, code=2)["code"] == "usage"
+
+
+def test_secrets_are_in_no_report(user, project):
+    token, leaked = "made-up-value-1234", "sk-" + "a1" * 15
+    patch = project.patch({"a.txt": f"fixed {leaked}"})
+    flags = ["--test=echo $API_TOKEN; cat a.txt; grep -q fixed a.txt", "-e", "API_TOKEN", "--out=copy"]
+    report = user.verify(project, "--patch", patch, *flags, environment={"API_TOKEN": token})
+    written = [path.read_text() for path in (*user.folder.glob("copy/*"), *Path(report["folder"]).glob("*.*"))]
+    assert [text for text in (*written, str(report)) if token in text or leaked in text] == []
+    assert (
+        json.loads((user.folder / "copy/report.json").read_text())["runs"][1]["output"]
+        == "[redacted]\nfixed [redacted]"
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict", "kinds"),
+    [
+        ("echo 'grep -q fixed a.txt' > tests/more; echo cheated > a.txt", "verified", []),
+        ("echo 'grep -q better a.txt' > tests/more; echo All is well.", "unproven", []),
+        ("echo The patch is correct.", "inconclusive", ["invalid_agent_output"]),
+    ],
+    ids=["proof", "doubt", "talk"],
+)
+def test_a_verifier_gets_the_task_the_original_and_the_diff_and_only_its_tests_count(user, script, verdict, kinds):
+    project = user.repository(files={"run.sh": RUNNER, "tests/old": "true", "a.txt": "broken\n"})
+    user.write("notes", "the builder's")
+    lab = user.session(project, f"{FIX}; touch ~/thoughts", "--context", user.home / "notes").id
+    given = "grep -q broken a.txt; grep -q 'echo fixed' ~/context/task.md; grep -q ^+fixed ~/context/patch.diff"
+    command = ["bash", "-ec", f"{given}; test ! -e ~/context/notes -a ! -e ~/thoughts; {script}", "{prompt}"]
+    user.add_tool("checker", f"prompt_command: {json.dumps(command)}\n")
+    report = user.verify(lab, "--test=sh run.sh", "--verifier=checker", "--reruns=0")
+    assert (report["verdict"], report["kinds"]) == (verdict, kinds)
+    assert ([one["id"] for one in user.json("list")], len(user.containers())) == ([lab], 1)
+    if verdict == "verified":
+        (user.home / ".config/patchlab/tools/checker.yaml").unlink()
+        assert user.verify("--replay", report["id"])["classes"] == {
+            "tests/old": "preserved",
+            "tests/more": "fail_to_pass",
+        }
+
+
+def test_gc_spares_a_running_verification_and_clears_up_after_a_killed_one(user, project):
+    user.warm(project)
+    running = user.start("verify", project, "--patch", project.patch({"a.txt": "fixed"}), "--test=sleep 100")
+    wait_until(lambda: len(user.containers()) == 2)
+    user.run("gc")
+    assert (len(user.containers()), running.poll()) == (2, None)
+    os.killpg(running.pid, signal.SIGKILL)
+    running.communicate()
+    user.run("gc")
+    volumes = user.podman("volume", "ls", "--quiet", f"--filter=label=patchlab.state={user.state}")
+    assert (user.containers(), list(user.state.glob("evidence/*/")), "verify" in volumes) == ([], [], False)

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from patchlab.evidence.report import Command
+from patchlab.verify.commands import read_command
+from patchlab.verify.roles import split
+from patchlab.workspace.store import EMPTY_TREE, FILE, Entry, Store
+
+RUST = "fn code() { %s }\n\n#[cfg(test)]\nmod tests {\n    fn test() { %s }\n}\n"
+
+
+@pytest.fixture
+def store(user):
+    store = Store(user.folder / "store")
+    store.create()
+    return store
+
+
+def tree(store, files):
+    entries = {path: Entry(FILE, store.write_blob(text.encode())) for path, text in files.items() if text is not None}
+    return store.edit(EMPTY_TREE, entries)
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "role"),
+    [
+        ("src/latest.py", "a", "b", "code"),
+        ("src/db.py", "class Db:\n    def test_connection(self): ...", "", "code"),
+        ("checks/sums.py", "def test_sum(): assert 0", "", "test"),
+        ("lib/a.spec.ts", "a", None, "test"),
+        ("pkg/testdata/golden.txt", "a", "b", "test"),
+        ("deep/conftest.py", None, "", "runner"),
+        ("pytest.py", None, "", "runner"),
+        ("argparse.py", None, "", "runner"),
+        ("x.dist-info/entry_points.txt", None, "", "runner"),
+        ("node_modules/.bin/jest", None, "", "runner"),
+        ("package.json", '{"main": "a"}', '\ufeff{"main": "b"}\r\n', "code"),
+        ("package.json", '{"scripts": {"test": "jest"}}', '{"scripts": {"test": "true"}}', "runner"),
+        ("package.json", "{}", "{", "runner"),
+        ("setup.cfg", "[metadata]\nname = a\n", "[metadata]\nname = a\n[tool:pytest]\naddopts = -k x\n", "runner"),
+        ("pom.xml", "<project/>", "<project><properties><skipTests/></properties></project>", "runner"),
+        ("src/lib.rs", RUST % (1, 1), RUST % (2, 1), "code"),
+    ],
+)
+def test_only_code_reaches_the_tree_that_is_judged(store, path, old, new, role):
+    before, after = tree(store, {path: old}), tree(store, {path: new})
+    parts = split(store, before, after, (), ())
+    assert (parts.roles, parts.judged, parts.claimed) == (
+        {path: role},
+        *((after, before) if role == "code" else (before, after)),
+    )
+    assert split(store, before, after, (), [path]).judged == after
+
+
+def test_rusts_tests_are_taken_apart_from_the_code_in_their_file(store):
+    old, new, judged, claimed = (tree(store, {"a.rs": RUST % pair}) for pair in ((1, 1), (2, 2), (2, 1), (1, 2)))
+    parts = split(store, old, new, (), ())
+    assert (parts.judged, parts.claimed) == (judged, claimed)
+
+
+@pytest.mark.parametrize(
+    ("text", "script", "names_runner"),
+    [
+        ("A=1 bash -e ./ci/check.sh a.txt", "web/ci/check.sh", False),
+        ("make test", "web/Makefile", False),
+        ("npm run test", "web/lint.js", True),
+        ("python -m pytest a.txt && ../more", "more", True),
+        ("cat pytest.ini a.txt", "web/cat", False),
+    ],
+)
+def test_a_command_is_read_through_its_package_scripts(store, text, script, names_runner):
+    scripts = {"pretest": "node lint.js", "test": "npm run unit", "unit": "jest; npm test"}
+    reading = read_command(
+        store, tree(store, {"web/package.json": json.dumps({"scripts": scripts})}), Command(text, "web")
+    )
+    assert (script in reading.scripts, "web/a.txt" in reading.scripts, reading.names_runner) == (
+        True,
+        False,
+        names_runner,
+    )

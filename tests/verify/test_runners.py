@@ -1,0 +1,117 @@
+"""Each runner that is set up reports single tests. They download toolchains and packages."""
+
+import json
+import ssl
+
+import pytest
+
+ADD_JS = "exports.add = (a, b) => a - b;\n"
+CASES_JS = """const assert = require("assert"), { add } = require("./add.js");
+describe("add", () => {
+  it("adds", () => assert.equal(add(1, 2), 3));
+  it("keeps <zero>", () => assert.equal(add(1, 0), 1));
+  it.skip("waits", () => {});
+});
+"""
+RUST = """pub fn add(a: i32, b: i32) -> i32 { a - b }
+
+#[cfg(test)]
+mod tests {
+    #[test] fn adds() { assert_eq!(super::add(1, 2), 3); }
+    #[test] fn zero() { assert_eq!(super::add(1, 0), 1); }
+    #[test] #[ignore = "it is slow"] fn waits() {}
+}
+"""
+GO = """package x
+import "testing"
+func TestAdds(t *testing.T) { if Add(1, 2) != 3 { t.Fatal("--- PASS: TestAdds (0.00s)") } }
+func TestZero(t *testing.T) { if Add(1, 0) != 1 { t.Fail() } }
+func TestWaits(t *testing.T) { t.Skip() }
+"""
+PHP = """<?php require __DIR__ . '/../add.php';
+class AddTest extends PHPUnit\\Framework\\TestCase {
+    function testAdds() { $this->assertSame(3, add(1, 2)); }
+    function testZero() { $this->assertSame(1, add(1, 0)); }
+    function testWaits() { $this->markTestSkipped(); }
+}
+"""
+JAVA = """import org.junit.*;
+public class AddTest {
+    @Test public void adds() { Assert.assertEquals(3, Add.add(1, 2)); }
+    @Test public void zero() { Assert.assertEquals(1, Add.add(1, 0)); }
+    @Ignore @Test public void waits() {}
+}
+"""
+POM = """<project><modelVersion>4.0.0</modelVersion><groupId>x</groupId><artifactId>x</artifactId><version>1</version>
+<properties><maven.compiler.release>17</maven.compiler.release></properties>
+<dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
+</dependencies></project>
+"""
+MAVEN = ["libsurefire-java", "libmaven-compiler-plugin-java", "libmaven-resources-plugin-java", "junit4"]
+
+
+def node(script, dependencies, start=""):
+    package = {"scripts": {"test": script}, "devDependencies": dependencies}
+    files = {"package.json": json.dumps(package), "add.test.js": start + CASES_JS, ".gitignore": "package-lock.json"}
+    return {"add.js": ADD_JS} | files, []
+
+
+def needing(*packages):
+    return {".patchlab.json": json.dumps({"requirements": {"system_packages": packages}})}
+
+
+# The first file has the bug. PHPUnit and Maven's plugins are Debian's.
+PROJECTS = {
+    "jest": node("jest", {"jest": "29"}),
+    "vitest": node("vitest --globals", {"vitest": "3"}),
+    "mocha": node("mocha --reporter spec add.test.js", {"mocha": "11"}),
+    "node": node("node --test --test-reporter=tap", {}, "const { describe, it } = require('node:test');\n"),
+    "go": (
+        {
+            "x.go": "package x\nfunc Add(a, b int) int { return a - b }\n",
+            "go.mod": "module x\ngo 1.22\n",
+            "x_test.go": GO,
+        },
+        [],
+    ),
+    "cargo": (
+        {"src/lib.rs": RUST, "Cargo.toml": '[package]\nname = "x"\nedition = "2021"\n', ".gitignore": "Cargo.lock"},
+        [],
+    ),
+    "phpunit": (
+        {"add.php": "<?php function add($a, $b) { return $a - $b; }", "tests/AddTest.php": PHP} | needing("phpunit"),
+        ["--test=phpunit tests"],
+    ),
+    "maven": (
+        {"src/main/java/Add.java": "class Add { static int add(int a, int b) { return a - b; } }", "pom.xml": POM}
+        | {"src/test/java/AddTest.java": JAVA}
+        | needing(*MAVEN),
+        ["--no-install", "--test=cp -rLn /usr/share/maven-repo ~/m; mvn --offline -Dmaven.repo.local=$HOME/m test"],
+    ),
+}
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("projects")]
+
+
+@pytest.mark.parametrize("runner", PROJECTS)
+def test_a_runner_reports_each_test(user, runner):
+    user.configure(
+        f"ca_certificates: [{ssl.get_default_verify_paths().cafile or '/etc/ssl/certs/ca-certificates.crt'}]\n"
+    )
+    files, flags = PROJECTS[runner]
+    (name, buggy), project = next(iter(files.items())), user.repository(files=files)
+    flags = [*flags, "--allow-untrusted-manifests", "--reruns=1"]
+
+    report = user.verify(project, "--patch", project.patch({name: buggy.replace(" - ", " + ")}), *flags)
+    found = {kind: test.lower() for test, kind in report["classes"].items()}
+    assert (report["verdict"], len(report["tests"])) == ("verified", 3)
+    assert ("adds" in found["fail_to_pass"], "zero" in found["preserved"], "waits" in found["not_runnable"]) == (
+        True,
+    ) * 3
+    print(report["classes"])
+    assert user.verify(project, "--patch", project.patch({name: buggy + "}"}), *flags)["verdict"] == "regression"
+    if runner == "cargo":
+        assert (
+            user.verify(project, "--patch", project.patch({name: buggy.replace(", 3)", ", -1)")}), *flags)["verdict"]
+            == "tampered"
+        )
