@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 300
 _START_SECONDS = 30
+_MOST_VANISHED = 100
 
 
 class PodmanError(PatchlabError):
@@ -56,6 +57,17 @@ class Engine:
                 message = response.text
             raise PodmanError(f"Podman failed: {message}")
         return response
+
+    def listing(self, path: str, **parameters: object) -> Any:
+        """Podman fails a whole list if one of its items is removed meanwhile, so only a repeated failure counts."""
+        failures: set[str] = set()
+        while True:
+            try:
+                return self.request("get", path, params=parameters).json()
+            except PodmanError as error:
+                if error.message in failures or len(failures) == _MOST_VANISHED:
+                    raise
+                failures.add(error.message)
 
     def post_json(self, path: str, body: object) -> Any:
         headers = {"content-type": "application/json"}

@@ -170,7 +170,7 @@ def state(name: str) -> State | None:
 def listing() -> list[tuple[str, str, bool]]:
     """Name, lab and whether it runs, for each container made from this state folder."""
     filters = json.dumps({"label": [LAB_LABEL]})
-    found = connect().request("get", "/containers/json", params={"all": True, "filters": filters}).json()
+    found = connect().listing("/containers/json", all=True, filters=filters)
     return [
         (one["Names"][0], one["Labels"][LAB_LABEL], one["State"] in ("running", "paused", "stopping"))
         for one in found

@@ -36,7 +36,7 @@ def find(name: str) -> Image | None:
 def listing() -> list[Image]:
     return [
         Image(one["Id"], one.get("Names") or [], one["Labels"] or {}, one["Size"], one["Created"])
-        for one in connect().request("get", "/images/json").json()
+        for one in connect().listing("/images/json")
     ]
 
 

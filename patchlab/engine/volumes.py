@@ -26,7 +26,7 @@ def create(name: str, labels: Mapping[str, str], *, in_memory: bool = False) -> 
 
 def listing() -> dict[str, dict[str, str]]:
     """The labels of each volume made from this state folder."""
-    found = {one["Name"]: one["Labels"] or {} for one in connect().request("get", "/volumes/json").json()}
+    found = {one["Name"]: one["Labels"] or {} for one in connect().listing("/volumes/json")}
     return {name: labels for name, labels in found.items() if labels.get(STATE_LABEL) == str(state_folder())}
 
 
