@@ -1,5 +1,7 @@
 """Everything that a workspace's projects need, put together."""
 
+import difflib
+import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +10,8 @@ from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 from patchlab.detection.services import Service
 from patchlab.workspace.store import FOLDER, Store
+
+log = logging.getLogger(__name__)
 
 _DETECTORS: dict[str, Callable[[Folder], Finding | None]] = {
     "python": python.detect,
@@ -92,4 +96,7 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
     needs.packages -= set(ignore)
     needs.suggested = {name for one in needs.projects for name in one.finding.suggested} - needs.packages - set(ignore)
     needs.services = {kind: service for kind, service in needs.services.items() if kind not in ignore}
+    for name in sorted(ignore):
+        if meant := difflib.get_close_matches(name.lower(), [*needs.toolchains, *needs.services], cutoff=0.75):
+            log.warning("ignore_detected names %r, but %s is still set up. Is that what it means?", name, meant[0])
     return needs

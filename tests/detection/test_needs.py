@@ -74,6 +74,14 @@ def test_services_come_from_compose_and_clients_and_can_be_ignored(user):
     assert (found["services"], found["packages"], found["written"]) == (["postgresql", "redis"], ["libpq-dev"], False)
 
 
+def test_a_misspelt_name_to_ignore_is_pointed_out(user):
+    settings = '{"ignore_detected": ["Python", "postgres", "node"]}'
+    warnings = detected(user, {"requirements.txt": "psycopg2\n", ".patchlab.json": settings})["err"]
+    assert "'Python', but python is" in warnings
+    assert "'postgres', but postgresql is" in warnings
+    assert "'node'" not in warnings
+
+
 @pytest.mark.parametrize("content", ["{", "[]", '{"scripts": 3}', b"\xff\xfe{}", " " * 2**20 + "{}"], ids=range(5))
 def test_an_unreadable_project_file_warns_and_names_itself(user, content):
     found = detected(user, {"package.json": content})
