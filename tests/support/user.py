@@ -4,6 +4,7 @@ import fcntl
 import io
 import json
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -47,6 +48,12 @@ def files_of_tar(stream):
             for one in archive
             if one.issym() or one.isreg()
         }
+
+
+def heed_signals():
+    """Tests that are run in the background, or under nohup, would pass on their deafness."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def wait_until(condition, seconds=60):
@@ -229,6 +236,7 @@ class User:
             dimensions=size,
             encoding="utf-8",
             timeout=60,
+            preexec_fn=heed_signals,
         )
 
     def lab(self, lab):
@@ -252,7 +260,8 @@ class User:
         for path in self.state.glob("locks/checkout-*"):
             with path.open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                assert lock.read() == ""
+                complaint = lock.read()
+                assert not complaint, complaint
 
     def warm(self, source, *flags):
         """Have later sandboxes start from a cached checkout of the source as it is now."""

@@ -19,7 +19,7 @@ from patchlab.tools.discovery import discover
 from tests.support import engine
 from tests.support.user import wait_until
 
-KEY = "made-up-key-0123456789abcdefghij"
+KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
 PORT = "8642"
 URL = f"http://127.0.0.1:{PORT}"
 SERVER = engine.PROJECT / "tests" / "support" / "model_server.js"
