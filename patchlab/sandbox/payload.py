@@ -117,6 +117,9 @@ def sending(store: Store, sandbox: Sandbox) -> Iterator[Payload]:
             for path in sorted(payload.packs.iterdir(), reverse=True):  # A pack before its index.
                 payload.copy(path, f"{STATE}/repo/objects/pack/{path.name}")
                 path.unlink()
+            end = file.tell() + 2 * tarfile.BLOCKSIZE
+        # Podman stops reading at the end mark, and now and then fails on the padding that would follow it.
+        file.truncate(end)
         file.seek(0)
         containers.put_archive(sandbox.container, "/", pieces(file))
 
