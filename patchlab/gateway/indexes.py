@@ -1,6 +1,7 @@
 """The package indexes that the user's own settings point to. Patchlab knows none of its own."""
 
 import configparser
+import io
 import logging
 import os
 import re
@@ -56,7 +57,7 @@ def find_indexes() -> Indexes:
     variables: dict[str, str] = {}
     for text, names in _settings():
         urls = []
-        for url in re.findall(r"https?://[^\s,|]+", text if isinstance(text, str) else ""):
+        for url in re.findall(r"""https?://[^\s,|"']+""", text if isinstance(text, str) else ""):
             with suppress(ValueError):
                 if not (origin := parse_origin(url)).is_loopback:
                     origins.append(origin)
@@ -73,7 +74,7 @@ def _settings() -> Iterator[Setting]:
     for path, read in _files():
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises in a folder that cannot be entered)
             try:
-                yield from read(read_settings_file(Path(path)).decode("utf-8-sig"))
+                yield from read(io.TextIOWrapper(io.BytesIO(read_settings_file(Path(path))), "utf-8-sig").read())
             except (PatchlabError, ValueError, TypeError, AttributeError, SyntaxError, YAMLError, configparser.Error):
                 # The parser's own message may quote a line with a token in it.
                 log.warning("%s cannot be read, so the package indexes in it are not allowed.", path)
