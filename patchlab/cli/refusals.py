@@ -30,10 +30,13 @@ def show_refusals(lab: Lab, contacts: Sequence[Contact], *, listed: bool = True)
             groups[contact.verdict].append(contact.target)
     for verdict, targets in groups.items() if listed else ():
         say(f"Network, {REASONS[verdict]}: {name_some(targets)}", "yellow")
+    if lab.options.network != "allowlist":
+        return
     flags = list(dict.fromkeys(flag for contact in contacts if (flag := _flag(lab, contact))))
     if hosts := [flag for flag in flags if flag.startswith("--allow")][:_MOST_FLAGS]:
         say(f"  To allow those that you trust: patchlab network {lab.name or lab.id} {' '.join(hosts)}")
     if ports := [flag for flag in flags if flag.startswith("--host-port")][:_MOST_FLAGS]:
+        ports = [*(f"--host-port {port}" for port in lab.options.host_ports), *ports]
         say(f"  To open a port of this machine: patchlab resume {lab.name or lab.id} {' '.join(ports)}")
 
 

@@ -19,6 +19,7 @@ from patchlab.settings.hosts import expression
 _SCRIPT = "/opt/patchlab/gateway.sh"
 _READY_SECONDS = 30
 _MOST_CONTACTS = 1000
+_CHATTER = ("[NOTICE", "[WARNING", "contact")
 
 
 def ensure_gateway_image(configuration: Configuration, *, rebuild: bool) -> str:
@@ -83,10 +84,10 @@ def _await_ready(gateway: Gateway, earlier: Sequence[int]) -> None:
     for name, starts in zip(gateway.containers, earlier, strict=True):
         while _lines(name).count("ready") <= starts:
             if not _is_running(name) or time.monotonic() > deadline:
-                details = "\n".join(line for line in _lines(name)[-10:] if not line.startswith(("[NOTICE", "contact")))
+                details = "\n".join(line for line in _lines(name)[-10:] if not line.startswith(_CHATTER))
                 stop(gateway)
                 if name != gateway.containers[0]:
-                    hint = "Another program may be using it. Choose another, as in --port 8080:3000."
+                    hint = "Another lab or program may be using it. Choose another, as in --port 8080:3000."
                     raise PatchlabError("port_refused", "A port could not be published.", hint, details=details)
                 hint = "HAProxy says why above. If it names your proxy, check https_proxy."
                 raise PatchlabError("gateway_failed", "The gateway did not start.", hint, details=details)

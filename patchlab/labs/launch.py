@@ -15,7 +15,7 @@ from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import prepare_environment
 from patchlab.labs.outfit import add_workspace, bare_request, describe_sandbox, use_cache, with_dependencies
 from patchlab.labs.plan import Plan
-from patchlab.labs.policy import make_policy, warn_of_unbrokered
+from patchlab.labs.policy import make_policy, warn_of_redirected, warn_of_unbrokered
 from patchlab.labs.refresh import Refresh, store_of
 from patchlab.records.lab import Gateway, Lab, Sandbox, Session
 from patchlab.sandbox import overlay
@@ -45,6 +45,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
     if policy and policy.filtering:
         others = [*map(str, credentials.files.values()), *([f"the login of {manifest.name}"] if login else [])]
         warn_of_unbrokered(manifest, policy, credentials.variables | given, others)
+        if policy.keys and lab.sandbox and (previous := containers.state(lab.sandbox.container)):
+            warn_of_redirected(policy, credentials.variables | given, previous.environment)
         given = {name: v for name, v in given.items() if name not in {key.rule.variable for key in policy.keys}}
     environment = prepare_environment(store, plan, fresh)
     conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files

@@ -32,8 +32,8 @@ def gateway_state(lab: Lab) -> str | None:
     return "running" if lifecycle.is_running(lab.sandbox.gateway) else "down"
 
 
-def allow(lab_id: str, hosts: Sequence[str], private_hosts: Sequence[str]) -> Lab:
-    """From now on, and in later sessions."""
+def allow(lab_id: str, hosts: Sequence[str], private_hosts: Sequence[str]) -> list[str]:
+    """From now on, and in later sessions. Returns those that it can now reach."""
     with catalogue.editing(lab_id) as lab:
         if lab.options.network != "allowlist":
             raise PatchlabError(
@@ -46,11 +46,10 @@ def allow(lab_id: str, hosts: Sequence[str], private_hosts: Sequence[str]) -> La
             allowed_hosts=tuple(dict.fromkeys((*lab.options.allowed_hosts, *hosts))),
             private_hosts=tuple(dict.fromkeys((*lab.options.private_hosts, *private_hosts))),
         )
-        if lab.sandbox and (gateway := lab.sandbox.gateway):
-            warn_of_useless([*hosts, *private_hosts], gateway.denied)
+        if gateway := lab.sandbox.gateway if lab.sandbox else None:
             gateway.added += [host for host in hosts if not is_address(host)]
             gateway.added_private += [*private_hosts, *filter(is_address, hosts)]
             if lifecycle.is_running(gateway):
                 lifecycle.pass_on_additions(gateway)
         catalogue.save(lab)
-    return lab
+    return warn_of_useless([*hosts, *private_hosts], gateway.denied if gateway else ())

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from patchlab.engine import capacity
 from patchlab.engine.containers import Bind
-from patchlab.errors import PatchlabError, UsageError
+from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.labs.requirements import Requirements, binds_for, read_requirements
 from patchlab.records.lab import Copy, Lab, Limits, Options
 from patchlab.settings.configuration import (
@@ -79,6 +79,7 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     if lab:
         sources = resolve_sources(order.sources, sources_of(lab))
         options = structs.replace(_without_lost_copies(lab.options), **order.options)
+        _warn_of_dropped(lab.options, options)
     else:
         project = None if order.sources else find_sources_file()
         sources = resolve_sources(order.sources or (project.sources if project else [(Path(), None)]))
@@ -101,9 +102,12 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
 
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
     requirements = read_requirements(folders)
-    if not lab and not network_given and (narrower := requirements.network_within(options.network)):
-        log.info("The network is '%s', as .patchlab.json asks. --network overrules that.", narrower)
-        options = structs.replace(options, network=narrower)
+    if not lab and (narrower := requirements.network_within(options.network)):
+        if network_given:
+            log.info("Your flags make the network '%s', where .patchlab.json asks for '%s'.", options.network, narrower)
+        else:
+            log.info("The network is '%s', as .patchlab.json asks. --network overrules that.", narrower)
+            options = structs.replace(options, network=narrower)
     socket = requirements.socket_allowed if options.socket is None else options.socket
     if socket and options.network == "allowlist":
         raise UsageError("With Podman's socket, a sandbox could go round its allowlist.", "Pass --deny-socket-mount.")
@@ -171,6 +175,11 @@ def _without_lost_copies(options: Options) -> Options:
         if not Path(copy.host).exists():
             log.warning("%s is gone, so it is no longer copied in.", copy.host)
     return structs.replace(options, copies=tuple(copy for copy in options.copies if Path(copy.host).exists()))
+
+
+def _warn_of_dropped(old: Options, new: Options) -> None:
+    if dropped := {*old.allowed_hosts, *old.private_hosts} - {*new.allowed_hosts, *new.private_hosts}:
+        log.warning("Your flags replace the lab's hosts, so these are no longer allowed: %s", name_some(dropped))
 
 
 def _placed(copy: Copy, sources: Sequence[Source]) -> Copy:

@@ -27,6 +27,8 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> tuple[Policy | None
     defaults = [one for one, _ in defaults_for(plan.configuration, plan.sources)]
     ports = [*options.host_ports, *(p for one in defaults for p in one.host_port)]
     policy = Policy(sorted({*ports, *(port for one in wishes for port in one.host_ports)}))
+    if options.network == "open" and any(one.deny_hosts for one in wishes):
+        log.warning("The network is open, so deny_hosts in .patchlab.json has no effect. Pass --network allowlist.")
     if options.network != "allowlist":
         return policy if policy.host_ports else None, {}
 
@@ -56,13 +58,26 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> tuple[Policy | None
     return policy, indexes.variables
 
 
-def warn_of_useless(patterns: Sequence[str], denied: Sequence[str]) -> None:
+def warn_of_useless(patterns: Sequence[str], denied: Sequence[str]) -> list[str]:
+    """Returns the others."""
+    useful = []
     for pattern in patterns:
         host, port = split_port(pattern)
         if host in ("localhost", "127.0.0.1", "[::1]", THE_HOST):
             log.warning("To reach this machine, pass --host-port PORT, and connect to %s:PORT.", THE_HOST)
         elif any(re.match(expression(one), f"{host}:{port or 443}") for one in denied):
             log.warning("%s stays refused, since deny_hosts in .patchlab.json covers it.", pattern)
+        else:
+            useful.append(pattern)
+    return useful
+
+
+def warn_of_redirected(policy: Policy, variables: Mapping[str, str], earlier: Mapping[str, str]) -> None:
+    """`earlier` are the variables of the lab's last sandbox."""
+    for key in policy.keys:
+        if not chosen_server(key.rule, variables) and (lost := [n for n in key.rule.url_variables if earlier.get(n)]):
+            servers = name_some([*map(str, key.origins)]) or "no server"
+            log.warning("%s is no longer set, so %s now goes to %s.", lost[0], key.rule.variable, servers)
 
 
 def warn_of_unbrokered(manifest: Manifest, policy: Policy, variables: Mapping[str, str], others: Sequence[str]) -> None:

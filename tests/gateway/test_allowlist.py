@@ -81,6 +81,7 @@ def test_wildcards_ports_addresses_and_private_names(user, project, serve):
         lookalike=f"http://notwild.test:{first.port}",
         suffixed=f"http://a.wild.test.example:{first.port}",
         port=f"http://other.test:{first.port}",
+        dotted=f"http://other.test.:{first.port}",
         wrong_port=f"http://other.test:{second.port}",
         private=f"http://allowed.test:{second.port}",
         address=f"--noproxy '' http://127.0.0.1:{first.port}",
@@ -89,7 +90,7 @@ def test_wildcards_ports_addresses_and_private_names(user, project, serve):
     hosts = ["--allow-private-host=*.wild.test", "--allow-host=allowed.test", f"--allow-host=127.0.0.1:{first.port}"]
     done = user.closed(project, script, *hosts)
     got = outcomes(project, done.id)
-    assert {name for name, text in got.items() if "hello" in text} == {"below", "port", "address"}
+    assert {name for name, text in got.items() if "hello" in text} == {"below", "port", "dotted", "address"}
     assert "its address is private" in got["private"]
     assert f"--allow-private-host allowed.test:{second.port}" in done.err
     assert "31m" not in done.err + done.out
@@ -112,6 +113,10 @@ def test_a_host_allowed_later_holds_at_once_after_a_restart_and_on_resume(user, 
     assert "hello" in user.resume(lab, fetch).err
     assert [one["count"] for one in user.json("network", lab)["allowed"]] == [3]
     assert len(user.containers()) == 2
+    assert "No host was opened" in user.run("network", lab, "--allow=localhost").err
+    narrowed = user.resume(lab, fetch, "--allow-host=other.test", "--allow-private-host=other.test").err
+    assert "no longer allowed: allowed.test" in narrowed
+    assert "Patchlab refused" in narrowed
 
 
 @pytest.mark.session
@@ -200,6 +205,9 @@ def test_a_project_narrows_freely_and_widens_only_with_trust(user, serve):
     lab = user.json("create", project, "--tool=curl", "-p", script)["id"]
     assert ".patchlab.json denies it" in outcomes(project, lab)["denied"]
     assert server.seen == []
+    overruled = user.session(project, "true", "--network=open").err
+    assert "asks for 'allowlist'" in overruled
+    assert "deny_hosts in .patchlab.json has no effect" in overruled
 
     wide = narrow | {"allow_hosts": ["*.wild.test"], "host_ports": [server.port]}
     project.commit({".patchlab.json": json.dumps({"network": wide})})

@@ -45,6 +45,7 @@ def test_a_key_reaches_its_own_server_and_is_nowhere_else(user, project, serve):
     assert f"Bearer {KEY}\n" in seen["/bearer"]
     assert "x-echo: patchlab-placeholder" in seen["/elsewhere"]
     assert ["x-key: patchlab-placeholder" in request for request in other.seen] == [True] * 3
+    assert "Network, refused" not in done.err
 
     sandbox = user.record(done.id)["sandbox"]
     user.podman("export", "--output", user.folder / "sandbox.tar", sandbox["container"])
@@ -95,6 +96,11 @@ def test_the_users_own_server_takes_the_providers_place(user, project, serve):
     done = user.closed(project, script, f"--host-port={local.port}", "--allow-private-host=model.test")
     assert [f"x-key: {KEY}\n" in request for request in local.seen + provider.seen] == [True, True, False]
     assert "cannot broker these, so the sandbox holds them: SECOND_KEY" in done.err
+    del user.environment["MODEL_URL"]
+    assert (
+        f"MODEL_URL is no longer set, so MODEL_KEY now goes to model.test:{provider.port}"
+        in user.resume(done.id, "true").err
+    )
 
 
 def test_a_key_is_brokered_through_a_company_proxy(user, project, serve):

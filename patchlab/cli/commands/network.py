@@ -24,7 +24,9 @@ def command(lab: str | None, hosts: tuple[str, ...], private: tuple[str, ...], a
       patchlab network
       patchlab network --allow docs.example.com
     """
-    found = allow(find_lab(lab), hosts, private) if hosts or private else catalogue.load(find_lab(lab))
+    lab_id = find_lab(lab)
+    opened = allow(lab_id, hosts, private) if hosts or private else []
+    found = catalogue.load(lab_id)
     contacts, state = contacts_of(found), gateway_state(found)
     if state == "down":
         say(f"The gateway is down, so nothing gets through. Stop lab {found.id} and resume it.", "yellow")
@@ -40,7 +42,7 @@ def command(lab: str | None, hosts: tuple[str, ...], private: tuple[str, ...], a
             }
         )
     elif hosts or private:
-        say(f"Lab {found.id} may now reach {', '.join(hosts + private)}.")
+        say(f"Lab {found.id} may now reach {', '.join(opened)}." if opened else "No host was opened.")
     elif contacts:
         answer_table(["HOST", "TIMES", "OUTCOME"], [[c.target, str(c.count), REASONS[c.verdict]] for c in contacts])
         show_refusals(found, contacts, listed=False)
