@@ -13,6 +13,12 @@ from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
 _HEADER = re.compile(rb"# === Patch for (.*) ===\r?\n")
+_FAULTS = {
+    rb"\A(\xff\xfe|\xfe\xff)": "is in UTF-16",
+    rb"(?m)^\x1b\[[0-9;]*m(diff|---) ": "has colour codes",
+    rb"(?m)^\+\+\+ .*\r\n@@": "has had its line endings changed to CRLF",
+    rb"(?m)^diff --git (\S+) \1$": "has no a/ and b/ before its paths",
+}
 
 
 def header(root: str) -> bytes:
@@ -50,7 +56,7 @@ def apply_patch_file(target: Path, patch: Path, scratch: IO[bytes], *, dry_run: 
         raise PatchlabError(
             "patch_does_not_apply",
             f"{patch} does not apply to {git.folder}, so nothing was changed.",
-            "If it came from a lab, `patchlab apply LAB` merges instead.",
+            _fault_of_form(scratch) or "If it came from a lab, `patchlab apply LAB` merges instead.",
             details=os.fsdecode(done.stderr[-4000:]).strip(),
         )
     return git.folder, [row.split("\t", 2)[2] for row in split(done.stdout)]
@@ -67,12 +73,23 @@ def patched_tree(store: Store, tree: str, root: Path, patch: Path) -> str:
         git.run("read-tree", tree)
         done = git.call("apply", "--cached", "--whitespace=nowarn", stdin=section)
         if done.returncode:
+            said = " ".join(os.fsdecode(done.stderr[-500:]).replace(' (allow with "--allow-empty")', "").split())
             raise PatchlabError(
                 "patch_does_not_apply",
-                f"{patch.name} does not apply to {root.name}: {' '.join(os.fsdecode(done.stderr[-500:]).split())}",
-                "Check out the commit that the patch was made for, or make the patch again.",
+                f"{patch.name} does not apply to {root.name}: {said}.",
+                _fault_of_form(section) or "Check out the commit that the patch was made for, or make the patch again.",
             )
         return git.text("write-tree")
+
+
+def _fault_of_form(patch: IO[bytes]) -> str | None:
+    """For a patch that git has refused: what the way it was saved has done to it, if anything."""
+    patch.seek(0)
+    start = patch.read(2**16)
+    patch.seek(-1, os.SEEK_END)
+    faults = [fault for sign, fault in _FAULTS.items() if re.search(sign, start)]
+    faults += [] if patch.read(1) == b"\n" else ["lacks its last line ending"]
+    return f"The file {faults[0]}. `git diff --binary --output=FILE` writes one that git can read." if faults else None
 
 
 def _copy_section(patch: Path, root: Path, destination: IO[bytes]) -> None:

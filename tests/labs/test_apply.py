@@ -131,6 +131,22 @@ def test_all_changes_every_repository_or_none(user):
     assert (one.read("b.txt"), two.read("b.txt")) == ("b\n", "lab\n")
 
 
+def test_a_patch_file_that_was_spoilt_in_saving_is_refused_with_the_cause(user, project):
+    path = project.patch({"a.txt": "one\n2\nthree\n"})
+    good, before = path.read_bytes(), project.fingerprint()
+    for cause, spoilt in {
+        "CRLF": good.replace(b"\n", b"\r\n"),
+        "UTF-16": good.decode().encode("utf-16"),
+        "colour codes": b"".join(b"\x1b[1m%s\x1b[m\n" % line for line in good.splitlines()),
+        "last line ending": good.rstrip(),
+        "no a/ and b/": good.replace(b" a/", b" ").replace(b" b/", b" "),
+    }.items():
+        path.write_bytes(spoilt)
+        assert cause in user.error("apply", project, path)["hint"]
+        assert cause in user.verify(project, "--patch", path)["diagnoses"][0]["next_step"]
+    assert project.fingerprint() == before
+
+
 def test_a_patch_file_applies_whole_or_not_at_all(user, project, lab):
     user.run("patch", lab, "-o", "fix.patch")
     before = project.fingerprint()
