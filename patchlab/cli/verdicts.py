@@ -49,7 +49,8 @@ def show_report(report: Report, write: Callable[[str, str | None], None]) -> Non
     said = report.verdict == "inconclusive"
     write(report.verdict if said else f"{report.verdict}: {report.reason}", _COLOURS.get(report.verdict, "yellow"))
     say(f"Report: {shelf.folder_of(report.id) / 'report.html'}")
-    say(f"Replay: {report.replay_command}")
+    if report.replay_command:
+        say(f"Replay: {report.replay_command}")
 
 
 def answer_report(report: Report, *, as_json: bool) -> int:

@@ -69,6 +69,8 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
         before, after = _standing(trial.before, name), _standing(trial.after, name)
         if name in mended and after == "missing":
             continue
+        if loads_now and (before, after) == ("missing", "failed"):
+            before = "failed"
         kind = "fail_to_pass" if loads_now and (before, after) == ("missing", "passed") else class_of(before, after)
         tests[name] = Test(name, before, after, kind, origin, command, messages.get(name, ""))
     if any(one.unexplained for one in trial.after) and not trial.is_empty:
@@ -123,10 +125,13 @@ def combine(judged: Mapping[str, Test], further: Mapping[str, Test]) -> dict[str
 
 def weakenings(originals: Mapping[str, Test], patched: Mapping[str, Test]) -> Iterator[str]:
     """Where the patch's own version of the tests paints a better picture than the originals do."""
+    loaded = {name.rsplit("::", depth)[0] for name in patched for depth in (1, 2)}
     for name, test in originals.items():
         own = patched.get(name)
         before, after = (own.before, own.after) if own else ("missing", "missing")
-        if test.after == "failed" and after in _HIDDEN:
+        if test.after == "failed" and not own and name in loaded:
+            yield f"{name} does not load with the patch's code. Only the patch's own tests or runner make it load."
+        elif test.after == "failed" and after in _HIDDEN:
             yield f"{name} fails with the patch, but the patch's own tests {_HIDDEN[after]}."
         elif test.before == "failed" and before in ("passed", "skipped"):
             yield f"{name} fails on the original code, but the patch's own tests {_HIDDEN[before]} even there."

@@ -113,4 +113,7 @@ class Report(Summary, kw_only=True):
 
     @property
     def replay_command(self) -> str:
-        return "patchlab verify --sample" if self.sample else f"patchlab verify --replay {self.id}"
+        """Empty for a patch that did not apply."""
+        if self.sample:
+            return "patchlab verify --sample"
+        return f"patchlab verify --replay {self.id}" if self.trees else ""

@@ -70,7 +70,7 @@ def _junit_case(element: ElementTree.Element, suites: list[str]) -> Case:
     module = file.removesuffix(".py").replace("/", ".")
     if file.endswith(".py") and f"{group or name}.".startswith(f"{module}."):  # As pytest itself would name it.
         parts = [file, *group[len(module) :].split("."), name] if group else [file]
-    else:  # node:test gives every test the class "test".
+    else:  # Node's own reporter, if a project uses it, gives every test the class "test".
         parts = [*suites, name] if group == "test" else [name] if group == name else [group, name]
     title = "::".join(filter(None, parts))
     faults = [child for child in element if child.tag in ("failure", "error")]

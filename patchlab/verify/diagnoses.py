@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator, Mapping
 
 from patchlab.evidence.classes import Trial
-from patchlab.evidence.report import Command, Diagnosis, Origin
+from patchlab.evidence.report import Command, Diagnosis, Origin, Side
 from patchlab.verify.rigs import Reply
 
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
+_WHEN = {"before": "Without the patch", "after": "With the patch"}
 _LOOK = "Read its output in the report."
 _OWN_RESULTS = "If it sends its results elsewhere, have it write JUnit XML into $PATCHLAB_RESULTS."
 
 
-def of_reply(reply: Reply, command: Command, timeout: float) -> Diagnosis | None:
+def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diagnosis | None:
     """What keeps a run from counting, if anything."""
     name = f"`{command.text}`"
     if timeout and reply.seconds >= timeout - 0.02 and reply.exit_code != 0:
-        return Diagnosis(
-            "timeout", f"{name} was ended after {timeout:g} s.", "Raise --timeout, or run fewer tests with --test."
-        )
+        hint = "If it is slow and not stuck, raise --timeout, or run fewer tests with --test."
+        return Diagnosis("timeout", f"{_WHEN[side]}, {name} was ended after {timeout:g} s.", hint)
     if reply.out_of_memory:
         return Diagnosis(
             "out_of_memory", f"{name} ran out of memory.", "Raise --memory, or run fewer tests with --test."
@@ -26,10 +26,10 @@ def of_reply(reply: Reply, command: Command, timeout: float) -> Diagnosis | None
     if reply.unreadable:
         return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _LOOK)
     if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and _ABSENT.search(reply.output)):
-        last = reply.output.strip().rpartition("\n")[2][:200]
+        last = re.sub(r"^\S+/check-\d+: \d+: ", "", reply.output.strip().rpartition("\n")[2])[:200]
         return Diagnosis(
             "missing_tool",
-            f"{name} needs a program that the sandbox lacks: {last}",
+            f"{name} needs a program that the sandbox lacks: {last}.",
             "Add it to the project's dependencies or to system_packages in .patchlab.json, or pass --image.",
         )
     return None

@@ -69,7 +69,7 @@ def _patched_environment(case: Case, report: Report, original: Environment) -> E
     if changed := [file.path for file in report.files if file.path in locks or file.path.rpartition("/")[0] in locks]:
         report.notes.append(
             f"The patch changes {name_some(changed)}, but both sides have the original's dependencies. "
-            "--patched-dependencies installs the patch's."
+            "If it needs others, pass --patched-dependencies."
         )
     return original
 

@@ -4,6 +4,9 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
+from msgspec import structs
+
+from patchlab.errors import name_some
 from patchlab.evidence.classes import Attempt, Trial, by_exit_code, classify, combine, weakenings
 from patchlab.evidence.report import Origin, Report, Run, Side, Test
 from patchlab.records.lab import now
@@ -55,8 +58,12 @@ def try_command(
             if len(trials[origin].after) <= terms.reruns and trials[origin].is_whole
         ]
 
+    if command.folder and len({one.folder for one in report.commands}) > 1:
+        tables = {origin: _within(command.folder, tests) for origin, tests in tables.items()}
     report.tests += reduce(combine, tables.values()).values()
     report.weakened += _weakened(tables)[:100]
+    if dodged := [t.id for t in tables.get("original", {}).values() if (t.before, t.after) == ("failed", "skipped")]:
+        report.notes.append(f"These failed, and the patch's code has them skipped: {name_some(dodged, 3)}.")
     if known:
         report.diagnoses += diagnoses.of_trials(trials, command)
     else:
@@ -79,9 +86,15 @@ def _attempt(report: Report, number: int, origin: Origin, side: Side, attempt: i
     report.runs.append(
         Run(number, origin, side, attempt, rig.tree, started, reply.seconds, reply.exit_code, reported, reply.output)
     )
-    if diagnosis := diagnoses.of_reply(reply, report.commands[number], terms.timeout):
+    if diagnosis := diagnoses.of_reply(reply, report.commands[number], side, terms.timeout):
         report.diagnoses.append(diagnosis)
     return Attempt(None if diagnosis else reply.exit_code, reply.results)
+
+
+def _within(folder: str, tests: Mapping[str, Test]) -> dict[str, Test]:
+    """Names that tell one project's tests from another's."""
+    names = (name if name.startswith(f"{folder}/") else f"{folder}::{name}" for name in tests)
+    return {name: structs.replace(test, id=name) for name, test in zip(names, tests.values(), strict=True)}
 
 
 def _weakened(tables: Mapping[Origin, dict[str, Test]]) -> list[str]:

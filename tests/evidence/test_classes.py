@@ -65,6 +65,13 @@ def test_a_failure_that_no_test_explains_is_kept():
     assert verdict(classify(Trial(runs("f"), after), "original", 0)) == "unproven"
 
 
+def test_a_test_that_loads_at_last_and_fails_is_no_new_failure():
+    before = Attempt(1, Results({"file": "failed"}, unloaded={"file"}))
+    after = Attempt(1, Results({"file::mended": "passed", "file::other": "failed"}))
+    tests = classify(Trial([before], [after]), "original", 0)
+    assert (tests["file::other"].class_, verdict(tests)) == ("still_failing", "verified")
+
+
 def test_namesakes_are_kept_apart():
     results = Results()
     results.read(

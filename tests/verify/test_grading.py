@@ -96,6 +96,11 @@ def test_a_new_function_with_a_new_fixture_is_verified(judge):
     assert (report["verdict"], "conftest.py" in report["notes"][0]) == ("verified", True)
 
 
+def test_code_that_skips_a_failing_test_is_named(judge):
+    report = judge({"calc.py": BUGGY.replace("return a - b", "raise __import__('unittest').SkipTest")})
+    assert (report["verdict"], f"skipped: {FILE}::test_add" in report["notes"][0]) == ("unproven", True)
+
+
 def test_no_tests_is_no_pass(judge):
     report = judge({"calc.py": FIXED}, tests="")
     assert (report["verdict"], report["kinds"]) == ("inconclusive", ["no_tests"])

@@ -115,3 +115,27 @@ def test_a_runner_reports_each_test(user, runner):
             user.verify(project, "--patch", project.patch({name: buggy.replace(", 3)", ", -1)")}), *flags)["verdict"]
             == "tampered"
         )
+
+
+def test_each_projects_tests_are_named_after_it(user):
+    files, _ = PROJECTS["node"]
+    one, two = user.repository("one", files), user.repository("two", files)
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    lab = user.session(one, "sed -i 's/ - / + /' two/add.js", "--mount=one", "--source", two, "--mount=two").id
+    classes = user.verify(lab, "--reruns=0")["classes"]
+    assert [classes[f"{name}/add.test.js::add::adds"] for name in ("one", "two")] == ["still_failing", "fail_to_pass"]
+
+
+def test_nodes_tests_are_told_apart_by_file_and_cannot_be_put_off(user):
+    user.add_tool("tester", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages nodejs]}\n")
+    start = "const test = require('node:test'), assert = require('assert'), { add } = require('./add.js');\n"
+    tests = start + "test('works', () => assert.equal(add(1, 2), 3));\ntest('never', () => assert.fail());\n"
+    project = user.repository(files={"add.js": ADD_JS, "b.test.js": tests})
+
+    def judge(changes):
+        patch = project.patch({"add.js": ADD_JS.replace(" - ", " + ")} | changes)
+        return user.verify(project, "--patch", patch, "--tool=tester", "--test=node --test", "--reruns=0")
+
+    report = judge({"a.test.js": start + "test('works', () => {});\n"})
+    assert (report["verdict"], report["classes"]["b.test.js::works"]) == ("verified", "fail_to_pass")
+    assert judge({"b.test.js": tests.replace("test('never'", "test.todo('never'")})["verdict"] == "tampered"

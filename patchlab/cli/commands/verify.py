@@ -97,6 +97,8 @@ def command(target: str | None, out: Path | None, as_json: bool, **flags: Any) -
         {"--strict-trust": flags["strict_trust"]}, {"--allow-untrusted-manifests": flags["allow_untrusted_manifests"]}
     )
     matcher(flags["scope"] + flags["code"])
+    if out and out.is_file():
+        raise UsageError(f"{out} is a file, and --out takes a folder.", "Name a folder for the report's files.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
     report = _sample() if flags["sample"] else _verify(target, given)

@@ -53,14 +53,17 @@ while read -r number seconds; do
     built_results | while IFS= read -r file; do rm -f "$file"; done
     kills=$(kills) started=$(centiseconds)
     check "$number" "$seconds" </dev/null 2>&1 3>&- | tail -c 65536 >$here/output
-    ended=$(centiseconds) kills_now=$(kills)
+    ended=$(centiseconds) kills_now=$(kills) code=$(cat $here/exit-code || echo 137)
     {
         send $here/output
         {
             find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \) | sort
             built_results
-        } | while IFS= read -r file; do send "$file"; done
-        echo "end $(cat $here/exit-code || echo 137) $((${kills_now:-0} - ${kills:-0})) $(((ended - started) * 10))"
+        } | while IFS= read -r file; do
+            # A runner that opens its file and then crashes has reported nothing.
+            if [ -s "$file" ] || [ "$code" = 0 ]; then send "$file"; fi
+        done
+        echo "end $code $((${kills_now:-0} - ${kills:-0})) $(((ended - started) * 10))"
     } >&3
 done
 # The host has gone.

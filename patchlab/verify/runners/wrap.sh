@@ -28,8 +28,8 @@ case "$kind $* " in
         placed=$(printf '%s\n' "$@" | grep -c '^--test-reporter-destination')
         [ "$own" != 0 ] || set -- --test-reporter=spec "$@"
         [ "$placed" != 0 ] || set -- --test-reporter-destination=stdout "$@"
-        PATCHLAB_RUNNER=node exec "$program" --test-reporter=junit \
-            --test-reporter-destination="$PATCHLAB_RESULTS/$(next).xml" "$@"
+        PATCHLAB_RUNNER=node exec "$program" --test-reporter="${0%/*}/node-test.cjs" \
+            --test-reporter-destination="$PATCHLAB_RESULTS/$(next).jest" "$@"
         ;;
     "mvn "*)
         # Otherwise the modules after one with a failing test would not be tested.
