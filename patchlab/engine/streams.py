@@ -37,8 +37,10 @@ def attach(name: str, *, start: bool, stdin: bool, to_stderr: bool, timeout: flo
         verb = ["start", "--attach", *(["--interactive"] if stdin else [])]
     else:
         verb = ["attach", *([] if stdin else ["--no-stdin"])]
+    # A remote client refuses to have no keys, so it gets some that no input will spell.
+    keys = DETACH_KEYS if os.isatty(0) else "" if connect().socket else ",".join(["ctrl-^", "ctrl-_"] * 16)
     # Without --sig-proxy=false, closing the terminal would kill the tool.
-    arguments = [*verb, "--sig-proxy=false", f"--detach-keys={DETACH_KEYS if os.isatty(0) else ''}", name]
+    arguments = [*verb, "--sig-proxy=false", f"--detach-keys={keys}", name]
     return _join(arguments, stdin=stdin, to_stderr=to_stderr, timeout=timeout)
 
 
