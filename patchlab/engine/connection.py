@@ -101,7 +101,7 @@ def connect() -> Engine:
         )
     if remote := _remote_service():
         url, key = remote
-        command = (podman, "--url", url, *(("--identity", key) if key else ()))
+        command = (podman, "--url", url, *(("--identity", str(Path(key).absolute())) if key else ()))
         try:
             engine = Engine(APIClient(url, **({"identity": key} if key else {})), command, url, None)  # type: ignore[arg-type]
         except ValueError as error:
@@ -174,7 +174,7 @@ def _ensure_service(engine: Engine) -> None:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            cwd="/",
+            cwd=engine.socket.parent,
             start_new_session=True,
         )
         deadline = time.monotonic() + _START_SECONDS

@@ -8,9 +8,9 @@ import tempfile
 import termios
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, Any
 
-from patchlab.engine.connection import PodmanError, connect
+from patchlab.engine.connection import PodmanError, connect, runtime_folder
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +54,17 @@ def execute(name: str, command: Sequence[str], *, terminal: bool, to_stderr: boo
     return _join(["exec", *flags, name, *command], stdin=True, to_stderr=to_stderr, timeout=None)
 
 
-def _join(arguments: list[str], *, stdin: bool, to_stderr: bool, timeout: float | None) -> int:
+def _start(arguments: list[str], **streams: Any) -> subprocess.Popen[bytes]:
     log.debug("podman %s", arguments[0])
+    # Not in the user's folder: when memory runs out, conmon leaves a file named `oom` where Podman was started.
+    return subprocess.Popen([*connect().command, *arguments], cwd=runtime_folder(), **streams)
+
+
+def _join(arguments: list[str], *, stdin: bool, to_stderr: bool, timeout: float | None) -> int:
     with (
         _terminal_restored(),
-        subprocess.Popen(
-            [*connect().command, *arguments],
+        _start(
+            arguments,
             stdin=None if stdin else subprocess.DEVNULL,
             stdout=sys.stderr if to_stderr else None,
         ) as client,
@@ -86,15 +91,9 @@ def _terminal_restored() -> Iterator[None]:
 @contextmanager
 def output_of(name: str, command: Sequence[str]) -> Iterator[IO[bytes]]:
     """Run one of Patchlab's own commands in a running container, and stream what it prints."""
-    log.debug("podman exec %s", name)
     with (
         tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            [*connect().command, "exec", name, *command],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-        ) as client,
+        _start(["exec", name, *command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as client,
     ):
         assert client.stdout
         try:
@@ -111,9 +110,8 @@ def output_of(name: str, command: Sequence[str]) -> Iterator[IO[bytes]]:
 
 def converse(name: str, command: Sequence[str]) -> subprocess.Popen[bytes]:
     """Start one of Patchlab's own commands in a running container, with pipes to and from it."""
-    log.debug("podman exec %s", name)
-    return subprocess.Popen(
-        [*connect().command, "exec", "--interactive", "--detach-keys=", name, *command],
+    return _start(
+        ["exec", "--interactive", "--detach-keys=", name, *command],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -146,7 +146,9 @@ def test_an_open_network_reaches_a_server_on_the_host(user, project):
 
 
 def test_a_memory_hog_is_killed_and_its_work_is_kept(user, project):
-    done = user.session(project, "echo early > early.txt; exec tail /dev/zero", "--memory=64m", code=137)
+    before = project.fingerprint()
+    done = user.session(project, "echo early > early.txt; exec tail /dev/zero", "--memory=64m", code=137, cwd=project)
+    assert project.fingerprint() == before
     assert done.report["ending"] == "out_of_memory"
     assert "ran out of memory" in done.err
     assert project.git("show", f"patchlab/{done.id}:early.txt") == "early"
