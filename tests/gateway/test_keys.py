@@ -36,7 +36,8 @@ def test_a_key_reaches_its_own_server_and_is_nowhere_else(user, project, serve):
         curl -sS {key} https://other.test:{other.port}/
         curl -sS {key} https://model.test:{other.port}/
         curl -sSL {key} {own}/redirect/https://other.test:{other.port}/
-        env; cat /proc/*/environ /patchlab-gateway/*.pem /patchlab-gateway/relays >everything"""
+        env; cat /proc/*/environ >everything  # This fails if a process has just ended.
+        cat /patchlab-gateway/*.pem /patchlab-gateway/relays >>everything"""
     done = user.closed(project, script, "--allow-private-host=*.test", "--verbose")
     seen = {request.split()[1].partition("https")[0]: request for request in model.seen}
     assert set(seen) == {"/header", "/bearer", "/query?alt=sse", "/elsewhere", "/redirect/"}
