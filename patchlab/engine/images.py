@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError
 
 progress = logging.getLogger("patchlab.progress")
+
+_UNKNOWN_AUTHORITY = re.compile(r"self[-_ ]signed[_ ]cert|local issuer certificate|UnknownIssuer", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,12 @@ def build(
         f"--file={folder / 'Containerfile'}",
         str(folder / context),
     ]
-    _run(arguments, "build_failed", "Building the image failed.", hint)
+    try:
+        _run(arguments, "build_failed", "Building the image failed.", hint)
+    except PatchlabError as error:
+        if _UNKNOWN_AUTHORITY.search(error.details):
+            error.hint = "If a company proxy signs your downloads, add its certificate to ca_certificates."
+        raise
     return id_file.read_text().strip().removeprefix("sha256:")
 
 

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 # Podman's default, Ctrl-P Ctrl-Q, swallows the Ctrl-P that many tools use.
 DETACH_KEYS = "ctrl-],ctrl-]"
+# A remote client refuses to have no keys, so it gets some that no input will spell.
+_UNSPELLABLE_KEYS = ",".join(["ctrl-^", "ctrl-_"] * 16)
 
 # Cursor on; mouse reports, focus reports, bracketed paste and the alternate screen off; plain text.
 _PLAIN_SCREEN = b"\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1047l\x1b[0m"
@@ -37,8 +39,8 @@ def attach(name: str, *, start: bool, stdin: bool, to_stderr: bool, timeout: flo
         verb = ["start", "--attach", *(["--interactive"] if stdin else [])]
     else:
         verb = ["attach", *([] if stdin else ["--no-stdin"])]
-    # A remote client refuses to have no keys, so it gets some that no input will spell.
-    keys = DETACH_KEYS if os.isatty(0) else "" if connect().socket else ",".join(["ctrl-^", "ctrl-_"] * 16)
+    no_keys = "" if connect().socket else _UNSPELLABLE_KEYS
+    keys = DETACH_KEYS if os.isatty(0) else no_keys
     # Without --sig-proxy=false, closing the terminal would kill the tool.
     arguments = [*verb, "--sig-proxy=false", f"--detach-keys={keys}", name]
     return _join(arguments, stdin=stdin, to_stderr=to_stderr, timeout=timeout)
