@@ -55,6 +55,7 @@ def test_a_failed_build(user, project, fields, code):
     error = user.error("create", project, "--tool=failing")
     assert (error["code"], "the reason" in error["details"], "failing.yaml" in error["hint"]) == (code, True, True)
     assert not [image for image in user.json("images") if "failing" in image["tools"]]
+    assert_nothing_is_left(user, project)
 
 
 def test_a_build_that_fails_on_a_certificate_names_the_setting(user, project):
