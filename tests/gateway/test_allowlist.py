@@ -143,7 +143,8 @@ def test_a_published_port_works_and_a_taken_one_is_an_error(user, project):
         assert (user.containers(), project.lab_refs()) == ([], [])
     server = """perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 8000, Listen => 1);
         open F, ">/tmp/up"; $c = $s->accept; while (<$c>) { last if /^\\r$/ }
-        print $c "HTTP/1.0 200 OK\\r\\n\\r\\ninside"'"""
+        print $c "HTTP/1.0 200 OK\\r\\n\\r\\ninside"'
+        sleep 600  # The relay ends with the tool, and may not have passed the reply on."""
     lab = user.json("create", project, *flags, "--detach", "-p", server)["id"]
     wait_until(lambda: user.run("exec", lab, "--", "test", "-e", "/tmp/up", code=None).returncode == 0)
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}", timeout=60).read() == b"inside"
