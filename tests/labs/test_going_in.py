@@ -43,7 +43,7 @@ def test_ignored_files_stay_out_unless_they_are_tracked(user, project):
 def test_secrets_are_withheld_named_and_not_deleted(user, project):
     project.commit({".env": "TOKEN=hush1\n", ".env.example": "TOKEN=\n", "cert.pem": "public\n"})
     project.write({".env": "TOKEN=hush2\n", "web/.env.local": "hush3", "deploy": KEY, ".netrc": "hush4"})
-    search = "(git cat-file --batch-all-objects --batch; grep -r . . ~/context) | grep -ac 'hush[0-9]\\|made-u[p]'"
+    search = "(git cat-file --batch-all-objects --batch; grep -ra . . ~/context) | grep -ac 'hush[0-9]\\|made-u[p]'"
     done = user.session(project, f"echo found $({search}); ls -Am; echo x > x.txt")
     assert "found 0\n.env.example, .git, a.txt, b.txt, cert.pem\n" in done.err
     assert ".env, .netrc, deploy, web/.env.local" in done.err
