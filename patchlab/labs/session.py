@@ -16,6 +16,7 @@ from patchlab.sandbox import lifecycle
 log = logging.getLogger(__name__)
 
 _TIMEOUT_GRACE = 120  # The sandbox keeps its own time; this is for a tool that has killed the timekeeper.
+_EXIT_LAG = 1  # `podman attach` can return before Podman knows of the exit, which would look like a detach.
 
 
 class NeverStarted(PatchlabError):
@@ -71,6 +72,8 @@ def _follow(lab: Lab, *, start: bool, to_stderr: bool) -> Lab:
             to_stderr=to_stderr,
             timeout=lab.options.timeout + _TIMEOUT_GRACE if lab.options.timeout else None,
         )
+        if not start:
+            containers.wait(sandbox.container, _EXIT_LAG)
     except KeyboardInterrupt:
         interrupted = True
     except subprocess.TimeoutExpired:
