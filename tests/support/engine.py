@@ -65,6 +65,15 @@ def set_up(folder):
         path.write_text(re.sub(r'"(cni-)?podman\d+"', f'"patchlab{number}"', path.read_text()))
     with (folder / "containers.conf").open("a") as settings:
         settings.write(f'default_network = "tests{number}"\n')
+    if not os.geteuid():
+        hold_bridge(folder, f"patchlab{number}")
+
+
+def hold_bridge(folder, name):
+    """Netavark 1.4 lets a bridge's MAC address change as containers come and go, which cuts the others off."""
+    limits = ["--ulimit=nofile=64:64", "--ulimit=nproc=1024:1024"]  # Some hosts refuse Podman's defaults.
+    podman(folder, "run", "--detach", *limits, BASE_IMAGE, "sleep", "infinity")
+    subprocess.run(["ip", "link", "set", "dev", name, "address", "02:00:00:00:00:01"], check=True)
 
 
 def start_service(folder):
