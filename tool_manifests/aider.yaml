@@ -42,6 +42,7 @@ launch_command: [aider, --yes-always]
 prompt_command: [aider, --yes-always, "--message={prompt}"]
 continue_command: [aider, --yes-always, --restore-chat-history]
 continue_prompt_command: [aider, --yes-always, --restore-chat-history, "--message={prompt}"]
+cost_pattern: 'message,\s+\$([0-9.]+)\s+session'
 validation:
   command: [aider, --version]
 litter: [.aider.tags.cache.v*/]

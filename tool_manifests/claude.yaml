@@ -33,6 +33,7 @@ launch_command: [sh, /opt/patchlab/start.sh, new]
 prompt_command: [sh, /opt/patchlab/start.sh, new, --print, --, "{prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, --print, --, "{prompt}"]
+cost_pattern: '"total_cost_usd": ?([0-9.e-]+)'  # With --output-format json.
 validation:
   command: [claude, --version]
 first_run_files:

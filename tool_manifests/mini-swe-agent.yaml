@@ -28,6 +28,7 @@ keys:
     query: key
 launch_command: [sh, /opt/patchlab/start.sh]
 prompt_command: [sh, /opt/patchlab/start.sh, --exit-immediately, "--task={prompt}"]
+cost_pattern: '\(step \d+, \$([0-9.]+)\)'
 validation:
   command: [mini, --help]
 first_run_files:

@@ -36,6 +36,9 @@ SECTIONS = {
         "evidence": "List the reports that `verify` has written.",
         "apply": "Add a lab's work, or a patch file, to your repository.",
     },
+    "Compare tools": {
+        "bench": "Turn a repository's past fixes into tasks, and grade tools on them.",
+    },
     "Set up and clean up": {
         "init": "Say what a project needs, and write a .patchlab.json for it.",
         "doctor": "Check git, Podman and your settings.",

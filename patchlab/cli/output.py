@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO
 
 import click
@@ -31,6 +31,7 @@ def colours(stream: IO[str]) -> bool:
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
     """One line on stderr."""
+    _handler.clear_progress()
     _write(sys.stderr, text, colour, bold)
 
 
@@ -59,7 +60,6 @@ def answer_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None
 
 
 def show_error(error: PatchlabError, *, as_json: bool) -> None:
-    _handler.clear_progress()
     for line in error.details.splitlines():
         say(f"  | {line}")
     say(f"Error: {error.message}", "red")
@@ -105,6 +105,10 @@ def start_logging(verbose: bool) -> None:
     logger = logging.getLogger("patchlab")
     logger.setLevel(logging.DEBUG if verbose or is_verbose() else logging.INFO)
     logger.addHandler(_handler)
+
+
+def filter_log(test: Callable[[logging.LogRecord], bool]) -> None:
+    _handler.addFilter(test)
 
 
 def is_verbose() -> bool:

@@ -141,6 +141,25 @@ def session_flags(function: Function) -> Function:
     return function
 
 
+def some_flags(*names: str) -> Callable[[Function], Function]:
+    """Those of the flags that have these names as parameters."""
+
+    def decorate(function: Function) -> Function:
+        options = click.command()(session_flags(lambda: None)).params
+        chosen = [option for option in options if option.name in names]
+        vars(function).setdefault("__click_params__", []).extend(reversed(chosen))
+        return function
+
+    return decorate
+
+
+def imply_allowlist(options: dict[str, Any]) -> None:
+    if {"allowed_hosts", "private_hosts"} & options.keys() and options.setdefault(
+        "network", "allowlist"
+    ) != "allowlist":
+        raise UsageError(f"--network {options['network']} has no hosts to allow.", "Pass --network allowlist.")
+
+
 def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], sources: Sequence[Path]) -> int:
     """Start a session as the flags say, report on it, and return the exit code."""
     strict, allow = flags["strict_trust"], flags["allow_untrusted_manifests"]
@@ -180,8 +199,7 @@ def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
     refuse_together({"--allow-socket-mount": allow}, {"--deny-socket-mount": deny})
     if allow or deny:
         options["socket"] = allow
-    if (flags["allowed_hosts"] or flags["private_hosts"]) and options.setdefault("network", "allowlist") != "allowlist":
-        raise UsageError(f"--network {options['network']} has no hosts to allow.", "Pass --network allowlist.")
+    imply_allowlist(options)
     if (rest := after_dashes()) is not None:
         options["tool_arguments"] = tuple(rest)
     return Order(

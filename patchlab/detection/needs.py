@@ -22,6 +22,7 @@ _DETECTORS: dict[str, Callable[[Folder], Finding | None]] = {
     "ruby": ruby.detect,
     "java": compiled.detect_java,
 }
+LANGUAGES = tuple(_DETECTORS)
 # Where a repository that holds several projects tends to keep them.
 _PARTS = ("backend", "frontend", "server", "client", "api", "web", "app", "ui")
 _NATIVE = {

@@ -26,6 +26,7 @@ class Image:
     labels: dict[str, str]
     size: int
     created: float = 0
+    workdir: str = ""
 
 
 def find(name: str) -> Image | None:
@@ -33,7 +34,8 @@ def find(name: str) -> Image | None:
     if not response.ok:
         return None
     found = response.json()
-    return Image(found["Id"], found["RepoTags"] or [], found["Labels"] or {}, found["Size"])
+    workdir = found["Config"].get("WorkingDir", "")
+    return Image(found["Id"], found["RepoTags"] or [], found["Labels"] or {}, found["Size"], workdir=workdir)
 
 
 def listing() -> list[Image]:

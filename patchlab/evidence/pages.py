@@ -21,6 +21,7 @@ TITLES: dict[Class, str] = {
     "preserved": "Preserved",
 }
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # Control codes, which XML forbids; bytes that were not UTF-8; and what turns text round.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -31,24 +32,25 @@ def write_pages(report: Report, folder: Path) -> None:
     for test in report.tests:
         groups[test.class_].append(test)
     for name in PAGES:
-        _write(folder / name, report=report, groups={kind: tests for kind, tests in groups.items() if tests})
+        write_page(folder / name, report=report, groups={kind: tests for kind, tests in groups.items() if tests})
 
 
 def write_index(summaries: Sequence[Summary], path: Path) -> None:
-    _write(path, summaries=summaries)
+    write_page(path, summaries=summaries)
 
 
-def _write(path: Path, **values: object) -> None:
+def write_page(path: Path, templates: Path = _TEMPLATES, /, **values: object) -> None:
+    """Fill in the template that has the page's name."""
     with replacing(path) as file:
-        pieces = _templates().get_template(path.name).stream(titles=TITLES, **values)
+        pieces = _templates(templates).get_template(path.name).stream(titles=TITLES, **values)
         pieces.enable_buffering(1000)
         file.writelines(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], piece).encode() for piece in pieces)
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
+def _templates(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([folder, _TEMPLATES]),
         autoescape=jinja2.select_autoescape(["html", "xml"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

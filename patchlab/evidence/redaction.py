@@ -9,7 +9,7 @@ from patchlab.evidence.report import Report
 
 MARK = "[redacted]"
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(PASS|AUTH|PAT)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(PASS|AUTH|PAT)$", re.IGNORECASE)
 _SHORTEST = 6
 _SHAPES = (
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[\w\s+/=:,\\-]*",
@@ -22,7 +22,7 @@ _SHAPES = (
 
 def redactor(variables: Iterable[tuple[str, str]]) -> Callable[[str], str]:
     """It hides the values of the variables that are named like secrets, and whatever is shaped like a key."""
-    values = {value for name, value in variables if _SECRET_NAME.search(name) and len(value) >= _SHORTEST}
+    values = {value for name, value in variables if SECRET_NAME.search(name) and len(value) >= _SHORTEST}
     pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), *_SHAPES]))
     return lambda text: pattern.sub(MARK, text)
 

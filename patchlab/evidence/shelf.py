@@ -29,8 +29,10 @@ def gathering() -> Iterator[str]:
     evidence_id = os.urandom(4).hex()
     with locked(_lock(evidence_id)):
         (state_subfolder("evidence") / evidence_id).mkdir()
-        yield evidence_id
-        _lock(evidence_id).unlink()
+        try:
+            yield evidence_id
+        finally:
+            _lock(evidence_id).unlink()
 
 
 def is_being_gathered(evidence_id: str) -> bool:

@@ -35,6 +35,12 @@ def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebui
     """The tool's image with the projects' toolchains and system packages."""
     if not (needs.projects or needs.packages or needs.suggested):
         return base
+    hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
+    recipe = toolchain_recipe(base, manifest, needs)
+    return ensure_image("toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
+
+
+def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
     steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
     steps += [run([*toolchain, "everyday"])] if needs.projects else []
@@ -44,9 +50,7 @@ def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebui
     steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
     steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
     steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
-    recipe = Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
-    hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
-    return ensure_image("toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
+    return Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
 
 
 def ensure_service_image(kind: str, configuration: Configuration) -> str:

@@ -12,7 +12,7 @@ from patchlab.gateway.door import behind_gateway
 from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
-from patchlab.labs.environment import prepare_environment
+from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.outfit import add_workspace, bare_request, describe_sandbox, use_cache, with_dependencies
 from patchlab.labs.plan import Plan
 from patchlab.labs.policy import make_policy, warn_of_redirected, warn_of_unbrokered
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _SOCKET_FOLDER = "/run/podman"
 
 
-def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
+def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environment | None = None) -> Job | None:
     """Leave a container that is ready to start, and the lab, not yet saved, with its new session.
 
     Returns the job of filling a cached checkout, if the next sandbox would gain by one.
@@ -48,7 +48,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh) -> Job | None:
         if policy.keys and lab.sandbox and (previous := containers.state(lab.sandbox.container)):
             warn_of_redirected(policy, credentials.variables | given, previous.environment)
         given = {name: v for name, v in given.items() if name not in {key.rule.variable for key in policy.keys}}
-    environment = prepare_environment(store, plan, fresh)
+    environment = environment or prepare_environment(store, plan, fresh)
     conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files
 
     sandbox = describe_sandbox(store, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")

@@ -57,7 +57,7 @@ def install(
             with sending(store, sandbox) as payload:
                 payload.add_baseline()
                 payload.instruct("install", ReturnLimits(), known=sandbox.baseline, timeout=_SECONDS)
-                payload.write(f"{STATE}/install.sh", _script(sandbox, job.steps, request.environment))
+                payload.write(f"{STATE}/install.sh", install_script(sandbox.workspace, job.steps, request.environment))
             exit_code, last_line = _run(request.name, log_file)
             if exit_code:
                 log.warning("Installing dependencies failed (%s). Going on without. Log: %s", last_line, log_file)
@@ -70,10 +70,10 @@ def install(
             containers.remove(request.name)
 
 
-def _script(sandbox: Sandbox, steps: Sequence[Step], variables: Mapping[str, str]) -> str:
+def install_script(workspace: str, steps: Sequence[Step], variables: Mapping[str, str]) -> str:
     lines = [f"export {name}={shlex.quote(value)}" for name, value in {"CI": "true", **variables}.items()]
     for step in steps:
-        commands = "\n".join([f"cd {shlex.quote(f'{sandbox.workspace}/{step.folder}')}", *step.commands])
+        commands = "\n".join([f"cd {shlex.quote(f'{workspace}/{step.folder}')}", *step.commands])
         lines.append(f"sh -ec {shlex.quote(commands)} || failed=1")
     return "\n".join([*lines, "exit ${failed-0}\n"])
 

@@ -133,6 +133,20 @@ class BlkioWeight(Parsed):
     parser = parse_blkio_weight
 
 
+def parse_label(text: str) -> str:
+    if not text.strip() or len(text) > 80 or not text.isprintable():
+        raise ValueError("a name is one line of up to 80 characters")
+    return text.strip()
+
+
+def parse_share(text: str) -> float:
+    """From 0 to 1, or a percentage."""
+    match = re.fullmatch(r"(\d{1,3}(?:\.\d+)?|\.\d+) *(%?)", text.strip())
+    if not match or (share := float(match[1]) / (100 if match[2] else 1)) > 1:
+        raise ValueError(f"'{text}' is not a share; write such as 60% or 0.6")
+    return share
+
+
 def parse_command(text: str) -> str:
     if not text.strip():
         raise ValueError("the command is empty")

@@ -29,6 +29,13 @@ def _check_relative(name: str, path: str) -> None:
         raise ValueError(f"{name} '{path}' must be a relative path without `..`")
 
 
+def _groups(pattern: str) -> int | None:
+    try:
+        return re.compile(pattern).groups
+    except (re.error, RecursionError, OverflowError):
+        return None
+
+
 class Dockerfile(Settings, frozen=True):
     npm: tuple[Package, ...] = ()
     pip: tuple[Package, ...] = ()
@@ -141,6 +148,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
     litter: tuple[str, ...] = ()
+    cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
     validation: Validation | None = None
     extractable_artifacts: tuple[ExtractableArtifact, ...] = ()
     overrides_builtin: bool = False
@@ -165,6 +173,8 @@ class Manifest(Settings, frozen=True, kw_only=True):
             raise ValueError("two keys have the same variable")
         if not all(pattern.isprintable() for pattern in self.litter):
             raise ValueError("each pattern of litter must be one line of text")
+        if self.cost_pattern is not None and _groups(self.cost_pattern) != 1:
+            raise ValueError("cost_pattern must be a regular expression with one group, around the number")
         for path in (
             *(copy.container for copy in self.host_files),
             *(artifact.container_path for artifact in self.extractable_artifacts),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from patchlab.evidence.classes import Trial
+from patchlab.evidence.replies import Reply
 from patchlab.evidence.report import Command, Diagnosis, Origin, Side
-from patchlab.verify.rigs import Reply
 
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
 _WHEN = {"before": "Without the patch", "after": "With the patch"}

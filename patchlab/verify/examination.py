@@ -3,11 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 
-from msgspec import structs
-
-from patchlab.engine import containers
 from patchlab.errors import name_some
 from patchlab.evidence import shelf
 from patchlab.evidence.report import Diagnosis, Origin, Report, Side
@@ -31,7 +27,7 @@ def examine(case: Case, report: Report, original: Environment, versions: Version
     sandboxes["after"] = sandboxes["before"] if same else _outfit(case, report, environments["after"], "after")
     report.images = {side: sandboxes[side].image for side in SIDES}
     rigs = {
-        (origin, side): _rig(case, environments[side], sandboxes[side], f"{origin}-{side}", tree)
+        (origin, side): Rig(case, environments[side], sandboxes[side], f"{origin}-{side}", tree)
         for origin, trees in versions.items()
         for side, tree in zip(SIDES, trees, strict=True)
     }
@@ -39,7 +35,7 @@ def examine(case: Case, report: Report, original: Environment, versions: Version
     with ExitStack() as stack:
         stack.callback(_close, list(rigs.values()))
         pool = stack.enter_context(ThreadPoolExecutor(len(rigs)))
-        opening = {key: pool.submit(rig.open, environments[key[1]], report.commands) for key, rig in rigs.items()}
+        opening = {key: pool.submit(rig.open, report.commands) for key, rig in rigs.items()}
 
         def opened(origin: Origin, side: Side) -> Rig:
             opening[origin, side].result()
@@ -86,15 +82,3 @@ def _outfit(case: Case, report: Report, environment: Environment, side: Side) ->
         hint = f"{look}. If the tests do not need them, pass --no-install, or use ignore_detected in .patchlab.json."
         report.diagnoses.append(Diagnosis("failed_dependencies", "Not all that the project needs was installed.", hint))
     return sandbox
-
-
-def _rig(case: Case, environment: Environment, pattern: Sandbox, name: str, tree: str) -> Rig:
-    sandbox = structs.replace(pattern, container=f"{pattern.container}-{name}", baseline=tree)
-    network = case.plan.options.network
-    request = replace(
-        bare_request(case.plan, sandbox, environment, shelf.OWNER_PREFIX + case.id),
-        network=network,
-        environment=containers.proxy_variables(network) | environment.variables | case.variables,
-        binds=case.plan.binds,
-    )
-    return Rig(case, sandbox, request)

@@ -12,11 +12,11 @@ from patchlab.evidence.report import Role
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Change, Entry, Store
 
-_TESTS = """
+TESTS = """
     test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ *.snap
     test_*.py *_test.* *_spec.* *.test.* *.spec.* *-test.* test-*.js test.* tests.* *Test.php
 """
-_RUNNERS = """
+RUNNERS = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc
     pytest.py pytest/ _pytest/ pluggy.py pluggy/ sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ *.pyc
     jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.workspace.* vitest.setup.* vite.config.*
@@ -48,7 +48,7 @@ def _keys(parse: Callable[[str], object], *paths: str) -> Callable[[str], object
 
 
 # Files that hold a runner's settings among other things, and how to pick those out.
-_SETTINGS: dict[str, Callable[[str], object]] = {
+SETTINGS: dict[str, Callable[[str], object]] = {
     "package.json": _keys(json.loads, "scripts", "config", "jest", "mocha", "ava", "babel"),
     "composer.json": _keys(json.loads, "scripts", "autoload-dev", "autoload/files", "config"),
     "pyproject.toml": _keys(tomllib.loads, "tool/pytest", "tool/tox", "project/entry-points/pytest11"),
@@ -69,7 +69,7 @@ class Split:
 
 def split(store: Store, before: str, after: str, scripts: Collection[str], code: Collection[str]) -> Split:
     """`scripts` are the paths that the test commands run, and `code` is globs that overrule the guesses."""
-    is_test, is_runner, is_code = matcher(_TESTS.split()), matcher(_RUNNERS.split()), matcher(code)
+    is_test, is_runner, is_code = matcher(TESTS.split()), matcher(RUNNERS.split()), matcher(code)
     roles: dict[str, Role] = {}
     judged: dict[str, Entry | None] = {}
     claimed: dict[str, Entry | None] = {}
@@ -102,7 +102,7 @@ def _shadows_python(change: Change) -> bool:
 
 
 def _changes_settings(store: Store, change: Change) -> bool:
-    if not (pick := _SETTINGS.get(posixpath.basename(change.path))):
+    if not (pick := SETTINGS.get(posixpath.basename(change.path))):
         return False
     try:
         old, new = (pick(_read(store, entry).decode("utf-8-sig")) for entry in (change.old, change.new))

@@ -1,4 +1,4 @@
-"""A second agent, which writes further tests. It runs in a lab that is never made ready, and so leaves nothing."""
+"""A second agent, which writes further tests."""
 
 import logging
 import subprocess
@@ -8,13 +8,10 @@ from dataclasses import replace
 from patchlab.engine import containers, streams
 from patchlab.errors import name_some
 from patchlab.evidence.report import Diagnosis, Report
-from patchlab.labs.destroy import discard
 from patchlab.labs.launch import prepare_sandbox
+from patchlab.labs.passing import hand_back, passing_lab
 from patchlab.labs.plan import Confirm, Order, Plan, make_plan
-from patchlab.labs.refresh import store_of
-from patchlab.records import catalogue
 from patchlab.sandbox import lifecycle
-from patchlab.sandbox.result import Collector
 from patchlab.verify.cases import Case
 from patchlab.verify.roles import split
 from patchlab.workspace.patches import write_patch
@@ -59,33 +56,19 @@ def invalid_output(what: str) -> Diagnosis:
 
 
 def _run(case: Case, plan: Plan, prompt: str) -> tuple[str, int]:
-    with (
-        catalogue.new_lab(None, plan.configuration.branch_prefix, plan.options) as lab,
-        case.store.scratch() as scratch,
-    ):
+    with passing_lab(case.store, plan) as lab, case.store.scratch() as scratch:
         (scratch / "task.md").write_text(
             case.terms.task or "No task was given: infer it from the patch.\n", errors="replace"
         )
         with (scratch / "patch.diff").open("wb") as file:
             write_patch(case.store, case.patch.before, case.patch.after, file)
         plan = replace(plan, order=replace(plan.order, prompt=prompt, context=list(scratch.iterdir())))
-        try:
-            store = store_of(lab)
-            store.create()
-            store.adopt(case.store)
-            for snapshot in case.snapshots:
-                store.borrow_from(snapshot.host)
-            prepare_sandbox(lab, plan, case.at(case.patch.before))
-            sandbox = lab.sandbox
-            assert sandbox
-            with lifecycle.starting(sandbox), suppress(subprocess.TimeoutExpired):
-                seconds = case.terms.timeout and case.terms.timeout + 120
-                streams.attach(sandbox.container, start=True, stdin=False, to_stderr=True, timeout=seconds or None)
-            containers.halt(sandbox.container)
-            state = containers.state(sandbox.container)
-            collector = Collector(store, sandbox, lab.id, plan.configuration.return_limits, sandbox.baseline, None)
-            result = collector.from_stopped(afresh=False)
-            case.store.adopt(store)
-            return result.tree if result else case.patch.before, state.exit_code if state else 125
-        finally:
-            discard(lab)
+        prepare_sandbox(lab, plan, case.at(case.patch.before))
+        sandbox = lab.sandbox
+        assert sandbox
+        with lifecycle.starting(sandbox), suppress(subprocess.TimeoutExpired):
+            seconds = case.terms.timeout and case.terms.timeout + 120
+            streams.attach(sandbox.container, start=True, stdin=False, to_stderr=True, timeout=seconds or None)
+        containers.halt(sandbox.container)
+        state, result = containers.state(sandbox.container), hand_back(lab, plan, case.store)
+        return result.tree if result else case.patch.before, state.exit_code if state else 125

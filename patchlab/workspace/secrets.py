@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
+from patchlab.workspace.store import Store
 
 _SECRET_NAME = re.compile(
     r"\.env|\.env\..*(?<!\.example)(?<!\.sample)(?<!\.template)|[._]netrc"
@@ -17,6 +18,7 @@ _KEY_FILE = (".pem", ".key", ".p8", ".asc")
 # Tracked files are opened only if their names hint at a key: opening all would cost what the repository does.
 _HINTS = "env netrc key id_ _rsa _dsa ecdsa ed25519 ssh .p12 .pfx .ppk .pem .p8 .asc credential account"
 _KEY_START = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY"
+_READ_BYTES = 32_768
 
 
 def has_secret_name(path: str) -> bool:
@@ -27,6 +29,15 @@ def find_secrets(host: Host, paths: Collection[str], untracked: Collection[str])
     suspects = _with_hint(list(paths)) | {path for path in untracked if path in paths}
     found = {path for path in suspects if has_secret_name(path) or _holds_key(os.path.join(host.root, path))}
     return found | _decrypted(host, paths)
+
+
+def stored_secrets(store: Store, files: Mapping[str, str]) -> set[str]:
+    """The secrets among a commit's files, which are given as path to object id."""
+    suspects = sorted(_with_hint(list(files)))
+    contents = zip(suspects, store.contents([files[path] for path in suspects]), strict=True)
+    return {
+        path for path, pieces in contents if has_secret_name(path) or _is_key(path, next(pieces, b"")[:_READ_BYTES])
+    }
 
 
 def _with_hint(paths: list[str]) -> set[str]:
@@ -43,9 +54,13 @@ def _with_hint(paths: list[str]) -> set[str]:
 def _holds_key(path: str) -> bool:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            start = file.read(32_768) or b""
+            start = file.read(_READ_BYTES) or b""
     except OSError:
         return False
+    return _is_key(path, start)
+
+
+def _is_key(path: str, start: bytes) -> bool:
     if path.lower().endswith(_KEY_FILE):
         return bool(re.search(_KEY_START, start))
     # Source code that merely mentions a key is no secret; a cloud service account's JSON is.

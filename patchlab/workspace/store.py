@@ -72,7 +72,10 @@ class Store:
             (self.path / name).write_text(content)
 
     def borrow_from(self, host: Host) -> None:
-        line = lines([quoted(str(host.common_folder / "objects"))])
+        self.borrow(host.common_folder / "objects")
+
+    def borrow(self, objects: Path) -> None:
+        line = lines([quoted(str(objects))])
         with (self.path / "objects/info/alternates").open("a+b") as alternates:
             alternates.seek(0)
             if line not in alternates.readlines():

@@ -1,0 +1,97 @@
+"""A pool on a Dask cluster. Its workers share no file with the client, and get all that they need from it."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from distributed import Client, Worker, WorkerPlugin, get_worker
+
+from patchlab import __version__
+from patchlab.bench.pool import Pool
+from patchlab.bench.workshop import Workshop, clear_up
+from patchlab.errors import PatchlabError
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 15
+
+
+class _Outpost(WorkerPlugin):
+    """The scheduler hands this to each worker, also to one that joins later."""
+
+    def __init__(self, name: str, packs: dict[str, bytes]) -> None:
+        self.name, self._packs, self._version = name, packs, __version__
+
+    async def setup(self, worker: Worker) -> None:
+        self._folder = Path(worker.local_directory, str(self.name))
+        try:
+            await asyncio.to_thread(self._move_in)
+        except PatchlabError as error:  # It would not survive pickling.
+            raise RuntimeError(f"{worker.address}: {error.message} {error.hint}") from None
+
+    def _move_in(self) -> None:
+        if self._version != __version__:
+            message = f"It has Patchlab {__version__}, and the client has {self._version}."
+            raise PatchlabError("cluster", message, "Install the same on all.")
+        clear_up()
+        (self._folder / "pack").mkdir(mode=0o700, parents=True, exist_ok=True)
+        while self._packs:
+            name, content = self._packs.popitem()
+            (self._folder / "pack" / name).write_bytes(content)
+        self.workshop = Workshop(self._folder)
+
+    async def teardown(self, worker: Worker) -> None:
+        while hasattr(self, "workshop") and await asyncio.to_thread(self.workshop.abort):
+            await asyncio.sleep(0.2)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _perform(name: str, work: Callable[[Workshop, Any], Any], item: Any) -> Any:
+    outpost = get_worker().plugins[name]
+    assert isinstance(outpost, _Outpost)
+    return work(outpost.workshop, item)
+
+
+@contextmanager
+def cluster_pool(address: str, name: str, objects: Path, jobs: int | None) -> Iterator[Pool]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with _explained(f"No Dask scheduler answers at {address}", "Check the address, and that `dask scheduler` runs."):
+        place = urlsplit(address if "://" in address else f"tcp://{address}")
+        if place.scheme != "tls" and place.hostname not in ("localhost", "127.0.0.1", "::1"):
+            log.warning(
+                "Without tls://, whoever can reach the scheduler can read the tasks and run code on the workers."
+            )
+        client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+
+    def width() -> int:
+        with _explained("The cluster has gone", "The same command goes on with the run."):
+            threads = sum(client.nthreads().values())
+        if not threads:
+            log.info("Waiting for a worker to join %s.", address)
+        return jobs or max(threads, 1)
+
+    try:
+        packs = {path.name: path.read_bytes() for path in objects.glob("pack/pack-*")}
+        with _explained("A worker cannot take part", "Each needs Patchlab, git and Podman."):
+            client.register_plugin(_Outpost(name, packs), name=name)
+        del packs
+        executor = client.get_executor(pure=False)
+        yield Pool(lambda work, item: executor.submit(_perform, name, work, item), width)
+    finally:
+        with suppress(Exception):
+            client.unregister_worker_plugin(name)
+        client.close()
+
+
+@contextmanager
+def _explained(problem: str, hint: str) -> Iterator[None]:
+    """Dask passes on whatever a socket or a worker has raised."""
+    try:
+        yield
+    except Exception as error:
+        raise PatchlabError("cluster", f"{problem}: {str(error).rstrip('.') or type(error).__name__}.", hint) from error

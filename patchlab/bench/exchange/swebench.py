@@ -1,0 +1,188 @@
+"""SWE-bench's instances and predictions."""
+
+import functools
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from patchlab.bench import trees
+from patchlab.bench.exchange.foreign import Foreign, Listed, Model, going_abroad
+from patchlab.bench.runs import RunFolder, Slot
+from patchlab.bench.task import Bundle, Unfit
+from patchlab.errors import PatchlabError, UsageError, name_some
+from patchlab.records.storage import replacing
+from patchlab.workspace.host import find_host
+from patchlab.workspace.store import Store
+
+log = logging.getLogger(__name__)
+
+_FILE_BYTES = 512 * 2**20
+
+
+class _Instance(Struct):
+    instance_id: str
+    base_commit: str
+    problem_statement: str
+    patch: str
+    test_patch: str
+    created_at: Any = ""
+    patchlab: str | None = None
+
+
+class _Prediction(Struct):
+    instance_id: str
+    model_patch: str | None
+    model_name_or_path: str | None = None
+
+
+def instance_of(store: Store, bundle: Bundle) -> dict[str, str]:
+    task, foreign = bundle.task, going_abroad(store, bundle)
+    return {
+        "instance_id": task.id,
+        "repo": _repository_name(task.repository),
+        "base_commit": task.base_commit,
+        "environment_setup_commit": task.base_commit,
+        "problem_statement": foreign.prompt,
+        "hints_text": "",
+        "created_at": task.date,
+        "version": "",
+        "patch": _text(foreign.oracle),
+        "test_patch": _text(foreign.hidden_tests),
+        "FAIL_TO_PASS": json.dumps(task.fail_to_pass),
+        "PASS_TO_PASS": json.dumps(task.pass_to_pass),
+        "patchlab": str(foreign.passport),
+    }
+
+
+def prediction_of(store: Store, bundle: Bundle, folder: RunFolder, patch: bytes) -> dict[str, str]:
+    task = bundle.task
+    if task.folder:
+        patch = trees.difference(store, task.base, trees.apply(store, task.base, patch, "The patch"), task.folder)
+    return {"instance_id": task.id, "model_name_or_path": folder.run.name, "model_patch": _text(patch)}
+
+
+def write_records(path: Path, records: Iterable[dict[str, str]]) -> None:
+    """As one JSON array or as lines, by the file's name, which is how SWE-bench reads it."""
+    if path.suffix not in (".json", ".jsonl"):
+        raise UsageError(f"SWE-bench would not read {path}.", "Give --out a file that ends in .jsonl or .json.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    start, between, end = (b"[", b",\n", b"]\n") if path.suffix == ".json" else (b"", b"\n", b"\n")
+    with replacing(path) as file:
+        file.write(start)
+        for number, record in enumerate(records):
+            file.write(between * bool(number) + json.dumps(record).encode())
+        file.write(end if file.tell() else b"")
+
+
+def holds_predictions(path: Path) -> bool:
+    return any(isinstance(record, dict) and "model_patch" in record for _, record in _records(path))
+
+
+def read_instances(path: Path) -> Iterator[Listed]:
+    for name, record in _records(path):
+        yield name, functools.partial(_foreign, record)
+
+
+def read_predictions(path: Path, known: Iterable[str], skipped: dict[str, str]) -> tuple[str, dict[Slot, bytes]]:
+    """The model's name and its patches. A further one for a task is a further attempt."""
+    ids, models, seen, patches = set(known), set(), Counter[str](), {}
+    for name, record in _records(path):
+        try:
+            one = _converted(record, _Prediction)
+            if one.instance_id not in ids:
+                raise Unfit("It is for no task here.")
+        except Unfit as unfit:
+            log.warning("Skipping %s. %s", name, unfit.message)
+            skipped[name] = unfit.message
+            continue
+        models.add(one.model_name_or_path or path.stem)
+        seen[one.instance_id] += 1
+        patches[one.instance_id, seen[one.instance_id]] = _patch(one.model_patch or "")
+    if len(models) > 1:
+        raise PatchlabError("invalid_file", f"{path} mixes {name_some(models)}.", "Give each model a file of its own.")
+    return " ".join(next(iter(models), path.stem).split())[:80], patches
+
+
+def _foreign(record: object) -> Foreign:
+    one = _converted(record, _Instance)
+    return Foreign(
+        id=one.instance_id,
+        prompt=one.problem_statement,
+        hidden_tests=_patch(one.test_patch),
+        oracle=_patch(one.patch),
+        base_commit=one.base_commit,
+        date=str(one.created_at),
+        passport=one.patchlab,
+    )
+
+
+def _converted(record: object, model: type[Model]) -> Model:
+    if isinstance(record, Exception):
+        raise Unfit(f"It is not JSON: {record}.")
+    try:
+        return msgspec.convert(record, model)
+    except msgspec.ValidationError as error:
+        raise Unfit(f"It is malformed: {error}.") from error
+
+
+def _records(path: Path) -> Iterator[tuple[str, object]]:
+    """Each with a name for messages. A line that is no JSON comes as its error."""
+    with _reading(path):
+        if path.stat().st_size > _FILE_BYTES:
+            raise ValueError("it is over 512 MiB")
+        if path.suffix.lower() == ".json":
+            whole = json.loads(path.read_bytes())
+            lone = not isinstance(whole, dict | list) or "instance_id" in whole
+            found = [whole] if lone else list(whole.values()) if isinstance(whole, dict) else whole
+            yield from (_named(record, f"record {number}") for number, record in enumerate(found, 1))
+            return
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    record = json.loads(line) if line.strip() else ...
+                except (ValueError, RecursionError) as error:
+                    record = error
+                if record is not ...:
+                    yield _named(record, f"line {number}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        hint = "SWE-bench's files are JSON in UTF-8: one array in a .json, or a record to a line in a .jsonl."
+        raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", hint) from error
+
+
+def _named(record: object, place: str) -> tuple[str, object]:
+    name = record.get("instance_id") if isinstance(record, dict) else None
+    return name[:200] if isinstance(name, str) and name else place, record
+
+
+def _text(patch: bytes) -> str:
+    try:
+        return patch.decode()
+    except UnicodeDecodeError:
+        raise Unfit("Its patch is not UTF-8, which SWE-bench cannot hold.") from None
+
+
+def _patch(text: str) -> bytes:
+    """Harnesses often strip a patch's last line ending, which git needs."""
+    return (text if text.endswith("\n") else f"{text}\n").encode(errors="replace") if text.strip() else b""
+
+
+@functools.cache
+def _repository_name(root: str) -> str:
+    host = find_host(Path(root)) if Path(root).is_dir() else None
+    origin = host.configuration.get("remote.origin.url", "") if host else ""
+    found = re.fullmatch(r"(?:\w+://[^/]+/|[^/]+:)(?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?", origin)
+    return found[1] if found else f"local/{Path(root).name}"

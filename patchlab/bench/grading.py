@@ -1,0 +1,124 @@
+"""Grading somebody's work on a task, and making sure that a failure is theirs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchlab.bench import trees
+from patchlab.bench.checks import RERUNS, Round, checking, test_name
+from patchlab.bench.results import Failed, FailureClass
+from patchlab.bench.task import Bundle, Task, digest
+from patchlab.bench.workshop import Desk, Workshop
+from patchlab.errors import counted, name_some
+from patchlab.records.folders import state_subfolder
+
+_MOST_NAMED = 50
+_CLASSES: dict[str, FailureClass] = {"timeout": "tests_timeout", "out_of_memory": "out_of_memory"}
+
+
+@dataclass
+class Grade:
+    failure_class: FailureClass | None
+    detail: str
+    failed: list[Failed] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)
+    seconds: float = 0
+    output: str = ""
+
+
+def grade(workshop: Workshop, desk: Desk, bundle: Bundle, work: str) -> Grade:
+    task, store = bundle.task, desk.store
+    hidden = trees.with_hidden_tests(store, bundle)
+    tree, set_aside = trees.to_grade(store, task, hidden, work)
+    # Code that is unchanged is run once, to see that it does fail.
+    found = _run(workshop, desk, task, tree, reruns=RERUNS if tree != hidden else 0)
+    if found.failure_class == "harness":  # Its sandbox died. If a second one does too, the work has killed it.
+        found = _run(workshop, desk, task, tree, reruns=RERUNS)
+        found.failure_class = "no_results" if found.failure_class == "harness" else found.failure_class
+    found.set_aside = set_aside
+
+    if not found.failure_class and tree == hidden:
+        found.failure_class, found.detail = "invalid_task", "The tests pass here although the code is unchanged."
+    elif found.failure_class:
+        solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
+        image = workshop.prepare(desk, task, workshop.plan(task)).environment.image
+        plain = found.failure_class in ("tests_failed", "regression") and tree != solved
+        if not (plain and _sound(task, solved, image).exists()):
+            control = found if tree == solved else _run(workshop, desk, task, solved, reruns=RERUNS)
+            found.seconds += control.seconds * (control is not found)
+            if control.failure_class:
+                found.failure_class, found.detail = "invalid_task", f"Here the oracle fails too. {control.detail}"
+            else:
+                note_sound(task, solved, image)
+    return found
+
+
+def note_sound(task: Task, solved: str, image: str) -> None:
+    """Remember that the oracle passes in this image, so that it need not be run after every failure."""
+    _sound(task, solved, image).touch()
+
+
+def _sound(task: Task, solved: str, image: str) -> Path:
+    key = repr((solved, image, task.commands, task.fail_to_pass, task.pass_to_pass))
+    (folder := state_subfolder("cache") / "sound-tasks").mkdir(exist_ok=True)
+    return folder / digest(key.encode(errors="replace"))[:32]
+
+
+def _run(workshop: Workshop, desk: Desk, task: Task, tree: str, *, reruns: int) -> Grade:
+    expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, task.timeout and max(task.timeout, 5 * task.seconds)
+    with checking(workshop, desk, task, "tests", tree, timeout) as checker:
+        first = checker.run()
+        said = _outcomes(task, first)
+        steady = doubted = {name for name in expected if said.get(name) != "passed"}
+        while steady and said.keys() & expected and not any(first.faults) and len(checker.rounds) <= reruns:
+            again = _outcomes(task, checker.run())
+            steady = {name for name in steady if again.get(name) != "passed"}
+    failure_class, detail = _verdict(task, first, said, steady, doubted - steady)
+    messages = {
+        test_name(task, number, name): text
+        for number, one in enumerate(first.attempts)
+        for name, text in (one.results.messages if one.results else {}).items()
+    }
+    must_change = set(task.fail_to_pass)
+    named = sorted(steady, key=lambda name: (name not in must_change, name))[:_MOST_NAMED]
+    return Grade(
+        failure_class,
+        detail,
+        failed=[Failed(name, said.get(name, "missing"), name in must_change, messages.get(name, "")) for name in named],
+        flaky=sorted(doubted - steady)[:_MOST_NAMED],
+        seconds=sum(one.seconds for one in checker.rounds),
+        output=first.output,
+    )
+
+
+def _outcomes(task: Task, done: Round) -> dict[str, str]:
+    said: dict[str, str] = {}
+    for number, (command, attempt) in enumerate(zip(task.commands, done.attempts, strict=True)):
+        if attempt.exit_code is not None:
+            outcomes = attempt.results.outcomes if attempt.results else {}
+            said |= {test_name(task, number, name): str(outcome) for name, outcome in outcomes.items()}
+            said[test_name(task, number, command.text)] = "failed" if attempt.exit_code else "passed"
+    return said
+
+
+def _verdict(
+    task: Task, first: Round, said: dict[str, str], failing: set[str], flaky: set[str]
+) -> tuple[FailureClass | None, str]:
+    if not failing:
+        if flaky.issuperset(task.fail_to_pass):
+            return "flaky", f"The tests that show the fix pass only now and then: {name_some(task.fail_to_pass, 3)}."
+        return (
+            None,
+            f"{counted(len(set(task.fail_to_pass) - flaky), 'test')} went from failing to passing, and none broke.",
+        )
+    if fault := next(filter(None, first.faults), None):
+        died = "stopped answering" in fault.message
+        return "harness" if died else _CLASSES.get(fault.kind, "no_results"), fault.message
+    if not failing & said.keys() and not any(one.results for one in first.attempts):
+        return "no_results", "The tests ended without reporting, and a test that did not report did not pass."
+    if unmended := failing.intersection(task.fail_to_pass):
+        return (
+            "tests_failed",
+            f"Not passing, of {counted(len(task.fail_to_pass), 'test')} to mend: {name_some(unmended, 3)}.",
+        )
+    return "regression", f"{counted(len(failing), 'test')} passed before, and not now: {name_some(failing, 3)}."

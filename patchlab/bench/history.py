@@ -1,0 +1,169 @@
+"""From a repository's commits to drafts of tasks. Nothing is run here."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import Struct, field, structs
+
+from patchlab.bench import trees
+from patchlab.bench.prompts import write_prompt
+from patchlab.bench.task import Bundle, Setup, Task, Unfit
+from patchlab.detection.needs import detect
+from patchlab.evidence.report import Command
+from patchlab.settings.project import Requirements
+from patchlab.workspace.host import Host, find_host
+from patchlab.workspace.paths import join, matcher
+from patchlab.workspace.secrets import stored_secrets
+from patchlab.workspace.sources import Source
+from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
+
+_PULL_REQUEST = re.compile(r"^Merge pull request #\d+|\(#\d+\)$")
+_PROSE = "/*.md /*.rst /docs/ /doc/ /.github/ /LICENSE* /AUTHORS* /CHANGE* /HISTORY* /NEWS*"
+_MOST_MESSAGES = 20
+
+
+class Terms(Struct, frozen=True):
+    """How tasks are to be made."""
+
+    tests: tuple[str, ...] = ()  # None given: those that are detected.
+    code: tuple[str, ...] = ()
+    timeout: float = 600
+    image: str | None = None
+    install: bool = True
+    requirements: Requirements = field(default_factory=Requirements)
+    ignore_detected: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    parents: list[str]
+    date: str
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+
+def commits_of(host: Host, *selection: str) -> list[Commit]:
+    """Along first parents, newest first."""
+    flags = ["--first-parent", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%cI%n%B"]
+    rows = host.git.run("log", *flags, *selection, "--").decode(errors="replace").split("\0")[:-1]
+    return [Commit(a, b.split(), c, d.strip()) for a, b, c, d in (row.split("\n", 3) for row in rows)]
+
+
+def task_id(source: Source, commit: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", source.path.name.lower()).strip("-")[:60]
+    return f"{name or 'task'}-{commit[:10]}"
+
+
+def draft(store: Store, source: Source, commit: Commit, terms: Terms) -> Bundle:
+    """Raises Unfit."""
+    if not commit.parents:
+        raise Unfit("It has no parent here, so there is no base to start from.")
+    merged = commits_of(source.host, f"{commit.parents[0]}..{commit.parents[1]}") if commit.parents[1:] else []
+    if len(requests := [one for one in merged if _PULL_REQUEST.search(one.subject)]) > 1:
+        raise Unfit(f"It merges {len(requests)} pull requests, so it is not one change.")
+    base, target = (workspace_at(store, source, one) for one in (commit.parents[0], commit.id))
+    if base == target:
+        raise Unfit("It changes no file of the source.")
+    task = outline(store, task_id(source, commit.id), base, target, terms)
+    task = structs.replace(
+        task, repository=str(source.host.root), folder=source.mount.prefix, base_commit=commit.parents[0]
+    )
+    parts, is_prose = trees.divide(store, task, base, target), matcher(_PROSE.split())
+    roles = {role for path, role in parts.roles.items() if not is_prose(path)}
+    if not roles & {"test", "both"}:
+        raise Unfit("It changes no test.")
+    if not roles & {"code", "both"}:
+        raise Unfit("It changes tests, but no code.")
+    require_commands(task)
+    messages = [one.message for one in merged[:_MOST_MESSAGES] if len(one.parents) == 1]
+    title, prompt = write_prompt(store, commit.message, messages[::-1], base, parts.claimed, parts.judged)
+    setup = structs.replace(task.setup, tree=earliest_alike(store, source, task))
+    task = structs.replace(task, title=title, commit=commit.id, date=commit.date, setup=setup)
+    return Bundle(task, prompt, *(trees.difference(store, base, tree) for tree in (parts.claimed, parts.judged)))
+
+
+def outline(store: Store, name: str, base: str, tested: str, terms: Terms) -> Task:
+    """`tested` is a tree with the hidden tests, which may be the project's first."""
+    given = [(text, "") for text in terms.tests]
+    return Task(
+        id=name,
+        base=base,
+        setup=Setup(
+            tree=base,
+            image=terms.image,
+            install=terms.install,
+            requirements=terms.requirements,
+            ignore_detected=terms.ignore_detected,
+        ),
+        commands=[Command(*one) for one in given or detect(store, tested, [""], terms.ignore_detected).tests],
+        code=terms.code,
+        timeout=terms.timeout,
+    )
+
+
+def require_commands(task: Task) -> None:
+    if not task.commands:
+        raise Unfit("No test command was detected; --test gives one.")
+
+
+def workspace_at(store: Store, source: Source, commit: str) -> str:
+    """The source's files at a commit, with those of its submodules and without its secrets."""
+    return _whole(
+        store, source.path, store.subtree(store.git.text("rev-parse", f"{commit}^{{tree}}"), source.mount.prefix)
+    )
+
+
+def _whole(store: Store, folder: Path, tree: str) -> str:
+    entries = {change.path: change.new for change in store.changes(EMPTY_TREE, tree) if change.new}
+    files = {path: entry.oid for path, entry in entries.items() if entry.mode != SUBMODULE}
+    edits: dict[str, Entry | None] = dict.fromkeys(stored_secrets(store, files))
+    for path in entries.keys() - files.keys():
+        if (folder / path / ".git").exists() and (host := find_host(folder / path)):
+            store.borrow_from(host)
+        inner = store.git.attempt("rev-parse", "--verify", "--quiet", f"{entries[path].oid}^{{tree}}")
+        whole = _whole(store, folder / path, inner) if inner else EMPTY_TREE
+        edits[path] = Entry(FOLDER, whole) if whole != EMPTY_TREE else None
+    return store.edit(tree, edits)
+
+
+def earliest_alike(store: Store, source: Source, task: Task) -> str:
+    """The files of the commit since which the dependencies have been as they are at the base."""
+    wanted, locks = _needs(store, task.base, task.setup)
+    paths = [f":(literal){join(source.mount.prefix, path)}" for path in locks if not path.startswith(("/", ".."))]
+    flags = ["--first-parent", "--max-count=1", task.base_commit]
+    if not (paths and (commit := source.host.git.attempt("rev-list", *flags, "--", *paths))):
+        return task.base
+    tree = workspace_at(store, source, commit)
+    return tree if _needs(store, tree, task.setup)[0] == wanted else task.base
+
+
+def with_own_dependencies(store: Store, bundle: Bundle) -> Bundle | None:
+    """If the change brings dependencies: the task with those, installed beside the base's code."""
+    task = bundle.task
+    hidden, oracle = trees.with_hidden_tests(store, bundle), trees.with_oracle(store, bundle)
+    locks = locks_of(store, hidden, task.setup) | locks_of(store, oracle, task.setup)
+    edits = {
+        change.path: change.new
+        for tree in (hidden, oracle)
+        for change in store.changes(task.base, tree)
+        if change.path in locks or change.path.rpartition("/")[0] in locks
+    }
+    setup = structs.replace(task.setup, tree=store.edit(task.base, edits))
+    return replace(bundle, task=structs.replace(task, setup=setup)) if edits and setup.install else None
+
+
+def locks_of(store: Store, tree: str, setup: Setup) -> set[str]:
+    return set(_needs(store, tree, setup)[1])
+
+
+def _needs(store: Store, tree: str, setup: Setup) -> tuple[object, list[str]]:
+    """All that decides a tree's environment, and the paths whose change means installing again."""
+    needs = detect(store, tree, [""], setup.ignore_detected)
+    locks = [join(one.folder.at, name) for one in needs.projects for name in (*one.finding.locks, ".gitignore")]
+    found = store.lookup(tree, [path for path in locks if not path.startswith(("/", ".."))])
+    return ([(one.folder.at, one.finding) for one in needs.projects], needs.services, found), locks

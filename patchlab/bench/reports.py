@@ -1,0 +1,133 @@
+"""Runs side by side, as JSON, Markdown and HTML, with a page of evidence for each attempt."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from patchlab.bench.results import AGENT_LOG, FAULTS, PATCH, TEST_LOG, FailureClass, Result
+from patchlab.bench.runs import RunFolder
+from patchlab.bench.scores import Mark, Score, Thresholds, breaches, score
+from patchlab.bench.suite import Suite
+from patchlab.bench.task import FORMAT
+from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.evidence.pages import write_page
+from patchlab.evidence.redaction import redactor
+from patchlab.records.lab import now
+from patchlab.records.storage import write_record
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SHOWN_BYTES = 2**18
+
+
+class Cell(Struct, frozen=True):
+    run: str
+    attempt: int
+    solved: bool
+    failure_class: FailureClass | None
+    evidence: str  # Relative to the report.
+
+
+class Row(Struct, frozen=True):
+    id: str
+    title: str
+    results: list[Cell]
+
+
+class Report(Struct, kw_only=True):
+    """`report.json`."""
+
+    title: str
+    created: str
+    runs: list[Score]
+    tasks: list[Row]
+    notes: list[str]
+    breaches: list[str]
+
+
+@dataclass(frozen=True)
+class _Known:
+    title: str
+    seal: str = ""
+    by_exit_code: bool = False
+
+
+def marks_of(folder: RunFolder) -> list[Mark]:
+    return [Mark(*(getattr(result, name) for name in Mark.__struct_fields__)) for result in folder.results()]
+
+
+def write_report(suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds, out: Path) -> Report:
+    tasks = {name: _look_up(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
+    rows, scores = {name: Row(name, known.title, []) for name, known in tasks.items()}, []
+    out.mkdir(parents=True, exist_ok=True)
+    for folder in runs:
+        scores.append(score(folder.run, marks_of(folder)))
+        for result in folder.results():
+            page = folder.place((result.task, result.attempt)).relative_to(suite.folder) / "evidence.html"
+            _write_evidence(folder, result, tasks[result.task].title, out / page)
+            cell = Cell(folder.run.id, result.attempt, result.solved, result.failure_class, str(page))
+            rows[result.task].results.append(cell)
+    report = Report(
+        title=suite.folder.name,
+        created=now(),
+        runs=sorted(scores, key=lambda one: -(one.rate or 0)),
+        tasks=list(rows.values()),
+        notes=list(_notes(runs, scores, tasks)),
+        breaches=[breach for one in scores for breach in breaches(one, thresholds)],
+    )
+    write_record(out / "report.json", report, FORMAT)
+    classes = sorted({kind for one in scores for kind in one.failure_classes}, key=lambda kind: (kind in FAULTS, kind))
+    most = max((k for one in scores for k in one.pass_at), default=1)
+    ks = sorted({k for k in (2, 3, 5, 10, most) if 1 < k <= most})
+    for name in ("report.html", "report.md"):
+        write_page(out / name, _TEMPLATES, report=report, classes=classes, faults=FAULTS, ks=ks)
+    return report
+
+
+def _look_up(suite: Suite, name: str) -> _Known:
+    try:
+        task = suite.load(name, as_edited=True).task
+    except PatchlabError:
+        return _Known("(no longer in the suite)")
+    return _Known(task.title, task.seal, task.by_exit_code)
+
+
+def _write_evidence(folder: RunFolder, result: Result, title: str, path: Path) -> None:
+    recorded = folder.place((result.task, result.attempt)) / "result.json"
+    if path.exists() and path.stat().st_mtime > recorded.stat().st_mtime:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    patch, agent, tests = (folder.file(result, name) or b"" for name in (PATCH, AGENT_LOG, TEST_LOG))
+    write_page(
+        path,
+        _TEMPLATES,
+        run=folder.run,
+        result=result,
+        title=title,
+        fault=result.failure_class in FAULTS,
+        patch=redactor(os.environ.items())(patch[:_SHOWN_BYTES].decode(errors="replace")),
+        cut=len(patch) > _SHOWN_BYTES,
+        logs={"The agent's output": agent, "The tests' output": tests},
+        shown=_SHOWN_BYTES,
+    )
+
+
+def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, _Known]) -> Iterator[str]:
+    if len({frozenset((name, entry.seal) for name, entry in one.run.tasks.items()) for one in runs}) > 1:
+        yield "These runs were not all on the same tasks, or the same versions of them. Compare them task by task."
+    for folder, one in zip(runs, scores, strict=True):
+        if not one.finished:
+            made, planned = one.attempts + one.faults, len(folder.run.slots)
+            yield f"{one.name} has not finished: {made:,} of {counted(planned, 'attempt')} are in."
+        if one.faults:
+            yield f"{one.name}: {counted(one.faults, 'attempt')} could not be judged, which does not count against it."
+        if 0 < one.costed < one.attempts:
+            yield f"{one.name} reported a cost for only {one.costed:,} of its attempts."
+    if online := [
+        one.run.name for one in runs if one.run.agent.options.tool and one.run.agent.options.network == "open"
+    ]:
+        yield f"The network was open to {name_some(online)}, so a fix that has been published could be looked up."
+    if coarse := [name for name, known in tasks.items() if known.by_exit_code]:
+        yield f"These are judged by a command's exit code, which a patch can fake: {name_some(coarse, 5)}."

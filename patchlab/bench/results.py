@@ -1,0 +1,67 @@
+"""What came of one attempt at one task."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from patchlab.records.lab import now
+
+FailureClass = Literal[
+    "no_patch",
+    "tests_failed",
+    "regression",
+    "no_results",
+    "tests_timeout",
+    "out_of_memory",
+    "bad_patch",
+    "agent_timeout",
+    "agent_error",
+    "environment",
+    "harness",
+    "invalid_task",
+    "flaky",
+]
+FAULTS = ("environment", "harness", "invalid_task", "flaky")  # Not the agent's doing, so never counted against it.
+PATCH, AGENT_LOG, TEST_LOG = "work.patch", "agent.log", "tests.log"
+
+
+class Failed(Struct, frozen=True):
+    id: str
+    outcome: str
+    to_mend: bool  # Otherwise it had to keep passing.
+    message: str
+
+
+class Result(Struct, kw_only=True):
+    """`result.json`."""
+
+    task: str
+    attempt: int
+    solved: bool = False
+    failure_class: FailureClass | None = None
+    detail: str = ""
+    exit_code: int | None = None  # The agent's.
+    agent_seconds: float | None = None
+    test_seconds: float = 0
+    seconds: float = 0  # All in all.
+    cost: float | None = None  # Dollars, as the tool reported them.
+    files: list[str] = []
+    set_aside: list[str] = []  # Its changes to tests and to their runner.
+    failed: list[Failed] = []
+    flaky: list[str] = []
+    image: str = ""  # That of the tests.
+    machine: str = ""
+    hashes: dict[str, str] = {}  # Of the files beside it.
+
+
+class Outcome(Struct):
+    """All that a machine sends back."""
+
+    result: Result
+    files: dict[str, bytes] = {}
+    events: list[dict[str, Any]] = []
+
+
+def event(name: str, **facts: object) -> dict[str, Any]:
+    """A line of a run's trace."""
+    return {"time": now(), "event": name, **facts}

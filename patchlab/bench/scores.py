@@ -1,0 +1,116 @@
+"""A run's figures, and the thresholds on them."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from patchlab.bench.results import FAULTS, FailureClass
+from patchlab.bench.runs import Run
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
+
+
+class Mark(Struct, frozen=True):
+    """What the figures need of a result."""
+
+    task: str
+    attempt: int
+    solved: bool
+    failure_class: FailureClass | None
+    detail: str
+    agent_seconds: float | None
+    cost: float | None
+
+
+class Score(Struct, kw_only=True):
+    run: str
+    name: str
+    finished: bool
+    tasks: int  # Those with an attempt that counts.
+    attempts: int  # Those that count.
+    faults: int
+    solved: int
+    rate: float | None  # The mean over the tasks of the share of their attempts that solved them.
+    interval: tuple[float, float] | None
+    pass_at: dict[int, float]
+    median_seconds: float | None  # The agent's, for one attempt.
+    seconds: float | None
+    cost: float | None
+    costed: int  # The attempts that reported one.
+    failure_classes: dict[str, int]
+
+
+class Thresholds(Struct, frozen=True):
+    min_solved: float | None = None
+    min_bound: float | None = None
+    min_pass_at: tuple[tuple[int, float], ...] = ()
+    max_time: float | None = None
+    max_cost: float | None = None
+    max_faults: int | None = None
+
+
+def score(run: Run, marks: Sequence[Mark]) -> Score:
+    by_task = defaultdict(list)
+    for mark in marks:
+        if mark.failure_class not in FAULTS:
+            by_task[mark.task].append(mark.solved)
+    tallies = [(len(attempts), sum(attempts)) for attempts in by_task.values()]
+    rate = statistics.fmean(solved / made for made, solved in tallies) if tallies else None
+    most = max((made for made, _ in tallies), default=0)
+    times = [mark.agent_seconds for mark in marks if mark.agent_seconds is not None]
+    costs = [mark.cost for mark in marks if mark.cost is not None]
+    return Score(
+        run=run.id,
+        name=run.name,
+        finished=bool(run.finished),
+        tasks=len(tallies),
+        attempts=sum(made for made, _ in tallies),
+        faults=sum(mark.failure_class in FAULTS for mark in marks),
+        solved=sum(solved for _, solved in tallies),
+        rate=rate,
+        interval=None if rate is None else wilson(rate, len(tallies)),
+        pass_at={
+            k: statistics.fmean(pass_at(k, made, solved) for made, solved in tallies if made >= k)
+            for k in range(1, most + 1)
+        },
+        median_seconds=round(statistics.median(times), 2) if times else None,
+        seconds=round(sum(times), 2) if times else None,
+        cost=round(sum(costs), 6) if costs else None,
+        costed=len(costs),
+        failure_classes=dict(Counter(str(mark.failure_class) for mark in marks if mark.failure_class).most_common()),
+    )
+
+
+def wilson(rate: float, tasks: int) -> tuple[float, float]:
+    """The 95% interval. Attempts at one task are not independent, so it is the tasks that are counted."""
+    centre, spread = rate + _Z**2 / (2 * tasks), _Z * math.sqrt(rate * (1 - rate) / tasks + _Z**2 / (4 * tasks**2))
+    low, high = (round((centre + side * spread) / (1 + _Z**2 / tasks), 6) + 0.0 for side in (-1, 1))
+    return low, high
+
+
+def pass_at(k: int, made: int, solved: int) -> float:
+    """The chance that k of the attempts, drawn at random, include one that solved the task."""
+    return 1 - math.comb(made - solved, k) / math.comb(made, k)
+
+
+def breaches(one: Score, thresholds: Thresholds) -> Iterator[str]:
+    """A figure that is not known meets no threshold."""
+    if thresholds != Thresholds() and not one.finished:
+        yield f"{one.name} has not finished."
+    least = [("solved", one.rate, thresholds.min_solved)]
+    least += [("the interval's lower end", one.interval and one.interval[0], thresholds.min_bound)]
+    least += [(f"pass@{k}", one.pass_at.get(k), share) for k, share in thresholds.min_pass_at]
+    for what, found, limit in least:
+        if limit is not None and (found is None or found < limit - 1e-9):
+            yield f"{one.name}: {what} is {'not known' if found is None else f'{found:.1%}'}; {limit:.1%} is the least."
+    most = [("the median time in seconds", one.median_seconds, thresholds.max_time)]
+    most += [
+        ("the cost in dollars", one.cost, thresholds.max_cost),
+        ("the number of faults", one.faults, thresholds.max_faults),
+    ]
+    for what, found, limit in most:
+        if limit is not None and (found is None or found > limit):
+            yield f"{one.name}: {what} is {'not known' if found is None else f'{found:g}'}; {limit:g} is the most."

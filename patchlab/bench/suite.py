@@ -1,0 +1,132 @@
+"""A suite is the folder that holds tasks, the files that they start from, and the runs on them."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from patchlab.bench import task as tasks
+from patchlab.bench.task import FORMAT, Bundle
+from patchlab.errors import PatchlabError, name_some
+from patchlab.records.locks import locked_if_free
+from patchlab.records.storage import read_record, write_record
+from patchlab.workspace.store import EMPTY_TREE, Store
+
+log = logging.getLogger(__name__)
+
+_packing = threading.Lock()
+
+
+class Rejection(Struct, frozen=True):
+    title: str
+    reason: str
+    terms: str  # A hash of the settings that it was tried with.
+
+
+class Ledger(Struct):
+    """`suite.json`."""
+
+    rejected: dict[str, Rejection] = {}  # By commit.
+
+
+@dataclass(frozen=True)
+class Suite:
+    folder: Path
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / "suite.json").is_file():
+            raise PatchlabError(
+                "no_suite",
+                f"{folder} is not a folder of tasks: it has no suite.json.",
+                "`patchlab bench mine` makes one, and so does `patchlab bench import`.",
+            )
+        suite = cls(folder.resolve())
+        suite.ledger()
+        return suite
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        """Or open it, if it is there."""
+        if not (folder / "suite.json").exists():
+            require_empty(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            write_record(folder / "suite.json", Ledger(), FORMAT)
+            (folder / ".gitattributes").write_text("# Converted line endings would alter the tasks.\n* -text\n")
+        for name in ("tasks", "objects/pack"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        return cls.open(folder)
+
+    @property
+    def objects(self) -> Path:
+        """Git objects, but no repository: a suite may come from anybody, and has no settings for git to heed."""
+        return self.folder / "objects"
+
+    @contextmanager
+    def reading(self) -> Iterator[Store]:
+        with tempfile.TemporaryDirectory(prefix="patchlab-") as folder:
+            store = Store(Path(folder))
+            store.create()
+            store.borrow(self.objects)
+            yield store
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        with locked_if_free(self.folder / ".lock") as free:
+            if not free:
+                raise PatchlabError("busy", f"Another command is changing {self.folder}.", "Wait for it to end.")
+            yield
+
+    def ledger(self) -> Ledger:
+        return read_record(self.folder / "suite.json", Ledger, FORMAT)
+
+    def save_ledger(self, ledger: Ledger) -> None:
+        write_record(self.folder / "suite.json", ledger, FORMAT)
+
+    def ids(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("tasks/[!.]*") if path.is_dir())
+
+    def find(self, references: Sequence[str]) -> list[str]:
+        """The ids of the tasks that are meant, each by an id or a part of one. All of them, if none is."""
+        ids, found = self.ids(), []
+        for reference in references:
+            matches = [one for one in ids if one == reference] or [one for one in ids if reference and reference in one]
+            if len(matches) != 1:
+                problem = f"could be any of {name_some(matches)}" if matches else "is no task's id"
+                raise PatchlabError("unknown_task", f"'{reference}' {problem}.", "`patchlab bench list` shows them.")
+            found += matches
+        return list(dict.fromkeys(found)) or ids
+
+    def load(self, task_id: str, *, as_edited: bool = False) -> Bundle:
+        return tasks.load(self.folder / "tasks" / task_id, as_edited=as_edited)
+
+    def bundles(self, ids: Sequence[str], skipped: dict[str, str], *, as_edited: bool = False) -> Iterator[Bundle]:
+        """One at a time. Those that are malformed or altered are named, and noted in `skipped`."""
+        for task_id in ids:
+            try:
+                yield self.load(task_id, as_edited=as_edited)
+            except PatchlabError as error:
+                log.warning("Skipping a task. %s %s", error.message, error.hint)
+                skipped[task_id] = error.message
+
+    def add(self, bundle: Bundle, store: Store) -> None:
+        self._keep(store, {bundle.task.base, bundle.task.setup.tree})
+        tasks.save(bundle, self.folder / "tasks" / bundle.task.id)
+
+    def _keep(self, store: Store, trees: Collection[str]) -> None:
+        wanted = {oid for tree in trees for oid in store.new_objects(EMPTY_TREE, tree)}
+        with _packing, self.reading() as own:
+            if lacking := wanted - own.sizes(wanted).keys():
+                store.pack(lacking, self.objects / "pack")
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        problem = "has other files in it" if folder.is_dir() else "is a file"
+        raise PatchlabError("not_empty", f"{folder} {problem}.", "Give --out a new or empty folder.")

@@ -1,0 +1,144 @@
+"""A task, and the folder that holds it. `documents/stored-formats.md` describes it."""
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field, structs
+
+from patchlab.errors import PatchlabError, name_some
+from patchlab.evidence.report import Command
+from patchlab.records.storage import read_record, write_record
+from patchlab.settings.configuration import IMAGE_NAME
+from patchlab.settings.project import Requirements
+
+FORMAT = 1
+TASK_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
+PATCH_BYTES = 16 * 2**20
+PROMPT, HIDDEN_TESTS, ORACLE = "prompt.md", "hidden_tests.patch", "oracle.patch"
+
+Tree = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """What a task's environment is made from."""
+
+    tree: Tree  # Dependencies are installed in this, whose code is never later than the base's.
+    image: Annotated[str, Meta(pattern=rf"\A{IMAGE_NAME}\Z")] | None = None
+    install: bool = True
+    requirements: Requirements = field(default_factory=Requirements)
+    ignore_detected: tuple[str, ...] = ()
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    id: Annotated[str, Meta(pattern=rf"\A{TASK_ID}\Z")]
+    title: str = ""
+    repository: str = ""
+    folder: str = ""  # Of the repository. The trees and the patches start there.
+    base_commit: Annotated[str, Meta(pattern=r"\A[0-9a-f]*\Z")] = ""
+    commit: str = ""
+    date: str = ""
+    base: Tree
+    setup: Setup
+    commands: list[Command]
+    code: tuple[str, ...] = ()  # Globs for files that only look like tests.
+    timeout: float = 600  # For each run of a command. 0 is none.
+    # What validation found.
+    fail_to_pass: list[str] = []
+    pass_to_pass: list[str] = []
+    flaky: list[str] = []
+    by_exit_code: bool = False  # Whether a command names no tests, and so counts as one.
+    installed: bool = True  # Whether all the dependencies could be.
+    seconds: float = 0  # One run of the tests, with the oracle.
+    hashes: dict[str, str] = {}
+    seal: str = ""  # The hash of all the other fields.
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A task with its texts. The two patches each apply to the base."""
+
+    task: Task
+    prompt: str
+    hidden_tests: bytes
+    oracle: bytes
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {PROMPT: self.prompt.encode(errors="replace"), HIDDEN_TESTS: self.hidden_tests, ORACLE: self.oracle}
+
+
+class Unfit(PatchlabError):
+    """A commit or an imported record that makes no valid task, and why."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("unfit_task", reason, "documents/bench.md says what a task needs.")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def seal_of(fields: dict[str, Any]) -> str:
+    kept = {name: value for name, value in fields.items() if name not in ("seal", "format")}
+    return digest(json.dumps(kept, sort_keys=True).encode())
+
+
+def sealed(bundle: Bundle) -> Task:
+    task = structs.replace(bundle.task, hashes={name: digest(content) for name, content in bundle.files.items()})
+    return structs.replace(task, seal=seal_of(msgspec.to_builtins(task)))
+
+
+def save(bundle: Bundle, folder: Path) -> None:
+    """A new task appears whole or not at all."""
+    draft = folder.with_name(f".{folder.name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    for name, content in bundle.files.items():
+        (draft / name).write_bytes(content)
+    write_record(draft / "task.json", sealed(bundle), FORMAT)
+    (draft / "task.json").chmod((draft / PROMPT).stat().st_mode)
+    if not folder.exists():
+        draft.rename(folder)
+        return
+    for name in (*bundle.files, "task.json"):
+        (draft / name).replace(folder / name)
+    draft.rmdir()
+
+
+def load(folder: Path, *, as_edited: bool = False) -> Bundle:
+    """`as_edited` takes a task that no longer matches its hashes."""
+    try:
+        files = {name: read_limited(folder / name) for name in ("task.json", PROMPT, HIDDEN_TESTS, ORACLE)}
+        task = read_record(folder / "task.json", Task, FORMAT)
+        bundle = Bundle(task, files[PROMPT].decode("utf-8-sig"), files[HIDDEN_TESTS], files[ORACLE])
+    except (OSError, UnicodeDecodeError) as error:
+        problem = (
+            f"{Path(error.filename).name}: {error.strerror}" if isinstance(error, OSError) else f"{PROMPT}: {error}"
+        )
+        raise PatchlabError("damaged_task", f"{folder.name} is damaged: {problem}.", "Delete its folder.") from error
+    if task.id != folder.name:
+        raise PatchlabError("damaged_task", f"{folder.name} holds the task {task.id}.", "Give the folder that name.")
+    altered = [name for name in bundle.files if digest(files[name]) != task.hashes.get(name)]
+    altered += ["task.json"] if seal_of(json.loads(files["task.json"])) != task.seal else []
+    if altered and not as_edited:
+        raise PatchlabError(
+            "altered_task",
+            f"{task.id} has been altered since it was validated: {name_some(altered)}.",
+            "If that was meant, `patchlab bench validate --update` accepts it.",
+        )
+    return bundle
+
+
+def read_limited(path: Path) -> bytes:
+    """A file of a task. It could be from anybody, so it may be no link to one of the user's, and no pipe."""
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        content = file.read(PATCH_BYTES + 1) or b""
+    if len(content) > PATCH_BYTES:
+        raise OSError(0, "it is over 16 MiB", str(path))
+    return content

@@ -1,0 +1,83 @@
+"""A task's patches as trees, and the tree on which somebody's work is graded."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from patchlab.bench.task import PATCH_BYTES, Bundle, Task, Unfit
+from patchlab.errors import PatchlabError
+from patchlab.verify.commands import read_command
+from patchlab.verify.roles import Split, split
+from patchlab.workspace.patches import patched_tree
+from patchlab.workspace.paths import join
+from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
+
+
+def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") -> str:
+    """`within` is the folder that the patch takes the tree to lie in."""
+    if len(patch) > PATCH_BYTES:
+        raise Unfit(f"{name} is over 16 MiB.")
+    with store.scratch() as scratch:
+        (scratch / name).write_bytes(patch)
+        whole = store.edit(EMPTY_TREE, {within: Entry(FOLDER, tree)}) if within else tree
+        try:
+            return store.subtree(patched_tree(store, whole, Path("the base"), scratch / name), within)
+        except PatchlabError as error:
+            if error.code != "patch_does_not_apply":
+                raise
+            raise Unfit(error.message + (f" {error.hint}" if error.hint.startswith("The file") else "")) from error
+
+
+def difference(store: Store, old: str, new: str, within: str = "") -> bytes:
+    """A patch, with its paths under the folder `within`."""
+    prefixes = [f"--src-prefix={join('a', within)}/", f"--dst-prefix={join('b', within)}/"]
+    with store.git.stream("diff-tree", "-r", "--patch", "--binary", *prefixes, old, new) as stream:
+        if len(patch := stream.read(PATCH_BYTES + 1)) > PATCH_BYTES:
+            raise Unfit("Its patch is over 16 MiB.")
+    return patch
+
+
+def of_folder(store: Store, folder: Path) -> str:
+    """A tree of all its files. Links stay links."""
+    if folder.is_symlink() or not folder.is_dir():
+        raise Unfit(f"It has no folder {folder.name}.")
+    with store.scratch() as scratch:
+        git = replace(store.git, folder=folder).using(
+            GIT_INDEX_FILE=str(scratch / "index"), GIT_WORK_TREE=str(folder.resolve())
+        )
+        git.run("add", "--all", "--force")
+        tree = git.text("write-tree")
+    return store.edit(
+        tree, {c.path: None for c in store.changes(EMPTY_TREE, tree) if c.new and c.new.mode == SUBMODULE}
+    )
+
+
+def require_files(store: Store, task: Task) -> None:
+    if store.git.attempt("rev-list", "--quiet", "--objects", task.base, task.setup.tree) is None:
+        raise Unfit("The suite's `objects` folder lacks files that the task starts from.")
+
+
+def with_hidden_tests(store: Store, bundle: Bundle) -> str:
+    return apply(store, bundle.task.base, bundle.hidden_tests, "hidden_tests.patch")
+
+
+def with_oracle(store: Store, bundle: Bundle) -> str:
+    return apply(store, bundle.task.base, bundle.oracle, "oracle.patch")
+
+
+def divide(store: Store, task: Task, before: str, after: str) -> Split:
+    scripts = {path for command in task.commands for path in read_command(store, before, command).scripts}
+    return split(store, before, after, scripts, task.code)
+
+
+def to_grade(store: Store, task: Task, hidden: str, work: str) -> tuple[str, list[str]]:
+    """The work's code under the hidden tests and their runner, and the work's own changes that this sets aside."""
+    parts = divide(store, task, hidden, work)
+    # An imported task's tests can have any name. A Rust file holds both code and tests, and has been crossed.
+    forced = {
+        change.path: change.new
+        for change in store.changes(task.base, hidden)
+        if parts.roles.get(change.path) == "code" and not change.path.endswith(".rs")
+    }
+    changed = [change.path for change in store.changes(task.base, work)]
+    set_aside = [path for path in changed if path in forced or parts.roles.get(path) in ("test", "runner")]
+    return store.edit(parts.judged, forced), set_aside

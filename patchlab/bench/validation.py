@@ -1,0 +1,90 @@
+"""Finding out whether a task is valid, and which of its tests say so."""
+
+import re
+from dataclasses import replace
+
+from msgspec import structs
+
+from patchlab.bench import trees
+from patchlab.bench.checks import RERUNS, Checker, checking, test_name
+from patchlab.bench.grading import note_sound
+from patchlab.bench.task import Bundle, Task, Unfit
+from patchlab.bench.workshop import Desk, Workshop
+from patchlab.errors import name_some
+from patchlab.evidence.classes import Trial, by_exit_code, classify
+from patchlab.evidence.report import Test
+from patchlab.verify.commands import read_command
+from patchlab.workspace.store import Store
+
+_PASSES_ANYWAY = "Its tests pass without the fix, or are skipped."
+
+
+def validate(workshop: Workshop, desk: Desk, bundle: Bundle) -> Bundle:
+    """The task with its lists of tests. Raises Unfit."""
+    task, store = bundle.task, desk.store
+    trees.require_files(store, task)
+    hidden = trees.with_hidden_tests(store, bundle)
+    solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
+    if solved == hidden:
+        raise Unfit("The oracle changes no code.")
+    prepared = workshop.prepare(desk, task, workshop.plan(task))
+    with checking(workshop, desk, task, "before", hidden, task.timeout) as before:
+        first = before.run().attempts
+        if all(one.exit_code == 0 and not (one.results and "failed" in one.results.outcomes.values()) for one in first):
+            raise Unfit(_PASSES_ANYWAY)
+        with checking(workshop, desk, task, "after", solved, task.timeout) as after:
+            after.run()
+            tests = _classified(store, hidden, before, after)
+            while _named(tests, "fail_to_pass") and len(after.rounds) <= RERUNS:
+                before.run()
+                after.run()
+                tests = _classified(store, hidden, before, after)
+    if not _named(tests, "fail_to_pass"):
+        raise Unfit(f"{_why_not(task, tests, before, after)} {prepared.problem}".strip())
+    counted = [test for test in tests.values() if test.class_ in ("fail_to_pass", "preserved")]
+    task = structs.replace(
+        task,
+        fail_to_pass=_named(tests, "fail_to_pass"),
+        pass_to_pass=_named(tests, "preserved"),
+        flaky=_named(tests, "flaky"),
+        by_exit_code=any(test.id == task.commands[test.command].text for test in counted),
+        installed=not prepared.problem,
+        seconds=round(max(one.seconds for one in after.rounds), 2),
+    )
+    note_sound(task, solved, prepared.environment.image)
+    return replace(bundle, task=task)
+
+
+def _classified(store: Store, hidden: str, before: Checker, after: Checker) -> dict[str, Test]:
+    task, tests = before.task, dict[str, Test]()
+    for number, command in enumerate(task.commands):
+        trial = Trial(*([one.attempts[number] for one in side.rounds] for side in (before, after)))
+        if trial.has_results or read_command(store, hidden, command).names_runner:
+            found = classify(trial, "original", number)
+        else:
+            found = {command.text: by_exit_code(trial, command.text, "original", number)}
+        tests |= {test_name(task, number, name): test for name, test in found.items()}
+    return tests
+
+
+def _named(tests: dict[str, Test], kind: str) -> list[str]:
+    return sorted(name for name, test in tests.items() if test.class_ == kind)
+
+
+def _why_not(task: Task, tests: dict[str, Test], before: Checker, after: Checker) -> str:
+    for side, checker in (("With", after), ("Without", before)):
+        if fault := next((fault for one in checker.rounds for fault in one.faults if fault), None):
+            message = fault.message.removeprefix("With the patch, ")
+            return f"{side} the fix, {message}" if fault.kind != "missing_tool" else message
+    if len(after.rounds) > 1:
+        return f"The tests that the fix mends are flaky: {name_some(_named(tests, 'flaky'), 3)}."
+    if not any(test.after == "passed" for test in tests.values()):
+        text = next((test.message for test in tests.values() if test.message), after.rounds[0].output)
+        last = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", text).split())[-200:]
+        return f"No test passes even with the fix. The output ends: {last}"
+    failing = _named(tests, "still_failing")
+    return (
+        f"No test goes from failing to passing. These fail with the fix too: {name_some(failing, 3)}."
+        if failing
+        else _PASSES_ANYWAY
+    )

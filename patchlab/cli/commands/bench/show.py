@@ -1,0 +1,46 @@
+import io
+import sys
+
+import click
+import msgspec
+
+from patchlab.bench.suite import Suite
+from patchlab.cli.arguments import json_option, patchlab_command, refuse_together
+from patchlab.cli.bench_flags import suite_argument
+from patchlab.cli.output import answer, answer_json
+from patchlab.cli.pager import page_patch
+from patchlab.errors import counted
+
+_MOST_NAMED = 20
+
+
+@patchlab_command()
+@suite_argument
+@click.argument("name", metavar="TASK")
+@click.option("--hidden-tests", is_flag=True, help="Print that patch instead.")
+@click.option("--oracle", is_flag=True, help="Print the real fix instead.")
+@json_option
+def command(suite: Suite, name: str, hidden_tests: bool, oracle: bool, as_json: bool) -> None:
+    """Show a task: its prompt, and the tests that judge it. TASK is its id, or any part of that."""
+    refuse_together({"--hidden-tests": hidden_tests}, {"--oracle": oracle})
+    refuse_together({"--hidden-tests": hidden_tests, "--oracle": oracle}, {"--json": as_json})
+    bundle = suite.load(*suite.find([name]))
+    task = bundle.task
+    if hidden_tests or oracle:
+        patch = bundle.oracle if oracle else bundle.hidden_tests
+        page_patch(io.BytesIO(patch)) if sys.stdout.isatty() else sys.stdout.buffer.write(patch)
+    elif as_json:
+        answer_json(
+            msgspec.to_builtins(task) | {"prompt": bundle.prompt, "path": str(suite.folder / "tasks" / task.id)}
+        )
+    else:
+        answer(f"Task:     {task.id}", "yellow")
+        answer(f"Commit:   {task.commit[:10] or 'unknown'}, on {task.base_commit[:10] or 'its own files'}")
+        answer(f"Command:  {'; '.join(one.text for one in task.commands)} ({task.seconds:.1f} s)")
+        answer(f"To keep:  {counted(len(task.pass_to_pass), 'test')}")
+        for heading, names in (("To mend:", task.fail_to_pass), ("Flaky:", task.flaky)):
+            more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
+            for number, line in enumerate(names[:_MOST_NAMED] + more):
+                answer(f"{'' if number else heading:<10}{line}")
+        for line in ("", *bundle.prompt.expandtabs().splitlines()):
+            answer(line)
