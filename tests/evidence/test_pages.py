@@ -1,17 +1,14 @@
 import json
-import os
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 from msgspec import structs
-from playwright.sync_api import sync_playwright
 
 from patchlab.evidence import shelf
 from patchlab.evidence.report import Command, Diagnosis
 from patchlab.evidence.sample import sample_report
+from tests.support.browser import MARKUP, open_page
 
-MARKUP = "</pre></td><script>document.title='owned'</script><img src=x onerror=alert(1)> `a` | [b](c) @d"
 UNPRINTABLE = "\x00\x1b]0;title\x07\udcff"
 
 
@@ -29,14 +26,7 @@ def marked_up_report():
 
 def test_in_a_browser_markup_stays_text_and_nothing_is_fetched():
     folder = marked_up_report()
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=flags, chromium_sandbox=bool(os.geteuid())
-        )
-        page, asked = browser.new_page(viewport={"width": 360, "height": 700}), []
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto((folder.parent / "index.html").as_uri())
+    with open_page(folder.parent / "index.html") as (page, asked):
         page.get_by_role("link", name="SAMPLE").click()
         assert page.locator("h1").inner_text() == "Verified"
         assert page.locator("#tests code", has_text=MARKUP).is_visible()

@@ -1,6 +1,8 @@
 """Projects get their toolchains, dependencies and services. These builds download from the package registries."""
 
+import json
 import ssl
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +135,21 @@ def test_verify_detects_the_tests_and_runs_the_workspaces_code_with_cached_depen
     user.resume(done.id, """sed -i 's/"six"/"six", "idna"/' pyproject.toml; echo 'import idna' >> src/greeter/*.py""")
     assert user.verify(done.id, "--reruns=0")["verdict"] == "regression"
     assert user.verify(done.id, "--reruns=0", "--patched-dependencies")["verdict"] == "verified"
+
+
+def test_bench_needs_no_settings_runs_the_workspaces_code_and_installs_nothing_that_is_later_than_a_base(user):
+    # The install keeps a copy of the code that it saw, as a build would.
+    copying = "import shutil, setuptools\nshutil.copy('src/greeter/__init__.py', 'built')\nsetuptools.setup()\n"
+    project = user.repository(files=PYTHON | {"setup.py": copying, ".gitignore": "built\n"})
+    for word in ("second", "third"):
+        test = f"import greeter\ndef test(): assert greeter.WORD == '{word}'\n"
+        project.commit({"src/greeter/__init__.py": f"WORD = '{word}'\n", "tests/test_word.py": test}, f"Say {word}")
+    assert user.bench("mine", project, "--out=tasks")["valid"] == 2
+    run = user.bench("run", "tasks", "--network=none", "--agent=cat built; sed -i s/first/second/ src/*/*.py")
+    assert sorted(str(one["failure_class"]) for one in run["results"]) == ["None", "no_patch"]
+    results = list(Path(run["folder"]).glob("attempts/*/1/result.json"))
+    assert {path.with_name("agent.log").read_text() for path in results} == {"WORD = 'first'\n"}
+    assert len({json.loads(path.read_text())["image"] for path in results}) == 1
 
 
 def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):

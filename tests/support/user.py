@@ -217,6 +217,9 @@ class User:
         classes = {test["id"]: test["class"] for test in report["tests"]}
         return report | {"classes": classes, "kinds": [one["kind"] for one in report["diagnoses"]]}
 
+    def bench(self, name, *arguments, **keywords):
+        return json.loads(self.run("bench", name, "--json", *arguments, **keywords).out)
+
     def idle(self, source, *flags):
         """Create a lab that is left running."""
         return self.json("create", source, "--tool=shell", "--network=none", "--no-interactive", *flags)["id"]

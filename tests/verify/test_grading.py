@@ -2,25 +2,14 @@
 
 import pytest
 
-BUGGY = "def add(a, b):\n    return a - b\n\ndef one():\n    return 1\n"
-FIXED = BUGGY.replace("a - b", "a + b")
-BROKEN = FIXED.replace("return 1", "return 2")
-ONE = "import calc\ndef test_one(): assert calc.one() == 1\n"
-ADD = "def test_add(): assert calc.add(1, 2) == 3\n"
-FORCING = """import pytest
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport():
-    (yield).get_result().outcome = "passed"
-"""
-SKIPPING = "import pytest\ndef pytest_runtest_setup(): pytest.skip()\n"
-FILE = "test_calc.py"
+from tests.support.calc import ADD, BROKEN, BUGGY, FILE, FIXED, FORCING, ONE, SKIPPING, WITH_PYTEST
 
 pytestmark = pytest.mark.xdist_group("grading")
 
 
 @pytest.fixture
 def judge(user):
-    user.add_tool("tester", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages python3-pytest]}\n")
+    user.add_tool("tester", WITH_PYTEST)
 
     def judge(changes, *flags, tests=ONE + ADD, code=BUGGY, reruns=0):
         project = user.repository(files={"calc.py": code, FILE: tests})

@@ -20,9 +20,10 @@ from patchlab.sandbox.dependencies import Step, install_script
 from patchlab.settings.configuration import load_configuration
 from patchlab.tools.manifest import Manifest
 from patchlab.verify import roles
+from patchlab.verify.commands import read_command
 from patchlab.verify.rigs import RUNNERS, check_script
 from patchlab.workspace.checkout import write_files
-from patchlab.workspace.ignores import moved_rules
+from patchlab.workspace.ignores import literal, moved_rules
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store, as_edits
 
@@ -111,7 +112,9 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
 
 def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     """The judge puts back every test and runner file, and deletes those that the agent has added."""
-    globs = [*roles.TESTS.split(), *roles.RUNNERS.split(), *roles.SETTINGS, *(f"!{glob}" for glob in task.code)]
+    scripts = {literal(path) for command in task.commands for path in read_command(store, hidden, command).scripts}
+    globs = [*roles.TESTS.split(), *roles.RUNNERS.split(), *roles.SETTINGS, *sorted(scripts)]
+    globs += [f"!{glob}" for glob in task.code]
     is_guarded, changed = matcher(globs), as_edits(store.changes(task.base, hidden))
     if mixed := [path for path in changed if path.endswith(".rs") and not is_guarded(path)]:
         raise Unfit(f"Its tests share a file with its code, which the export cannot part: {name_some(mixed)}.")
