@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
     parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
+    parser.addoption("--every-step", action="store_true", help="Have each variant of a kill test try every step.")
     parser.addoption("--seed", type=int, default=1, help="The seed of the property tests.")
 
 

@@ -14,6 +14,14 @@ EDITED = {"a.txt": "one\ntwo\nthree\ntool\n", "new.txt": "new\n"}
 either_start = pytest.mark.parametrize("start", ["cold", "cached"])
 
 
+@pytest.fixture
+def steps(request):
+    """The two variants of a test take turns, so that between them every step is tried once."""
+    if request.config.getoption("every_step"):
+        return itertools.count(1)
+    return itertools.count(2 if {"cached", "undo"} & set(request.node.callspec.params.values()) else 1, 2)
+
+
 def kill_at(user, victim, step, *arguments):
     """Run a command that is hit at that step. None if it has fewer steps."""
     containers = f"$(podman {RUNTIME} ps -q --filter=label=patchlab.state={user.state})"
@@ -36,11 +44,11 @@ def assert_recorded_once(project, lab):
 
 @either_start
 @pytest.mark.parametrize("victim", ["patchlab", "container"])
-def test_create(user, project, victim, start):
+def test_create(user, project, victim, start, steps):
     project.write({"dirty.txt": "dirty\n"})
     before, recorded = project.fingerprint(), 0
     user.warm(project) if start == "cached" else user.run("destroy", user.session(project, "true").id)
-    for step in itertools.count(1):
+    for step in steps:
         done = kill_at(user, victim, step, "create", project, "--tool=shell", "--network=none", "-p", EDIT)
         if not done:
             break
@@ -51,24 +59,25 @@ def test_create(user, project, victim, start):
         for lab in labs:
             user.run("destroy", lab["id"], "--force")
         assert (project.fingerprint(), project.lab_refs(), user.containers()) == (before, [], [])
-    assert recorded >= 2
+    assert recorded
 
 
 @either_start
 @pytest.mark.parametrize("victim", ["patchlab", "container"])
-def test_extract(user, project, victim, start):
+def test_extract(user, project, victim, start, steps):
     if start == "cached":
         user.warm(project)
-    lab = user.idle(project)
-    for step in itertools.count(1):
+    lab, taken = user.idle(project), []
+    for step in steps:
+        taken.append(str(step))
         if not user.podman("ps", "--quiet", f"--filter=name={lab}"):
             user.run("resume", lab, "--no-interactive")
         container = user.podman("ps", "--quiet", f"--filter=name={lab}")
         user.podman("exec", container, "sh", "-c", f"echo {step} >> ~/workspace/steps.txt")
         done = kill_at(user, victim, step, "extract", lab)
         user.run("extract", lab)
-        assert project.git("show", f"patchlab/{lab}:steps.txt").split() == [str(n + 1) for n in range(step)]
-        assert project.git("rev-list", "--count", f"main..patchlab/{lab}") == str(step)
+        assert project.git("show", f"patchlab/{lab}:steps.txt").split() == taken
+        assert project.git("rev-list", "--count", f"main..patchlab/{lab}") == str(len(taken))
         if not done:
             break
     assert step > 3
@@ -96,13 +105,13 @@ def standing(repositories):
 
 
 @pytest.mark.parametrize("then", ["finish", "undo"])
-def test_apply(user, pair, then):
+def test_apply(user, pair, then, steps):
     lab, repositories, rewind = pair
     unapplied = standing(repositories)
     user.run("apply", lab, "--all")
     applied = standing(repositories)
     assert applied[0][0]["new.txt"] == ("file", b"new\n")
-    for step in itertools.count(1):
+    for step in steps:
         rewind()
         if not kill_at(user, "patchlab", step, "apply", lab, "--all"):
             break
@@ -115,16 +124,17 @@ def test_apply(user, pair, then):
 
 
 @either_start
-def test_apply_while_the_container_is_killed(user, project, start):
+def test_apply_while_the_container_is_killed(user, project, start, steps):
     if start == "cached":
         user.warm(project)
-    lab = user.idle(project)
-    for step in itertools.count(1):
+    lab, taken = user.idle(project), []
+    for step in steps:
+        taken.append(str(step))
         user.podman("exec", *user.containers(), "sh", "-c", f"echo {step} >> ~/workspace/steps.txt")
         done = kill_at(user, "container", step, "apply", lab)
         user.run("apply", lab)
-        assert project.read("steps.txt").split() == [str(n + 1) for n in range(step)]
-        assert len(project.subjects()) == step + 1
+        assert project.read("steps.txt").split() == taken
+        assert len(project.subjects()) == len(taken) + 1
         if not done:
             break
         user.run("resume", lab, "--no-interactive")

@@ -16,7 +16,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from patchlab.tools.discovery import discover
-from tests.support import engine
+from tests.support import engine, suites
 from tests.support.user import wait_until
 
 KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
@@ -151,6 +151,7 @@ def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
     assert tool.added() == expected
 
 
+@pytest.mark.slow
 def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(user, project, tool):
     personal = [copy["host"].removeprefix("~/") for copy in tool.manifest.get("personal_files", [])]
     for path in personal:
@@ -187,3 +188,14 @@ def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project,
     assert "cannot broker" not in created.err
     search = f"echo {KEY} > /tmp/planted; env | grep {KEY[-20:]}; grep -rsl {KEY[-20:]} /home /tmp /patchlab*; :"
     assert user.run("exec", "trial", "--root", "--", "sh", "-c", search).out == "/tmp/planted\n"
+
+
+@pytest.mark.slow
+def test_a_tool_solves_a_benchmark_task_and_its_cost_is_read(user, tool):
+    project = suites.wrong_words(user)
+    project.commit({"edit-1.txt": "answer\n", "tests/edit": "test -s edit-1.txt\n"}, "Answer question-1")
+    user.bench("mine", project, "--out=tasks", suites.TEST)
+    flags = [flag for flag in tool.flags if flag != "--name=trial"]
+    flags += ["--", "--output-format=json"] if tool.name == "claude" else []
+    (result,) = user.bench("run", "tasks", *flags)["results"]
+    assert (result["failure_class"], result["cost"] is not None) == (None, "cost_pattern" in tool.manifest), result
