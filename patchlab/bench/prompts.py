@@ -20,12 +20,14 @@ _DEFINITION = re.compile(
     r"\b(?:def|class|function|func|fn|struct|enum|interface|type) +(\w{3,})"
     r"|(?:^|[(,.*]|const |let )\s*(\w{3,})\s*[:=](?!=)"
 )
+_WORDY_LINK = re.compile(r"\[(\w[^]\s]*\s[^]]{0,200})\]\(https?://[^)\s]*\)")
+_CHORE = re.compile(r"\[pre-commit\.ci]|Apply suggestion|(?:fixup|squash)! ")
 # What leads to the fix, or is about its authors.
 _NOISE = re.compile(
     r"""
     ^(?:[\w-]+-[Bb]y|Change-Id|PR-URL|Refs?|See\ merge\ request):?\ .*$ | ^-{3,}$ | ^\(cherry\ picked.*$
     | ^```(?:diff|patch)(?s:.*?)(?:^```|\Z) | ^diff\ --git\ (?s:.*)
-    | \ *\(?\[[^]\n]{0,200}\]\(https?://[^)\s]*\)\)? | \ *<?https?://\S+
+    | \ *\(?\[[^]\n]{0,200}\]\(https?://[^)\s]*\)\)? | (?i:^(?:fix(?:es)?|closes?|resolves?):?)?\ *<?https?://\S+
     | \ *(?::(?:pr|issue|user):|\{(?:pr|issue|user)\})`[^`]*`,?
     | \ *(?i:\b(?:fix(?:es|ed)?|close[sd]?|resolve[sd]?|see):?\ )?\(?(?:\b[\w.-]+/[\w.-]+)?\#\d+\b\)?
     | \ *\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b
@@ -52,11 +54,15 @@ def write_prompt(
     notes = ["\n".join(added) for path, added in fix.added.items() if is_changelog(path) and not is_source(path)]
 
     def cleaned(text: str) -> str:
-        text = _without_code(_NOISE.sub("", text[: 2 * _LONGEST]), code, "\n".join([*fix.removed, tested]))
+        text = _NOISE.sub("", _WORDY_LINK.sub(r"\1", text[: 2 * _LONGEST]))
+        text = _without_code(text, code, "\n".join([*fix.removed, tested]))
         return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)[ \t\r]+$", "", text)).strip()
 
     own = message.partition("\n")[2] if _MERGE.match(message) else message
-    texts = list(dict.fromkeys(filter(None, map(cleaned, [own, *merged])))) or ["An undescribed change"]
+    distinct: dict[str, str] = {}
+    for text in filter(None, map(cleaned, [own, *(one for one in merged if not _CHORE.match(one))])):
+        distinct.setdefault(text.replace("`", "").lower(), text)
+    texts = [*distinct.values()] or ["An undescribed change"]
     title, _, body = texts[0].partition("\n")
     parts = [f"# {title}", body.strip(), *(text.removeprefix(f"{title}\n").strip() for text in texts[1:])]
     if note := cleaned("\n".join(notes)):

@@ -18,6 +18,8 @@ def test_each_commit_makes_a_task_or_has_a_reason_and_is_tried_only_once(user):
     project.git("switch", "-qc", "topic")
     project.commit({"tests/one": "grep -q right one.txt\n"}, "Show that one is wrong")
     project.commit({"one.txt": "right\n"}, "Put it right")
+    project.commit({}, "Apply suggestions from code review")
+    project.commit({}, "mend `one`")
     project.git("switch", "-q", "main")
     project.git("merge", "--no-ff", "topic", "-m", "Merge pull request #7 from somebody/topic\n\nMend one")
     before = project.fingerprint()
@@ -124,7 +126,8 @@ MESSAGE = """Round totals to cents (#41)
 
 `total()` was off for `total([0.1, 0.2])`. It now uses `round(sum(prices), digits)`, so
 return round(sum(prices), digits)
-is all there is to it. See https://example.test/pull/41 and 1a2b3c4d.
+is all there is to it. See [the
+manual](https://example.test/manual), https://example.test/pull/41 and 1a2b3c4d.
 
 ```diff
 -    return sum(prices)
@@ -132,6 +135,7 @@ is all there is to it. See https://example.test/pull/41 and 1a2b3c4d.
 ```
 
 Fixes #40
+Closes https://example.test/issues/39
 Signed-off-by: Test User <user@example.test>
 """
 
@@ -149,7 +153,7 @@ def test_the_prompt_says_what_is_wanted_and_not_how(user, draft):
     bundle = draft(project / "shop")
     assert bundle.prompt.partition("\n\nMake this")[0] == (
         "# Round totals to cents\n\n`total()` was off for `total([0.1, 0.2])`. It now uses `[...]`, so\n[...]\n"
-        "is all there is to it. See and.\n\nThe changelog describes it so:\n\n- Totals are rounded.\n\n"
+        "is all there is to it. See the\nmanual, and.\n\nThe changelog describes it so:\n\n- Totals are rounded.\n\n"
         "The tests use these new names: `digits`."
     )
     assert (bundle.task.folder, bundle.hidden_tests.count(b"diff --git a/test_cart.py")) == ("shop", 1)
