@@ -8,22 +8,11 @@ import tomllib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.evidence.report import Role
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Change, Entry, Store
 
-TESTS = """
-    test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ *.snap
-    test_*.py *_test.* *_spec.* *.test.* *.spec.* *-test.* test-*.js test.* tests.* *Test.php
-"""
-RUNNERS = """
-    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc
-    pytest.py pytest/ _pytest/ pluggy.py pluggy/ sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ *.pyc
-    jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.workspace.* vitest.setup.* vite.config.*
-    .mocharc* .babelrc* babel.config.* .npmrc .yarnrc* bunfig.toml node_modules/ node.config.json
-    phpunit.xml* phpunit.dist.xml **/vendor/bin/ **/vendor/phpunit/ **/vendor/composer/ **/vendor/autoload.php
-    .cargo/ rust-toolchain* .mvn/ mvnw gradlew *.gradle *.gradle.kts gradle.properties junit-platform.properties .rspec
-"""
 _READ_BYTES = 2**20
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".jsx", ".tsx", ".php")
 _HOLDS_TESTS = re.compile(
@@ -69,7 +58,7 @@ class Split:
 
 def split(store: Store, before: str, after: str, scripts: Collection[str], code: Collection[str]) -> Split:
     """`scripts` are the paths that the test commands run, and `code` is globs that overrule the guesses."""
-    is_test, is_runner, is_code = matcher(TESTS.split()), matcher(RUNNERS.split()), matcher(code)
+    is_test, is_runner, is_code = matcher(TESTS.split()), matcher(RUNNER_FILES.split()), matcher(code)
     roles: dict[str, Role] = {}
     judged: dict[str, Entry | None] = {}
     claimed: dict[str, Entry | None] = {}

@@ -14,6 +14,7 @@ from patchlab.bench.task import Bundle, Task, Unfit, read_limited
 from patchlab.detection.needs import detect
 from patchlab.errors import name_some
 from patchlab.evidence import replies, results
+from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.images.project import toolchain_recipe
 from patchlab.images.recipe import DEBIAN, env, prepare, run, tool_recipe
 from patchlab.sandbox.dependencies import Step, install_script
@@ -113,7 +114,7 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
 def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     """The judge puts back every test and runner file, and deletes those that the agent has added."""
     scripts = {literal(path) for command in task.commands for path in read_command(store, hidden, command).scripts}
-    globs = [*roles.TESTS.split(), *roles.RUNNERS.split(), *roles.SETTINGS, *sorted(scripts)]
+    globs = [*TESTS.split(), *RUNNER_FILES.split(), *roles.SETTINGS, *sorted(scripts)]
     globs += [f"!{glob}" for glob in task.code]
     is_guarded, changed = matcher(globs), as_edits(store.changes(task.base, hidden))
     if mixed := [path for path in changed if path.endswith(".rs") and not is_guarded(path)]:

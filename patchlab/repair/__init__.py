@@ -1,0 +1,1 @@
+"""The `repair` tool. It runs inside a sandbox, and the rest of Patchlab never imports it."""

@@ -1,0 +1,1 @@
+"""Finding the files and symbols that an issue is about."""

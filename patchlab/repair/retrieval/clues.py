@@ -1,0 +1,58 @@
+"""What an issue, and the output of failing tests, say about where to look."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from patchlab.repair.retrieval.terms import WORD, terms_of, words_of
+
+_FRAME = re.compile(r"([\w.@/\\-]{1,300}\.\w{1,4})(?:\", line |:| in \w+\(.*\)\n(?:.*\n){0,3}?-+> *)(\d{1,7})")
+_PLACE = re.compile(r"\w[\w-]*(?:[./\\][\w-]+)+")
+_IN_CODE = re.compile(r"`(\w+)|\.(\w+)|\b(\w+)[(`]")
+_COMPOUND = re.compile(r".+[_A-Z]")
+_COMMENT = re.compile(r"<!--.{0,2000}?-->", re.DOTALL)
+_SENTENCE = re.compile(r"[A-Za-z]+(?: [A-Za-z']+){3,}")
+_PHRASE_WORDS = 4
+_TITLE_WEIGHT = 2
+
+
+@dataclass(frozen=True)
+class Clues:
+    counts: Counter[str]  # The terms as they come.
+    terms: dict[str, float]  # With repetition damped, and the title stressed.
+    title: Counter[str]
+    names: dict[str, float]  # Words that may name a symbol, and how much each looks like code.
+    places: set[str]  # Paths and dotted names, with slashes.
+    frames: list[tuple[str, int]]
+    phrases: set[str]  # Runs of words, which may be from one of the code's messages.
+    tests: Sequence[str]  # The paths of failing tests.
+
+
+def frames_in(text: str) -> list[tuple[str, int]]:
+    """The paths and lines of tracebacks, in their order."""
+    return [(path.replace("\\", "/"), int(line)) for path, line in _FRAME.findall(text)]
+
+
+def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Clues:
+    text = f"{_COMMENT.sub('', issue).strip()}\n{output}".replace("\r", "")
+    heading = text.partition("\n")[0][:300]
+    counts, title = terms_of(words_of(text)), terms_of(words_of(heading))
+    in_code = {name for names in _IN_CODE.findall(text) for name in names}
+    names = {
+        word: (1 if word in in_code or _COMPOUND.match(word) else 0.2) * (1 + _TITLE_WEIGHT * (word in WORD.findall(heading)))
+        for word in words_of(text)
+    }
+    sentences = [sentence.split() for sentence in _SENTENCE.findall(text)]
+    phrases = [" ".join(one[at : at + _PHRASE_WORDS]) for one in sentences for at in range(len(one) - _PHRASE_WORDS + 1)]
+    return Clues(
+        counts=counts,
+        terms={term: 1 + math.log(count) + _TITLE_WEIGHT * (term in title) for term, count in counts.items()},
+        title=title,
+        names=names,
+        places={re.sub(r"[.\\]", "/", place) for place in _PLACE.findall(text)},
+        frames=frames_in(text),
+        phrases=set(phrases[:300]),
+        tests=tests,
+    )

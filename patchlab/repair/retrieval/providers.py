@@ -1,0 +1,65 @@
+"""Three ways to rank files, which can be compared with one another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from patchlab.repair.retrieval.clues import Clues
+from patchlab.repair.retrieval.corpus import Document
+from patchlab.repair.retrieval.signals import Scores, best, ends_alike, scaled, signals_of
+from patchlab.repair.retrieval.terms import bm25
+
+# Fitted to the tuning set that documents/repair-figures.md names. That has no failing tests, so `tests` is a guess.
+_WEIGHTS = {
+    "words": 3.0,
+    "title": 1.0,
+    "symbol": 2.0,
+    "path": 1.0,
+    "mention": 1.0,
+    "traceback": 1.0,
+    "names": 1.0,
+    "phrases": 1.0,
+    "size": 1.0,
+    "aside": -1.0,
+    "tests": 2.0,
+}
+_SEEDS = 5
+_LINK_WEIGHT = 1.0
+
+
+def keyword(clues: Clues, corpus: Sequence[Document]) -> Scores:
+    return dict(zip(corpus, bm25(clues.counts, [one.terms for one in corpus]), strict=True))
+
+
+def hybrid(clues: Clues, corpus: Sequence[Document]) -> Scores:
+    signals = signals_of(clues, corpus)
+    return {one: sum(weight * signals[name][one] for name, weight in _WEIGHTS.items()) for one in signals["words"]}
+
+
+def graph(clues: Clues, corpus: Sequence[Document]) -> Scores:
+    """The best files pass some of their score on to what they import and call."""
+    scores, declarers, linked = hybrid(clues, corpus), defaultdict(list), defaultdict[Document, float](float)
+    for one in corpus:
+        for name in one.declared:
+            declarers[name].append(one)
+    for place, seed in enumerate(best(scores, _SEEDS), 1):
+        links = {one: 1.0 for one in corpus if any(ends_alike(one.module, name) for name in seed.outline.imports)}
+        for name in sorted(seed.outline.calls - seed.declared):
+            for one in declarers[name]:
+                links[one] = links.get(one, 0) + (1 if name in clues.names else 0.1) / len(declarers[name])
+        for one in links.keys() - {seed}:
+            linked[one] += min(links[one], 3) / place
+    passed = scaled(linked)
+    return {one: scores.get(one, 0) + _LINK_WEIGHT * passed.get(one, 0) for one in corpus}
+
+
+PROVIDERS: dict[str, Callable[[Clues, Sequence[Document]], Scores]] = {
+    "keyword": keyword,
+    "hybrid": hybrid,
+    "graph": graph,
+}
+
+
+def rank(provider: str, clues: Clues, corpus: Sequence[Document], top: int) -> Scores:
+    """Best first."""
+    scores = PROVIDERS[provider](clues, corpus)
+    return {one: scores[one] for one in best(scores, top)}

@@ -1,0 +1,116 @@
+"""The signs that a file is the one to change. Each is worked out for a shortlist, and lies between 0 and 1."""
+
+import heapq
+import math
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from patchlab.repair.retrieval.clues import Clues
+from patchlab.repair.retrieval.corpus import Document
+from patchlab.repair.retrieval.terms import bm25, rarities, terms_of, words_of
+
+Scores = dict[Document, float]
+
+_SHORTLISTED = 25  # By each of the signals that need no parsing.
+_ASIDE = re.compile(r"(?:^|/)(?:docs?|examples?|benchmarks?|bench|bin|scripts|testing|_?vendor|extern|third_party)/|setup\.py$")
+_TEST_WORDS = re.compile(r"^test[_-]?|[._-]?(?:tests?|spec)$", re.IGNORECASE)
+
+
+def signals_of(clues: Clues, corpus: Sequence[Document]) -> dict[str, Scores]:
+    def each(scores: Iterable[float]) -> Scores:
+        return dict(zip(corpus, scores, strict=True))
+
+    texts = [one.terms for one in corpus]
+    rarity = rarities(clues.terms, texts)
+    declarers = Counter(name for one in corpus for name in one.declared & clues.names.keys())
+    quick = {
+        "words": each(bm25(clues.terms, texts, rarity)),
+        "path": each(bm25(clues.terms, [terms_of(words_of(one.module)) for one in corpus])),
+        "mention": _mentions(clues, corpus),
+        "traceback": _traceback(clues, corpus),
+        "names": each(_named(clues, one.declared, declarers) for one in corpus),
+        "tests": each(_is_tested(clues, one) for one in corpus),
+    }
+    chosen = {one for scores in quick.values() for one in best(scores, _SHORTLISTED)}
+    shortlist = [one for one in corpus if one in chosen]
+    found = quick | {
+        "title": each(bm25(clues.title, texts)),
+        "names": {one: _named(clues, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
+        "symbol": _best_symbols(clues, shortlist, rarity),
+        "phrases": _phrases(clues, shortlist),
+        "size": {one: math.log1p(len(one.text) / 1000) for one in shortlist},
+        "aside": {one: bool(_ASIDE.search(one.path)) for one in shortlist},
+    }
+    return {name: scaled({one: scores.get(one, 0) for one in shortlist}) for name, scores in found.items()}
+
+
+def best(scores: Scores, count: int) -> list[Document]:
+    return heapq.nlargest(count, (one for one in scores if scores[one] > 0), key=scores.__getitem__)
+
+
+def scaled(scores: Scores) -> Scores:
+    most = max([1.0, *scores.values()])
+    return {one: score / most for one, score in scores.items()}
+
+
+def ends_alike(one: str, other: str) -> bool:
+    """Whether two paths could be one file's, seen from different folders."""
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+
+
+def _named(clues: Clues, names: Iterable[str], declarers: Counter[str]) -> float:
+    return math.sqrt(math.fsum(clues.names[name] / max(declarers[name], 1) for name in clues.names.keys() & names))
+
+
+def _mentions(clues: Clues, corpus: Sequence[Document]) -> Scores:
+    """Files that the text names outside a traceback, as a path or as a module."""
+    in_frames = {path.replace(".", "/").strip("/") for path, _ in clues.frames}
+    places = "".join(f"/{place}/\n" for place in sorted(clues.places - in_frames))
+    namesakes, found = Counter(posixpath.basename(one.path) for one in corpus), {}
+    for one in corpus:
+        name, ending = posixpath.basename(one.path), "/".join(one.path.rpartition(".")[0].split("/")[-2:])
+        if "/" in ending and f"/{ending}/" in places:
+            found[one] = 1.0
+        elif f"/{name.replace('.', '/')}/" in places:
+            found[one] = 1 / namesakes[name]
+    return found
+
+
+def _traceback(clues: Clues, corpus: Sequence[Document]) -> Scores:
+    """The innermost frame counts most. Python prints it last, and other languages first."""
+    by_name: dict[str, list[Document]] = {}
+    for one in corpus:
+        by_name.setdefault(posixpath.basename(one.path), []).append(one)
+    paths = [path for path, _ in clues.frames]
+    ordered = [path for path in reversed(paths) if path.endswith(".py")] + [one for one in paths if not one.endswith(".py")]
+    hit = dict.fromkeys(
+        one
+        for path in ordered
+        for one in by_name.get(posixpath.basename(path), [])
+        if ends_alike(path, one.path.removeprefix("src/").removeprefix("lib/"))
+    )
+    return {one: 1 / math.sqrt(depth) for depth, one in enumerate(hit, 1)}
+
+
+def _is_tested(clues: Clues, document: Document) -> bool:
+    stems = (_TEST_WORDS.sub("", posixpath.splitext(posixpath.basename(path))[0]) for path in clues.tests)
+    return posixpath.basename(document.module).lstrip("_") in stems
+
+
+def _best_symbols(clues: Clues, shortlist: Sequence[Document], rarity: dict[str, float]) -> Scores:
+    pieces = [(one, terms) for one in shortlist for _, terms in one.pieces]
+    found: Scores = {}
+    for (one, _), score in zip(pieces, bm25(clues.terms, [terms for _, terms in pieces], rarity), strict=True):
+        found[one] = max(found.get(one, 0), score)
+    return found
+
+
+def _phrases(clues: Clues, shortlist: Sequence[Document]) -> Scores:
+    found: Scores = dict.fromkeys(shortlist, 0)
+    for phrase in sorted(clues.phrases):
+        holders = [one for one in shortlist if phrase in one.text]
+        for one in holders:
+            found[one] += 1 / len(holders) / 4
+    return found

@@ -1,0 +1,1 @@
+"""What proposes edits. `job.py` is all that a runtime has to know."""

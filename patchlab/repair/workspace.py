@@ -1,0 +1,107 @@
+"""The project's files, and putting them back after its tests have run."""
+
+import io
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pathspec
+
+from patchlab.errors import PatchlabError, UsageError
+from patchlab.evidence.globs import RUNNER_FILES, TESTS
+
+FILE_BYTES = 2**20
+
+
+def read_text(path: Path, most: int = FILE_BYTES) -> str:
+    """A file that the user has written."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(most + 1)
+        if len(content) > most:
+            raise OSError(0, f"it is over {most:,} bytes")
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except (OSError, UnicodeDecodeError) as error:
+        problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise PatchlabError("invalid_file", f"{path} cannot be read: {problem}.", "Correct that file.") from error
+
+
+class Workspace:
+    def __init__(self, root: Path, code: Sequence[str] = ()) -> None:
+        """`code` has globs for files that only look like tests."""
+        self.root, self._index = root.resolve(), dict[str, str]()
+        if not self.root.is_dir():
+            raise UsageError(f"{root} is not a folder.", "Correct --repo.")
+        try:
+            self.is_test, self.is_runner = (
+                pathspec.GitIgnoreSpec.from_lines([*globs.split(), *(f"!{glob}" for glob in code)]).match_file
+                for globs in (TESTS, RUNNER_FILES)
+            )
+        except ValueError as error:
+            raise UsageError(f"{error}.", "Globs follow the syntax of .gitignore.") from error
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self._git(*arguments, stdin=stdin))
+
+    def _git(self, *arguments: str, stdin: bytes) -> bytes:
+        command = ["git", "-c", "core.fsmonitor=", *arguments]
+        done = subprocess.run(command, cwd=self.root, env=os.environ | self._index, input=stdin, capture_output=True)
+        if done.returncode:
+            raise PatchlabError("git", f"git failed in {self.root}: {os.fsdecode(done.stderr).strip()}", "")
+        return done.stdout
+
+    def files(self) -> list[str]:
+        """The regular files that git does not ignore; outside a repository, those that are not hidden."""
+        try:
+            paths = self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+        except PatchlabError:
+            found = (str(path.relative_to(self.root)) for path in self.root.rglob("*"))
+            paths = [path for path in found if "/." not in f"/{path}"]
+        return sorted({one for one in paths if (self.root / one).is_file() and not (self.root / one).is_symlink()})
+
+    def has_commit(self, name: str) -> bool:
+        with suppress(PatchlabError):
+            return bool(re.fullmatch("[0-9a-f]{7,64}", name) and self.git("rev-parse", "--verify", f"{name}^{{commit}}"))
+        return False
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
+        stream = io.BytesIO(self._git("cat-file", "--batch", stdin="".join(f"{one}\n" for one in ids).encode()))
+        while header := stream.readline():
+            yield stream.read(int(header.split()[2]) + 1)[:-1]
+
+    def write(self, path: str, text: str) -> None:
+        (self.root / path).write_bytes(text.encode(errors="surrogateescape"))
+        self._forget_bytecode(path)
+
+    def _forget_bytecode(self, path: str) -> None:
+        """Python would take it for current after an edit of the same size in the same second."""
+        file = self.root / path
+        for cached in (file.parent / "__pycache__").glob("*.pyc") if file.suffix == ".py" else ():
+            if cached.name.startswith(f"{file.stem}."):
+                cached.unlink()
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """Afterwards, every file that git does not ignore is as it was. The repository's own index is only read."""
+        with tempfile.TemporaryDirectory() as folder:
+            with suppress(FileNotFoundError):
+                shutil.copy2(self.root / self.git("rev-parse", "--git-path", "index").strip(), f"{folder}/index")
+            outer, self._index = self._index, {"GIT_INDEX_FILE": f"{folder}/index"}
+            try:
+                self.git("add", "--all")
+                tree = self.git("write-tree").strip()
+                try:
+                    yield
+                finally:
+                    self.git("add", "--all")
+                    changed = self.git("diff-index", "-z", "--cached", "--name-only", "--relative", tree).split("\0")[:-1]
+                    self.git("read-tree", "--reset", "-u", tree)
+                    for path in changed:
+                        self._forget_bytecode(path)
+            finally:
+                self._index = outer
