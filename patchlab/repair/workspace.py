@@ -16,6 +16,7 @@ from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
 
 FILE_BYTES = 2**20
+OWN_FOLDER = ".patchlab/repair"
 
 
 def read_text(path: Path, most: int = FILE_BYTES) -> str:
@@ -73,6 +74,20 @@ class Workspace:
         stream = io.BytesIO(self._git("cat-file", "--batch", stdin="".join(f"{one}\n" for one in ids).encode()))
         while header := stream.readline():
             yield stream.read(int(header.split()[2]) + 1)[:-1]
+
+    def read(self, path: str) -> str:
+        """Such that writing it back gives the same bytes."""
+        return (self.root / path).read_bytes().decode(errors="surrogateescape")
+
+    def diff(self) -> str:
+        """What has changed since `restored` began."""
+        return self.git("diff-files", "--patch", "--binary")
+
+    def apply(self, diff: Path, *flags: str) -> None:
+        self.git("apply", "--whitespace=nowarn", *flags, str(diff))
+        if "--check" not in flags:
+            for row in self.git("apply", "--numstat", "-z", str(diff)).split("\0")[:-1]:
+                self._forget_bytecode(os.path.join(self.git("rev-parse", "--show-cdup").strip(), row.split("\t", 2)[2]))
 
     def write(self, path: str, text: str) -> None:
         (self.root / path).write_bytes(text.encode(errors="surrogateescape"))

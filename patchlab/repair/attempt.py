@@ -1,0 +1,178 @@
+"""One repair: reproduce, retrieve, propose, gate, validate. It leaves the workspace as it was, and a diff."""
+
+import logging
+import os
+import traceback
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import structs
+
+from patchlab.errors import PatchlabError, counted
+from patchlab.repair.budget import Budget
+from patchlab.repair.context import select_context
+from patchlab.repair.evidence import DIFF, Evidence, Report, Trial
+from patchlab.repair.failures import LAYERS, Failure
+from patchlab.repair.gate import admit
+from patchlab.repair.hooks import fire
+from patchlab.repair.instructions import read_instructions
+from patchlab.repair.job import Job
+from patchlab.repair.policy import Command
+from patchlab.repair.preflight import command_of, preflight
+from patchlab.repair.retrieval.clues import clues_of
+from patchlab.repair.runtimes.interface import Brief, Proposal, Setback, runtime_named
+from patchlab.repair.validation import Run, require_repaired, require_started, run_tests
+from patchlab.repair.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_OUTPUT_CLUES = 20_000
+
+
+def attempt(workspace: Workspace, job: Job, issue: str, home: Path, guidance: str = "", *, keep: bool = False) -> Report:
+    """With `keep`, the diff is then applied. Whatever goes wrong ends up in the report."""
+    runtime = job.chosen_runtime
+    job = structs.replace(job, runtime=runtime, model=None if runtime == "search" else job.chosen_model)
+    evidence, budget = Evidence(home, issue, job), Budget(job)
+    report, diff = evidence.report, evidence.folder / DIFF
+    evidence.note("started", issue=issue, settings=job)
+    try:
+        reproduced = _repair(workspace, guidance, budget, evidence)
+        if keep:
+            diff.write_bytes(os.fsencode(report.diff))
+            apply(workspace, report, diff, evidence.note)
+        if not reproduced:
+            raise Failure("not_reproduced", "The edit breaks no test, but none shows that it mends anything.")
+    except (Exception, KeyboardInterrupt) as error:
+        failure = _classed(error, evidence)
+        report.failure_class, report.detail, report.hint = failure.code, failure.message, failure.hint
+    report.repaired, report.layer = report.failure_class is None, LAYERS.get(report.failure_class or "")
+    report.usage, report.seconds["total"] = budget.usage, round(budget.seconds, 2)
+    evidence.note("ended", failure_class=report.failure_class, detail=report.detail)
+    closed = evidence.close()
+    if report.failure_class != "preflight_failed":
+        fire(workspace, "PostRun", evidence.note, issue, repaired=report.repaired, folder=str(evidence.folder))
+    return closed
+
+
+def apply(workspace: Workspace, report: Report, diff: Path, note: Callable[..., None]) -> None:
+    fire(workspace, "PreApply", note, report.issue, diff=str(diff), files=report.files)
+    workspace.apply(diff)
+    note("applied", run=report.id)
+    fire(workspace, "PostApply", note, report.issue, diff=str(diff), files=report.files)
+
+
+def _classed(error: BaseException, evidence: Evidence) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return Failure("interrupted", "It was interrupted.")
+    name = evidence.log("error", "".join(traceback.format_exception(error)))
+    if isinstance(error, PatchlabError):
+        return Failure("internal", error.message, error.hint)
+    return Failure("internal", f"{type(error).__name__}: {error}", f"Please report this, with {name}.")
+
+
+def _repair(workspace: Workspace, guidance: str, budget: Budget, evidence: Evidence) -> bool:
+    """Puts a diff that passes the tests in the report, or raises. Returns whether they had failed without it."""
+    job, report = budget.job, evidence.report
+    command = _get_ready(workspace, budget, evidence)
+    before = _reproduce(workspace, command, budget, evidence)
+    with evidence.timing("retrieval"):
+        tests = sorted({name.partition("::")[0] for name in before.failed})
+        clues = clues_of(report.issue, before.output[-_OUTPUT_CLUES:] if before.exit_code != 0 else "", tests)
+        context, instructions = select_context(workspace, job, clues), read_instructions(workspace, job)
+    evidence.keep_context(context)
+    report.instructions = [*instructions]
+    brief = Brief(report.issue, guidance, workspace, command, before, clues, context, instructions, budget, evidence)
+
+    log.info("Looking for a repair with %s.", job.chosen_runtime)
+    with closing(runtime_named(job.chosen_runtime)(brief)) as proposals:
+        while not report.diff:
+            with evidence.timing("runtime"):
+                proposal = next(proposals, None)
+            if proposal is None:
+                raise _nearest_miss(report)
+            with evidence.timing("validation"):
+                _try(proposal, brief)
+    if before.exit_code != 0 and not before.was_cut_short:
+        _rule_out_chance(brief)
+    return before.exit_code != 0
+
+
+def _get_ready(workspace: Workspace, budget: Budget, evidence: Evidence) -> Command:
+    job, report = budget.job, evidence.report
+    with evidence.timing("preflight"):
+        checks = preflight(workspace, job, report.issue)
+        evidence.note("preflight", checks=checks)
+        if problems := [one.detail for one in checks if not one.passed]:
+            raise Failure("preflight_failed", " ".join(problems))
+        command = command_of(workspace, job)
+        report.settings = structs.replace(job, test_command=command.text)
+        fire(workspace, "PreRun", evidence.note, report.issue, runtime=job.runtime, model=job.model)
+        if job.model and job.live_check:
+            from patchlab.repair.models import check_live
+
+            check_live(budget, evidence)
+    return command
+
+
+def _reproduce(workspace: Workspace, command: Command, budget: Budget, evidence: Evidence) -> Run:
+    log.info("Running `%s`.", command.text)
+    with evidence.timing("reproduction"), workspace.restored():
+        before = run_tests(workspace, command, budget.job, budget.seconds_left())
+    evidence.note("reproduced", exit_code=before.exit_code, failed=before.failed, log=evidence.log("before", before.output))
+    evidence.report.failing = before.failed[:200]
+    require_started(before)
+    budget.seconds_left()
+    if before.exit_code == 0 and not (budget.job.unreproduced and budget.job.model):
+        hint = "Add a test that shows the bug. With --unreproduced, a model proposes an edit all the same."
+        raise Failure("not_reproduced", "The tests pass as they are, so they cannot prove a repair.", hint)
+    ending = "It was cut short" if before.was_cut_short else f"It ended with exit code {before.exit_code}"
+    log.info("%s%s.", ending, f", and {counted(len(before.failed), 'test')} failed" if before.failed else "")
+    return before
+
+
+def _try(proposal: Proposal, brief: Brief) -> None:
+    workspace, evidence, before, report = brief.workspace, brief.evidence, brief.before, brief.evidence.report
+    trial, output = Trial(reason=proposal.reason), ""
+    evidence.note("proposed", reason=proposal.reason, edits=proposal.edits)
+    try:
+        changed = admit(workspace, proposal.edits, brief.command.words)
+        with workspace.restored():
+            for path, text in changed.items():
+                workspace.write(path, text)
+            trial.diff = workspace.diff()
+            after = run_tests(workspace, brief.command, brief.job, min(proposal.seconds, brief.budget.seconds_left()))
+        output, trial.log = after.output, evidence.log(f"trial-{len(report.trials) + 1}", after.output)
+        if after.exit_code is None:
+            brief.budget.seconds_left()
+        require_repaired(before, after)
+        report.diff, report.files, report.detail = trial.diff, [*changed], proposal.reason
+    except Failure as failure:
+        if failure.code == "budget_spent":
+            raise
+        trial.failure_class, trial.detail = failure.code, failure.message
+        brief.setbacks.append(Setback(proposal, failure.message, output))
+    report.trials.append(trial)
+    evidence.note("judged", failure_class=trial.failure_class, detail=trial.detail, log=trial.log)
+    log.info("Edit %d: %s", len(report.trials), trial.detail or "the tests pass.")
+
+
+def _nearest_miss(report: Report) -> Failure:
+    if not report.trials:
+        screened = f" None of {counted(report.screened, 'candidate')} passed." if report.screened else ""
+        return Failure("no_proposal", f"The runtime proposed no edit.{screened}", "--context-path may help it.")
+    nearest = max(reversed(report.trials), key=lambda trial: trial.log is not None)
+    return Failure(nearest.failure_class or "internal", nearest.detail)
+
+
+def _rule_out_chance(brief: Brief) -> None:
+    """A test that fails only now and then would make any edit look like a repair."""
+    with brief.evidence.timing("reproduction"), brief.workspace.restored():
+        again = run_tests(brief.workspace, brief.command, brief.job, brief.job.test_timeout, whole=False)
+    if again.exit_code == 0:
+        brief.evidence.log("again", again.output)
+        brief.evidence.report.diff, brief.evidence.report.files = "", []
+        raise Failure("flaky", "The tests now pass without the edit too.", "Make the failing test repeatable.")

@@ -1,0 +1,72 @@
+"""A project's own commands, which are told of each step and can block some."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from patchlab.errors import PatchlabError
+from patchlab.repair.failures import Failure
+from patchlab.repair.processes import end_of, exit_code, running
+from patchlab.repair.workspace import OWN_FOLDER, Workspace, read_text
+
+Moment = Literal[
+    "SessionStart", "SessionEnd", "UserPromptSubmit", "UserPromptExpansion", "PreRun", "PostRun", "PreApply", "PostApply"
+]
+_TOO_LATE = ("SessionEnd", "PostRun", "PostApply")
+
+
+class Hook(Struct, forbid_unknown_fields=True):
+    command: Annotated[str, Meta(pattern=r"^[^\0]+$")]
+    name: str = ""
+    matcher: str = ""  # Searched for in the task.
+    timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] = 30
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.matcher)
+        except re.error as error:
+            raise ValueError(f"the matcher is not a regular expression: {error}") from error
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    hooks: dict[Moment, list[Hook]]
+
+
+def read_hooks(workspace: Workspace) -> dict[Moment, list[Hook]]:
+    path = workspace.root / OWN_FOLDER / "hooks.json"
+    try:
+        return msgspec.json.decode(read_text(path), type=_File).hooks if path.exists() else {}
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", "Correct that file.") from error
+
+
+def fire(workspace: Workspace, moment: Moment, note: Callable[..., None], task: str = "", **facts: object) -> None:
+    """A hook blocks by failing, by taking too long, or by printing that decision."""
+    for hook in read_hooks(workspace).get(moment, []):
+        if re.search(hook.matcher, task):
+            name, objection = hook.name or hook.command, _ask(workspace, hook, {"event": moment, "task": task, **facts})
+            note("hook", moment=moment, name=name, objection=objection)
+            if objection and moment not in _TOO_LATE:
+                raise Failure("blocked_by_hook", f"The {moment} hook '{name}' says no: {objection}")
+
+
+def _ask(workspace: Workspace, hook: Hook, envelope: dict[str, object]) -> str:
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+        stdin.write(json.dumps(envelope).encode())
+        stdin.seek(0)
+        with running(["sh", "-c", hook.command], workspace.root, {}, output, stdin) as process:
+            code = exit_code(process, hook.timeout_seconds)
+        printed = end_of(output).strip()
+    for piece in (printed, *printed.splitlines()):
+        with suppress(ValueError, AttributeError):
+            if (said := json.loads(piece)).get("decision") == "block":
+                return str(said.get("reason") or "it gave no reason")
+    if code is None:
+        return f"it took over {hook.timeout_seconds:g} s"
+    return f"exit code {code}. {printed[-500:]}".strip() if code else ""

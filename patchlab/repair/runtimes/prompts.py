@@ -1,0 +1,38 @@
+"""What both of the models' runtimes tell a model."""
+
+from collections.abc import Iterable
+
+from patchlab.repair.context import Excerpt
+from patchlab.repair.gate import MOST_EDITS, MOST_LINES
+from patchlab.repair.runtimes.interface import Brief, Setback
+
+_OUTPUT_CHARACTERS = 5000
+
+RULES = f"""You repair a bug in a repository. You cannot change files: you propose edits, and they are checked and tested.
+An edit replaces `old`, which must occur exactly once in its file, with `new`. Copy `old` exactly, indentation included.
+Propose at most {MOST_EDITS} edits, of {MOST_LINES} lines in all. Tests and their settings may not be edited.
+Mend the cause with the smallest change that is right in general. Never special-case a test's inputs."""
+
+
+def rules_for(brief: Brief) -> str:
+    files = (f'<instructions path="{path}">\n{text}\n</instructions>' for path, text in brief.instructions.items())
+    return "\n\n".join(filter(None, [RULES, *files, brief.guidance]))
+
+
+def problem_of(brief: Brief) -> str:
+    if brief.before.exit_code == 0:
+        return f"<issue>\n{brief.issue}\n</issue>\n\nNo test shows this yet. `{brief.command.text}` must still pass."
+    return f"<issue>\n{brief.issue}\n</issue>\n\n`{brief.command.text}` fails:\n{_output(brief.before.output)}"
+
+
+def code_of(excerpts: Iterable[Excerpt]) -> str:
+    return "\n\n".join(f'<code path="{e.path}" lines="{e.first}-{e.last}">\n{e.text}\n</code>' for e in excerpts)
+
+
+def feedback_of(setback: Setback) -> str:
+    output = f"\n{_output(setback.output)}" if setback.output else ""
+    return f"That did not work, and the files are as they were at first. {setback.reason}{output}"
+
+
+def _output(text: str) -> str:
+    return f"<output>\n{text[-_OUTPUT_CHARACTERS:].strip()}\n</output>"
