@@ -7,7 +7,8 @@ from typing import IO
 
 import click
 
-from patchlab.cli.output import colours, escaped
+from patchlab.cli.output import colours
+from patchlab.evidence.printable import escaped
 
 _COLOURS = {"diff ": "yellow", "+++ ": "yellow", "--- ": "yellow", "@@": "cyan", "+": "green", "-": "red"}
 

@@ -1,0 +1,90 @@
+"""What an edit may be made of: the names and values that are already near the code, or in the failure."""
+
+import ast
+import builtins
+import re
+from collections import Counter, defaultdict
+from functools import cache, cached_property
+
+from patchlab.repair.runtimes.search.source import Function, Source
+
+_QUOTED = re.compile(r"'([^'\\\n]{0,80})'|\"([^\"\\\n]{0,80})\"")
+
+
+class Ingredients:
+    def __init__(self, source: Source, failure: str) -> None:
+        """`failure` is the issue and the tests' output."""
+        self.source, self.failure = source, failure
+        self.variables = cache(self._variables)
+
+    def _variables(self, function: Function) -> dict[str, int]:
+        """Each with the line on which it is first bound."""
+        bound = [(one.lineno, one.arg) for one in ast.walk(function) if isinstance(one, ast.arg)]
+        names = (one for one in ast.walk(function) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+        return {name: line for line, name in sorted([*bound, *((one.lineno, one.id) for one in names)], reverse=True)}
+
+    def in_scope(self, node: ast.expr | ast.stmt) -> list[str]:
+        functions = self.source.functions_around(node)
+        names = (name for one in functions for name, line in self.variables(one).items() if line <= node.lineno)
+        return [name for name in dict.fromkeys(names) if name not in ("self", "cls", "_")][:20]
+
+    def is_unused(self, name: str, node: ast.AST) -> bool:
+        """A variable that is set and never read was probably meant for somewhere."""
+        around = self.source.functions_around(node)[:1] or [self.source.tree]
+        return not any(around[0] in self.source.ancestors(use) for use in self._uses[name])
+
+    @cached_property
+    def _uses(self) -> defaultdict[str, list[ast.AST]]:
+        uses = defaultdict[str, list[ast.AST]](list)
+        for one in self.source.nodes:
+            if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load):
+                uses[one.id].append(one)
+        return uses
+
+    @cached_property
+    def functions(self) -> dict[str, Function]:
+        return {one.name: one for one in self.source.nodes if isinstance(one, Function)}
+
+    @cached_property
+    def globals(self) -> list[str]:
+        targets = (target for one in self.source.tree.body if isinstance(one, ast.Assign) for target in one.targets)
+        defined = (one.name for one in self.source.tree.body if isinstance(one, Function | ast.ClassDef))
+        return [*(one.id for one in targets if isinstance(one, ast.Name)), *defined]
+
+    @cached_property
+    def attributes(self) -> defaultdict[str, Counter[str]]:
+        """By what they are taken of."""
+        found = defaultdict[str, Counter[str]](Counter)
+        for one in self.source.nodes:
+            if isinstance(one, ast.Attribute):
+                found[self.source.of(one.value)][one.attr] += 1
+        found["self"].update(self.functions.keys())
+        return found
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        own = Counter(one.value for one in self._constants if isinstance(one.value, int | float))
+        told = Counter(map(float, re.findall(r"(?<![\w.:/-])\d{1,9}(?:\.\d{1,6})?(?![\w%])", self.failure[:4000])))
+        values = [value for counts in (own, told) for value, _ in counts.most_common(8)]
+        return [int(value) if value == value // 1 else value for value in dict.fromkeys(values)]
+
+    @cached_property
+    def strings(self) -> list[str]:
+        own = [one.value for one in self._constants if isinstance(one.value, str) and len(one.value) <= 80]
+        return [*dict.fromkeys([*(single or double for single, double in _QUOTED.findall(self.failure)), *own])][:1000]
+
+    @cached_property
+    def exceptions(self) -> list[str]:
+        """Those in the failure come first."""
+        named = re.findall(r"\b[A-Z]\w*(?:Error|Exception|Iteration|Exit)\b", self.failure + self.source.text)
+        usual = ["ValueError", "TypeError", "KeyError", "IndexError", "AttributeError", "Exception"]
+        return [one for one in dict.fromkeys(named + usual) if hasattr(builtins, one) or one in self.source.text][:15]
+
+    @cached_property
+    def decorators(self) -> list[str]:
+        own = (self.source.of(one) for function in self.functions.values() for one in function.decorator_list)
+        return [*dict.fromkeys(["property", "staticmethod", "classmethod", *own])][:12]
+
+    @cached_property
+    def _constants(self) -> list[ast.Constant]:
+        return [one for one in self.source.nodes if isinstance(one, ast.Constant)]

@@ -1,0 +1,99 @@
+"""This side of `plugins/patchlab_probing.py`, which screens candidates without writing them to disk."""
+
+import json
+import socket
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from subprocess import Popen
+
+import msgspec
+from msgspec import Struct
+
+from patchlab.repair.processes import exit_code, running
+from patchlab.repair.runtimes.interface import Brief
+from patchlab.repair.validation import with_plugin
+
+_PASSED = 100
+_SURVEY_SECONDS = 6
+_START_SECONDS = 120
+_MOST_FAILING = 50
+
+
+class Coverage(Struct, eq=False):
+    id: str  # Empty for the imports.
+    passed: bool
+    seconds: float
+    lines: dict[str, list[int]]
+
+
+class Probe:
+    def __init__(self, brief: Brief, stack: ExitStack) -> None:
+        self._brief, self._stack = brief, stack
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))  # A socket's path is short.
+        self._servers: dict[str, socket.socket | None] = {}
+        passing = [case.seconds for case in brief.before.cases.values() if case.outcome == "passed"]
+        self._slowest, self._loading = max(passing, default=0), 0.0
+        self.failing = brief.before.failed
+
+    def _start(self, mode: str, stack: ExitStack) -> Popen[bytes]:
+        brief, results = self._brief, self._folder / "results"
+        results.touch()
+        told = {"PATCHLAB_MODE": mode, "PATCHLAB_FOLDER": str(self._folder), "PATCHLAB_RESULTS": str(results)}
+        words, variables = with_plugin(brief.command, brief.job, "patchlab_probe", **told)
+        return stack.enter_context(running(words, brief.workspace.root, variables, megabytes=brief.job.test_memory))
+
+    def survey(self) -> list[Coverage]:
+        """Empty if the command is neither pytest nor unittest."""
+        before, hung = self._brief.before, self._brief.before.named("hung")
+        request = {
+            "failing": (hung + self.failing)[:_MOST_FAILING],
+            "seconds": _SURVEY_SECONDS,
+            "each": 1 + 5 * self._slowest,
+            "cut_short": before.was_cut_short,
+            "hung_on_import": "Hung: " in before.output and not any(before.cases[name].seconds for name in hung),
+        }
+        (self._folder / "survey.json").write_text(json.dumps(request))
+        started = time.monotonic()
+        with ExitStack() as stack:
+            patience = _SURVEY_SECONDS + 5 * min(before.seconds, 10) + 10
+            exit_code(self._start("survey", stack), min(patience, self._brief.budget.seconds_left()))
+        lines = (self._folder / "results").read_bytes().rpartition(b"\n")[0]
+        survey = msgspec.json.Decoder(Coverage).decode_lines(lines)
+        self._loading = min(time.monotonic() - started - sum(one.seconds for one in survey), 10)
+        failed = sorted((one for one in survey if not one.passed), key=lambda one: one.seconds)
+        self.failing = [one.id for one in failed] or self.failing[:_MOST_FAILING]
+        return survey
+
+    def passes(self, mode: str, edit: Mapping[str, str], passing: Sequence[Coverage]) -> bool:
+        """True too if there is no telling, since the real tests have the last word."""
+        if mode not in self._servers:
+            self._servers[mode] = self._connect(mode)
+        if not (server := self._servers[mode]):
+            return True
+        # A test that failed early may take as long as any other, once it is mended.
+        tests = [(name, 0.25 + 3 * self._slowest) for name in self.failing]
+        tests += [(one.id, 0.25 + 3 * one.seconds) for one in passing]
+        try:
+            server.sendall(json.dumps({**edit, "tests": tests, "loading": 1 + 2 * self._loading}).encode() + b"\n")
+            server.settimeout(min(self._brief.budget.seconds_left(), self._brief.job.test_timeout))
+            (code,) = server.recv(1)
+        except (OSError, ValueError):
+            server.close()
+            del self._servers[mode]
+            return False
+        if mode == "warm" and 0 < code - _PASSED <= len(self.failing):  # What failed is the likeliest to fail the next.
+            self.failing.insert(0, self.failing.pop(code - _PASSED - 1))
+        return code == _PASSED
+
+    def _connect(self, mode: str) -> socket.socket | None:
+        (self._folder / mode).unlink(missing_ok=True)
+        with socket.create_server(str(self._folder / mode), family=socket.AF_UNIX) as listener:
+            listener.settimeout(0.1)
+            process, deadline = self._start(mode, self._stack), time.monotonic() + _START_SECONDS
+            while process.poll() is None and time.monotonic() < deadline and self._brief.budget.seconds_left():
+                with suppress(TimeoutError):
+                    return self._stack.enter_context(listener.accept()[0])
+        return None

@@ -1,0 +1,102 @@
+"""Repair with no model: try general edits at the suspicious statements, the likeliest for their cost first."""
+
+import ast
+import heapq
+import itertools
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from patchlab.errors import counted
+from patchlab.repair.runtimes.interface import Brief, Proposal, Proposals
+from patchlab.repair.runtimes.search import operators, structure, values
+from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.localisation import Site, localise
+from patchlab.repair.runtimes.search.probe import Coverage, Probe
+from patchlab.repair.runtimes.search.source import Change, Source, own_nodes
+from patchlab.repair.workspace import FILE_BYTES
+
+log = logging.getLogger(__name__)
+
+TEMPLATES = (
+    *(operators.operators, operators.conditions),
+    *(values.constants, values.bounds, values.variables),
+    *(structure.arguments, structure.calls, structure.statements, structure.guards),
+)
+_COLD_COST = 12  # About how many warm trials take as long as one that imports the project.
+_FAILURE_CHARACTERS = 50_000
+
+
+def propose(brief: Brief) -> Proposals:
+    # Tests write files, in a trial as at any other time.
+    with brief.workspace.restored(), ExitStack() as stack:
+        probe = Probe(brief, stack)
+        survey = probe.survey()
+        sites = localise(brief, _sources(brief, survey), survey)
+        suspects = [f"{one.source.path}:{one.node.lineno} ({one.suspicion:.3f})" for one in sites[:20]]
+        brief.evidence.note("localised", tests=len(survey), statements=len(sites), suspects=suspects)
+        log.info("Trying edits at %s.", counted(len(sites), "statement"))
+        for site, change in _ranked(sites, brief.issue + brief.before.output[-_FAILURE_CHARACTERS:]):
+            brief.budget.seconds_left()
+            source, functions = site.source, site.source.functions_around(site.node)
+            warm = site.passing is not None
+            text = source.alone(functions[-1], change) if warm else source.changed(change)
+            if not _compiles(text):
+                continue
+            brief.evidence.report.screened += 1
+            edit = {"path": source.path, "source": text, "old": source.alone(functions[-1]) if warm else ""}
+            if not survey or probe.passes("warm" if warm else "cold", edit, site.passing or ()):
+                old, new = (" ".join(one.split()) for one in (source.text[change.start : change.end], change.text))
+                reason = f"The {change.template} at {source.path}:{site.node.lineno}: `{old}` becomes `{new}`."
+                yield Proposal((source.edit(change),), reason, _patience(brief, screened=bool(survey)))
+
+
+def _patience(brief: Brief, *, screened: bool) -> float:
+    """An original that failed early says little of how long a whole run takes."""
+    if screened:
+        return brief.job.test_timeout
+    return brief.job.hang_after + (0 if brief.before.was_cut_short else 3 * brief.before.seconds)
+
+
+def _sources(brief: Brief, survey: Sequence[Coverage]) -> list[Source]:
+    workspace, sources = brief.workspace, []
+    paths = {path for one in survey if not (one.passed and one.id) for path in one.lines}
+    for path in sorted((paths or {one.path for one in brief.context}) & set(workspace.files())):
+        editable = path.endswith(".py") and not workspace.is_test(path) and not workspace.is_runner(path)
+        if editable and (workspace.root / path).stat().st_size <= FILE_BYTES:
+            with suppress(SyntaxError, ValueError, RecursionError):
+                sources.append(Source(path, workspace.read(path)))
+    return sources
+
+
+def _ranked(sites: Sequence[Site], failure: str) -> Iterator[tuple[Site, Change]]:
+    """A site's edits are made only when its turn comes."""
+    near = {source: Ingredients(source, failure) for source in {site.source for site in sites}}
+    order = itertools.count()
+    queue: list[tuple[float, int, Site, Change | None]] = [
+        (-site.suspicion / (_COLD_COST if site.passing is None else 1), next(order), site, None) for site in sites
+    ]
+    heapq.heapify(queue)
+    while queue:
+        weight, _, site, change = heapq.heappop(queue)
+        if change:
+            yield site, change
+            continue
+        for one in changes_at(site.node, near[site.source]):
+            heapq.heappush(queue, (weight * one.prior, next(order), site, one))
+
+
+def changes_at(statement: ast.AST, near: Ingredients) -> list[Change]:
+    found, text = dict[tuple[int, int, str], Change](), near.source.text
+    made = (one for node in own_nodes(statement) for template in TEMPLATES for one in template(node, near))
+    for one in sorted(made, key=lambda one: -one.prior):
+        if one.prior and one.text != text[one.start : one.end]:
+            found.setdefault((one.start, one.end, one.text), one)
+    return [*found.values()]
+
+
+def _compiles(text: str) -> bool:
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        return bool(ast.parse(text))
+    return False
