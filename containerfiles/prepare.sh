@@ -83,12 +83,21 @@ npm_tool() {
     rm -rf /tmp/npm
 }
 
-# pip_tool NAME PACKAGE...: in an environment of its own. The first package's commands go on the PATH.
+# python_from VERSION: print a Python of that version or later that can make an environment.
+python_from() {
+    for python in python3 /usr/bin/python3 "python$1"; do
+        "$python" -c "import ensurepip, sys; assert sys.version_info >= (3, ${1#3.}); print(sys.executable)" 2>/dev/null && return
+    done
+}
+
+# pip_tool NAME PYTHON PACKAGE...: in an environment of its own. The first package's commands go on the PATH.
 pip_tool() {
-    prefix=/opt/patchlab/tools/$1
-    shift
-    python3 -c 'import ensurepip' 2>/dev/null || if has apk; then packages python3; else packages python3-venv; fi
-    python3 -m venv "$prefix"
+    prefix=/opt/patchlab/tools/$1 oldest=$2
+    shift 2
+    python_from "$oldest" || if has apk; then packages python3; else packages python3-venv; fi
+    python_from "$oldest" || packages "python$oldest-venv" || true
+    python=$(python_from "$oldest") || { echo "The tool needs Python $oldest, and this image offers none." >&2; exit 1; }
+    "$python" -m venv "$prefix"
     "$prefix/bin/pip" install --no-cache-dir --disable-pip-version-check "$@"
     "$prefix/bin/python" -c 'import importlib.metadata as m, re, sys
 print(*(f.name for f in m.files(re.match(r"[\w.-]+", sys.argv[1])[0]) if f.parent.name == "bin"), sep="\n")' "$1" |

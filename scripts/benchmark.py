@@ -212,7 +212,9 @@ def bench(user: User) -> None:
 
     def measured(*arguments: object) -> tuple[dict, float, float]:
         start = time.perf_counter()
-        output, errors = user.start("bench", *arguments, "--json", command=[sys.executable, "-c", MEASURED]).communicate()
+        output, errors = user.start(
+            "bench", *arguments, "--json", command=[sys.executable, "-c", MEASURED]
+        ).communicate()
         assert b'"error"' not in output, errors
         peak = int((user.folder / "peak").read_text().split()[-1]) / 1024
         return json.loads(output), time.perf_counter() - start, peak

@@ -4,8 +4,8 @@ import os
 import sys
 
 from patchlab.cli.output import say
-from patchlab.evidence.printable import escaped
 from patchlab.errors import PatchlabError, UsageError
+from patchlab.evidence.printable import escaped
 from patchlab.tools.trust import Request
 
 

@@ -39,10 +39,10 @@ def write_index(summaries: Sequence[Summary], path: Path) -> None:
     write_page(path, summaries=summaries)
 
 
-def write_page(path: Path, templates: Path = _TEMPLATES, /, **values: object) -> None:
-    """Fill in the template that has the page's name."""
+def write_page(path: Path, templates: Path = _TEMPLATES, template: str = "", /, **values: object) -> None:
+    """Fill in the template, which by default has the page's name."""
     with replacing(path) as file:
-        pieces = _templates(templates).get_template(path.name).stream(titles=TITLES, **values)
+        pieces = _templates(templates).get_template(template or path.name).stream(titles=TITLES, **values)
         pieces.enable_buffering(1000)
         file.writelines(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], piece).encode() for piece in pieces)
 

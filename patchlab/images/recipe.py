@@ -47,7 +47,7 @@ def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> R
     variables = dict.fromkeys(BUNDLE_VARIABLES, _BUNDLE) if certificates else {}
     dockerfile = manifest.dockerfile
     install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
-    install += [prepare("pip_tool", manifest.name, *dockerfile.pip)] if dockerfile.pip else []
+    install += [prepare("pip_tool", manifest.name, dockerfile.python, *dockerfile.pip)] if dockerfile.pip else []
     first_run = {f"first-run-{number}": file for number, file in enumerate(manifest.first_run_files)}
     files |= {name: file.content.encode() for name, file in first_run.items()}
     owned = [manifest.home, f"{manifest.home}/workspace", f"{manifest.home}/{manifest.configuration_directory}"]

@@ -3,8 +3,8 @@
 import logging
 import os
 import traceback
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from msgspec import structs
@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 _OUTPUT_CLUES = 20_000
 
 
-def attempt(workspace: Workspace, job: Job, issue: str, home: Path, guidance: str = "", *, keep: bool = False) -> Report:
+def attempt(
+    workspace: Workspace, job: Job, issue: str, home: Path, guidance: str = "", *, keep: bool = False
+) -> Report:
     """With `keep`, the diff is then applied. Whatever goes wrong ends up in the report."""
     runtime = job.chosen_runtime
     job = structs.replace(job, runtime=runtime, model=None if runtime == "search" else job.chosen_model)
@@ -41,32 +43,38 @@ def attempt(workspace: Workspace, job: Job, issue: str, home: Path, guidance: st
         reproduced = _repair(workspace, guidance, budget, evidence)
         if keep:
             diff.write_bytes(os.fsencode(report.diff))
-            apply(workspace, report, diff, evidence.note)
+            with applying(workspace, report, diff, evidence.note):
+                evidence.note("applied")
         if not reproduced:
             raise Failure("not_reproduced", "The edit breaks no test, but none shows that it mends anything.")
-    except (Exception, KeyboardInterrupt) as error:
+    except BaseException as error:
         failure = _classed(error, evidence)
         report.failure_class, report.detail, report.hint = failure.code, failure.message, failure.hint
-    report.repaired, report.layer = report.failure_class is None, LAYERS.get(report.failure_class or "")
-    report.usage, report.seconds["total"] = budget.usage, round(budget.seconds, 2)
-    evidence.note("ended", failure_class=report.failure_class, detail=report.detail)
-    closed = evidence.close()
+        if isinstance(error, SystemExit):
+            raise
+    finally:
+        report.repaired, report.layer = report.failure_class is None, LAYERS.get(report.failure_class or "")
+        report.usage, report.seconds["total"] = budget.usage, round(budget.seconds, 2)
+        evidence.note("ended", failure_class=report.failure_class, detail=report.detail)
+        report = evidence.close()
     if report.failure_class != "preflight_failed":
         fire(workspace, "PostRun", evidence.note, issue, repaired=report.repaired, folder=str(evidence.folder))
-    return closed
+    return report
 
 
-def apply(workspace: Workspace, report: Report, diff: Path, note: Callable[..., None]) -> None:
+@contextmanager
+def applying(workspace: Workspace, report: Report, diff: Path, note: Callable[..., None]) -> Iterator[None]:
+    """The block is for recording that the diff is in."""
     fire(workspace, "PreApply", note, report.issue, diff=str(diff), files=report.files)
     workspace.apply(diff)
-    note("applied", run=report.id)
+    yield
     fire(workspace, "PostApply", note, report.issue, diff=str(diff), files=report.files)
 
 
 def _classed(error: BaseException, evidence: Evidence) -> Failure:
     if isinstance(error, Failure):
         return error
-    if isinstance(error, KeyboardInterrupt):
+    if isinstance(error, KeyboardInterrupt | SystemExit):
         return Failure("interrupted", "It was interrupted.")
     name = evidence.log("error", "".join(traceback.format_exception(error)))
     if isinstance(error, PatchlabError):
@@ -122,7 +130,9 @@ def _reproduce(workspace: Workspace, command: Command, budget: Budget, evidence:
     log.info("Running `%s`.", command.text)
     with evidence.timing("reproduction"), workspace.restored():
         before = run_tests(workspace, command, budget.job, budget.seconds_left())
-    evidence.note("reproduced", exit_code=before.exit_code, failed=before.failed, log=evidence.log("before", before.output))
+    evidence.note(
+        "reproduced", exit_code=before.exit_code, failed=before.failed, log=evidence.log("before", before.output)
+    )
     evidence.report.failing = before.failed[:200]
     require_started(before)
     budget.seconds_left()

@@ -16,7 +16,14 @@ from patchlab.repair.processes import end_of, exit_code, running
 from patchlab.repair.workspace import OWN_FOLDER, Workspace, read_text
 
 Moment = Literal[
-    "SessionStart", "SessionEnd", "UserPromptSubmit", "UserPromptExpansion", "PreRun", "PostRun", "PreApply", "PostApply"
+    "SessionStart",
+    "SessionEnd",
+    "UserPromptSubmit",
+    "UserPromptExpansion",
+    "PreRun",
+    "PostRun",
+    "PreApply",
+    "PostApply",
 ]
 _TOO_LATE = ("SessionEnd", "PostRun", "PostApply")
 

@@ -67,7 +67,9 @@ class Workspace:
 
     def has_commit(self, name: str) -> bool:
         with suppress(PatchlabError):
-            return bool(re.fullmatch("[0-9a-f]{7,64}", name) and self.git("rev-parse", "--verify", f"{name}^{{commit}}"))
+            return bool(
+                re.fullmatch("[0-9a-f]{7,64}", name) and self.git("rev-parse", "--verify", f"{name}^{{commit}}")
+            )
         return False
 
     def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
@@ -114,7 +116,9 @@ class Workspace:
                     yield
                 finally:
                     self.git("add", "--all")
-                    changed = self.git("diff-index", "-z", "--cached", "--name-only", "--relative", tree).split("\0")[:-1]
+                    changed = self.git("diff-index", "-z", "--cached", "--name-only", "--relative", tree).split("\0")[
+                        :-1
+                    ]
                     self.git("read-tree", "--reset", "-u", tree)
                     for path in changed:
                         self._forget_bytecode(path)

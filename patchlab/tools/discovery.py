@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 Scope = Literal["bundled", "user", "repository"]
 
+_PACKAGE = str(Path(__file__).parent.parent)
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -28,7 +30,7 @@ class Tool:
 
     def host_file(self, text: str) -> Path:
         """A host path that the manifest names. A repository's manifest may not look outside it."""
-        path = host_path(text, self.path.parent).resolve()
+        path = host_path(text.replace("$PATCHLAB_PACKAGE", _PACKAGE), self.path.parent).resolve()
         if self.repository and not path.is_relative_to(self.repository):
             raise invalid(self.path, f"'{text}' leads to {path}, outside the repository {self.repository}")
         return path

@@ -39,6 +39,7 @@ def _groups(pattern: str) -> int | None:
 class Dockerfile(Settings, frozen=True):
     npm: tuple[Package, ...] = ()
     pip: tuple[Package, ...] = ()
+    python: Annotated[str, Meta(pattern=r"^3\.[0-9]{1,2}$(?!\n)")] = "3.0"  # The oldest that those will run on.
     install: tuple[str, ...] | str = ()
     environment: dict[str, str | int | bool] = field(default_factory=dict)
 

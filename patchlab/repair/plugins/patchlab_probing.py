@@ -111,7 +111,7 @@ def _survey(names: list[str], run: Callable[[str, str | None], bool]) -> NoRetur
     places = [place for place, name in enumerate(names) if name in failing][:50] or [0]
     distance = {name: min(abs(place - other) for other in places) for place, name in enumerate(names)}
     ordered = sorted(names, key=distance.__getitem__)
-    for name, following in zip(ordered, [*ordered[1:], None]):  # noqa: B905
+    for name, following in zip(ordered, [*ordered[1:], None]):
         if (began := _clock()) - started > request["seconds"]:
             break
         passed = False
@@ -168,7 +168,7 @@ def _live_functions() -> dict[tuple[str, int, str], list[FunctionType]]:
 def _swap(live: dict[tuple[str, int, str], list[FunctionType]], path: str, old: str, new: str) -> None:
     """Both sources hold just the one function, on its own lines."""
     before, after = (_inside(compile(source, _ROOT + path, "exec", dont_inherit=True)) for source in (old, new))
-    for was, now in zip(before, after):  # noqa: B905
+    for was, now in zip(before, after):
         for function in live.get((path, was.co_firstlineno, was.co_name), ()):
             if now.co_name == was.co_name:
                 function.__code__ = now

@@ -11,7 +11,8 @@ from types import FrameType
 
 # Taken out of the environment, so that what the tests start is left alone.
 SETTINGS = {
-    name: os.environ.pop(f"PATCHLAB_{name.upper()}", "") for name in ("results", "whole", "hang_after", "mode", "folder")
+    name: os.environ.pop(f"PATCHLAB_{name.upper()}", "")
+    for name in ("results", "whole", "hang_after", "mode", "folder")
 }
 os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").rpartition(",")[0]
 HANG_AFTER = float(SETTINGS["hang_after"] or 0)

@@ -28,7 +28,7 @@ class _Result(unittest.TextTestResult):
         super().stopTest(test)
         if not hasattr(self, "_before") or type(test).__name__ == "_FailedTest":  # That is a module, and no test.
             return
-        failed, skipped = (now > was for now, was in zip(self._tally(), self._before))  # noqa: B905
+        failed, skipped = (now > was for now, was in zip(self._tally(), self._before))
         outcome = "hung" if record.hangs else "failed" if failed else "skipped" if skipped else "passed"
         record.write(id=test.id(), outcome=outcome, seconds=_clock() - self._began)
         if record.hangs:

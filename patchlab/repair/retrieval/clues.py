@@ -41,11 +41,14 @@ def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Clues:
     counts, title = terms_of(words_of(text)), terms_of(words_of(heading))
     in_code = {name for names in _IN_CODE.findall(text) for name in names}
     names = {
-        word: (1 if word in in_code or _COMPOUND.match(word) else 0.2) * (1 + _TITLE_WEIGHT * (word in WORD.findall(heading)))
+        word: (1 if word in in_code or _COMPOUND.match(word) else 0.2)
+        * (1 + _TITLE_WEIGHT * (word in WORD.findall(heading)))
         for word in words_of(text)
     }
     sentences = [sentence.split() for sentence in _SENTENCE.findall(text)]
-    phrases = [" ".join(one[at : at + _PHRASE_WORDS]) for one in sentences for at in range(len(one) - _PHRASE_WORDS + 1)]
+    phrases = [
+        " ".join(one[at : at + _PHRASE_WORDS]) for one in sentences for at in range(len(one) - _PHRASE_WORDS + 1)
+    ]
     return Clues(
         counts=counts,
         terms={term: 1 + math.log(count) + _TITLE_WEIGHT * (term in title) for term, count in counts.items()},

@@ -44,8 +44,13 @@ class Document:
     def pieces(self) -> list[tuple[Symbol, Counter[str]]]:
         """Each symbol's terms, less those of the symbols inside it."""
         symbols = self.outline.symbols
-        ends = [after.first - 1 if one.holds_others else one.last for one, after in zip(symbols, symbols[1:] + symbols[:1], strict=True)]
-        texts = ("\n".join([one.name, *self.lines[one.first - 1 : end]]) for one, end in zip(symbols, ends, strict=True))
+        ends = [
+            after.first - 1 if one.holds_others else one.last
+            for one, after in zip(symbols, symbols[1:] + symbols[:1], strict=True)
+        ]
+        texts = (
+            "\n".join([one.name, *self.lines[one.first - 1 : end]]) for one, end in zip(symbols, ends, strict=True)
+        )
         return [(one, terms_of(words_of(text))) for one, text in zip(symbols, texts, strict=True)]
 
 

@@ -14,7 +14,9 @@ from patchlab.repair.retrieval.terms import bm25, rarities, terms_of, words_of
 Scores = dict[Document, float]
 
 _SHORTLISTED = 25  # By each of the signals that need no parsing.
-_ASIDE = re.compile(r"(?:^|/)(?:docs?|examples?|benchmarks?|bench|bin|scripts|testing|_?vendor|extern|third_party)/|setup\.py$")
+_ASIDE = re.compile(
+    r"(?:^|/)(?:docs?|examples?|benchmarks?|bench|bin|scripts|testing|_?vendor|extern|third_party)/|setup\.py$"
+)
 _TEST_WORDS = re.compile(r"^test[_-]?|[._-]?(?:tests?|spec)$", re.IGNORECASE)
 
 
@@ -84,7 +86,9 @@ def _traceback(clues: Clues, corpus: Sequence[Document]) -> Scores:
     for one in corpus:
         by_name.setdefault(posixpath.basename(one.path), []).append(one)
     paths = [path for path, _ in clues.frames]
-    ordered = [path for path in reversed(paths) if path.endswith(".py")] + [one for one in paths if not one.endswith(".py")]
+    ordered = [path for path in reversed(paths) if path.endswith(".py")] + [
+        one for one in paths if not one.endswith(".py")
+    ]
     hit = dict.fromkeys(
         one
         for path in ordered

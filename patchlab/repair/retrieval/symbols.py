@@ -81,10 +81,16 @@ def outline_of(path: str, text: str) -> Outline:
     for number, (name, node) in enumerate(ordered, 1):
         around = [*(one for one in around if one[1].end_byte >= node.end_byte), (name, node)]
         holds = number < len(ordered) and ordered[number][1].start_byte < node.end_byte
-        symbols.append(Symbol(".".join(one[0] for one in around), node.start_point[0] + 1, node.end_point[0] + 1, holds))
-    statements = (_text(node) for node in parsed[0].children if _IMPORTS.search(node.type) or "require" in _text(node)[:80])
+        symbols.append(
+            Symbol(".".join(one[0] for one in around), node.start_point[0] + 1, node.end_point[0] + 1, holds)
+        )
+    statements = (
+        _text(node) for node in parsed[0].children if _IMPORTS.search(node.type) or "require" in _text(node)[:80]
+    )
     imports = (name for statement in statements for name in re.findall(r"\w[\w./:\\-]*", statement[:500]))
-    return Outline(symbols, frozenset(calls), frozenset(re.sub(r"\.[cm]?js$|::|[.\\]", "/", one).strip("/") for one in imports))
+    return Outline(
+        symbols, frozenset(calls), frozenset(re.sub(r"\.[cm]?js$|::|[.\\]", "/", one).strip("/") for one in imports)
+    )
 
 
 def _text(node: Node) -> str:

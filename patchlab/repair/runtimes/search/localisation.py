@@ -27,7 +27,10 @@ def localise(brief: Brief, sources: Sequence[Source], survey: Sequence[Coverage]
     failing = sum(not one.passed for one in tests)
     sites = []
     for source in sources:
-        runners, imported = defaultdict[int, set[int]](set), {n for one in imports for n in one.lines.get(source.path, ())}
+        runners, imported = (
+            defaultdict[int, set[int]](set),
+            {n for one in imports for n in one.lines.get(source.path, ())},
+        )
         for number, test in enumerate(tests):
             for line in test.lines.get(source.path, ()):
                 runners[line].add(number)
@@ -37,7 +40,9 @@ def localise(brief: Brief, sources: Sequence[Source], survey: Sequence[Coverage]
             if failed and inside:
                 # Ochiai's measure, and once more the share of the failures that an edit here could explain.
                 suspicion = failed / math.sqrt(failing * len(running)) * (failed / failing) ** 2
-                sites.append(Site(source, node, suspicion * _hints(brief, source, lines), [t for t in running if t.passed]))
+                sites.append(
+                    Site(source, node, suspicion * _hints(brief, source, lines), [t for t in running if t.passed])
+                )
             if not survey or not inside or not imported.isdisjoint(lines):
                 sites.append(Site(source, node, _hints(brief, source, lines), None))
     return sorted(_through_names(brief, sites, blind=not failing), key=lambda site: -site.suspicion)
@@ -66,7 +71,9 @@ def _through_names(brief: Brief, sites: list[Site], *, blind: bool) -> list[Site
     scores: dict[Site, float] = {}
     for _ in range(2):  # One constant may be made from another.
         for site, hints in cold.items():
-            around = {one.name for one in (site.node, *site.source.functions_around(site.node)) if isinstance(one, Function)}
+            around = {
+                one.name for one in (site.node, *site.source.functions_around(site.node)) if isinstance(one, Function)
+            }
             used = max((users[name] for name in around | names_in(site.node, ast.Store)), default=0)
             scores[site] = hints + used if blind else hints * max(used, top / 20)
             if not isinstance(site.node, Function):

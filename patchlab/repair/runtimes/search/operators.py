@@ -62,7 +62,9 @@ def conditions(node: ast.AST, near: Ingredients) -> Iterator[Change]:
             del kept[node.values.index(dropped)]
             yield source.put(node, word.join(kept), 0.25, "condition")
     if isinstance(node, ast.IfExp):
-        yield source.put(node, f"{source.of(node.orelse)} if {source.of(node.test)} else {source.of(node.body)}", 0.3, "condition")
+        yield source.put(
+            node, f"{source.of(node.orelse)} if {source.of(node.test)} else {source.of(node.body)}", 0.3, "condition"
+        )
     if not (isinstance(node, ast.expr) and _is_condition(source, node)):
         return
     text = source.of(node)
@@ -78,7 +80,14 @@ def conditions(node: ast.AST, near: Ingredients) -> Iterator[Change]:
     if not isinstance(source.parent[node], ast.BoolOp):
         for name in near.in_scope(node):
             weight = 4 if near.is_unused(name, node) or name in text else 1
-            for form in ("{} and {}", "not {} or {}", "{} is not None and {}", "{} is None or {}", "not {} and {}", "{} or {}"):
+            for form in (
+                "{} and {}",
+                "not {} or {}",
+                "{} is not None and {}",
+                "{} is None or {}",
+                "not {} and {}",
+                "{} or {}",
+            ):
                 yield source.put(node, form.format(name, tight), 0.02 * weight, "condition")
 
 

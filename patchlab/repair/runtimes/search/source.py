@@ -38,7 +38,9 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    found = (one for one in own_nodes(node) if isinstance(one, ast.Name | ast.Attribute) and isinstance(one.ctx, context))
+    found = (
+        one for one in own_nodes(node) if isinstance(one, ast.Name | ast.Attribute) and isinstance(one.ctx, context)
+    )
     return {one.id if isinstance(one, ast.Name) else one.attr for one in found}
 
 
@@ -91,7 +93,9 @@ class Source:
         """Each with the lines that run when it does."""
         found = {}
         for node in self.nodes:
-            if isinstance(node, Statement) and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            if isinstance(node, Statement) and not (
+                isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            ):
                 parts = [one for one in own_nodes(node) if isinstance(one, ast.expr)]
                 last = max([node.lineno, *(one.end_lineno or 0 for one in parts)])
                 found[node] = range(min([node.lineno, *(one.lineno for one in parts)]), last + 1)
@@ -118,7 +122,10 @@ class Source:
         """With as many lines around it as make it unique."""
         start, end = change.start, change.end
         while True:
-            start, end = self.text.rfind("\n", 0, max(start - 1, 0)) + 1, self.text.find("\n", end) + 1 or len(self.text)
+            start, end = (
+                self.text.rfind("\n", 0, max(start - 1, 0)) + 1,
+                self.text.find("\n", end) + 1 or len(self.text),
+            )
             old = self.text[start:end]
             if self.text.find(old, self.text.find(old) + 1) < 0:
                 return Edit(self.path, old, self.text[start : change.start] + change.text + self.text[change.end : end])

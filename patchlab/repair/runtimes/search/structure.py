@@ -7,16 +7,30 @@ from collections.abc import Iterator
 from patchlab.repair.runtimes.search.ingredients import Ingredients
 from patchlab.repair.runtimes.search.source import Change, Function, names_in, own_nodes
 
-_WRAPPERS = ("abs({})", "int({})", "str({})", "list({})", "sorted({})", "len({})", "{}.strip()", "{}.lower()", "{}.copy()")
+_WRAPPERS = (
+    "abs({})",
+    "int({})",
+    "str({})",
+    "list({})",
+    "sorted({})",
+    "len({})",
+    "{}.strip()",
+    "{}.lower()",
+    "{}.copy()",
+)
 _EMPTY = ("None", "0", "False", "True", '""', "[]")
 
 
 def arguments(node: ast.AST, near: Ingredients) -> Iterator[Change]:
     source = near.source
-    parts: list[ast.expr] = node.args if isinstance(node, ast.Call) else node.elts if isinstance(node, ast.Tuple) else []
+    parts: list[ast.expr] = (
+        node.args if isinstance(node, ast.Call) else node.elts if isinstance(node, ast.Tuple) else []
+    )
     for one, other in itertools.combinations(parts if len(parts) <= 5 else [], 2):
         between = source.text[source.end(one) : source.start(other)]
-        yield Change(source.start(one), source.end(other), source.of(other) + between + source.of(one), 0.3, "arguments")
+        yield Change(
+            source.start(one), source.end(other), source.of(other) + between + source.of(one), 0.3, "arguments"
+        )
     if not isinstance(node, ast.Call):
         return
     given = sorted([*node.args, *node.keywords], key=source.start)

@@ -43,7 +43,9 @@ def constants(node: ast.AST, near: Ingredients) -> Iterator[Change]:
 
 def bounds(node: ast.AST, near: Ingredients) -> Iterator[Change]:
     source = near.source
-    if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.BinOp) and not isinstance(getattr(node, "ctx", None), ast.Store):
+    if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.BinOp) and not isinstance(
+        getattr(node, "ctx", None), ast.Store
+    ):
         match source.parent[node]:
             case ast.Slice() | ast.Call(func=ast.Name(id="range")):
                 prior = 0.4

@@ -1,0 +1,136 @@
+"""The commands that review a diff, put it in the workspace, and take it out again."""
+
+import os
+
+from patchlab.errors import PatchlabError, UsageError, counted, name_some
+from patchlab.repair.attempt import applying
+from patchlab.repair.chat.advice import obstacle
+from patchlab.repair.chat.conversation import Chat, Command, misuse
+from patchlab.repair.chat.risks import changed_lines, review
+from patchlab.repair.evidence import DIFF
+from patchlab.repair.terminal import say
+
+
+def diff(chat: Chat, text: str) -> None:
+    """/diff [stat|show [LINES]|review]  The last diff: where it is, its size, its text, or its risks."""
+    path, report = chat.diff, chat.report
+    match text.split():
+        case []:
+            say(str(path))
+        case ["stat"]:
+            added, removed = (len(changed_lines(report.diff, sign)) for sign in "+-")
+            say(*report.files, f"{counted(len(report.files), 'file')}, +{added} -{removed}")
+        case ["show", *most] if not most[1:] and all(one.isdecimal() for one in most):
+            lines, shown = report.diff.splitlines(), int(most[0]) if most else 200
+            say(*lines[:shown], *([f"and {counted(len(lines) - shown, 'more line')}"] if lines[shown:] else []))
+        case ["review"]:
+            risk, findings = review(report)
+            chat.advance("reviewed", {"risk": risk}, risk=risk, findings=findings)
+            return say(*findings, f"Risk: {risk}")
+        case _:
+            raise misuse(diff)
+    return chat.note("diff_viewed")
+
+
+def _require_fit(chat: Chat) -> None:
+    """A lab's files are seldom all committed, so only those that the diff changes have to be as the run saw them."""
+    path, report = chat.diff, chat.report
+    if chat.candidate.applied:
+        raise UsageError("It is applied already.", "/rewind takes it out.")
+    tested = [
+        line.split()[1].partition("..")[0]
+        for line in os.fsdecode(path.read_bytes()).split("\n")
+        if line.startswith("index ")
+    ]
+    present = chat.workspace.git("hash-object", "--", *report.files).split()
+    dirty = [name for name, oid in zip(report.files, present, strict=True) if not oid.startswith(tuple(tested))]
+    if dirty and not chat.state.allow_dirty:
+        raise UsageError(
+            f"Changed since the run: {name_some(dirty)}.", "Run it again, or say /permissions dirty allow."
+        )
+    chat.workspace.apply(path, "--check")
+
+
+def apply(chat: Chat, text: str) -> None:
+    """/apply [check]  See whether the diff fits, or put it in the workspace. The host changes only by `patchlab apply`."""
+    if text not in ("", "check"):
+        raise misuse(apply)
+    path = chat.diff
+    try:
+        if not text and (first := obstacle(chat.transcript)):
+            raise UsageError("It cannot be applied yet.", f"First: {first}")
+        _require_fit(chat)
+        if text:
+            chat.advance("checked", {"checked": True}, ready=True)
+            return say("It fits.")
+        with applying(chat.workspace, chat.report, path, chat.note):
+            chat.advance("applied", {"applied": True}, run=chat.candidate.run)
+        return say("Applied to the workspace.")
+    except PatchlabError as error:
+        if text:
+            chat.advance("checked", {"checked": False}, ready=False, reason=error.message)
+        else:
+            chat.note("apply_blocked", reason=error.message)
+        raise
+
+
+def apply_unasked(chat: Chat) -> None:
+    diff(chat, "review")
+    apply(chat, "check")
+    if obstacle(chat.transcript):
+        chat.note("apply_deferred")
+    else:
+        apply(chat, "")
+
+
+def _decide(chat: Chat, text: str, decision: str, command: Command) -> None:
+    word, _, reason = text.partition(" ")
+    if word != "apply" or not reason.strip():
+        raise misuse(command)
+    if chat.diff and not (chat.candidate.risk and chat.candidate.checked):
+        raise UsageError("There is nothing to decide yet.", f"First: {obstacle(chat.transcript)}")
+    chat.advance(decision, {"decision": decision}, reason=reason.strip())
+    say(f"{decision.capitalize()}.")
+
+
+def approve(chat: Chat, text: str) -> None:
+    """/approve apply REASON  Allow a diff of high risk, or one that was rejected."""
+    _decide(chat, text, "approved", approve)
+
+
+def reject(chat: Chat, text: str) -> None:
+    """/reject apply REASON  Block the diff until it is approved."""
+    _decide(chat, text, "rejected", reject)
+
+
+def rewind(chat: Chat, text: str) -> None:
+    """/rewind  Take the last applied diff out of the workspace, and leave other changes. Also /undo."""
+    if text:
+        raise misuse(rewind)
+    applied: list[str] = []
+    for event in chat.transcript.events:
+        if event["kind"] in ("applied", "rewound"):
+            applied = [*applied, event["run"]] if event["kind"] == "applied" else applied[:-1]
+    if not applied:
+        raise UsageError("No diff is applied.", "")
+    chat.workspace.apply(chat.home / "runs" / applied[-1] / DIFF, "--reverse")
+    if chat.state.candidate and chat.candidate.run == applied[-1]:
+        chat.advance("rewound", {"applied": False, "checked": False}, run=applied[-1])
+    else:
+        chat.note("rewound", run=applied[-1])
+    say("Rewound.")
+
+
+def permissions(chat: Chat, text: str) -> None:
+    """/permissions [apply auto|apply manual|dirty allow|dirty deny]  Whether to apply unasked, and to changed files."""
+    match text.split():
+        case ["apply", "auto" | "manual" as how]:
+            chat.note("permissions", changes={"auto_apply": how == "auto"})
+        case ["dirty", "allow" | "deny" as how]:
+            chat.note("permissions", changes={"allow_dirty": how == "allow"})
+        case words if words not in ([], ["show"]):
+            raise misuse(permissions)
+    say(f"apply {'auto' if chat.state.auto_apply else 'manual'}, dirty {'allow' if chat.state.allow_dirty else 'deny'}")
+
+
+COMMANDS: dict[str, Command] = {one.__name__: one for one in (diff, apply, approve, reject, rewind, permissions)}

@@ -1,0 +1,1 @@
+"""The `patchlab-repair` command."""

@@ -1,0 +1,55 @@
+"""Printing. What a model, a test or a repository wrote never reaches the terminal as control codes."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from patchlab.errors import PatchlabError, counted
+from patchlab.evidence.printable import escaped
+from patchlab.repair.evidence import Report
+from patchlab.repair.preflight import Check
+
+
+def say(*lines: str) -> None:
+    print(escaped("\n".join(lines).replace("\r\n", "\n"), keep="\n\t"), flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def say_error(error: PatchlabError) -> None:
+    print(escaped(f"Error: {error.message} {error.hint}".strip()), file=sys.stderr)
+
+
+def say_checks(checks: Sequence[Check]) -> None:
+    say(*(f"{'ok  ' if one.passed else 'FAIL'}  {one.name}: {one.detail}" for one in checks))
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}"
+
+
+def summary_of(report: Report, home: Path) -> Iterator[str]:
+    if report.repaired:
+        yield f"Repaired. {report.detail}"
+    else:
+        yield f"Not repaired: {report.failure_class}, in the layer {report.layer}. {report.detail} {report.hint}".strip()
+    usage, seconds = report.usage, report.seconds["total"]
+    spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
+    yield f"{seconds:.1f} s, {spent if report.settings.model else counted(report.screened, 'candidate')}, cost: {dollars(usage.cost)}"
+    yield f"Evidence: {home / 'runs' / report.id}"
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(escaped(record.getMessage()), file=sys.stderr)
+
+
+def start_logging() -> None:
+    logging.getLogger("patchlab").setLevel(logging.INFO)
+    logging.getLogger("patchlab").addHandler(_Progress())
