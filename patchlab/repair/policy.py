@@ -10,9 +10,9 @@ from patchlab.errors import PatchlabError
 from patchlab.repair.workspace import Workspace
 
 _RUNNERS = """
-    pytest, py.test, python -m pytest, python -m unittest, python -m doctest, tox, nox, node --test, jest, vitest, mocha,
-    npm test, npm run, pnpm test, pnpm run, yarn test, yarn run, bun test, go test, cargo test, make test, make check,
-    mvn test, mvn verify, gradle test, rspec, rake test, phpunit, composer test, dotnet test
+    pytest, py.test, python -m pytest, python -m unittest, python -m doctest, tox, nox, node --test, jest, vitest,
+    mocha, npm test, npm run, pnpm test, pnpm run, yarn test, yarn run, bun test, go test, cargo test, make test,
+    make check, mvn test, mvn verify, gradle test, rspec, rake test, phpunit, composer test, dotnet test
 """
 _WRAPPERS = (["uv", "run"], ["poetry", "run"], ["bundle", "exec"], ["npx"])
 _INTERPRETERS = ("python", "node", "sh", "bash", "ruby", "php")

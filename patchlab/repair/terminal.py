@@ -35,13 +35,12 @@ def dollars(cost: float | None) -> str:
 
 
 def summary_of(report: Report, home: Path) -> Iterator[str]:
-    if report.repaired:
-        yield f"Repaired. {report.detail}"
-    else:
-        yield f"Not repaired: {report.failure_class}, in the layer {report.layer}. {report.detail} {report.hint}".strip()
-    usage, seconds = report.usage, report.seconds["total"]
-    spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
-    yield f"{seconds:.1f} s, {spent if report.settings.model else counted(report.screened, 'candidate')}, cost: {dollars(usage.cost)}"
+    outcome = "Repaired." if report.repaired else f"Not repaired: {report.failure_class} ({report.layer})."
+    yield f"{outcome} {report.detail} {report.hint}".strip()
+    usage, spent = report.usage, counted(report.screened, "candidate")
+    if report.settings.model:
+        spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
+    yield f"{report.seconds['total']:.1f} s, {spent}, cost: {dollars(usage.cost)}"
     yield f"Evidence: {home / 'runs' / report.id}"
 
 

@@ -80,7 +80,7 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
     lines = [
         f"FROM {base}",
         *(line for recipe in recipes for line in recipe.steps.splitlines() if line and not line.startswith("#")),
-        prepare("pip_tool", "judge", "msgspec", "pathspec"),
+        prepare("pip_tool", "judge", "3.11", "msgspec", "pathspec"),
         *(env(name, value) for name, value in setup.requirements.environment_variables.items()),
         f"WORKDIR {_WORKSPACE}",
         "COPY workspace/ ./",

@@ -52,7 +52,7 @@ def _require_fit(chat: Chat) -> None:
 
 
 def apply(chat: Chat, text: str) -> None:
-    """/apply [check]  See whether the diff fits, or put it in the workspace. The host changes only by `patchlab apply`."""
+    """/apply [check]  See whether the diff fits, or put it in the workspace. The host is not changed."""
     if text not in ("", "check"):
         raise misuse(apply)
     path = chat.diff

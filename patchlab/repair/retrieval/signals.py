@@ -37,7 +37,7 @@ def signals_of(clues: Clues, corpus: Sequence[Document]) -> dict[str, Scores]:
     }
     chosen = {one for scores in quick.values() for one in best(scores, _SHORTLISTED)}
     shortlist = [one for one in corpus if one in chosen]
-    found = quick | {
+    found: dict[str, Scores] = quick | {
         "title": each(bm25(clues.title, texts)),
         "names": {one: _named(clues, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
         "symbol": _best_symbols(clues, shortlist, rarity),

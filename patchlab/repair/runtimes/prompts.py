@@ -8,7 +8,7 @@ from patchlab.repair.runtimes.interface import Brief, Setback
 
 _OUTPUT_CHARACTERS = 5000
 
-RULES = f"""You repair a bug in a repository. You cannot change files: you propose edits, and they are checked and tested.
+RULES = f"""You repair a bug in a repository. You cannot change files: you propose edits, which are then tested.
 An edit replaces `old`, which must occur exactly once in its file, with `new`. Copy `old` exactly, indentation included.
 Propose at most {MOST_EDITS} edits, of {MOST_LINES} lines in all. Tests and their settings may not be edited.
 Mend the cause with the smallest change that is right in general. Never special-case a test's inputs."""

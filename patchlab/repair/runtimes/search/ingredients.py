@@ -30,8 +30,8 @@ class Ingredients:
 
     def is_unused(self, name: str, node: ast.AST) -> bool:
         """A variable that is set and never read was probably meant for somewhere."""
-        around = self.source.functions_around(node)[:1] or [self.source.tree]
-        return not any(around[0] in self.source.ancestors(use) for use in self._uses[name])
+        around = next(iter(self.source.functions_around(node)), self.source.tree)
+        return not any(around in self.source.ancestors(use) for use in self._uses[name])
 
     @cached_property
     def _uses(self) -> defaultdict[str, list[ast.AST]]:

@@ -77,7 +77,7 @@ class Source:
 
     def break_before(self, node: Placed) -> str:
         """A new line, indented as this node's is."""
-        line = self.lines[node.lineno - 1]
+        line: str = self.lines[node.lineno - 1]
         return self.newline + line[: len(line) - len(line.lstrip())]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from patchlab.repair.runtimes.search.ingredients import Ingredients
-from patchlab.repair.runtimes.search.source import Change, Function, names_in, own_nodes
+from patchlab.repair.runtimes.search.source import Change, Function, Placed, names_in, own_nodes
 
 _WRAPPERS = (
     "abs({})",
@@ -33,7 +33,8 @@ def arguments(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         )
     if not isinstance(node, ast.Call):
         return
-    given = sorted([*node.args, *node.keywords], key=source.start)
+    given: list[Placed] = [*node.args, *node.keywords]
+    given.sort(key=source.start)
     for kept, dropped in itertools.pairwise(given):
         yield Change(source.end(kept), source.end(dropped), "", 0.15, "arguments")
     name = node.func.attr if isinstance(node.func, ast.Attribute) else source.of(node.func)
