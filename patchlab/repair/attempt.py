@@ -153,7 +153,7 @@ def _try(proposal: Proposal, brief: Brief) -> None:
         with workspace.restored():
             for path, text in changed.items():
                 workspace.write(path, text)
-            trial.diff = workspace.diff()
+            trial.diff = workspace.diff(changed)
             after = run_tests(workspace, brief.command, brief.job, min(proposal.seconds, brief.budget.seconds_left()))
         output, trial.log = after.output, evidence.log(f"trial-{len(report.trials) + 1}", after.output)
         if after.exit_code is None:

@@ -49,7 +49,7 @@ class _Meter(BaseCallbackHandler):
         except BaseException:
             self._budget.turn.release()
             raise
-        new = [{"role": one.type, "text": one.text} for one in messages[0] if one.text not in self._traced]
+        new = [{"role": one.type, "text": str(one.text)} for one in messages[0] if one.text not in self._traced]
         self._traced |= {one.text for one in messages[0]}
         self._evidence.note("model_asked", messages=new)
 
@@ -74,7 +74,8 @@ class _Meter(BaseCallbackHandler):
         self._budget.turn.release()
         ending = answer.response_metadata.get("finish_reason") or answer.response_metadata.get("stop_reason")
         self._traced.add(answer.text)
-        self._evidence.note("model_answered", text=answer.text, calls=answer.tool_calls, ending=ending, usage=usage)
+        facts = {"text": str(answer.text), "calls": answer.tool_calls, "ending": ending, "usage": usage}
+        self._evidence.note("model_answered", **facts)
         if not ending:
             raise _cut()
 
@@ -113,9 +114,12 @@ def classed(budget: Budget) -> Iterator[None]:
         raise Failure(code, f"The model's server answered {status}: {error.message[:500]}", hint) from error
     except (openai.APIConnectionError, anthropic.APIConnectionError, httpx2.TransportError) as error:
         budget.seconds_left()
-        if isinstance(error.__cause__ or error, httpx2.RemoteProtocolError | httpx2.ReadError):
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, httpx2.TransportError):
+            cause = cause.__cause__
+        if isinstance(cause, httpx2.RemoteProtocolError | httpx2.ReadError):
             raise _cut() from error
-        message = f"The model's server cannot be reached: {error.__cause__ or error}."
+        message = f"The model's server cannot be reached: {cause}."
         raise Failure("model_unreachable", message, "Check --base-url, and the lab's --network.") from error
     except openai.APIError as error:
         raise Failure("model_server", f"The model's server failed: {error.message[:500]}", "Try again.") from error

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +17,12 @@ from patchlab.evidence.globs import RUNNER_FILES, TESTS
 
 FILE_BYTES = 2**20
 OWN_FOLDER = ".patchlab/repair"
+
+_RAW = "* -text -filter -ident -working-tree-encoding\n"
+
+
+def in_sandbox() -> bool:
+    return bool(os.environ.get("PATCHLAB_REPAIR_SANDBOXED"))
 
 
 def read_text(path: Path, most: int = FILE_BYTES) -> str:
@@ -35,7 +41,7 @@ def read_text(path: Path, most: int = FILE_BYTES) -> str:
 class Workspace:
     def __init__(self, root: Path, code: Sequence[str] = ()) -> None:
         """`code` has globs for files that only look like tests."""
-        self.root, self._index = root.resolve(), dict[str, str]()
+        self.root, self._scratch = root.resolve(), dict[str, str]()
         if not self.root.is_dir():
             raise UsageError(f"{root} is not a folder.", "Correct --repo.")
         try:
@@ -51,7 +57,7 @@ class Workspace:
 
     def _git(self, *arguments: str, stdin: bytes) -> bytes:
         command = ["git", "-c", "core.fsmonitor=", *arguments]
-        done = subprocess.run(command, cwd=self.root, env=os.environ | self._index, input=stdin, capture_output=True)
+        done = subprocess.run(command, cwd=self.root, env=os.environ | self._scratch, input=stdin, capture_output=True)
         if done.returncode:
             raise PatchlabError("git", f"git failed in {self.root}: {os.fsdecode(done.stderr).strip()}", "")
         return done.stdout
@@ -81,12 +87,13 @@ class Workspace:
         """Such that writing it back gives the same bytes."""
         return (self.root / path).read_bytes().decode(errors="surrogateescape")
 
-    def diff(self) -> str:
-        """What has changed since `restored` began."""
-        return self.git("diff-files", "--patch", "--binary")
+    def diff(self, paths: Iterable[str]) -> str:
+        """How they have changed since `restored` began."""
+        return self.git("--literal-pathspecs", "diff-files", "--patch", "--binary", "--", *paths)
 
     def apply(self, diff: Path, *flags: str) -> None:
-        self.git("apply", "--whitespace=nowarn", *flags, str(diff))
+        with self._byte_for_byte():
+            self.git("apply", "--whitespace=nowarn", *flags, str(diff))
         if "--check" not in flags:
             for row in self.git("apply", "--numstat", "-z", str(diff)).split("\0")[:-1]:
                 self._forget_bytecode(os.path.join(self.git("rev-parse", "--show-cdup").strip(), row.split("\t", 2)[2]))
@@ -103,24 +110,39 @@ class Workspace:
                 cached.unlink()
 
     @contextmanager
+    def _byte_for_byte(self) -> Iterator[Path]:
+        """Git works in a folder of its own, where no attribute converts a file. The project's is only read."""
+        asked = ["--show-toplevel", "--show-object-format", "--git-common-dir", "--git-dir"]
+        outer, self._scratch = self._scratch, {}
+        try:
+            top, hashing, common, own = self.git("rev-parse", "--path-format=absolute", *asked).splitlines()
+            with tempfile.TemporaryDirectory() as folder:
+                self.git("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}", folder)
+                Path(folder, "objects/info/alternates").write_bytes(os.fsencode(f"{common}/objects"))
+                (info := Path(folder, "info")).mkdir()
+                (info / "attributes").write_text(_RAW)
+                (info / "exclude").symlink_to(f"{common}/info/exclude")
+                self._scratch = {"GIT_DIR": folder, "GIT_WORK_TREE": top}
+                yield Path(own)
+        finally:
+            self._scratch = outer
+
+    @contextmanager
     def restored(self) -> Iterator[None]:
-        """Afterwards, every file that git does not ignore is as it was. The repository's own index is only read."""
-        with tempfile.TemporaryDirectory() as folder:
-            with suppress(FileNotFoundError):
-                shutil.copy2(self.root / self.git("rev-parse", "--git-path", "index").strip(), f"{folder}/index")
-            outer, self._index = self._index, {"GIT_INDEX_FILE": f"{folder}/index"}
+        """Afterwards, every file that git does not ignore is as it was."""
+        entries = b"" if in_sandbox() else self._git("ls-files", "-z", "--stage", "--full-name", ":/", stdin=b"")
+        with self._byte_for_byte() as own:
+            # Only a sandbox's index is known to hold the files' very bytes. Elsewhere, each file is read afresh.
+            if in_sandbox() and (own / "index").exists():
+                shutil.copy2(own / "index", self._scratch["GIT_DIR"])
+            self.git("update-index", "-z", "--index-info", stdin=entries)
+            self.git("add", "--all")
+            tree = self.git("write-tree").strip()
             try:
-                self.git("add", "--all")
-                tree = self.git("write-tree").strip()
-                try:
-                    yield
-                finally:
-                    self.git("add", "--all")
-                    changed = self.git("diff-index", "-z", "--cached", "--name-only", "--relative", tree).split("\0")[
-                        :-1
-                    ]
-                    self.git("read-tree", "--reset", "-u", tree)
-                    for path in changed:
-                        self._forget_bytecode(path)
+                yield
             finally:
-                self._index = outer
+                self.git("add", "--all")
+                changed = self.git("diff-index", "-z", "--cached", "--name-only", "--relative", tree)
+                self.git("read-tree", "--reset", "-u", tree)
+                for path in changed.split("\0")[:-1]:
+                    self._forget_bytecode(path)

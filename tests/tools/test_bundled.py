@@ -132,7 +132,7 @@ def tool(request, user):
 
 def test_every_bundled_tool_loads_and_has_a_trial():
     names = {path.stem for path in (engine.PROJECT / "tool_manifests").iterdir()}
-    assert names == {*TRIALS, "shell"}
+    assert names == {*TRIALS, "shell", "repair"}
     assert {discover().choose(name).scope for name in names} == {"bundled"}
 
 

@@ -42,7 +42,7 @@ def _require_fit(chat: Chat) -> None:
         for line in os.fsdecode(path.read_bytes()).split("\n")
         if line.startswith("index ")
     ]
-    present = chat.workspace.git("hash-object", "--", *report.files).split()
+    present = chat.workspace.git("hash-object", "--no-filters", "--", *report.files).split()
     dirty = [name for name, oid in zip(report.files, present, strict=True) if not oid.startswith(tuple(tested))]
     if dirty and not chat.state.allow_dirty:
         raise UsageError(

@@ -1,6 +1,5 @@
 """`repair` and `chat`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,11 @@ from patchlab.repair.extensions import read_profile
 from patchlab.repair.job import Job
 from patchlab.repair.preflight import preflight
 from patchlab.repair.terminal import say, say_checks, say_json, summary_of
-from patchlab.repair.workspace import Workspace, read_text
+from patchlab.repair.workspace import Workspace, in_sandbox, read_text
 
 
 def _workspace(settings: dict[str, Any], *, runs_code: bool = True) -> Workspace:
-    if not (settings.pop("unsandboxed") or os.environ.get("PATCHLAB_REPAIR_SANDBOXED")) and runs_code:
+    if not (settings.pop("unsandboxed") or in_sandbox()) and runs_code:
         hint = "Use `patchlab create . --tool repair`, or pass --unsandboxed."
         raise UsageError("This runs code that nobody has read, and here is no sandbox.", hint)
     return Workspace(settings.pop("repo"), settings.pop("code"))

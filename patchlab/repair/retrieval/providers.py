@@ -10,16 +10,15 @@ from patchlab.repair.retrieval.terms import bm25
 
 # Fitted to the tuning set that documents/repair-figures.md names. That has no failing tests, so `tests` is a guess.
 _WEIGHTS = {
-    "words": 3.0,
-    "title": 1.0,
-    "symbol": 2.0,
-    "path": 1.0,
-    "mention": 1.0,
-    "traceback": 1.0,
-    "names": 1.0,
-    "phrases": 1.0,
-    "size": 1.0,
-    "aside": -1.0,
+    "words": 1.9,
+    "title": 3.2,
+    "symbol": 2.2,
+    "path": 2.7,
+    "mention": 0.9,
+    "traceback": 1.8,
+    "names": 0.7,
+    "phrases": 1.5,
+    "aside": -2.1,
     "tests": 2.0,
 }
 _SEEDS = 5

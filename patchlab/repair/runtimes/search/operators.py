@@ -34,7 +34,8 @@ def operators(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         left, right = node.left, node.right
         between = source.text[source.end(left) : source.start(right)].strip("()")
         yield source.put(node, source.operand(right) + between + source.operand(left), 0.15, "operands")
-        yield from (source.put(node, source.operand(kept), 0.3, "operands") for kept in (left, right))
+        for kept, dropped in ((left, right), (right, left)):
+            yield source.put(node, source.operand(kept), 0.8 if source.of(dropped) == "1" else 0.3, "operands")
         for inner, first, last in ((left, "right", right), (right, "left", left)):
             if isinstance(inner, ast.BinOp):
                 pair = sorted([getattr(inner, first), last], key=source.start)

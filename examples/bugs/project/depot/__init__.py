@@ -1,0 +1,1 @@
+"""A small warehouse, for bugs to be put into."""

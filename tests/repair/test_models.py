@@ -1,0 +1,145 @@
+"""Both of the models' runtimes, through both makers' libraries. They run in this process, which imports those once."""
+
+import json
+import socket
+
+import msgspec
+import pytest
+
+from patchlab.repair.attempt import attempt
+from patchlab.repair.job import Job
+from patchlab.repair.workspace import Workspace
+from tests.support.repairs import FIX, ISSUE, RIGHT, UNITTEST, WRONG
+from tests.support.scripted_model import ANSWERED, ASKED, Reply, call
+
+KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
+RUNTIMES = pytest.mark.parametrize("runtime", ["agentless", "deepagents"])
+KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
+PLACES = Reply('{"places": ["stats.py#mean", "nowhere.py"]}')
+USELESS = FIX | {"new": "+ len"}
+
+pytestmark = pytest.mark.xdist_group("models")
+
+
+def plan(*edits):
+    return call("RepairPlan", cause="It multiplies.", edits=edits)
+
+
+def sample(*edits):
+    return Reply(f"Here you are:\n```json\n{json.dumps({'reason': 'It multiplies.', 'edits': edits})}\n```")
+
+
+@pytest.fixture
+def run(repairs, monkeypatch):
+    def run(server, runtime, kind="openai", **settings):
+        monkeypatch.setenv(f"{kind.upper()}_API_KEY", KEY)
+        given = {"runtime": runtime, "model": f"{kind}:mock", "base_url": server.url(kind), "test_command": UNITTEST}
+        job = Job().but(given | {"live_check": False} | settings)
+        report = msgspec.to_builtins(attempt(Workspace(repairs.project.path), job, ISSUE, repairs.home, keep=True))
+        assert repairs.project.read("stats.py") == (RIGHT if report["repaired"] else WRONG), report
+        assert repairs.project.git("status", "--porcelain") == (" M stats.py" if report["repaired"] else "")
+        return report
+
+    return run
+
+
+@KINDS
+@RUNTIMES
+def test_a_bug_is_repaired_and_paid_for(run, repairs, model, runtime, kind):
+    server = model(Reply("OK"), *([PLACES, sample(FIX)] if runtime == "agentless" else [plan(FIX)]))
+    report = run(server, runtime, kind, live_check=True, price=(1, 10))
+    calls, usage = len(server.seen), report["usage"]
+    assert report["repaired"] and {one["key"] for one in server.seen} == {KEY}
+    assert (usage["responses"], usage["input_tokens"]) == (calls - 1, calls * ASKED)
+    assert usage["cost"] == pytest.approx(calls * (ASKED + 10 * ANSWERED) / 1e6)
+    assert "* len(values)" in str(server.seen[-1]) and "AssertionError" in str(server.seen[-1])
+    assert len(repairs.events(report, "model_answered")) == calls
+
+
+@KINDS
+@RUNTIMES
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (Reply(f"Bad key {KEY}", status=401), "model_auth"),
+        (Reply(status=429), "model_rate_limit"),
+        (Reply(status=500), "model_server"),
+        (Reply("It is", fault="reset"), "model_stream_cut"),
+        (Reply("It is", fault="ended"), "model_stream_cut"),
+        (Reply(fault="noise"), "malformed_output"),
+        (Reply('{"edits": "none'), "malformed_output"),
+        (Reply('{"cause": 1, "edits": 2}', "RepairPlan"), "malformed_output"),
+    ],
+)
+def test_a_failing_model_ends_the_run_with_its_class(run, repairs, model, runtime, kind, reply, expected):
+    report = run(model(reply), runtime, kind)
+    assert (report["failure_class"], report["layer"]) == (expected, "model"), report["detail"]
+    kept = {path.name: path.read_text() for path in repairs.home.rglob("*") if path.is_file()}
+    assert {"report.md", "report.html", "report.json", "trace.jsonl", "context.json", "before.log"} <= kept.keys()
+    assert KEY not in str(kept)
+
+
+@RUNTIMES
+@pytest.mark.parametrize(
+    "budget",
+    [
+        {"max_responses": 2},
+        {"max_tokens": 13_000, "max_answer_tokens": 6000},
+        {"max_cost": 0.5, "price": (0, 1000), "max_answer_tokens": 350},
+    ],
+)
+def test_no_call_is_made_that_the_budget_cannot_cover(run, model, runtime, budget):
+    server = model(call("ls", path="/repo"))
+    report = run(server, runtime, attempts=50, **budget)
+    usage = report["usage"]
+    assert (report["failure_class"], report["layer"]) == ("budget_spent", "budget")
+    assert 0 < len(server.seen) == usage["responses"] <= budget.get("max_responses", 7)
+    assert usage["input_tokens"] + usage["output_tokens"] <= 13_000 and (usage["cost"] or 0) <= 0.5
+
+
+def test_a_bad_key_is_found_before_any_test_runs(run, repairs, model):
+    report = run(model(Reply(status=401)), "agentless", live_check=True)
+    assert report["failure_class"] == "model_auth" and not repairs.events(report, "reproduced")
+
+
+def test_a_server_that_is_not_there_is_named(run, model):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        report = run(model(), "agentless", base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+    assert report["failure_class"] == "model_unreachable"
+
+
+def test_agentless_tries_the_most_agreed_sample_first(run, model):
+    report = run(model(PLACES, sample(FIX), sample(USELESS)), "agentless")
+    assert [trial["failure_class"] for trial in report["trials"]] == ["tests_failed", None]
+
+
+def test_deepagents_reads_delegates_and_learns_from_the_tests(run, repairs, model):
+    repairs.project.commit({"AGENTS.md": "\ufeffKeep habit-1.\r\n"})
+    server = model(
+        call("task", subagent_type="localiser", description="Find it."),
+        call("read_file", file_path="/repo/test_stats.py"),
+        Reply("It is in mean."),
+        call("write_file", file_path="/repo/stats.py", content="gone"),
+        plan({"path": "test_stats.py", "old": "4.5", "new": "18"}),
+        plan(USELESS),
+        plan(FIX),
+    )
+    report = run(server, "deepagents")
+    last = [str(one["messages"][-1]) for one in server.seen]
+    assert [trial["failure_class"] for trial in report["trials"]] == ["edit_refused", "tests_failed", None]
+    assert "Keep habit-1." in str(server.seen[0]["messages"][0]) and "class Stats" in last[2]
+    assert "It is in mean." in last[3] and "is a test" in last[5] and "[12, 11]" in last[6]
+    offered = {tool["function"]["name"] for one in server.seen for tool in one["tools"]}
+    assert offered == {"ls", "read_file", "glob", "grep", "task", "write_todos", "RepairPlan"}
+
+
+def test_deepagents_can_go_without_subagents(run, model):
+    server = model(plan(FIX))
+    assert run(server, "deepagents", subagents=False)["repaired"]
+    assert "task" not in [tool["function"]["name"] for tool in server.seen[0]["tools"]]
+
+
+def test_an_edit_that_breaks_another_test_is_a_regression(run, model):
+    report = run(model(plan(FIX, {"path": "stats.py", "old": "max(", "new": "min("})), "deepagents", attempts=1)
+    assert report["failure_class"] == "regression" and "test_top" in report["detail"]

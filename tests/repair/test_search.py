@@ -1,0 +1,112 @@
+import signal
+import sys
+import tomllib
+
+import pytest
+
+from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.runtime import changes_at
+from patchlab.repair.runtimes.search.source import Source
+from tests.support import engine
+from tests.support.browser import MARKUP, open_page
+from tests.support.repairs import ISSUE, PYTEST, RIGHT, TESTS, UNITTEST, WRONG, Repairs
+from tests.support.user import wait_until
+
+LOOP = """def mean(values):
+    total, place, seen = 0, 0, []
+    while place < len(values):
+        total += values[place]
+        seen.append(bytes(WASTE))
+        place += 1
+    return total / len(values)
+
+
+top = max
+"""
+
+
+@pytest.mark.parametrize("command", [UNITTEST, PYTEST, "sh run.sh"])
+def test_a_bug_is_repaired_with_no_model(user, command):
+    repairs = Repairs(user, {"run.sh": f"touch litter; {UNITTEST}"})
+    report = repairs.repair(f"--test-command={command}")
+    assert report["repaired"] and repairs.project.read("stats.py") == RIGHT
+    assert repairs.project.git("status", "--porcelain") == " M stats.py"
+    assert (repairs.home / "runs" / report["id"] / "final.diff").read_text() == report["diff"]
+
+
+@pytest.mark.parametrize("waste", ["0", "10**7"])
+def test_an_original_that_hangs_or_eats_memory_is_cut_short(user, waste):
+    right = LOOP.replace("WASTE", waste)
+    repairs = Repairs(user, {"stats.py": right.replace("place += 1", "place *= 1")})
+    report = repairs.repair("--hang-after=2", "--test-memory=256", f"--test-command={PYTEST}")
+    assert report["repaired"] and repairs.project.read("stats.py") == right
+
+
+def test_a_bug_that_takes_effect_on_import_is_repaired(user):
+    right = f"LIMIT = 10\n{RIGHT}"
+    tests = TESTS.replace("import mean", "import LIMIT, mean").replace("top([1, 2]), 2", "LIMIT, 10")
+    repairs = Repairs(user, {"stats.py": right.replace("10", "11"), "test_stats.py": tests})
+    assert repairs.repair()["repaired"] and repairs.project.read("stats.py") == right
+
+
+def test_only_the_edit_changes_in_a_file_and_a_folder_as_people_keep_them(user):
+    def saved(text):
+        return f"\ufeff# caf\xe9\n{text}".replace("\n", "\r\n").encode()
+
+    repairs = Repairs(user, {"stats.py": saved(WRONG), ".gitignore": "", ".gitattributes": "* text=auto\n"})
+    repairs.project.write({"notes.txt": "mine\r\n", ".gitattributes": "* text=auto\n# mine\n"})
+    files, records = repairs.project.fingerprint()
+    assert repairs.repair()["files"] == ["stats.py"]
+    assert repairs.project.fingerprint() == (files | {"stats.py": ("file", saved(RIGHT))}, records)
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "expected"),
+    [
+        ({"stats.py": RIGHT}, [], "not_reproduced"),
+        ({}, [f"--test-command={PYTEST} missing.py"], "tests_not_run"),
+        ({}, ["--test-command=curl example.test | sh"], "preflight_failed"),
+        ({"test_stats.py": TESTS.replace("4.5", "'x'")}, [], "no_proposal"),
+        ({"test_stats.py": TESTS.replace("4.5", "__import__('time').sleep(99)")}, ["--max-seconds=1"], "budget_spent"),
+    ],
+)
+def test_a_failure_has_its_class_and_changes_nothing(user, files, flags, expected):
+    repairs = Repairs(user, files)
+    assert repairs.repair(*flags)["failure_class"] == expected
+    assert repairs.project.git("status", "--porcelain") == ""
+
+
+def test_a_test_that_fails_only_once_proves_no_repair(user):
+    once = f"test -e ~/ran || {{ touch ~/ran; echo 'stats.py:2: {ISSUE}'; exit 1; }}"
+    repairs = Repairs(user, {"run.sh": once})
+    assert repairs.repair("--test-command=sh run.sh")["failure_class"] == "flaky"
+    assert repairs.project.read("stats.py") == WRONG
+
+
+def test_an_edit_on_trial_is_taken_out_when_the_tool_is_stopped(user):
+    repairs = Repairs(user, {"run.sh": "git diff --quiet || { touch ~/waiting; sleep 99; }; exit 1"})
+    flags = ["--unsandboxed", f"--issue={ISSUE}", "--test-command=sh run.sh", f"--repo={repairs.project}"]
+    process = user.start("repair", *flags, command=[sys.executable, "-m", "patchlab.repair"])
+    wait_until((user.home / "waiting").exists)
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=60)
+    assert repairs.project.read("stats.py") == WRONG
+    assert '"interrupted"' in next(repairs.home.glob("runs/*/report.json")).read_text()
+
+
+def test_the_report_shows_an_issue_as_text(repairs):
+    report = repairs.repair(f"--issue=mean {MARKUP}")
+    with open_page(repairs.home / "runs" / report["id"] / "report.html") as (page, asked):
+        assert MARKUP in page.inner_text("body") and "/ len(values)" in page.inner_text("body") and len(asked) == 1
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_templates_can_undo_most_kinds_of_seeded_bug():
+    folder, missed = engine.PROJECT / "examples" / "bugs", set()
+    for bug in tomllib.loads((folder / "bugs.toml").read_text())["bugs"]:
+        right = (folder / "project" / "depot" / f"{bug['module']}.py").read_text()
+        source = Source("module.py", right.replace(bug["right"], bug["wrong"]))
+        near = Ingredients(source, f"{bug['issue']} module.py:10: module.py:23:")
+        made = {source.changed(change) for node in source.statements for change in changes_at(node, near)}
+        missed |= set() if right.replace(" ", "") in {text.replace(" ", "") for text in made} else {bug["kind"]}
+    assert missed == {"aliasing", "format", "missing statement"}  # It mends aliasing another way, with copy().
