@@ -14,6 +14,9 @@ dockerfile:
     - genai-prices~=0.4.0
     - langchain-anthropic~=1.9
     - langchain-openai~=1.8
+    - huggingface-hub>=1.0
+    - onnxruntime>=1.20
+    - tokenizers~=1.0
     - tree-sitter~=0.27.0
     - tree-sitter-go~=0.25.0
     - tree-sitter-java~=0.23.5
@@ -26,9 +29,15 @@ dockerfile:
   install:
     # With -I, neither the project's variables nor its files reach the tool's Python.
     - |
-      python=/opt/patchlab/tools/repair/bin/python
-      echo /home/patchlab/.repair-program >"$($python -c 'import site; print(site.getsitepackages()[0])')/program.pth"
-      printf '#!/bin/sh\nexec %s -I -m patchlab.repair "$@"\n' $python >/usr/local/bin/patchlab-repair
+      tool=/opt/patchlab/tools/repair
+      model=$tool/embeddings
+      HF_HUB_DISABLE_XET=1 $tool/bin/hf download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
+          --local-dir $model && chmod -R a+rX $model || { echo "Code will be found without embeddings." >&2; model=; }
+      echo /home/patchlab/.repair-program >"$($tool/bin/python -c 'import site; print(site.getsitepackages()[0])')/own.pth"
+      cat >/usr/local/bin/patchlab-repair <<END
+      #!/bin/sh
+      PATCHLAB_REPAIR_EMBEDDINGS=\${PATCHLAB_REPAIR_EMBEDDINGS-$model} exec $tool/bin/python -I -m patchlab.repair "\$@"
+      END
       chmod 755 /usr/local/bin/patchlab-repair
   environment:
     PATCHLAB_REPAIR_SANDBOXED: 1

@@ -13,6 +13,7 @@ from patchlab.repair.hooks import read_hooks
 from patchlab.repair.instructions import read_instructions
 from patchlab.repair.job import NO_CAP, Job
 from patchlab.repair.policy import Command, default_command, permit
+from patchlab.repair.retrieval.meaning import model_folder
 from patchlab.repair.workspace import Workspace
 
 ISSUE_CHARACTERS = 100_000
@@ -36,7 +37,7 @@ def preflight(workspace: Workspace, job: Job, issue: str | None) -> list[Check]:
         "repository": lambda: workspace.git("rev-parse", "--show-toplevel").strip(),
         "command": lambda: _command(workspace, job),
         "runtime": lambda: _runtime(workspace, job),
-        "context": lambda: f"{job.provider}, with {len(pinned(workspace, job.context_paths))} pinned",
+        "context": lambda: _context(workspace, job),
         "instructions": lambda: ", ".join(read_instructions(workspace, job)) or "none",
         "hooks": lambda: ", ".join(read_hooks(workspace)) or "none",
         "budget": lambda: _budget(job, issue or ""),
@@ -72,6 +73,11 @@ def _runtime(workspace: Workspace, job: Job) -> str:
     if not any(path.endswith(".py") for path in workspace.files()):
         raise UsageError("The runtime search repairs only Python, and there is none.", "Use a model's runtime.")
     return "search, with no model"
+
+
+def _context(workspace: Workspace, job: Job) -> str:
+    embeddings = "with" if job.provider != "keyword" and model_folder() else "without"
+    return f"{job.provider}, {embeddings} embeddings, and {len(pinned(workspace, job.context_paths))} pinned"
 
 
 def _budget(job: Job, issue: str) -> str:

@@ -57,3 +57,8 @@ def test_a_model_repairs_through_the_gateway_and_the_projects_python_is_left_alo
     assert json.loads(report.read_text())["repaired"]
     user.run("resume", lab, "--no-interactive")
     assert "deepagents" not in user.shell(lab, "python -m pip list")
+
+    # Their words tie, so that only their meaning can tell these two apart.
+    user.shell(lab, "echo 'def show(): puppy = kitten' > a.py; echo 'def show(): invoice = money' > b.py")
+    for issue, path in (("show dogs and cats", "a.py"), ("show payments and bills", "b.py")):
+        assert json.loads(user.shell(lab, f"patchlab-repair locate --issue '{issue}'"))[0]["path"] == path

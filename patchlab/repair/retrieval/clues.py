@@ -20,6 +20,7 @@ _TITLE_WEIGHT = 2
 
 @dataclass(frozen=True)
 class Clues:
+    opening: str
     counts: Counter[str]  # The terms as they come.
     terms: dict[str, float]  # With repetition damped, and the title stressed.
     title: Counter[str]
@@ -50,6 +51,7 @@ def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Clues:
         " ".join(one[at : at + _PHRASE_WORDS]) for one in sentences for at in range(len(one) - _PHRASE_WORDS + 1)
     ]
     return Clues(
+        opening=text[:1000],
         counts=counts,
         terms={term: 1 + math.log(count) + _TITLE_WEIGHT * (term in title) for term, count in counts.items()},
         title=title,

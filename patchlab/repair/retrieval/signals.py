@@ -42,7 +42,6 @@ def signals_of(clues: Clues, corpus: Sequence[Document]) -> dict[str, Scores]:
         "names": {one: _named(clues, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
         "symbol": _best_symbols(clues, shortlist, rarity),
         "phrases": _phrases(clues, shortlist),
-        "size": {one: math.log1p(len(one.text) / 1000) for one in shortlist},
         "aside": {one: bool(_ASIDE.search(one.path)) for one in shortlist},
     }
     return {name: scaled({one: scores.get(one, 0) for one in shortlist}) for name, scores in found.items()}
