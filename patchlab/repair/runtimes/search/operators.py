@@ -50,6 +50,7 @@ def _swaps(source: Source, left: Placed, weight: float) -> Iterator[Change]:
         for family in (one for one in _FAMILIES if old in one):
             for new, commonness in family.items():
                 prior = 1 if {old, new} in _OPPOSITES else min(1, 0.4 * math.sqrt(commonness / family[old]))
+                prior = 1.2 if new == "%" and isinstance(left, ast.Constant) and "%" in str(left.value) else prior
                 spaced = f" {new} " if new[0].isalpha() and not source.text[found.start(1) - 1].isspace() else new
                 yield Change(found.start(1), found.end(1), spaced, weight * prior, "operator")
 
