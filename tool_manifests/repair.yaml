@@ -14,9 +14,6 @@ dockerfile:
     - genai-prices~=0.4.0
     - langchain-anthropic~=1.9
     - langchain-openai~=1.8
-    - huggingface-hub>=1.0
-    - onnxruntime>=1.20
-    - tokenizers~=1.0
     - tree-sitter~=0.27.0
     - tree-sitter-go~=0.25.0
     - tree-sitter-java~=0.23.5
@@ -31,8 +28,10 @@ dockerfile:
     - |
       tool=/opt/patchlab/tools/repair
       model=$tool/embeddings
-      HF_HUB_DISABLE_XET=1 $tool/bin/hf download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
-          --local-dir $model && chmod -R a+rX $model || { echo "Code will be found without embeddings." >&2; model=; }
+      $tool/bin/pip install --quiet --no-cache-dir --only-binary=:all: huggingface-hub onnxruntime tokenizers~=1.0 &&
+          HF_HUB_DISABLE_XET=1 $tool/bin/hf download Xenova/all-MiniLM-L6-v2 tokenizer.json \
+              onnx/model_quantized.onnx --local-dir $model && chmod -R a+rX $model ||
+          { echo "Code will be found without embeddings." >&2; model=; }
       echo /home/patchlab/.repair-program >"$($tool/bin/python -c 'import site; print(site.getsitepackages()[0])')/own.pth"
       cat >/usr/local/bin/patchlab-repair <<END
       #!/bin/sh
