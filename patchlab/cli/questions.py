@@ -3,8 +3,9 @@
 import os
 import sys
 
-from patchlab.cli.output import escaped, say
+from patchlab.cli.output import say
 from patchlab.errors import PatchlabError, UsageError
+from patchlab.evidence.printable import escaped
 from patchlab.tools.trust import Request
 
 
