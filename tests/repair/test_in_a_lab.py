@@ -34,13 +34,14 @@ def test_a_chat_goes_from_a_plan_to_a_gated_apply_and_outlives_its_sandbox(user,
 
     said = converse("create", project, *flags, "--", TEST, "--script=~/context/first")
     assert "The tests pass." in said and "Passed: applied" in said, said
-    assert project.git("show", "patchlab/chat:stats.py") + "\n" == RIGHT and project.read("stats.py") == WRONG
+    (lab,) = user.json("list")
+    assert project.git("show", f"{lab['branch']}:stats.py") + "\n" == RIGHT and project.read("stats.py") == WRONG
 
     said = converse("resume", "chat", "--", TEST, "--script=~/context/second")
     assert "Resumed chat" in said and "2. mend it" in said and "The tests fail." in said, said
     assert user.run("patch", "chat").out == ""
 
-    kept = sorted(user.state.glob("labs/chat/**/repair/chats/*.jsonl"))[-1]
+    kept = sorted(user.state.glob("labs/*/**/repair/chats/*.jsonl"))[-1]
     offline = {"command": [sys.executable, "-m", "patchlab.repair"], "code": 1}
     gated = json.loads(user.run("transcript", kept, "--gate=reviewed", "--gate=applied", "--json", **offline).out)
     assert gated["missed"] == ["applied: the last diff is not applied"]
