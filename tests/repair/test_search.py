@@ -49,6 +49,20 @@ def test_a_bug_that_takes_effect_on_import_is_repaired(user):
     assert repairs.repair()["repaired"] and repairs.project.read("stats.py") == right
 
 
+@pytest.mark.parametrize("others", [TESTS, ""])
+def test_a_test_that_runs_the_code_in_another_process_does_not_hide_the_repair(user, others):
+    program = "from stats import mean; assert mean([4, 5]) == 4.5"
+    outside = f"import subprocess, sys\ndef test_it(): subprocess.check_call([sys.executable, '-c', {program!r}])\n"
+    repairs = Repairs(user, {"test_stats.py": others, "test_outside.py": outside})
+    assert repairs.repair(f"--test-command={PYTEST}")["repaired"] and repairs.project.read("stats.py") == RIGHT
+
+
+def test_the_entry_of_a_table_that_the_failure_names_comes_first():
+    source = Source("rates.py", f"RATES = {dict.fromkeys('abcdefghij', 5)}\n")
+    first = changes_at(source.tree.body[0], Ingredients(source, "assert rate('h') == 4"))[0]
+    assert "'h': 4" in source.changed(first)
+
+
 def test_only_the_edit_changes_in_a_file_and_a_folder_as_people_keep_them(user):
     def saved(text):
         return f"\ufeff# caf\xe9\n{text}".replace("\n", "\r\n").encode()

@@ -31,6 +31,7 @@ _ROOT = f"{Path.cwd()}/"
 _clock = time.perf_counter
 _seen: set[tuple[str, int]] = set()
 _paths: dict[str, str] = {}
+_spawned: set[str] = set()
 request: dict[str, Any] = {}
 
 
@@ -38,7 +39,8 @@ def _path(code: CodeType) -> str:
     """From the project's root, or empty for a file from elsewhere."""
     if code.co_filename not in _paths:
         whole = os.path.realpath(os.path.join(_ROOT, code.co_filename))
-        _paths[code.co_filename] = whole[len(_ROOT) :] if whole.startswith(_ROOT) and "-packages/" not in whole else ""
+        own = whole.startswith(_ROOT) and whole.endswith(".py") and "-packages/" not in whole
+        _paths[code.co_filename] = whole[len(_ROOT) :] if own else ""
     return _paths[code.co_filename]
 
 
@@ -49,6 +51,11 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
 def _on_line(frame: FrameType, event: str, argument: object) -> Any:
     _seen.add((frame.f_code.co_filename, frame.f_lineno))
     return _on_line
+
+
+def _on_audit(event: str, arguments: object) -> None:
+    if event in ("subprocess.Popen", "os.system", "os.posix_spawn", "os.forkpty"):
+        _spawned.add(event)
 
 
 def _trace() -> None:
@@ -62,7 +69,7 @@ def _write_lines(test: str, passed: bool, seconds: float) -> None:
     while _seen:
         name, line = _seen.pop()
         lines.setdefault(_paths[name], []).append(line or 0)
-    record.write(id=test, passed=passed, seconds=seconds, lines=lines)
+    record.write(id=test, passed=passed, seconds=seconds, lines=lines, spawned=bool(_spawned))
 
 
 def begin() -> None:
@@ -96,7 +103,7 @@ def finish(names: list[str], run: Callable[[str, str | None], bool]) -> NoReturn
     known = set(names)
     tests = [(name, seconds) for name, seconds in request["tests"] if name in known]
     if MODE == "cold":
-        tests += [(name, request["loading"]) for name in known.difference(dict(tests))]
+        tests += [(name, request["loading"]) for name in known.difference(dict(tests), request["untold"])]
     for number, (name, seconds) in enumerate(tests, 1):
         _limit(seconds)
         if not run(name, tests[number][0] if number < len(tests) else None):
@@ -107,10 +114,11 @@ def finish(names: list[str], run: Callable[[str, str | None], bool]) -> NoReturn
 def _survey(names: list[str], run: Callable[[str, str | None], bool]) -> NoReturn:
     """The failing tests come first, and then the others, nearest first, for as long as there is time."""
     _write_lines("", True, 0)
-    failing, started = set(request["failing"]), _clock()
+    sys.addaudithook(_on_audit)
+    failing, slow, started = set(request["failing"]), set(request["slow"]), _clock()
     places = [place for place, name in enumerate(names) if name in failing][:50] or [0]
     distance = {name: min(abs(place - other) for other in places) for place, name in enumerate(names)}
-    ordered = sorted(names, key=distance.__getitem__)
+    ordered = sorted(names, key=lambda name: (name in slow, distance[name]))
     for name, following in zip(ordered, [*ordered[1:], None]):
         if (began := _clock()) - started > request["seconds"]:
             break
@@ -121,6 +129,7 @@ def _survey(names: list[str], run: Callable[[str, str | None], bool]) -> NoRetur
         if passed or name in failing or (record.hangs and request["cut_short"]):
             _write_lines(name, passed, _clock() - began)
         _seen.clear()
+        _spawned.clear()
         record.hangs.clear()
     os._exit(0)
 

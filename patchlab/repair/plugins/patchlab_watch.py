@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterator
+from typing import Any
 
 import patchlab_record as record
 import pytest
+
+_DESCRIBED = 5  # pytest can take longer to describe a failure than to run a hundred tests.
 
 record.arm(record.LOADING)  # For the import of conftest.py.
 
@@ -31,11 +35,17 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
+    if item.session.testsfailed >= _DESCRIBED and isinstance(item, pytest.Function):
+        vars(item)["repr_failure"] = _briefly
     with record.watching(record.HANG_AFTER):
         yield
     if record.hangs:
         record.write(id=item.nodeid, outcome="hung", seconds=record.HANG_AFTER)
         item.session.shouldstop = "A test hung."
+
+
+def _briefly(excinfo: Any) -> str:
+    return "".join(traceback.format_exception(excinfo.type, excinfo.value, excinfo.tb, limit=-3))
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from patchlab.repair.runtimes.search.source import Function, Source
 
+_LARGE_TABLE = 8
 _QUOTED = re.compile(r"'([^'\\\n]{0,80})'|\"([^\"\\\n]{0,80})\"")
 
 
@@ -32,6 +33,21 @@ class Ingredients:
         """A variable that is set and never read was probably meant for somewhere."""
         around = next(iter(self.source.functions_around(node)), self.source.tree)
         return not any(around in self.source.ancestors(use) for use in self._uses[name])
+
+    def relevance(self, node: ast.AST) -> float:
+        """Every test runs the whole of a large table, so only the failure can tell which of its entries matter."""
+        return max(self._entries.get(one, 0) for one in (node, *self.source.ancestors(node))) or 1
+
+    @cached_property
+    def _entries(self) -> dict[ast.AST, float]:
+        quoted = {single or double for single, double in _QUOTED.findall(self.failure)}
+        entries: dict[ast.AST, float] = {}
+        for table in self.source.nodes:
+            if isinstance(table, ast.Dict) and len(table.keys) >= _LARGE_TABLE:
+                named = [isinstance(key, ast.Constant) and key.value in quoted for key in table.keys]
+                if 0 < sum(named) <= len(named) / 2:
+                    entries |= {value: 20 if found else 0.2 for value, found in zip(table.values, named, strict=True)}
+        return entries
 
     @cached_property
     def _uses(self) -> defaultdict[str, list[ast.AST]]:

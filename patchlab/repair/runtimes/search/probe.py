@@ -20,6 +20,7 @@ _PASSED = 100
 _SURVEY_SECONDS = 6
 _START_SECONDS = 120
 _MOST_FAILING = 50
+_SLOW_SECONDS = 0.05
 
 
 class Coverage(Struct, eq=False):
@@ -27,6 +28,7 @@ class Coverage(Struct, eq=False):
     passed: bool
     seconds: float
     lines: dict[str, list[int]]
+    spawned: bool
 
 
 class Probe:
@@ -36,7 +38,7 @@ class Probe:
         self._servers: dict[str, socket.socket | None] = {}
         passing = [case.seconds for case in brief.before.cases.values() if case.outcome == "passed"]
         self._slowest, self._loading = max(passing, default=0), 0.0
-        self.failing = brief.before.failed
+        self.failing = sorted(brief.before.failed, key=lambda name: brief.before.cases[name].seconds)
 
     def _start(self, mode: str, stack: ExitStack) -> Popen[bytes]:
         brief, results = self._brief, self._folder / "results"
@@ -46,10 +48,12 @@ class Probe:
         return stack.enter_context(running(words, brief.workspace.root, variables, megabytes=brief.job.test_memory))
 
     def survey(self) -> list[Coverage]:
-        """Empty if the command is neither pytest nor unittest."""
+        """Empty if the command is neither pytest nor unittest, or if no failure can be seen from inside it."""
         before, hung = self._brief.before, self._brief.before.named("hung")
+        slow = {case.id for case in before.cases.values() if case.seconds > _SLOW_SECONDS}
         request = {
             "failing": (hung + self.failing)[:_MOST_FAILING],
+            "slow": [*slow.difference(hung, self.failing[:5])],
             "seconds": _SURVEY_SECONDS,
             "each": 1 + 5 * self._slowest,
             "cut_short": before.was_cut_short,
@@ -63,8 +67,14 @@ class Probe:
         lines = (self._folder / "results").read_bytes().rpartition(b"\n")[0]
         survey = msgspec.json.Decoder(Coverage).decode_lines(lines)
         self._loading = min(time.monotonic() - started - sum(one.seconds for one in survey), 10)
-        failed = sorted((one for one in survey if not one.passed), key=lambda one: one.seconds)
-        self.failing = [one.id for one in failed] or self.failing[:_MOST_FAILING]
+        # A candidate is only in memory, where a process that a test starts does not see it.
+        is_test = self._brief.workspace.is_test
+        outside = {one.id for one in survey if one.spawned and all(map(is_test, one.lines))}
+        survey = [one for one in survey if one.id not in outside]
+        failed = [one.id for one in sorted(survey, key=lambda one: one.seconds) if not one.passed]
+        if not failed and outside.intersection(self.failing):
+            return []
+        self.failing = failed or self.failing[:_MOST_FAILING]
         return survey
 
     def passes(self, mode: str, edit: Mapping[str, str], passing: Sequence[Coverage]) -> bool:
@@ -76,8 +86,10 @@ class Probe:
         # A test that failed early may take as long as any other, once it is mended.
         tests = [(name, 0.25 + 3 * self._slowest) for name in self.failing]
         tests += [(one.id, 0.25 + 3 * one.seconds) for one in passing]
+        untold = self._brief.before.failed if mode == "cold" else []
+        request = {**edit, "tests": tests, "untold": untold, "loading": 1 + 2 * self._loading}
         try:
-            server.sendall(json.dumps({**edit, "tests": tests, "loading": 1 + 2 * self._loading}).encode() + b"\n")
+            server.sendall(json.dumps(request).encode() + b"\n")
             server.settimeout(min(self._brief.budget.seconds_left(), self._brief.job.test_timeout))
             (code,) = server.recv(1)
         except (OSError, ValueError):

@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from patchlab.errors import counted
 from patchlab.repair.runtimes.interface import Brief, Proposal, Proposals
@@ -89,7 +90,12 @@ def _ranked(sites: Sequence[Site], failure: str) -> Iterator[tuple[Site, Change]
 
 def changes_at(statement: ast.AST, near: Ingredients) -> list[Change]:
     found, text = dict[tuple[int, int, str], Change](), near.source.text
-    made = (one for node in own_nodes(statement) for template in TEMPLATES for one in template(node, near))
+    made = (
+        replace(one, prior=one.prior * near.relevance(node))
+        for node in own_nodes(statement)
+        for template in TEMPLATES
+        for one in template(node, near)
+    )
     for one in sorted(made, key=lambda one: -one.prior):
         if one.prior and one.text != text[one.start : one.end]:
             found.setdefault((one.start, one.end, one.text), one)
