@@ -3,10 +3,12 @@
 import argparse
 import functools
 import json
+import os
 import random
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections import defaultdict
@@ -231,6 +233,26 @@ def bench(user: User) -> None:
         print(f"{'run':14}{count:6}{seconds / count:16.2f}{beyond / count:24.2f}{peak:10.0f}", flush=True)
 
 
+def locate(user: User, runs: int) -> None:
+    """On real code: 2,000 files drawn from the libraries that are installed. Nothing is cached between runs."""
+    libraries = Path(sysconfig.get_path("purelib"))
+    paths = sorted(path for path in libraries.rglob("*.py") if "test" not in str(path.relative_to(libraries)))
+    files = {str(path.relative_to(libraries)): path.read_bytes() for path in random.Random(1).sample(paths, 2000)}
+    project = user.repository(files=files)
+    benchmark = Benchmark(user, project)
+    if model := os.environ.get("PATCHLAB_REPAIR_EMBEDDINGS"):
+        user.environment["PATCHLAB_REPAIR_EMBEDDINGS"] = model
+    command = [sys.executable, "-c", MEASURED.replace('"patchlab"', '"patchlab.repair"')]
+    issue = "A request is retried for ever when the server closes the stream before it sends `Content-Length`"
+    for provider in ["keyword", "hybrid", "graph"] * runs:
+        flags = ["locate", f"--repo={project}", f"--issue={issue}", f"--provider={provider}"]
+        assert len(benchmark.time(provider, functools.partial(user.json, *flags, command=command))) == 10
+    size = sum(map(len, files.values())) / 2**20
+    print(f"\nlocate, on {size:.0f} MiB, {'with' if model else 'without'} embeddings; seconds")
+    benchmark.report()
+    print(f"Peak memory: {max(map(int, (user.folder / 'peak').read_text().split())) / 1024:.0f} MiB")
+
+
 def commands(user: User, runs: int) -> None:
     benchmark = Benchmark(user, user.repository())
     for _ in range(200):
@@ -246,7 +268,9 @@ def commands(user: User, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "trees", nargs="+", help="a git repository; small, medium or large to generate one; commands; verify; or bench"
+        "trees",
+        nargs="+",
+        help="a git repository; small, medium or large to generate one; commands, verify, bench or locate",
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
@@ -265,6 +289,8 @@ def main() -> None:
                     verification(user, options.runs)
                 elif tree == "bench":
                     bench(user)
+                elif tree == "locate":
+                    locate(user, options.runs)
                 else:
                     round_trips(user, tree, options.runs, options.slow_runs or options.runs)
                 user.leave()
