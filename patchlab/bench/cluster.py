@@ -60,7 +60,9 @@ def _perform(name: str, work: Callable[[Workshop, Any], Any], item: Any) -> Any:
 @contextmanager
 def cluster_pool(address: str, name: str, objects: Path, jobs: int | None) -> Iterator[Pool]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    with _explained(f"No Dask scheduler answers at {address}", "Check the address, and that `dask scheduler` runs."):
+    certificates = " With tls://, this machine needs ~/.config/dask/tls.yaml too." * address.startswith("tls://")
+    hint = f"Check the address, and that `dask scheduler` runs.{certificates}"
+    with _explained(f"No Dask scheduler answers at {address}", hint):
         place = urlsplit(address if "://" in address else f"tcp://{address}")
         if place.scheme != "tls" and place.hostname not in ("localhost", "127.0.0.1", "::1"):
             log.warning(

@@ -53,10 +53,16 @@ def mine(
     if not source.host.head():
         raise PatchlabError("no_history", f"{source.host.root} has no commits.", "Mine a repository that has some.")
     commits, suite = history.commits_of(source.host, f"--max-count={most}", "HEAD"), Suite.create(out)
+    if suite.folder.is_relative_to(source.host.root):
+        log.warning("%s is inside the repository, where a tool that works on it can find the answers.", out)
     key = digest(repr((source.mount.prefix, terms)).encode(errors="replace"))[:16]
     with suite.changing():
         ledger, found = suite.ledger(), Yield(len(commits), 0)
         known = _known_tasks(suite, source, commits)
+        for one in commits:
+            if one.id in ledger.mined and one.id not in known:
+                ledger.rejected[one.id] = Rejection(one.subject, "Its task was deleted. --retry makes it again.", key)
+        suite.save_ledger(ledger)
         settled = {commit for commit, one in ledger.rejected.items() if one.terms == key and not retry}
         due = [commit for commit in commits if commit.id not in known and commit.id not in settled]
         found.new, faults = len(due), {}
@@ -67,6 +73,7 @@ def mine(
                     task = future.result().task
                     known[commit.id] = task.id
                     ledger.rejected.pop(commit.id, None)
+                    ledger.mined = sorted({*ledger.mined, commit.id})
                     line = f"{task.title} ({len(task.fail_to_pass):,} to mend, {len(task.pass_to_pass):,} to keep)"
                 except Unfit as unfit:
                     ledger.rejected[commit.id], line = Rejection(commit.subject, unfit.message, key), unfit.message

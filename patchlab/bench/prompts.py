@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Store
@@ -21,13 +22,14 @@ _DEFINITION = re.compile(
     r"|(?:^|[(,.*]|const |let )\s*(\w{3,})\s*[:=](?!=)"
 )
 _WORDY_LINK = re.compile(r"\[(\w[^]\s]*\s[^]]{0,200})\]\(https?://[^)\s]*\)")
-_CHORE = re.compile(r"\[pre-commit\.ci]|Apply suggestion|(?:fixup|squash)! ")
+_CHORE = re.compile(r"\[pre-commit\.ci]|Apply suggestion|(?:fixup|squash)! |(?i:wip)\W*$")
 # What leads to the fix, or is about its authors.
 _NOISE = re.compile(
     r"""
     ^(?:[\w-]+-[Bb]y|Change-Id|PR-URL|Refs?|See\ merge\ request):?\ .*$ | ^-{3,}$ | ^\(cherry\ picked.*$
     | ^```(?:diff|patch)(?s:.*?)(?:^```|\Z) | ^diff\ --git\ (?s:.*)
     | \ *\(?\[[^]\n]{0,200}\]\(https?://[^)\s]*\)\)? | (?i:^(?:fix(?:es)?|closes?|resolves?):?)?\ *<?https?://\S+
+    | \ *\bSee:?\ <?https?://\S+$
     | \ *(?::(?:pr|issue|user):|\{(?:pr|issue|user)\})`[^`]*`,?
     | \ *(?i:\b(?:fix(?:es|ed)?|close[sd]?|resolve[sd]?|see):?\ )?\(?(?:\b[\w.-]+/[\w.-]+)?\#\d+\b\)?
     | \ *\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b
@@ -70,11 +72,19 @@ def write_prompt(
     parts = ["\n\n".join(dict.fromkeys(filter(None, parts)))[:_LONGEST]]
     if names := _new_names(store, base, code, tested):
         parts.append(f"The tests use these new names: {', '.join(f'`{name}`' for name in names)}.")
+    added = (change.path for change in store.changes(base, solved) if not change.old and is_source(change.path))
+    if files := [path for path in added if re.search(rf"\b{re.escape(_module(path))}\b", tested)][:_MOST_NAMES]:
+        parts.append(f"The tests expect these new files: {', '.join(f'`{path}`' for path in files)}.")
     parts.append(
         "Make this change in the project in this folder. Tests that you cannot see will judge it, together with the "
         "existing ones. Your changes to tests and to their configuration are set aside."
     )
     return title[:200], "\n\n".join(parts) + "\n"
+
+
+def _module(path: str) -> str:
+    file = PurePosixPath(path)
+    return file.parent.name if file.stem in ("__init__", "index", "mod") and file.parent.name else file.stem
 
 
 def _lines(store: Store, old: str, new: str) -> _Lines:

@@ -58,7 +58,12 @@ def marks_of(folder: RunFolder) -> list[Mark]:
     return [Mark(*(getattr(result, name) for name in Mark.__struct_fields__)) for result in folder.results()]
 
 
-def write_report(suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds, out: Path) -> Report:
+def write_report(
+    suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds, out: Path, *, partial: bool = False
+) -> Report:
+    """Unless `partial`, a run that leaves out some task misses any threshold, since the hard ones may be those."""
+    gaps = [*_gaps(suite.ids(), runs)]
+    gating = thresholds != Thresholds() and not partial
     tasks = {name: _look_up(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
     rows, scores = {name: Row(name, known.title, []) for name, known in tasks.items()}, []
     out.mkdir(parents=True, exist_ok=True)
@@ -74,8 +79,11 @@ def write_report(suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds
         created=now(),
         runs=sorted(scores, key=lambda one: -(one.rate or 0)),
         tasks=list(rows.values()),
-        notes=list(_notes(runs, scores, tasks)),
-        breaches=[breach for one in scores for breach in breaches(one, thresholds)],
+        notes=[*gaps, *_notes(runs, scores, tasks)],
+        breaches=[
+            *(f"{gap} --allow-partial accepts that." for gap in gaps if gating),
+            *(breach for one in scores for breach in breaches(one, thresholds)),
+        ],
     )
     write_record(out / "report.json", report, FORMAT)
     classes = sorted({kind for one in scores for kind in one.failure_classes}, key=lambda kind: (kind in FAULTS, kind))
@@ -84,6 +92,12 @@ def write_report(suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds
     for name in ("report.html", "report.md"):
         write_page(out / name, _TEMPLATES, report=report, classes=classes, faults=FAULTS, ks=ks)
     return report
+
+
+def _gaps(ids: Sequence[str], runs: Sequence[RunFolder]) -> Iterator[str]:
+    for run in (one.run for one in runs):
+        if absent := {*ids} - run.tasks.keys():
+            yield f"{run.name} left out {len(absent):,} of {counted(len(ids), 'task')}: {name_some(absent, 3)}."
 
 
 def _look_up(suite: Suite, name: str) -> _Known:

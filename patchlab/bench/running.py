@@ -47,7 +47,8 @@ def select(suite: Suite, ids: Sequence[str]) -> Selection:
         seals[bundle.task.id] = bundle.task.seal
         roots.add(Path(bundle.task.repository))
     if not seals:
-        raise PatchlabError("no_tasks", f"{suite.folder} has no task to run.", "`patchlab bench mine` makes some.")
+        hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
+        raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
     return Selection(seals, sorted(roots), skipped)
 
 
@@ -107,7 +108,8 @@ def _carry_out(suite: Suite, run: Run, errand: Callable[[Slot], Errand], manner:
             folder.save()
             folder.trace([event("run_resumed" if resumed else "run_started", run=run.id, due=len(due))])
             start = f"Going on with run {run.id} (--afresh starts another)" if resumed else f"Run {run.id}"
-            log.info("%s: %s to make, by %s.", start, counted(len(due), "attempt"), run.name)
+            work = "to grade again" if run.replay_of else "to make"
+            log.info("%s: %s %s, by %s.", start, counted(len(due), "attempt"), work, run.name)
             for number, (asked, future) in enumerate(pool.each(attempt, map(errand, due)), len(done) + 1):
                 if future.cancelled():
                     raise PatchlabError("cluster", "The cluster has gone.", "The same command goes on with the run.")
@@ -131,6 +133,10 @@ def _claimed(suite: Suite, run: Run, manner: Manner) -> Iterator[RunFolder]:
     if manner.retry and not earlier:
         hint = "Give --retry with the flags that the run had, on the same tasks."
         raise PatchlabError("unknown_run", "There is no such run to try again.", hint)
+    last = [one.run for one in runs_of(suite) if (one.run.name, one.run.replay_of) == (run.name, run.replay_of)][-1:]
+    if last and not (last[0].finished or earlier or manner.afresh):
+        what = "tasks or attempts" if last[0].agent == run.agent else "flags, variables or files"
+        log.warning("Run %s is unfinished, but had other %s, so this one starts over.", last[0].id, what)
     for folder in (*earlier, RunFolder(suite, run)):
         with ExitStack() as stack:
             folder.path.mkdir(parents=True, exist_ok=True)

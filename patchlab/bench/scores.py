@@ -29,6 +29,7 @@ class Score(Struct, kw_only=True):
     run: str
     name: str
     finished: bool
+    replay_of: str | None
     tasks: int  # Those with an attempt that counts.
     attempts: int  # Those that count.
     faults: int
@@ -66,6 +67,7 @@ def score(run: Run, marks: Sequence[Mark]) -> Score:
         run=run.id,
         name=run.name,
         finished=bool(run.finished),
+        replay_of=run.replay_of,
         tasks=len(tallies),
         attempts=sum(made for made, _ in tallies),
         faults=sum(mark.failure_class in FAULTS for mark in marks),
@@ -108,7 +110,7 @@ def breaches(one: Score, thresholds: Thresholds) -> Iterator[str]:
             yield f"{one.name}: {what} is {'not known' if found is None else f'{found:.1%}'}; {limit:.1%} is the least."
     most = [("the median time in seconds", one.median_seconds, thresholds.max_time)]
     most += [
-        ("the cost in dollars", one.cost, thresholds.max_cost),
+        ("the cost in dollars", one.cost if one.costed >= one.attempts else None, thresholds.max_cost),
         ("the number of faults", one.faults, thresholds.max_faults),
     ]
     for what, found, limit in most:

@@ -33,6 +33,7 @@ class Ledger(Struct):
     """`suite.json`."""
 
     rejected: dict[str, Rejection] = {}  # By commit.
+    mined: list[str] = []  # The commits that have made a task, so that one which the user deletes stays deleted.
 
 
 @dataclass(frozen=True)

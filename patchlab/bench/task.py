@@ -48,6 +48,7 @@ class Task(Struct, frozen=True, kw_only=True):
     commands: list[Command]
     code: tuple[str, ...] = ()  # Globs for files that only look like tests.
     timeout: float = 600  # For each run of a command. 0 is none.
+    left_out: tuple[str, ...] = ()  # Tests that the user finds unfair.
     # What validation found.
     fail_to_pass: list[str] = []
     pass_to_pass: list[str] = []

@@ -47,7 +47,9 @@ def _check(suite: Suite, update: bool, workshop: Workshop, old: Bundle) -> str:
             raise Unfit(f"These tests no longer do as recorded (--update records them afresh): {name_some(lost, 3)}.")
         return ""
     # Runs name a task by its seal, so one that is as it was keeps it.
-    if tasks.sealed(replace(new, task=structs.replace(new.task, seconds=old.task.seconds))).seal == old.task.seal:
-        return ""
-    tasks.save(new, suite.folder / "tasks" / new.task.id)
-    return "updated"
+    timeless = replace(new, task=structs.replace(new.task, seconds=old.task.seconds))
+    unchanged = tasks.sealed(timeless).seal == old.task.seal
+    tasks.save(timeless if unchanged else new, suite.folder / "tasks" / new.task.id)
+    if unchanged and new.task.fail_to_pass + new.task.pass_to_pass != old.task.fail_to_pass + old.task.pass_to_pass:
+        return "Its lists of tests were found afresh. To drop a test, name it under left_out in task.json."
+    return "" if unchanged else "updated"

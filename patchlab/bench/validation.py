@@ -64,7 +64,7 @@ def _classified(store: Store, hidden: str, before: Checker, after: Checker) -> d
         else:
             found = {command.text: by_exit_code(trial, command.text, "original", number)}
         tests |= {test_name(task, number, name): test for name, test in found.items()}
-    return tests
+    return {name: test for name, test in tests.items() if name not in task.left_out}
 
 
 def _named(tests: dict[str, Test], kind: str) -> list[str]:

@@ -61,7 +61,7 @@ def answer_scores(scores: Sequence[Score]) -> None:
             f"{one.interval[0]:.0%} to {one.interval[1]:.0%}" if one.interval else "-",
             "-" if one.median_seconds is None else f"{one.median_seconds:.0f} s",
             "-" if one.cost is None else f"${one.cost:.2f}",
-            one.name,
+            one.name + (f" (a replay of {one.replay_of})" if one.replay_of else ""),
         ]
         for one in scores
     ]

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -40,6 +41,22 @@ def test_each_commit_makes_a_task_or_has_a_reason_and_is_tried_only_once(user):
     mend(project, "two")
     again = user.bench("mine", project, "--out=tasks", TEST, f"--image={BASE_IMAGE}")
     assert (again["candidates"], again["new"], again["valid"], again["rejected"]) == (6, 1, 2, found["rejected"])
+
+    shutil.rmtree(user.folder / "tasks" / "tasks" / found["tasks"][0])
+    after = user.bench("mine", project, "--out=tasks", TEST, f"--image={BASE_IMAGE}")
+    assert (after["new"], after["valid"], after["rejected"][0]["reason"][:20]) == (0, 1, "Its task was deleted")
+
+
+def test_an_unfair_test_can_be_left_out(tasks):
+    def edit(**fields):
+        path = tasks.folder("two") / "task.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+        (result,) = tasks("validate", "--update", "--task", tasks.ids["two"])["results"]
+        return result["reason"], tasks("show", tasks.ids["two"])["pass_to_pass"]
+
+    reason, kept = edit(pass_to_pass=[])
+    assert "left_out" in reason and kept == ["tests/kept", "tests/one"]
+    assert edit(left_out=["tests/one"]) == ("updated", ["tests/kept"])
 
 
 def test_a_flaky_test_is_reported_and_not_counted(user):
@@ -147,6 +164,9 @@ def test_the_prompt_says_what_is_wanted_and_not_how(user, draft):
     files = {
         "shop/cart.py": "def total(prices, digits=2):\n    return round(sum(prices), digits)\n",
         "shop/test_cart.py": "def test_it():\n    assert total([0.1, 0.2]) == total([0.3], digits=1)\n",
+        "shop/test_tax.py": "from tax import rates\n",
+        "shop/tax/__init__.py": "",
+        "shop/unseen.py": "",
         "shop/CHANGES.md": "- Totals are rounded. {pr}`41`\n",
     }
     project.commit(files, MESSAGE)
@@ -154,6 +174,6 @@ def test_the_prompt_says_what_is_wanted_and_not_how(user, draft):
     assert bundle.prompt.partition("\n\nMake this")[0] == (
         "# Round totals to cents\n\n`total()` was off for `total([0.1, 0.2])`. It now uses `[...]`, so\n[...]\n"
         "is all there is to it. See the\nmanual, and.\n\nThe changelog describes it so:\n\n- Totals are rounded.\n\n"
-        "The tests use these new names: `digits`."
+        "The tests use these new names: `digits`.\n\nThe tests expect these new files: `tax/__init__.py`."
     )
     assert (bundle.task.folder, bundle.hidden_tests.count(b"diff --git a/test_cart.py")) == ("shop", 1)

@@ -7,7 +7,7 @@ import pytest
 from patchlab.bench.agents import Agent
 from patchlab.bench.results import AGENT_LOG, PATCH, Failed, Outcome, Result
 from patchlab.bench.runs import Entry, Run, RunFolder
-from patchlab.bench.scores import pass_at, wilson
+from patchlab.bench.scores import Mark, Thresholds, breaches, pass_at, score, wilson
 from patchlab.bench.suite import Suite
 from tests.support.browser import MARKUP, open_page
 
@@ -63,6 +63,15 @@ def test_the_latest_run_of_each_name_is_compared_and_faults_count_for_nothing(us
 def test_thresholds_gate(user, suite, met, missed):
     assert user.bench("report", suite.folder, "good", *met)["breaches"] == []
     assert len(user.bench("report", suite.folder, "good", *missed, code=1)["breaches"]) == 2
+
+
+def test_a_run_that_left_out_a_task_or_a_cost_meets_no_threshold(user, suite):
+    (suite.folder / "tasks" / "hard").mkdir()
+    assert "left out 1 of 1 task" in user.bench("report", suite.folder, "good", "--min-solved=0", code=1)["breaches"][0]
+    assert user.bench("report", suite.folder, "good", "--min-solved=0", "--allow-partial")["breaches"] == []
+    marks = [Mark("task", number, True, None, "", 1, cost) for number, cost in enumerate([0.5, None])]
+    run = Run(name="some", agent=Agent(kind="patches"), tasks={}, finished="yes")
+    assert "not known" in next(breaches(score(run, marks), Thresholds(max_cost=1)))
 
 
 def test_in_a_browser_the_chart_shows_the_figures_and_each_task_leads_to_its_evidence(user, suite):

@@ -73,6 +73,8 @@ def export_predictions(run: RunFolder, ids: Sequence[str], attempt: int, out: Pa
                     with shipment.adding(result.task):
                         yield swebench.prediction_of(store, bundle, run, patch)
 
+    if all(number != attempt for _, number in run.run.slots):
+        raise PatchlabError("unknown_run", f"Run {run.run.id} has no attempt {attempt}.", "Give a lower --attempt.")
     shipment = Shipment()
     with run.suite.reading() as store:
         swebench.write_records(_new(out), records(store))

@@ -146,6 +146,8 @@ def _records(path: Path) -> Iterator[tuple[str, object]]:
             return
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
+                if number == 1 and line.lstrip().startswith("["):
+                    raise ValueError("it holds one JSON array, so its name has to end in .json")
                 try:
                     record = json.loads(line) if line.strip() else ...
                 except (ValueError, RecursionError) as error:

@@ -20,7 +20,8 @@ def command(suite: Suite, name: str, out: Path | None, as_json: bool) -> None:
 
     \b
       patchlab bench context tasks 9c4dfdae --out try
-      git -C try/workspace diff > mine.patch
+      git -C try/workspace add --all
+      git -C try/workspace diff --cached --binary > mine.patch
       patchlab bench grade tasks --task 9c4dfdae --patch mine.patch
     """
     bundle = suite.load(*suite.find([name]))

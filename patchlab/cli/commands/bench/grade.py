@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from patchlab.bench.running import grade_patches, select
 from patchlab.bench.suite import Suite
-from patchlab.bench.task import read_limited
+from patchlab.bench.task import PATCH_BYTES
 from patchlab.cli.arguments import PATH, json_option, patchlab_command
 from patchlab.cli.bench_flags import name_option, pool_flags, suite_argument, tasks_option
 from patchlab.cli.bench_runs import answer_predictions, answer_run, manner_of
@@ -14,13 +14,15 @@ from patchlab.errors import UsageError
 
 @patchlab_command()
 @suite_argument
-@click.option("--patch", type=PATH, metavar="FILE", help="A patch for the one task that --task names.")
+@click.option(
+    "--patch", type=click.File("rb"), metavar="FILE", help="A patch for the one task that --task names, or `-`."
+)
 @click.option("--predictions", type=PATH, metavar="FILE", help="Patches in SWE-bench's format, as .jsonl or .json.")
 @tasks_option
 @name_option
 @pool_flags
 @json_option
-def command(suite: Suite, patch: Path | None, predictions: Path | None, as_json: bool, **flags: Any) -> int:
+def command(suite: Suite, patch: IO[bytes] | None, predictions: Path | None, as_json: bool, **flags: Any) -> int:
     """Grade patches that were made elsewhere. They become a run like any other.
 
     \b
@@ -35,6 +37,9 @@ def command(suite: Suite, patch: Path | None, predictions: Path | None, as_json:
     assert patch
     if len(ids) > 1:
         raise UsageError("A patch is for one task.", "Name it with --task.")
-    chosen, content = select(suite, ids), read_limited(patch.resolve())
-    graded = grade_patches(suite, chosen, {(ids[0], 1): content}, flags["name"] or patch.name, manner, from_root=False)
+    if len(content := patch.read(PATCH_BYTES + 1)) > PATCH_BYTES:
+        raise UsageError(f"{patch.name} is over 16 MiB.", "Give a smaller patch.")
+    content += b"\n" if content and not content.endswith(b"\n") else b""
+    name = flags["name"] or Path(patch.name).name
+    graded = grade_patches(suite, select(suite, ids), {(ids[0], 1): content}, name, manner, from_root=False)
     return answer_run(graded, {}, as_json=as_json)

@@ -40,8 +40,11 @@ def _dollars(text: str) -> float:
 @click.option("--max-time", type=parsed_by(values.parse_duration, "duration"), help="For the median attempt.")
 @click.option("--max-cost", type=parsed_by(_dollars, "dollars"), help="For the whole run.")
 @click.option("--max-faults", type=click.IntRange(0), metavar="N", help="Attempts that could not be judged.")
+@click.option("--allow-partial", is_flag=True, help="Let a run on only some of the tasks meet the thresholds.")
 @json_option
-def command(suite: Suite, runs: tuple[str, ...], out: Path | None, as_json: bool, **thresholds: Any) -> int:
+def command(
+    suite: Suite, runs: tuple[str, ...], out: Path | None, allow_partial: bool, as_json: bool, **thresholds: Any
+) -> int:
     """Compare runs, given by id or name, in report.html, report.md and report.json. With none given, it is the
     latest of each name. The exit code is 1 if any of them misses a threshold.
 
@@ -51,7 +54,8 @@ def command(suite: Suite, runs: tuple[str, ...], out: Path | None, as_json: bool
     """
     chosen = [find_run(suite, one) for one in runs] or latest_runs(suite) or [find_run(suite, None)]
     out = out or suite.folder
-    report = write_report(suite, list({one.run.id: one for one in chosen}.values()), Thresholds(**thresholds), out)
+    chosen = list({one.run.id: one for one in chosen}.values())
+    report = write_report(suite, chosen, Thresholds(**thresholds), out, partial=allow_partial)
     if as_json:
         answer_json(msgspec.to_builtins(report) | {"report": str(out.resolve() / "report.html")})
     else:
