@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -101,7 +102,7 @@ def _repair(workspace: Workspace, guidance: str, budget: Budget, evidence: Evide
             with evidence.timing("runtime"):
                 proposal = next(proposals, None)
             if proposal is None:
-                raise _nearest_miss(report)
+                raise _nearest_miss(report, before)
             with evidence.timing("validation"):
                 _try(proposal, brief)
     if before.exit_code != 0 and not before.was_cut_short:
@@ -170,12 +171,19 @@ def _try(proposal: Proposal, brief: Brief) -> None:
     log.info("Edit %d: %s", len(report.trials), trial.detail or "the tests pass.")
 
 
-def _nearest_miss(report: Report) -> Failure:
+def _nearest_miss(report: Report, before: Run) -> Failure:
+    hint = "All the command's tests have to pass, so narrow --test-command if some fail for another reason."
+    if hung := before.named("hung"):
+        hint = (
+            f"{hung[0]} was cut short after {report.settings.hang_after:g} s. If it is only slow, raise --hang-after."
+        )
+    elif missing := re.search(r"ModuleNotFoundError: (No module named \S+)", before.output):
+        hint = f"The tests could not import something ({missing[1]}). Check --test-command and the dependencies."
     if not report.trials:
         screened = f" None of {counted(report.screened, 'candidate')} passed." if report.screened else ""
-        return Failure("no_proposal", f"The runtime proposed no edit.{screened}", "--context-path may help it.")
+        return Failure("no_proposal", f"The runtime proposed no edit.{screened}", hint)
     nearest = max(reversed(report.trials), key=lambda trial: trial.log is not None)
-    return Failure(nearest.failure_class or "internal", nearest.detail)
+    return Failure(nearest.failure_class or "internal", nearest.detail, hint if nearest.log else "")
 
 
 def _rule_out_chance(brief: Brief) -> None:

@@ -51,7 +51,11 @@ class Budget:
         if self.job.max_seconds == NO_CAP:
             return math.inf
         if (left := self.job.max_seconds - self.seconds) <= 0:
-            raise Failure("budget_spent", f"The {self.job.max_seconds:g} s are spent.", "Raise --max-seconds.")
+            raise Failure(
+                "budget_spent",
+                f"The {self.job.max_seconds:g} s are spent.",
+                "Raise --max-seconds, or in a chat /budget.",
+            )
         return left
 
     def allow(self, asked: int, longest_answer: int) -> None:
@@ -66,7 +70,7 @@ class Budget:
         ):
             if cap != NO_CAP and needed > cap:
                 message = f"The next call could take the {name} to {round(needed, 4):,}, and the budget is {cap:,}."
-                raise Failure("budget_spent", message, f"Raise --max-{name}.")
+                raise Failure("budget_spent", message, f"Raise --max-{name}, or in a chat /budget.")
 
     def spend(self, asked: int, answered: int, cached: int = 0, to_cache: int = 0) -> None:
         usage, price = self.usage, price_of(self.job, asked, answered, cached, to_cache)

@@ -38,12 +38,13 @@ def extensions_in(workspace: Workspace, kind: str) -> dict[str, Path]:
 
 
 def read_extension(path: Path) -> Extension:
-    text, settings = read_text(path, _MOST_BYTES), dict[str, Any]()
+    text, settings = read_text(path, _MOST_BYTES).lstrip(), dict[str, Any]()
     try:
         if text.startswith("---"):
             if not (parts := _FRONT.match(text)):
                 raise ValueError("its settings have no closing ---")
             settings, text = msgspec.convert(YAML(typ="safe").load(parts[1]) or {}, dict[str, Any]), parts[2]
+        settings = {name.replace("-", "_"): value for name, value in settings.items()}
         hint, description = (msgspec.convert(settings.pop(name, ""), str) for name in ("argument_hint", "description"))
         if refused := _FLAGS_ONLY & settings.keys():
             raise ValueError(f"only a flag can set {name_some(refused)}")

@@ -1,11 +1,13 @@
 """A project's own commands, which are told of each step and can block some."""
 
 import json
+import logging
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +16,8 @@ from patchlab.errors import PatchlabError
 from patchlab.repair.failures import Failure
 from patchlab.repair.processes import end_of, exit_code, running
 from patchlab.repair.workspace import OWN_FOLDER, Workspace, read_text
+
+log = logging.getLogger(__name__)
 
 Moment = Literal[
     "SessionStart",
@@ -48,9 +52,20 @@ class _File(Struct, forbid_unknown_fields=True):
 def read_hooks(workspace: Workspace) -> dict[Moment, list[Hook]]:
     path = workspace.root / OWN_FOLDER / "hooks.json"
     try:
-        return msgspec.json.decode(read_text(path), type=_File).hooks if path.exists() else {}
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", "Correct that file.") from error
+        return (
+            msgspec.convert(json.loads(read_text(path), object_pairs_hook=_unique), _File).hooks
+            if path.exists()
+            else {}
+        )
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        hint = f"The moments are {', '.join(get_args(Moment))}." if "enum" in str(error) else "Correct that file."
+        raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", hint) from error
+
+
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is given twice")
+    return dict(pairs)
 
 
 def fire(workspace: Workspace, moment: Moment, note: Callable[..., None], task: str = "", **facts: object) -> None:
@@ -59,7 +74,9 @@ def fire(workspace: Workspace, moment: Moment, note: Callable[..., None], task: 
         if re.search(hook.matcher, task):
             name, objection = hook.name or hook.command, _ask(workspace, hook, {"event": moment, "task": task, **facts})
             note("hook", moment=moment, name=name, objection=objection)
-            if objection and moment not in _TOO_LATE:
+            if objection and moment in _TOO_LATE:
+                log.warning("The %s hook '%s' failed: %s", moment, name, objection)
+            elif objection:
                 raise Failure("blocked_by_hook", f"The {moment} hook '{name}' says no: {objection}")
 
 

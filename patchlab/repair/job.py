@@ -1,8 +1,8 @@
-"""The settings of a repair. Flags give them first; a profile, and then a chat's commands, may overrule those."""
+"""The settings of a repair. Weakest first: a profile, a custom command, the flags, and what is typed in a chat."""
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -52,6 +52,10 @@ class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_seconds: Amount = 900
     price: tuple[Price, Price] | None = None
 
+    def __post_init__(self) -> None:
+        if any(NO_CAP < cap < 0 for cap in (self.max_cost, self.max_seconds)):
+            raise ValueError("A budget is 0 or more, or else -1 for none")
+
     @property
     def chosen_model(self) -> str | None:
         return self.model or next((name for key, name in _DEFAULT_MODELS.items() if os.environ.get(key)), None)
@@ -64,4 +68,9 @@ class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         try:
             return msgspec.convert(msgspec.to_builtins(self) | changes, Job, strict=False)
         except msgspec.ValidationError as error:
-            raise UsageError(f"{error}.", "documents/repair.md lists the settings.") from error
+            problem, _, name = str(error).removesuffix("`").partition(" - at `$.")
+            choices = {"runtime": get_args(RuntimeName), "provider": get_args(ProviderName)}.get(name)
+            problem = f"It is one of {', '.join(choices)}" if choices else problem
+            problem = problem.replace("`int`", "a whole number").replace("`float`", "a number").replace("`str`", "text")
+            start = f"{changes[name]!r} will not do for {name}. " if name in changes else ""
+            raise UsageError(f"{start}{problem}.", "`patchlab-repair repair --help` lists the settings.") from error

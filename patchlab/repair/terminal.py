@@ -12,6 +12,7 @@ from patchlab.errors import PatchlabError, counted
 from patchlab.evidence.printable import escaped
 from patchlab.repair.evidence import Report
 from patchlab.repair.preflight import Check
+from patchlab.repair.workspace import in_sandbox
 
 
 def say(*lines: str) -> None:
@@ -42,6 +43,8 @@ def summary_of(report: Report, home: Path) -> Iterator[str]:
         spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
     yield f"{report.seconds['total']:.1f} s, {spent}, cost: {dollars(usage.cost)}"
     yield f"Evidence: {home / 'runs' / report.id}"
+    if in_sandbox() and home == Path.home() / ".repair":
+        yield f"On the host, that is artifacts/repair/runs/{report.id} in the session's folder (`patchlab inspect`)."
 
 
 class _Progress(logging.Handler):
@@ -52,3 +55,4 @@ class _Progress(logging.Handler):
 def start_logging() -> None:
     logging.getLogger("patchlab").setLevel(logging.INFO)
     logging.getLogger("patchlab").addHandler(_Progress())
+    logging.getLogger("langchain_core").setLevel(logging.ERROR)  # It logs a spent budget as a fault of its own.

@@ -32,10 +32,12 @@ def read_text(path: Path, most: int = FILE_BYTES) -> str:
             content = file.read(most + 1)
         if len(content) > most:
             raise OSError(0, f"it is over {most:,} bytes")
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except (OSError, UnicodeDecodeError) as error:
         problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise PatchlabError("invalid_file", f"{path} cannot be read: {problem}.", "Correct that file.") from error
+        absent = isinstance(error, FileNotFoundError) and in_sandbox()
+        hint = "This is the sandbox: `--context FILE` puts a file in ~/context." if absent else "Correct that file."
+        raise PatchlabError("invalid_file", f"{path} cannot be read: {problem}.", hint) from error
 
 
 class Workspace:
@@ -59,7 +61,7 @@ class Workspace:
         command = ["git", "-c", "core.fsmonitor=", *arguments]
         done = subprocess.run(command, cwd=self.root, env=os.environ | self._scratch, input=stdin, capture_output=True)
         if done.returncode:
-            raise PatchlabError("git", f"git failed in {self.root}: {os.fsdecode(done.stderr).strip()}", "")
+            raise PatchlabError("git", f"git failed in {self.root}: {' '.join(os.fsdecode(done.stderr).split())}", "")
         return done.stdout
 
     def files(self) -> list[str]:

@@ -17,7 +17,8 @@ def test_a_diff_is_applied_only_after_its_review_and_check(repairs):
     assert "First: /diff review" in repairs.chat(f"{ISSUE}\n/apply", code=1).err
     assert "First: /apply check" in repairs.chat("/diff review\n/apply", "--continue", code=1).err
     assert "First: /approve" in repairs.chat("/apply check\n/reject apply no\n/apply", "--continue", code=1).err
-    assert "not applied" in repairs("transcript", "--gate=reviewed", "--gate=applied", code=1).out
+    assert "not applied" in repairs("transcript", "--gate=applied", code=1).out
+    assert "it was rejected" in repairs("transcript", "--gate=reviewed", code=1).out
     assert repairs.project.read("stats.py") == WRONG
 
     repairs.project.write({"stats.py": WRONG + "\n\n# Mine.\n"})
@@ -29,6 +30,22 @@ def test_a_diff_is_applied_only_after_its_review_and_check(repairs):
     assert (metrics["runs"], metrics["validated"], metrics["apply_rate"]) == (1, 1, 0.2)
 
 
+def test_a_diff_outlasts_a_run_that_fails_and_its_removal_by_hand_is_noticed(repairs):
+    said = repairs.chat(f"{ISSUE}\n/budget seconds 0\nAnother\n/trace", "--max-responses=7", code=1).out
+    assert "budget_spent" in said and "still waiting" in said and "The last diff is not applied" in said
+    assert "responses 7" in repairs.chat(f"{APPLY}/gate applied\n/verify\n/budget", "--continue").out
+    repairs.project.write({"stats.py": WRONG + "\n\n# Mine.\n"})
+    assert "not applied" in repairs.chat("/gate applied", "--continue", code=1).err
+    assert "The tests fail" in repairs.chat("/verify", "--continue", code=1).err
+
+
+def test_a_projects_command_cannot_lift_the_users_budget(repairs, model):
+    repairs.project.commit({".patchlab/repair/commands/big.md": "---\nmax-responses: -1\n---\nMend the mean."})
+    server = model(call("RepairPlan", cause="It multiplies.", edits=[FIX]))
+    flags = ["--model=mock", "--no-live-check", "--max-responses=0", "--base-url", server.url("openai")]
+    assert "Not repaired" in repairs.chat("/big", *flags, code=1).out and not server.seen
+
+
 def test_every_command_in_the_help_answers(repairs):
     names = [line.split()[0] for line in repairs.chat("/help").out.splitlines() if line.startswith("  /")]
     lines = [ISSUE, *(name for name in names if name != "/clear"), "/clear", "/stauts"]
@@ -36,6 +53,7 @@ def test_every_command_in_the_help_answers(repairs):
     complaints = [line.removeprefix("Error: ") for line in done.err.splitlines() if line.startswith("Error")]
     expected = [
         "No task",
+        "The tests fail",
         "It cannot be applied",
         "Use it",
         "Use it",
@@ -85,6 +103,7 @@ def test_a_hook_blocks(repairs, commands, said):
     [
         ("hooks.json", '{"hooks": {"PreAply": []}}', "PreAply"),
         ("hooks.json", "", "hooks.json"),
+        ("hooks.json", '{"hooks": {"PreRun": [], "PreRun": []}}', "PreRun is given twice"),
         ("agents/a.md", "---\nbase_url: http://other.test\n---\n", "only a flag can set base_url"),
         ("agents/a.md", "---\nattempts: many\n---\n", "attempts"),
     ],

@@ -5,14 +5,18 @@ from patchlab.repair.chat.transcript import Transcript
 
 def next_step(transcript: Transcript) -> str:
     state, candidate = transcript.state, transcript.state.candidate
-    classes = [run.get("failure_class") for run in transcript.of_kind("ran")]
+    runs = transcript.of_kind("ran")
+    classes = [run.get("failure_class") for run in runs]
     if state.pending:
         return "/run to go ahead with the planned task, or /cancel."
     if not candidate:
         return "Say what is wrong."
-    if not candidate.has_diff and classes[1:] and classes[-2] == classes[-1]:
+    failed = not (runs and runs[-1].get("has_diff"))
+    if failed and candidate.is_waiting:
+        return f"/trace shows why it failed. An earlier diff is still waiting: {obstacle(transcript) or '/apply'}"
+    if failed and classes[1:] and classes[-2] == classes[-1]:
         return f"Two runs ended in {classes[-1]}. Change something first: /context add, /feedback, /model or /budget."
-    if not candidate.has_diff:
+    if failed:
         return "/trace shows why it failed. Then /feedback or /context add, and try again."
     if candidate.applied:
         return "/verify, /gate applied and /export; or /rewind. On the host, `patchlab apply` takes the work."

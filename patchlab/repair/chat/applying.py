@@ -1,6 +1,7 @@
 """The commands that review a diff, put it in the workspace, and take it out again."""
 
 import os
+from contextlib import suppress
 
 from patchlab.errors import PatchlabError, UsageError, counted, name_some
 from patchlab.repair.attempt import applying
@@ -119,6 +120,20 @@ def rewind(chat: Chat, text: str) -> None:
     else:
         chat.note("rewound", run=applied[-1])
     say("Rewound.")
+
+
+def notice_if_undone(chat: Chat) -> None:
+    """The user may take a diff out with git or an editor."""
+
+    def fits(*flags: str) -> bool:
+        with suppress(PatchlabError):
+            chat.workspace.apply(chat.diff, "--check", *flags)
+            return True
+        return False
+
+    if chat.state.candidate and chat.candidate.applied and fits() and not fits("--reverse"):
+        chat.advance("rewound", {"applied": False, "checked": False}, run=chat.candidate.run, by_hand=True)
+        say("The last diff is no longer in the workspace.")
 
 
 def permissions(chat: Chat, text: str) -> None:

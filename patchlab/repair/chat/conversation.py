@@ -31,9 +31,12 @@ class Chat:
 
     @property
     def job(self) -> Job:
-        return Job().but(
-            {**read_profile(self.workspace, self.state.profile).settings, **self.flags, **self.state.settings}
-        )
+        return self.job_for({})
+
+    def job_for(self, custom: Mapping[str, object]) -> Job:
+        """A custom command's settings are the repository's, and so never overrule the user's."""
+        profile = read_profile(self.workspace, self.state.profile)
+        return Job().but({**profile.settings, **custom, **self.flags, **self.state.settings})
 
     def configure(self, kind: str, **settings: object) -> None:
         """None takes a setting back to what the flags gave."""
@@ -53,6 +56,12 @@ class Chat:
     @property
     def report(self) -> Report:
         return read_report(self.home / "runs" / self.candidate.run)
+
+    @property
+    def last_report(self) -> Report:
+        """Whether that run had a diff or not."""
+        runs = [self.candidate.run, *(one["run"] for one in self.transcript.of_kind("ran"))]
+        return read_report(self.home / "runs" / runs[-1])
 
     @property
     def diff(self) -> Path:

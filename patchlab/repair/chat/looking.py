@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from patchlab.errors import PatchlabError, counted
+from patchlab.errors import PatchlabError, UsageError, counted
 from patchlab.repair.chat.advice import next_step
 from patchlab.repair.chat.conversation import Chat, Command, misuse
 from patchlab.repair.chat.metrics import metrics_of, misses, overview
@@ -16,7 +16,7 @@ from patchlab.repair.workspace import OWN_FOLDER
 
 
 def status(chat: Chat, _: str) -> None:
-    """/status  The settings, and the last run."""
+    """/status  The settings, and the last diff."""
     job, state, last = chat.job, chat.state, chat.state.candidate
     say(
         f"Chat {chat.transcript.id}, in {state.mode} mode" + (f", as {state.profile}" if state.profile else ""),
@@ -25,7 +25,7 @@ def status(chat: Chat, _: str) -> None:
         f"Budget: {caps_of(job)}",
         f"Context: {', '.join([job.provider, *job.context_paths])}",
         *([f"Planned: {state.pending}"] if state.pending else []),
-        *([f"Last run: {last.run}, {'applied' if last.applied else 'not applied'}"] if last else []),
+        *([f"Last diff: {last.run}, {'applied' if last.applied else 'not applied'}"] if last and last.has_diff else []),
     )
 
 
@@ -37,7 +37,7 @@ def advise(chat: Chat, _: str) -> None:
 
 def trace(chat: Chat, _: str) -> None:
     """/trace  The last run's evidence. Also /evidence."""
-    report = chat.report
+    report = chat.last_report
     chat.note("evidence_viewed")
     say(
         *(f"Failed before: {name}" for name in report.failing[:5]),
@@ -86,6 +86,8 @@ def sessions(chat: Chat, _: str) -> None:
 def export(chat: Chat, text: str) -> None:
     """/export [FILE]  Write the chat as Markdown, by default beside its transcript."""
     path = Path(text).expanduser() if text else chat.transcript.path.with_suffix(".md")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.", "")
     chat.note("exported", path=str(path))
     chat.transcript.export(path, metrics_of(chat.transcript.events))
     say(f"Wrote {path}, with {counted(len(chat.transcript.events), 'event')}.")
@@ -93,7 +95,12 @@ def export(chat: Chat, text: str) -> None:
 
 def _say_extensions(chat: Chat, kind: str, prefix: str) -> None:
     found = extensions_in(chat.workspace, kind)
-    lines = [f"{prefix}{name}  {read_extension(path).description}".rstrip() for name, path in found.items()]
+    lines = []
+    for name, path in found.items():
+        try:
+            lines.append(f"{prefix}{name}  {read_extension(path).description}".rstrip())
+        except PatchlabError as error:
+            lines.append(f"{prefix}{name}  {error.message}")
     say(*lines or [f"{OWN_FOLDER}/{kind} has none."])
 
 

@@ -42,13 +42,14 @@ def overview(transcript: Transcript) -> str:
 
 
 def misses(events: Sequence[Event], gate: str) -> list[str]:
-    """Why the chat does not pass. `reviewed` and `applied` are about its last run."""
+    """Why the chat does not pass. `reviewed` and `applied` are about its last diff."""
     made = metrics_of(events)
-    last = max((place for place, event in enumerate(events) if event["kind"] == "ran"), default=len(events))
+    last = max((place for place, event in enumerate(events) if event.get("has_diff")), default=len(events))
     since = [(event["kind"], event) for event in events[last:]]
     moves = [kind for kind, _ in since if kind in ("applied", "rewound")]
     checks = [event.get("ready") for kind, event in since if kind == "checked"]
     risks = [event.get("risk") for kind, event in since if kind == "reviewed"]
+    decisions = [kind for kind, _ in since if kind in ("approved", "rejected")]
     validated = {"no run was validated": not made["validated"]}
     clean = validated | {"a run failed": made["validated"] < made["runs"]}
     gates = {
@@ -59,6 +60,7 @@ def misses(events: Sequence[Event], gate: str) -> list[str]:
             "the last diff has not been reviewed": not risks,
             "its review found a high risk": "high" in risks,
             "it has not passed /apply check": checks[-1:] != [True],
+            "it was rejected": decisions[-1:] == ["rejected"],
         },
         "applied": {"the last diff is not applied": moves[-1:] != ["applied"]},
     }

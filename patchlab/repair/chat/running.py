@@ -19,7 +19,7 @@ def submit(chat: Chat, task: str, settings: Mapping[str, object]) -> None:
     """What plain text and custom commands do."""
     if chat.state.mode == "act":
         return _run(chat, task, settings)
-    _check(chat, chat.job.but(settings), task)
+    _check(chat, chat.job_for(settings), task)
     chat.note("planned", task=task, changes={"pending": task, "pending_settings": settings})
     return say("Planned. /run or `go ahead` starts it, and /cancel drops it.")
 
@@ -43,11 +43,14 @@ def _guidance(chat: Chat) -> str:
 
 
 def _run(chat: Chat, task: str, settings: Mapping[str, object]) -> None:
-    report = attempt(chat.workspace, chat.job.but(settings), task, chat.home, _guidance(chat))
-    candidate = Candidate(run=report.id, has_diff=bool(report.diff))
-    changes = {"candidate": candidate, "pending": None, "history": [*chat.state.history, task]}
+    report = attempt(chat.workspace, chat.job_for(settings), task, chat.home, _guidance(chat))
+    changes: dict[str, object] = {"history": [*chat.state.history, task]}
+    if report.diff or not (chat.state.candidate and chat.state.candidate.has_diff):
+        changes["candidate"] = Candidate(run=report.id, has_diff=bool(report.diff))
+    if report.failure_class != "interrupted":
+        changes["pending"] = None
     outcome = {"repaired": report.repaired, "failure_class": report.failure_class, "usage": report.usage}
-    chat.note("ran", task=task, run=report.id, **outcome, changes=changes)
+    chat.note("ran", task=task, run=report.id, has_diff=bool(report.diff), **outcome, changes=changes)
     say(*filter(None, [report.diff]), *summary_of(report, chat.home))
     if report.diff and chat.state.auto_apply:
         apply_unasked(chat)
@@ -90,8 +93,11 @@ def verify(chat: Chat, text: str) -> None:
     with chat.workspace.restored():
         done = run_tests(chat.workspace, command, job, job.test_timeout)
     chat.note("verified", command=command.text, exit_code=done.exit_code)
-    ending = "were cut short" if done.was_cut_short else "fail" if done.exit_code else "pass"
-    say(*done.output.strip().split("\n")[-20:], f"The tests {ending}.")
+    ending = "were cut short" if done.was_cut_short else "fail"
+    say(*done.output.strip().split("\n")[-20:])
+    if done.exit_code != 0:
+        raise PatchlabError("tests_failed", f"The tests {ending}.", "")
+    say("The tests pass.")
 
 
 COMMANDS: dict[str, Command] = {"run": run, "mode": mode, "cancel": cancel, "preflight": check, "verify": verify}

@@ -23,6 +23,8 @@ _PHRASES = {
     "apply check": "/apply check",
     "apply it": "/apply",
     "go ahead": "/run",
+    "yes": "/run",
+    "no": "/cancel",
     "cancel plan": "/cancel",
     "help": "/help",
     "exit": "/exit",
@@ -37,6 +39,7 @@ def typed_lines() -> Iterator[str]:
     readline.set_completer_delims(" ")
     readline.set_completer(complete)
     readline.parse_and_bind("tab: complete")
+    readline.parse_and_bind("set enable-bracketed-paste on")  # So that a pasted issue is one task, not one a line.
     while True:
         try:
             yield input("repair> " if sys.stdin.isatty() else "")
@@ -53,17 +56,20 @@ def converse(chat: Chat, lines: Iterable[str], *, scripted: bool) -> int:
     fire(chat.workspace, "SessionStart", chat.note)
     say(f"{'Resumed chat' if resumed else 'Chat'} {chat.transcript.id}. /help lists the commands.")
     say(f"Next: {next_step(chat.transcript)}")
+    earlier = len(chat.transcript.of_kind("ran"))
     try:
         for typed in filter(None, map(str.strip, lines)):
             if scripted and typed.startswith("#"):
                 continue
             say(f"repair> {typed}") if scripted else None
-            if (line := _PHRASES.get(typed.lower().rstrip("?.!"), typed)) in ("/exit", "/quit"):
+            if (line := _PHRASES.get(typed.lower().rstrip("?.!"), typed)).split()[0] in ("/exit", "/quit"):
                 break
             if not _heed(chat, line) and scripted:
                 return 1
-        return 0
+        return int(scripted and any(not run["repaired"] for run in chat.transcript.of_kind("ran")[earlier:][-1:]))
     finally:
+        if chat.state.candidate and chat.candidate.is_waiting:
+            say("The last diff is not applied. It is kept with this chat: resume it, and /apply.")
         chat.note("ended")
         fire(chat.workspace, "SessionEnd", chat.note)
 
@@ -86,6 +92,9 @@ def _heed(chat: Chat, line: str) -> bool:
 def _dispatch(chat: Chat, line: str) -> None:
     word, rest = [*line.split(maxsplit=1), ""][:2]
     name = _ALIASES.get(word[1:], word[1:])
+    custom = extensions_in(chat.workspace, "commands")
+    name = name.replace("/", ":") if name.replace("/", ":") in custom else name
+    applying.notice_if_undone(chat)
     if not word.startswith("/") or "/" in name:  # A path starts a task, and no command.
         fire(chat.workspace, "UserPromptSubmit", chat.note, line)
         running.submit(chat, line, {})
@@ -94,7 +103,7 @@ def _dispatch(chat: Chat, line: str) -> None:
     elif name in _COMMANDS:
         fire(chat.workspace, "UserPromptSubmit", chat.note, rest) if name == "run" and rest else None
         _COMMANDS[name](chat, rest)
-    elif name in (custom := extensions_in(chat.workspace, "commands")):
+    elif name in custom:
         command = read_extension(custom[name])
         chat.note("custom_command", name=name, source=str(custom[name]))
         fire(chat.workspace, "UserPromptExpansion", chat.note, command.filled(rest), command=name)

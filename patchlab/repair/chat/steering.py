@@ -55,7 +55,7 @@ def budget(chat: Chat, text: str) -> None:
     """/budget [responses|tokens|cost|seconds N|set RESPONSES TOKENS|clear]  The caps of each run. -1 lifts one."""
     match text.split():
         case [name, amount] if name in _BUDGETS:
-            chat.configure("budget", **{f"max_{name}": amount})
+            chat.configure("budget", **{f"max_{name}": amount.removeprefix("$")})
         case ["set", responses, tokens]:
             chat.configure("budget", max_responses=responses, max_tokens=tokens)
         case ["clear"]:

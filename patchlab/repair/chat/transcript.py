@@ -25,7 +25,7 @@ class Step(Struct):
 
 
 class Candidate(Struct, kw_only=True):
-    """The last run, and how far its diff has come."""
+    """The last run that had a diff, or else the last of all, and how far that diff has come."""
 
     run: str
     has_diff: bool
@@ -33,6 +33,10 @@ class Candidate(Struct, kw_only=True):
     checked: bool = False
     decision: Literal["approved", "rejected"] | None = None
     applied: bool = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.has_diff and not self.applied and self.decision != "rejected"
 
 
 class State(Struct, kw_only=True):
@@ -70,7 +74,8 @@ class Transcript:
                 self._take(json.loads(line)) if line.strip() else None
             except (ValueError, RecursionError, msgspec.ValidationError) as error:
                 # A kill can cut a line short. The next session says so in its first event.
-                if number <= len(lines) and '"kind": "mended"' not in [*lines, torn][number]:
+                cut = number > len(lines) or '"kind": "mended"' in [*lines, torn][number]
+                if not (cut and line.startswith("{")):
                     message = f"{path} is damaged at line {number}: {error}."
                     raise PatchlabError("damaged_record", message, "Correct or remove that line.") from error
 

@@ -34,7 +34,7 @@ def transcript(
         found = [Transcript(path) for path in Transcript.paths(home)]
         say_json([{"id": one.id, **metrics_of(one.events)} for one in found]) if as_json else say(*map(overview, found))
         return 0
-    one = Transcript(Path(chat)) if chat and Path(chat).is_file() else Transcript.find(home, chat)
+    one = Transcript(Path(chat)) if chat and (Path(chat).is_file() or "/" in chat) else Transcript.find(home, chat)
     metrics, missed = metrics_of(one.events), [reason for gate in gates for reason in misses(one.events, gate)]
     if export:
         one.export(export, metrics)

@@ -49,7 +49,7 @@ def propose(brief: Brief) -> Proposals:
             edit = {"path": source.path, "source": text, "old": source.alone(functions[-1]) if warm else ""}
             if not survey or probe.passes("warm" if warm else "cold", edit, site.passing or ()):
                 old, new = (" ".join(one.split()) for one in (source.text[change.start : change.end], change.text))
-                reason = f"The {change.template} at {source.path}:{site.node.lineno}: `{old}` becomes `{new}`."
+                reason = f'At {source.path}:{site.node.lineno}, "{old}" becomes "{new}" ({change.template}).'
                 yield Proposal((source.edit(change),), reason, _patience(brief, screened=bool(survey)))
 
 
@@ -66,8 +66,10 @@ def _sources(brief: Brief, survey: Sequence[Coverage]) -> list[Source]:
     for path in sorted((paths or {one.path for one in brief.context}) & set(workspace.files())):
         editable = path.endswith(".py") and not workspace.is_test(path) and not workspace.is_runner(path)
         if editable and (workspace.root / path).stat().st_size <= FILE_BYTES:
-            with suppress(SyntaxError, ValueError, RecursionError):
+            try:
                 sources.append(Source(path, workspace.read(path)))
+            except (SyntaxError, ValueError, RecursionError):
+                log.warning("Passing over %s, which is not UTF-8 or cannot be parsed.", path)
     return sources
 
 
