@@ -8,7 +8,7 @@ import click
 
 from patchlab.cli.output import start_logging
 from patchlab.errors import UsageError
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -91,6 +91,10 @@ lab_argument = click.argument("lab", required=False, shell_complete=complete_lab
 
 def recovered_labs(*, warn: bool = False) -> list[Lab]:
     """Every lab, once anything that a killed command left undone has been done."""
+    if runs.tickets():
+        from patchlab.pipeline.queue import tend
+
+        tend()
     labs = catalogue.load_all(warn=warn)
     if waiting := [lab for lab in labs if lab.needs_attention]:
         from patchlab.labs.recovery import recover

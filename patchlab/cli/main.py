@@ -36,6 +36,12 @@ SECTIONS = {
         "evidence": "List the reports that `verify` has written.",
         "apply": "Add a lab's work, or a patch file, to your repository.",
     },
+    "Leave it to run unattended": {
+        "run": "Queue a task, to be planned, carried out, tested and reviewed.",
+        "runs": "List the runs, or show one with its plan, evidence and reviews.",
+        "watch": "Follow all labs and runs on a dashboard.",
+        "cancel": "End a run, and keep its work so far.",
+    },
     "Compare tools": {
         "bench": "Turn a repository's past fixes into tasks, and grade tools on them.",
     },

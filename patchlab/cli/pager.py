@@ -13,13 +13,17 @@ from patchlab.evidence.printable import escaped
 _COLOURS = {"diff ": "yellow", "+++ ": "yellow", "--- ": "yellow", "@@": "cyan", "+": "green", "-": "red"}
 
 
+def colour_of(line: str) -> str | None:
+    return next((colour for start, colour in _COLOURS.items() if line.startswith(start)), None)
+
+
 def page_patch(patch: IO[bytes]) -> None:
     coloured = colours(sys.stdout)
 
     def lines() -> Iterator[str]:
         for raw in patch:
             line = escaped(raw.decode(errors="surrogateescape").removesuffix("\n"), keep="\t")
-            colour = next((colour for start, colour in _COLOURS.items() if line.startswith(start)), None)
+            colour = colour_of(line)
             yield (click.style(line, fg=colour) if colour and coloured else line) + "\n"
 
     os.environ.setdefault("LESS", "FRX")  # As git does: a short patch is simply printed.

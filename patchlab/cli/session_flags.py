@@ -169,7 +169,7 @@ def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], s
     )
     if flags["tests"] and not flags["verify"]:
         raise UsageError("--test is for --verify.", "Pass both.")
-    order, confirm = _order(flags, sources), functools.partial(confirm_trust, strict=strict, allow=allow)
+    order, confirm = order_from(flags, sources), functools.partial(confirm_trust, strict=strict, allow=allow)
     try:
         lab = start(order, confirm)
     except Interrupted as interrupted:
@@ -187,7 +187,7 @@ def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], s
     return exit_code or verdict_code
 
 
-def _order(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
+def order_from(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
     prompt = flags["prompt"]
     refuse_together({"--no-interactive": flags["no_interactive"]}, {"--prompt": prompt is not None})
     if len(flags["mounts"]) > len(sources):

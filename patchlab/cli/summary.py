@@ -7,9 +7,10 @@ import msgspec
 
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.refusals import show_refusals
-from patchlab.errors import counted, name_some
+from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.labs.review import FileChange, file_changes, spans
 from patchlab.labs.status import is_unapplied
+from patchlab.records import runs
 from patchlab.records.lab import Contact, Lab, Session
 from patchlab.settings.values import format_size
 from patchlab.workspace.hazards import may_run_on_host
@@ -38,6 +39,8 @@ def session_json(lab: Lab, session: Session) -> dict[str, object]:
 
 
 def report_session(lab: Lab, *, as_json: bool) -> None:
+    if not lab.sessions:
+        raise PatchlabError("not_running", f"No tool has run in lab {lab.id}.", f"See `patchlab runs {lab.id}`.")
     session = lab.sessions[-1]
     running = bool(lab.sandbox and lab.sandbox.live)
     if ending := _ending(lab, session):
@@ -51,6 +54,11 @@ def report_session(lab: Lab, *, as_json: bool) -> None:
         answer_json(session_json(lab, session))
 
 
+def warn_if_not_accepted(lab_id: str) -> None:
+    if (state := runs.state_of(lab_id)) not in (None, "succeeded"):
+        say(f"Warning: No reviewer has accepted this work: its run is {state}. See `patchlab runs {lab_id}`.", "yellow")
+
+
 def _contacts(lab: Lab, session: Session) -> list[Contact]:
     """An `extract` along the way splits one run of a tool, and of its gateway, into several sessions."""
     gateway = lab.sandbox and lab.sandbox.gateway
@@ -60,6 +68,8 @@ def _contacts(lab: Lab, session: Session) -> list[Contact]:
 def _ending(lab: Lab, session: Session) -> str | None:
     if session.ending == "out_of_memory":
         return f"The sandbox ran out of memory ({format_size(session.limits.memory or 0)}); --memory gives it more."
+    if session.ending == "timeout" and session.role:
+        return f"The {session.role} was ended at its timeout."
     if session.ending == "timeout":
         return f"{session.tool} was ended at its timeout of {lab.options.timeout:g} s."
     if session.ending == "killed":
@@ -118,6 +128,9 @@ def _show_leftovers(lab: Lab, session: Session) -> None:
 
 def _show_next_steps(lab: Lab, running: bool) -> None:
     name, steps = lab.name or lab.id, []
+    if lab.id in runs.tickets():
+        say(f"Next: patchlab runs {name} --wait | patchlab cancel {name}")
+        return
     if running and lab.sandbox:
         say(f"Lab {lab.id} is running.")
         steps += [f"attach {name}", f"logs {name}"] if lab.sandbox.launched else [f"shell {name}"]

@@ -15,7 +15,7 @@ from patchlab.labs.extract import extract, record_fetched
 from patchlab.labs.proof import require_verified
 from patchlab.labs.refresh import store_of
 from patchlab.labs.review import find_repository, find_session
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.folders import state_subfolder
 from patchlab.records.lab import Lab, Repository, Transition
 from patchlab.records.locks import locked
@@ -30,6 +30,7 @@ def apply(
     lab_id: str, choices: Choices, repository: Path | None, *, everywhere: bool, dry_run: bool
 ) -> list[Application]:
     """If any repository has a conflict, none is changed, unless markers were asked for."""
+    runs.require_over(lab_id)
     with _exclusively(lab_id) as lab:
         if lab.applying:
             finished = [_describe(lab, one) for one in lab.applying]

@@ -50,7 +50,8 @@ def _saved_name(artifact: Artifact, member: str) -> str | None:
 
 def saved_conversation(lab: Lab, manifest: Manifest) -> dict[str, Path]:
     """What the tool's latest sessions left, by its path in a container."""
-    earlier = [lab.session_folder(one.number) / "artifacts" for one in lab.sessions if one.tool == manifest.name]
+    own = (one for one in lab.sessions if one.tool == manifest.name and not one.only_looks)
+    earlier = [lab.session_folder(one.number) / "artifacts" for one in own]
     saved = {}
     for artifact in manifest.extractable_artifacts:
         if found := [path for folder in earlier if (path := folder / artifact.archive_subpath).exists()]:

@@ -6,9 +6,10 @@ from patchlab.engine.connection import load_client_meanwhile
 from patchlab.errors import PatchlabError
 from patchlab.labs.checkouts import filling_afterwards, forget_failed
 from patchlab.labs.commits import publish
+from patchlab.labs.context import keep_context
 from patchlab.labs.destroy import discard
 from patchlab.labs.launch import prepare_sandbox
-from patchlab.labs.plan import Confirm, Order, make_plan
+from patchlab.labs.plan import Confirm, Order, Plan, make_plan
 from patchlab.labs.refresh import refresh, store_of
 from patchlab.labs.session import NeverStarted, run_session
 from patchlab.records import catalogue
@@ -25,10 +26,7 @@ def create(order: Order, confirm: Confirm) -> Lab:
             with catalogue.editing(lab.id) as lab:
                 store_of(lab).create()
                 job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
-                lab.ready = True
-                catalogue.save(lab)
-                publish(lab, quietly=True)
-                _require_branches(lab)
+                _make_ready(lab)
         except BaseException:
             discard(lab)
             raise
@@ -43,7 +41,24 @@ def create(order: Order, confirm: Confirm) -> Lab:
     return create(order, confirm)
 
 
-def _require_branches(lab: Lab) -> None:
+def create_without_sandbox(plan: Plan) -> Lab:
+    with catalogue.new_lab(plan.order.name, plan.configuration.branch_prefix, plan.options) as lab:
+        try:
+            with catalogue.editing(lab.id) as lab:
+                store_of(lab).create()
+                keep_context(lab, plan.order.context)
+                lab.repositories = refresh(lab, plan.sources, plan.options).repositories
+                _make_ready(lab)
+        except BaseException:
+            discard(lab)
+            raise
+    return lab
+
+
+def _make_ready(lab: Lab) -> None:
+    lab.ready = True
+    catalogue.save(lab)
+    publish(lab, quietly=True)
     for repository in lab.repositories:
         if repository.published is None:
             raise PatchlabError(

@@ -42,7 +42,7 @@ def destroy(lab_id: str, consent: Consent | None, *, partly: bool = True) -> Des
     except PatchlabError as error:
         if error.code != "damaged_record" or (consent and not consent(f"{error.message} Its work is unknown.")):
             raise
-        _remove_containers(lab_id)
+        remove_containers(lab_id)
         catalogue.delete(lab_id)
         return Destruction(True)
 
@@ -96,7 +96,7 @@ def discard(lab: Lab) -> None:
     if lab.sandbox:
         take_back_socket(lab.sandbox)
     try:
-        _remove_containers(lab.id)
+        remove_containers(lab.id)
     except PatchlabError as error:
         if lab.sandbox:
             log.warning("%s `patchlab gc` will remove the container.", error.message)
@@ -111,7 +111,7 @@ def discard(lab: Lab) -> None:
     catalogue.delete(lab.id)
 
 
-def _remove_containers(lab_id: str) -> None:
+def remove_containers(lab_id: str) -> None:
     for name, owner, _ in containers.listing():
         if owner == lab_id:
             containers.remove(name)

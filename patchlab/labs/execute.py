@@ -11,7 +11,7 @@ from patchlab.labs.plan import Confirm, Order
 from patchlab.labs.refresh import store_of
 from patchlab.labs.resume import replace_sandbox
 from patchlab.labs.session import stop_and_extract
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 from patchlab.sandbox import lifecycle
 from patchlab.settings.configuration import load_configuration
@@ -48,8 +48,11 @@ def execute(lab_id: str, command: Sequence[str], confirm: Confirm, *, root: bool
 def _ensure_running(lab: Lab, confirm: Confirm) -> None:
     sandbox = lab.sandbox
     state = containers.state(sandbox.container) if sandbox else None
+    if sandbox and lab.sessions[-1].only_looks:
+        log.warning("This is the %s's sandbox, so no edit made in it will return.", lab.sessions[-1].role)
     if state and state.running:
         return
+    runs.require_over(lab.id)
     if sandbox and state and state.started:
         if sandbox.live:
             extract(lab)

@@ -9,10 +9,10 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway import lifecycle as gateways
 from patchlab.labs.commits import commit_shares, publish
 from patchlab.labs.conversation import move_into, save_conversation
-from patchlab.labs.leftovers import describe_leftovers, save_refused
+from patchlab.labs.leftovers import MOST_NAMED, describe_leftovers, save_refused
 from patchlab.labs.refresh import store_of
 from patchlab.records import catalogue
-from patchlab.records.lab import Gateway, Lab, Sandbox, Session, now
+from patchlab.records.lab import Gateway, Lab, Leftover, Sandbox, Session, now
 from patchlab.records.storage import replacing
 from patchlab.sandbox.lifecycle import take_back_socket
 from patchlab.sandbox.result import NOTHING, Collector, Result
@@ -28,7 +28,9 @@ def checkpoint(lab: Lab) -> None:
     """Fetch a running sandbox's files into the lab's store, without putting them on the branches."""
     sandbox = lab.sandbox
     state = containers.state(sandbox.container) if sandbox else None
-    if sandbox and state and state.running and (result := _collector(lab, sandbox, None).from_running()):
+    if not sandbox or lab.sessions[-1].only_looks or (state and not state.started):  # It may be about to start.
+        return
+    if state and state.running and (result := _collector(lab, sandbox, None).from_running()):
         _accept(lab, sandbox, result)
     else:
         extract(lab)
@@ -51,10 +53,13 @@ def extract(lab: Lab) -> bool:
         if closing:
             result = _from_stopped(lab, sandbox, collector, state)
             unpacked = state is None or result is not None
-        if result:
+        if result and lab.sessions[-1].only_looks:
+            _leave_behind(lab, sandbox, result, scratch)
+        elif result:
             _accept(lab, sandbox, result)
             save_conversation(sandbox, scratch / "artifacts")
-        if result or sandbox.fetched != sandbox.recorded:
+            _record(lab, sandbox, result, scratch)
+        elif sandbox.fetched != sandbox.recorded:
             _record(lab, sandbox, result, scratch)
     if closing:
         _close(lab, sandbox)
@@ -98,6 +103,13 @@ def _accept(lab: Lab, sandbox: Sandbox, result: Result) -> None:
     sandbox.sync, sandbox.fetched = None, result.tree
     if sync or changed:
         catalogue.save(lab)
+
+
+def _leave_behind(lab: Lab, sandbox: Sandbox, result: Result, scratch: Path) -> None:
+    session, changes = lab.sessions[-1], store_of(lab).changes(sandbox.baseline, result.tree)
+    session.leftovers = [Leftover(one.path, f"an edit of the {session.role}'s", False) for one in changes[:MOST_NAMED]]
+    save_conversation(sandbox, scratch / "artifacts")
+    move_into(scratch / "artifacts", lab.session_folder(session.number) / "artifacts")
 
 
 def adopt_sync(lab: Lab, sandbox: Sandbox) -> None:
@@ -144,6 +156,7 @@ def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
     session = Session(number=last.number + 1, tool=last.tool, limits=last.limits)
     if last.ended is None:  # The same run of the tool goes on, or has just ended.
         session.prompt, session.ending, session.exit_code = last.prompt, last.ending, last.exit_code
+        session.role = last.role
         last.ended, last.ending, last.exit_code = now(), "extracted", None
     lab.sessions.append(session)
     return session

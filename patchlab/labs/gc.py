@@ -17,7 +17,7 @@ from patchlab.labs import checkouts
 from patchlab.labs.destroy import Consent, destroy
 from patchlab.labs.losses import losses_of, only_copies
 from patchlab.labs.status import statuses
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.checkouts import load_all as load_checkouts
 from patchlab.records.folders import state_folder
 from patchlab.records.lab import Lab
@@ -65,7 +65,7 @@ def _labs(sweep: Sweep, labs: list[Lab]) -> Iterator[Item]:
     status = statuses(labs)
     for lab in labs:
         stale = datetime.fromisoformat(lab.updated).timestamp() <= sweep.before
-        if not stale or status[lab.id] == "running" or catalogue.is_attended(lab.id):
+        if not stale or status[lab.id] == "running" or catalogue.is_attended(lab.id) or lab.id in runs.tickets():
             continue
         if sweep.dry_run:
             yield Item("lab", lab.id, all(map(sweep.allows, [*losses_of(lab).values(), only_copies(lab)])))

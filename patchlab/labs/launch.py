@@ -35,8 +35,10 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
 
     Returns the job of filling a cached checkout, if the next sandbox would gain by one.
     """
-    manifest, store = plan.tool.manifest, store_of(lab)
-    session = Session(number=len(lab.sessions) + 1, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt)
+    manifest, store, number = plan.tool.manifest, store_of(lab), len(lab.sessions) + 1
+    session = Session(
+        number=number, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt, role=plan.order.role
+    )
     keep_context(lab, plan.order.context)
     login = login_volume(manifest)
     credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
@@ -49,7 +51,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
             warn_of_redirected(policy, credentials.variables | given, previous.environment)
         given = {name: v for name, v in given.items() if name not in {key.rule.variable for key in policy.keys}}
     environment = environment or prepare_environment(store, plan, fresh)
-    conversation, private = saved_conversation(lab, manifest), personal_files(plan.tool) | credentials.files
+    conversation = {} if session.only_looks else saved_conversation(lab, manifest)
+    private = personal_files(plan.tool) | credentials.files
 
     sandbox = describe_sandbox(store, plan, fresh, environment, f"patchlab-{lab.id}-{session.number}")
     sandbox.socket = _socket_folder(lab) if plan.socket else None
@@ -61,8 +64,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     sandbox.image, _ = with_dependencies(store, plan, sandbox, request, environment, variables, log_file)
 
     delta, job = use_cache(store, plan, fresh, sandbox, [*conversation, *private])
-    if lab.sessions:
-        remove_container(sandbox.container)  # Left by a resume that was killed before it started anything.
+    if lab.ready:
+        remove_container(sandbox.container)  # Left by a command that was killed before it started anything.
     request = replace(
         request,
         image=sandbox.image,

@@ -19,7 +19,7 @@ UNMERGED = "a stash or another branch in the tool's git"
 UNREACHABLE = "a folder that cannot be opened, as when its path is too long"
 UNSTORABLE = "an empty folder, a pipe or a socket, which git cannot hold"
 
-_MOST_NAMED = 500
+MOST_NAMED = 500
 _NOT_WORTH_SAVING = """
     .git node_modules bower_components .pnpm-store .yarn .next .turbo .parcel-cache vendor .bundle target .gradle
     .venv venv .tox .nox __pycache__ *.pyc *.egg-info .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache
@@ -57,7 +57,7 @@ def describe_leftovers(
     ]
     expected = {path for guest in guests for path in (guest, *ancestors(guest))} | set(result.paths("installed"))
     ignored -= expected - _holders(result)
-    return [*rejected, *_ignored(result, repositories, ignored), *odd][:_MOST_NAMED]
+    return [*rejected, *_ignored(result, repositories, ignored), *odd][:MOST_NAMED]
 
 
 def _holders(result: Result) -> set[str]:

@@ -12,7 +12,7 @@ from patchlab.engine import capacity
 from patchlab.engine.containers import Bind
 from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.labs.requirements import Requirements, binds_for, read_requirements
-from patchlab.records.lab import Copy, Lab, Limits, Options
+from patchlab.records.lab import Copy, Lab, Limits, Options, Role
 from patchlab.settings.configuration import (
     Configuration,
     Defaults,
@@ -50,6 +50,7 @@ class Order:
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None passes on the host's value.
     rebuild: bool = False
     to_stderr: bool = False
+    role: Role | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from patchlab.errors import PatchlabError
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.extract import extract
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _ENDINGS = {
 
 def recover(labs: list[Lab]) -> None:
     running: set[str] | None = None
-    for lab in labs:
+    for lab in (lab for lab in labs if lab.id not in runs.tickets()):  # A run's next worker sees to it.
         try:
             if running is None and lab.sandbox and lab.sandbox.state == "detached":
                 running = {name for name, _, is_running in containers.listing() if is_running}

@@ -62,6 +62,13 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
     return Refresh(repositories, snapshots, compose(store, repositories), rules_of(sources, snapshots), conflicts)
 
 
+def as_it_stands(lab: Lab, sources: Sequence[Source]) -> Refresh:
+    """For a sandbox that gets none of what the hosts have gained meanwhile."""
+    store = store_of(lab)
+    snapshots = [snapshot for snapshot, _ in snapshots_of(store, sources, lab.options)]
+    return Refresh(lab.repositories, snapshots, compose(store, lab.repositories), rules_of(sources, snapshots), {})
+
+
 def rules_of(sources: Sequence[Source], snapshots: Sequence[Snapshot]) -> list[str]:
     outside = outside_rules([source.mount.at for source in sources])
     return [*outside, *(rule for snapshot in snapshots for rule in snapshot.ignore_rules)]

@@ -17,7 +17,7 @@ from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.plan import Confirm, Order, make_plan, sources_of
 from patchlab.labs.refresh import refresh, store_of, write_rules
 from patchlab.labs.session import NeverStarted, is_running, run_session, stop_and_extract
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab, Sync
 from patchlab.sandbox import lifecycle
 from patchlab.settings.configuration import load_configuration
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
+    runs.require_over(lab_id)
     with ExitStack() as attendance:
         with catalogue.editing(lab_id) as lab:
             if catalogue.is_attended(lab_id) or (lab.sandbox and lab.sandbox.launched and is_running(lab)):
@@ -52,7 +53,7 @@ def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
     """Prepare a new sandbox. The old one is removed only once its work is recorded and the new one is too."""
     plan = make_plan(order, confirm, lab)
     stop_and_extract(lab)
-    _require_settled(lab)
+    require_settled(lab)
     old = lab.sandbox
     job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
     lab.applied = []
@@ -65,6 +66,7 @@ def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
 
 def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
     """Merge the hosts' changes into the running sandbox. Returns the paths changed there, and the conflicts."""
+    runs.require_over(lab_id)
     with catalogue.editing(lab_id) as lab:
         extract(lab)
         sandbox, store = lab.sandbox, store_of(lab)
@@ -74,7 +76,7 @@ def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
                 f"Lab {lab_id} is not running.",
                 f"`patchlab resume {lab_id}` merges and starts it.",
             )
-        _require_settled(lab)
+        require_settled(lab)
         fresh = refresh(lab, sources_of(lab), lab.options)
         # As edits to what the workspace holds, so that files which no branch could take stay where they are.
         changes = store.changes(compose(store, lab.repositories), fresh.tree)
@@ -93,7 +95,7 @@ def fork(lab_id: str, name: str | None) -> Lab:
     prefix = load_configuration().branch_prefix
     with catalogue.editing(lab_id) as original:
         extract(original)
-        _require_settled(original)
+        require_settled(original)
         with catalogue.new_lab(name, prefix, original.options) as lab:
             try:
                 for folder in ("store", "sessions", "context"):
@@ -113,7 +115,7 @@ def fork(lab_id: str, name: str | None) -> Lab:
     return lab
 
 
-def _require_settled(lab: Lab) -> None:
+def require_settled(lab: Lab) -> None:
     if lab.applying:
         raise PatchlabError(
             "apply_unfinished",

@@ -15,7 +15,7 @@ from patchlab.sandbox import lifecycle
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_GRACE = 120  # The sandbox keeps its own time; this is for a tool that has killed the timekeeper.
+TIMEOUT_GRACE = 120  # The sandbox keeps its own time; this is for a tool that has killed the timekeeper.
 _EXIT_LAG = 1  # `podman attach` can return before Podman knows of the exit, which would look like a detach.
 
 
@@ -70,7 +70,7 @@ def _follow(lab: Lab, *, start: bool, to_stderr: bool) -> Lab:
             start=start,
             stdin=lab.sessions[-1].prompt is None,
             to_stderr=to_stderr,
-            timeout=lab.options.timeout + _TIMEOUT_GRACE if lab.options.timeout else None,
+            timeout=lab.options.timeout + TIMEOUT_GRACE if lab.options.timeout and not lab.sessions[-1].role else None,
         )
         if not start:
             containers.wait(sandbox.container, _EXIT_LAG)

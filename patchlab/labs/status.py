@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patchlab.errors import PatchlabError
+from patchlab.records import runs
 from patchlab.records.lab import Lab, Repository
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def overview(lab: Lab, status: str) -> dict[str, object]:
         "name": lab.name,
         "status": status,
         "work": work(lab),
+        "run": runs.state_of(lab.id),
         "tool": lab.options.tool,
         "branch": lab.branch,
         "created": lab.created,

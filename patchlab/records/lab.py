@@ -11,6 +11,7 @@ from patchlab.records.folders import state_folder
 FORMAT = 1
 
 Network = Literal["open", "allowlist", "none"]
+Role = Literal["planner", "executor", "reviewer"]
 
 
 def now() -> str:
@@ -116,6 +117,7 @@ class Session(Struct, kw_only=True):
     tool: str
     limits: Limits
     prompt: str | None = None
+    role: Role | None = None  # In a run.
     started: str = field(default_factory=now)
     ended: str | None = None
     exit_code: int | None = None
@@ -125,6 +127,11 @@ class Session(Struct, kw_only=True):
     fallback_patches: dict[str, str] = {}  # Repository root to a file relative to the lab's folder.
     leftovers: list[Leftover] = []
     contacts: list[Contact] = []
+
+    @property
+    def only_looks(self) -> bool:
+        """Whether its edits stay behind, and its conversation is its own."""
+        return self.role in ("planner", "reviewer")
 
 
 class Artifact(Struct, frozen=True):

@@ -95,6 +95,7 @@ class RepositoryConfiguration(Settings, frozen=True):
 
 class Configuration(RepositoryConfiguration, frozen=True):
     default_tool: str | None = None
+    concurrent_runs: Annotated[int, Meta(ge=1)] | None = None  # None leaves it to the machine's size.
     branch_prefix: str = "patchlab/"
     base_image_overrides: dict[str, str] = field(default_factory=dict)
     ca_certificates: tuple[str, ...] = ()

@@ -1,17 +1,20 @@
 """.patchlab.json: a project's sources, and what its sandbox needs."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
+from patchlab.records.lab import Role
 from patchlab.settings.documents import Settings, parse, read_settings_file
 from patchlab.settings.hosts import PortNumber, parse_host_pattern
-from patchlab.settings.values import check_variable_name
+from patchlab.settings.values import Duration, check_variable_name, parse_command
 
 FILE_NAME = ".patchlab.json"
+RETRIES, MOST_RETRIES, STAGE_MINUTES = 2, 20, 30
 
 
 class SourceEntry(Settings, frozen=True):
@@ -49,6 +52,46 @@ class NetworkWishes(Settings, frozen=True):
             parse_host_pattern(text)
 
 
+class RoleSettings(Settings, frozen=True):
+    tool: str | None = None
+    arguments: tuple[str, ...] = ()
+    prompt: str = ""
+    timeout: Duration | None = None
+    token_budget: Annotated[int, Meta(ge=1)] | None = None
+
+
+class RunSettings(Settings, frozen=True):
+    retries: Annotated[int, Meta(ge=0, le=MOST_RETRIES)] = RETRIES
+    timeout: Duration = field(default_factory=lambda: Duration(STAGE_MINUTES * 60))
+    token_budget: Annotated[int, Meta(ge=1)] | None = None
+    tests: tuple[str, ...] = ()
+    planner: RoleSettings = RoleSettings()
+    executor: RoleSettings = RoleSettings()
+    reviewer: RoleSettings = RoleSettings()
+
+    def __post_init__(self) -> None:
+        for command in self.tests:
+            parse_command(command)
+
+    @property
+    def roles(self) -> dict[Role, RoleSettings]:
+        return {"planner": self.planner, "executor": self.executor, "reviewer": self.reviewer}
+
+    def describe(self) -> Iterator[str]:
+        """All that differs from the defaults."""
+        found: dict[str, object] = {
+            "retries": str(self.retries) if self.retries != RETRIES else None,
+            "timeout": f"{self.timeout.value:g} s" if self.timeout.value != STAGE_MINUTES * 60 else None,
+            "token_budget": self.token_budget,
+            "tests": [*self.tests],
+        }
+        for role, own in self.roles.items():
+            found |= {f"{role}.{name}": getattr(own, name) for name in ("tool", "prompt", "token_budget")}
+            found[f"{role}.arguments"] = [*own.arguments]
+            found[f"{role}.timeout"] = own.timeout and f"{own.timeout.value:g} s"
+        yield from (f"run.{name}: {value}" for name, value in found.items() if value)
+
+
 class Project(Settings, frozen=True):
     schema: str | None = field(default=None, name="$schema")
     sources: tuple[str | SourceEntry, ...] = ()
@@ -56,6 +99,7 @@ class Project(Settings, frozen=True):
     network: NetworkWishes = field(default_factory=NetworkWishes)
     ignore_detected: tuple[str, ...] = ()
     allow_socket_mount: bool = False
+    run: RunSettings = field(default_factory=RunSettings)
 
 
 @dataclass(frozen=True)

@@ -120,5 +120,6 @@ def _project_lines(file: ProjectFile) -> Iterator[str]:
     yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
     yield from (f"may reach: {host}" for host in file.project.network.allow_hosts)
     yield from (f"may reach this machine's port {port}" for port in file.project.network.host_ports)
+    yield from file.project.run.describe()
     if file.project.allow_socket_mount:
         yield "may mount Podman's socket, which gives control of your account on the host"

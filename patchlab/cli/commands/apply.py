@@ -14,7 +14,7 @@ from patchlab.cli.arguments import (
     refuse_together,
 )
 from patchlab.cli.output import answer_json, say
-from patchlab.cli.summary import show_changes
+from patchlab.cli.summary import show_changes, warn_if_not_accepted
 from patchlab.errors import PatchlabError, UsageError, counted, name_some
 from patchlab.labs.apply import apply, undo
 from patchlab.labs.apply_plan import Application, Choices
@@ -82,6 +82,7 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
         chosen = ("session", "paths", "squash", "message", "branch", "no_commit", "conflicts", "require_verified")
         choices = Choices(*(flags[name] for name in chosen))
         applications = apply(lab_id, choices, flags["repository"], everywhere=flags["everywhere"], dry_run=dry_run)
+        warn_if_not_accepted(lab_id)
         _show(lab_id, applications, choices, dry_run)
     if as_json:
         repositories = {one.root: _as_json(one) for one in applications}

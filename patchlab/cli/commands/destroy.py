@@ -4,6 +4,7 @@ from patchlab.cli.arguments import complete_lab, find_lab, json_option, patchlab
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.questions import consent_to_loss
 from patchlab.labs.destroy import destroy
+from patchlab.records import runs
 
 
 @patchlab_command()
@@ -14,6 +15,13 @@ def command(lab: str, force: bool, as_json: bool) -> int:
     """Remove LAB: its container, its branches and its folder. For each repository with unapplied work
     you are asked first; where you decline, the branch stays, and so does the lab."""
     lab_id = find_lab(lab)
+    if lab_id in runs.tickets():
+        if not force and not consent_to_loss(f"Lab {lab_id} is a run that is {runs.state_of(lab_id)}."):
+            runs.require_over(lab_id)
+
+        from patchlab.pipeline.ending import cancel
+
+        cancel(lab_id)
     outcome = destroy(lab_id, None if force else consent_to_loss)
     if outcome.destroyed:
         say(f"Lab {lab_id} destroyed.")

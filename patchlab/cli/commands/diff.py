@@ -4,7 +4,7 @@ import click
 
 from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command
 from patchlab.cli.output import answer, answer_json, say
-from patchlab.cli.summary import MARKS
+from patchlab.cli.summary import MARKS, warn_if_not_accepted
 from patchlab.errors import counted
 from patchlab.labs.review import current, file_changes, spans
 
@@ -18,6 +18,7 @@ def command(lab: str | None, stat: bool, session: int | None, as_json: bool) -> 
     """List the files of LAB's unapplied work, extracted or not: + added, ~ modified, - deleted.
     Paths are as in the workspace. `patchlab patch` shows the changes themselves."""
     found = current(find_lab(lab))
+    warn_if_not_accepted(found.id)
     changes = file_changes(found, spans(found, session), count_lines=stat)
     changes.sort(key=lambda change: change.workspace_path)
     if as_json:

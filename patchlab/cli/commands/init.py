@@ -7,12 +7,19 @@ from patchlab.cli.arguments import PATH, json_option, patchlab_command
 from patchlab.cli.output import answer_json, say
 from patchlab.labs.requirements import read_requirements
 from patchlab.labs.survey import survey
-from patchlab.settings.project import FILE_NAME
+from patchlab.settings.project import FILE_NAME, RETRIES, STAGE_MINUTES, RunSettings
 from patchlab.workspace.sources import resolve_sources
 
 _STARTER = {
     "requirements": {"system_packages": [], "services": [], "volume_mounts": [], "environment_variables": {}},
     "ignore_detected": [],
+    "run": {
+        "retries": RETRIES,
+        "timeout": f"{STAGE_MINUTES}m",
+        "token_budget": None,
+        "tests": [],
+        **{str(role): {"tool": None, "prompt": ""} for role in RunSettings().roles},
+    },
 }
 
 

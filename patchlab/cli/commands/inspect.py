@@ -23,7 +23,10 @@ def command(lab: str | None, as_json: bool) -> None:
             found = current(found.id)
     sessions = [
         session_json(found, one)
-        | {name: msgspec.to_builtins(getattr(one, name)) for name in ("tool", "prompt", "started", "ended", "limits")}
+        | {
+            name: msgspec.to_builtins(getattr(one, name))
+            for name in ("tool", "role", "prompt", "started", "ended", "limits")
+        }
         for one in found.sessions
     ]
     repositories = [

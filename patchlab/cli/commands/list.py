@@ -5,6 +5,7 @@ from patchlab.cli.arguments import json_option, patchlab_command, recovered_labs
 from patchlab.cli.output import answer_json, answer_table, say
 from patchlab.errors import PatchlabError
 from patchlab.labs.status import overview, statuses
+from patchlab.records import runs
 from patchlab.records.lab import Lab
 
 
@@ -14,7 +15,8 @@ def command(as_json: bool) -> None:
     """List the labs, oldest first.
 
     \b
-    STATUS  running, stopped, or missing if its container was removed from outside
+    STATUS  running, stopped, or missing if its container was removed from outside;
+            for a run, its state
     WORK    none, unextracted, unapplied or applied
     """
     labs = recovered_labs(warn=True)
@@ -26,6 +28,9 @@ def command(as_json: bool) -> None:
     elif not labs:
         say("There are no labs. `patchlab create . --tool shell` makes one.")
     else:
+        for row in rows:
+            if row["run"] and (row["id"] in runs.tickets() or row["status"] != "running"):
+                row["status"] = row["run"]
         answer_table(
             ["ID", "NAME", "STATUS", "WORK", "TOOL", "CREATED", "REPOSITORIES"],
             [

@@ -9,6 +9,7 @@ import click
 from patchlab.cli.arguments import PATH, find_lab, json_option, lab_argument, patchlab_command
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.pager import page_patch
+from patchlab.cli.summary import warn_if_not_accepted
 from patchlab.labs.review import current, find_repository, spans, write_patches
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def command(lab: str | None, output: Path | None, session: int | None, repositor
       patchlab patch 3f2a --repository ../api -o api.patch
     """
     found = current(find_lab(lab))
+    warn_if_not_accepted(found.id)
     chosen = find_repository(found, repository) if repository else None
     with tempfile.TemporaryFile(dir=found.folder) as patch:
         written = write_patches(found, spans(found, session), chosen, patch)

@@ -1,0 +1,1 @@
+"""`patchlab watch`. It only reads; whatever changes anything is the ordinary command, with its checks."""

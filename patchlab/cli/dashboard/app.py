@@ -1,0 +1,202 @@
+"""The dashboard: a table of labs, a pane on the chosen one, and a box for a new task."""
+
+import asyncio
+import logging
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on, work
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.widgets import DataTable, Footer, Input, Select, Static, Tab, Tabs
+
+from patchlab.cli.dashboard import readings
+from patchlab.cli.dashboard.dialogs import Dialog
+from patchlab.cli.output import filter_log
+from patchlab.errors import PatchlabError
+from patchlab.evidence.printable import escaped
+from patchlab.records import runs
+from patchlab.tools.discovery import discover
+from patchlab.workspace.host import find_host
+
+_PATCHLAB = (sys.executable, "-P", "-m", "patchlab")
+_WIDTHS = {"id": 8, "state": 10, "verdict": 12, "work": 11, "tool": 14, "time": 6, "place": 24}
+_NARROW = ("id", "state", "verdict", "work")
+_WIDE_FROM = 120
+
+
+class Dashboard(App[None]):
+    CSS = """
+    DataTable { height: auto; min-height: 2; max-height: 35%; overflow-x: hidden; }
+    #pane { height: 1fr; padding: 0 1; }
+    #box { height: 1; }
+    #box Input { width: 1fr; }
+    #box Select { width: 18; }
+    """
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "DataTable"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("n", "focus('task')", "New task"),
+        ("c", "cancel", "Cancel"),
+        ("a", "attach", "Attach"),
+        ("p", "apply", "Apply"),
+        ("q", "quit", "Quit"),
+        Binding("escape", "focus('labs')", show=False),
+        *(Binding(name[0], f"show('{name}')", show=False) for name in readings.PANES),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[readings.Row] = []
+        self.table = DataTable[Text](id="labs", cursor_type="row", cursor_foreground_priority="renderable")
+        self._columns: dict[str, int] = {}
+        self._shown: tuple[str | None, str] = (None, "")
+        self._wake = asyncio.Event()
+
+    def compose(self) -> ComposeResult:
+        host = find_host(Path.cwd())
+        tools = [name for name in discover([host.root] if host else []).names() if name != "shell"]
+        yield self.table
+        tabs = Tabs(*(Tab(f"[u]{name[0].upper()}[/u]{name[1:]}", id=name) for name in readings.PANES))
+        tabs.can_focus = False
+        yield tabs
+        with VerticalScroll(id="pane"):
+            yield Static(id="text")
+        with Horizontal(id="box"):
+            yield Input(placeholder=f"A task for {escaped(Path.cwd().name)}; Enter queues it", id="task", compact=True)
+            yield Select([(name, name) for name in tools], prompt="default tool", compact=True)
+        yield Footer()
+
+    def on_mount(self) -> None:
+        filter_log(self._divert)
+        self._refresh_rows()
+        self._refresh_pane()
+
+    def _divert(self, record: logging.LogRecord) -> bool:
+        """Warnings would repeat at each reading, so only news of recovered labs and runs is shown."""
+        if record.levelno == logging.INFO and self.is_running:
+            self.notify(escaped(record.getMessage()), markup=False)
+        return not self.is_running
+
+    @property
+    def chosen(self) -> readings.Row | None:
+        return self.rows[self.table.cursor_row] if self.table.cursor_row < len(self.rows) else None
+
+    @work
+    async def _refresh_rows(self) -> None:
+        while True:
+            with suppress(PatchlabError, OSError):  # As when a lab is destroyed meanwhile. The next reading is near.
+                self._show_rows(await asyncio.to_thread(readings.rows))
+            await asyncio.sleep(1)
+
+    def _show_rows(self, rows: list[readings.Row]) -> None:
+        columns = {name: n for name, n in _WIDTHS.items() if self.size.width >= _WIDE_FROM or name in _NARROW}
+        columns["task"] = max(10, self.size.width - sum(columns.values()) - 2 * len(columns) - 2)
+        if columns == self._columns and [row.id for row in rows] == [row.id for row in self.rows]:
+            for row, name in (
+                (new, name) for new, old in zip(rows, self.rows, strict=True) if new != old for name in columns
+            ):
+                self.table.update_cell(row.id, name, row.cell(name))
+        else:
+            chosen = self.chosen
+            self.table.clear(columns=True)
+            for name, width in columns.items():
+                self.table.add_column("REPOSITORY" if name == "place" else name.upper(), width=width, key=name)
+            for row in rows:
+                self.table.add_row(*map(row.cell, columns), key=row.id)
+            self.table.move_cursor(row=next((n for n, row in enumerate(rows) if chosen and row.id == chosen.id), 0))
+        self.rows, self._columns = rows, columns
+
+    @on(DataTable.RowHighlighted)
+    @on(Tabs.TabActivated)
+    def _look_again(self) -> None:
+        self._wake.set()
+
+    @work
+    async def _refresh_pane(self) -> None:
+        tabs, pane, text = self.query_one(Tabs), self.query_one("#pane"), self.query_one("#text", Static)
+        while True:
+            self._wake.clear()
+            lab, name = showing = (self.chosen.id if self.chosen else None, tabs.active or "summary")
+            try:
+                content = (
+                    await asyncio.to_thread(readings.PANES[name], lab) if lab else Text("No labs. n queues a task.")
+                )
+            except (PatchlabError, OSError) as error:
+                content = Text(escaped(str(error)), "red")
+            at_end = pane.is_vertical_scroll_end or showing != self._shown
+            if content != text.content:
+                text.update(content)
+            if name == "log" and at_end:
+                pane.scroll_end(animate=False)
+            elif showing != self._shown:
+                pane.scroll_home(animate=False)
+            self._shown = showing
+            with suppress(TimeoutError):  # A running sandbox's diff costs a look at all its files.
+                await asyncio.wait_for(self._wake.wait(), 3 if name == "diff" else 1)
+
+    def action_show(self, name: str) -> None:
+        self.query_one(Tabs).active = name
+
+    @on(Input.Submitted)
+    @work
+    async def _submit(self, event: Input.Submitted) -> None:
+        tool = self.query_one(Select).selection
+        event.input.disabled = True
+        self.table.focus()
+        worked, said = await _patchlab("run", "-", *([f"--tool={tool}"] if tool else []), stdin=event.value)
+        event.input.disabled = False
+        if worked:
+            event.input.clear()
+            self._show_rows(await asyncio.to_thread(readings.rows))
+            self.table.move_cursor(row=0)
+        if not worked or "Warning:" in said:
+            self.push_screen(Dialog(said))
+
+    @work
+    async def action_cancel(self) -> None:
+        if row := self.chosen:
+            verb = "cancel" if row.id in runs.tickets() else "stop"
+            if verb == "stop" and row.state != "running":
+                self.notify(f"Nothing is running in {row.id}.")
+            elif await self.push_screen_wait(Dialog(f"{row.id} {row.task}\nIts work is kept.", f"{verb.title()} it?")):
+                worked, said = await _patchlab(verb, row.id)
+                self.notify(f"Ended {row.id}.") if worked else self.push_screen(Dialog(said))
+
+    @work
+    async def action_apply(self) -> None:
+        if row := self.chosen:
+            possible, said = await _patchlab("apply", row.id, "--all", "--dry-run")
+            possible = possible and row.work in ("unapplied", "unextracted")
+            if await self.push_screen_wait(Dialog(said, "Apply it?" if possible else "")) and possible:
+                self.push_screen(Dialog((await _patchlab("apply", row.id, "--all"))[1]))
+
+    def action_attach(self) -> None:
+        if row := self.chosen:
+            with self.suspend():
+                print(f"Joining {row.id}. To come back: Ctrl-C from a run's stage, or else Ctrl-] twice.")
+                usual = signal.signal(signal.SIGINT, lambda _number, _frame: None)  # It is meant for the command.
+                code = subprocess.call([*_PATCHLAB, "attach", row.id])
+                signal.signal(signal.SIGINT, usual)
+            if code == 125:
+                self.notify(f"No tool is running in {row.id}.")
+
+
+async def _patchlab(*arguments: str, stdin: str = "") -> tuple[bool, str]:
+    """Whether the command succeeded, and what it said. With no terminal, it asks nothing and outlives this one."""
+    done = await asyncio.to_thread(
+        subprocess.run,
+        [*_PATCHLAB, *arguments],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    )
+    return done.returncode == 0, done.stderr

@@ -1,0 +1,38 @@
+"""What the tests say of a run's work."""
+
+from collections.abc import Iterator
+
+from patchlab.evidence.report import Report
+from patchlab.labs.plan import Order
+from patchlab.labs.review import file_changes, spans
+from patchlab.pipeline.stages import Cast
+from patchlab.records import catalogue
+from patchlab.records.runs import Finding, Run
+from patchlab.verify.terms import Terms
+from patchlab.verify.verification import verify_lab
+
+_MOST_OBJECTIONS = 20
+
+
+def examine(run: Run, cast: Cast) -> Finding:
+    terms = Terms(tests=run.tests, task=run.task, timeout=run.parts["reviewer"].timeout)
+    report = verify_lab(run.id, terms, Order(variables=cast.variables), cast.confirm)
+    lab = catalogue.load(run.id)
+    return Finding(
+        report.id,
+        report.verdict,
+        report.reason,
+        mended=sum(test.class_ == "fail_to_pass" and test.origin == "original" for test in report.tests),
+        lines=sum(sum(one.lines or ()) for one in file_changes(lab, spans(lab), count_lines=True)),
+        objections=[*_objections(report)][:_MOST_OBJECTIONS],
+    )
+
+
+def _objections(report: Report) -> Iterator[str]:
+    for test in report.tests:
+        if test.class_ == "regression":
+            yield f"{test.id} passed before the change, and is {test.after} now.\n{test.message[:500]}".strip()
+    # Work that makes the tests hang would otherwise be merely inconclusive.
+    if any((test.before, test.after) == ("passed", "unknown") for test in report.tests):
+        yield f"Tests that passed before the change no longer finish. {report.reason}"
+    yield from report.weakened
