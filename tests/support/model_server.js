@@ -2,7 +2,8 @@
 //
 // To a conversation whose latest prompt holds `question-N`, it answers by having the tool write edit-N.txt, and then
 // says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
-// has a new server, so an earlier one can only be there if the tool sent it.
+// has a new server, so an earlier one can only be there if the tool sent it. Asked to play a role of a run,
+// it gives that role's result too.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
 const http = require("node:http");
@@ -10,6 +11,11 @@ const https = require("node:https");
 
 const [port, key, certificate] = process.argv.slice(2);
 const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
+const RESULTS = {
+  planner: '{"summary": "Write a file.", "steps": ["Write it."]}',
+  executor: '{"status": "done", "summary": "Wrote it."}',
+  reviewer: '{"decision": "accept"}',
+};
 const edited = new Set();
 let serial = 0;
 
@@ -40,9 +46,11 @@ function decide(request) {
   const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
   if (!edited.has(latest)) {
     edited.add(latest);
-    if (shell) return shellCall(shell, `echo '${seen}' > ${file}`);
+    const result = RESULTS[text.match(/You are the (planner|executor|reviewer)\./)?.[1]];
+    const [written, tag] = [text.match(/~\/[\w-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
+    if (shell) return shellCall(shell, `echo '${seen}' > ${file}${result ? `; echo '${result}' > ${written}` : ""}`);
     const block = ["```", "<<<<<<< SEARCH", "=======", seen, ">>>>>>> REPLACE", "```"];
-    return { text: [`answer-${latest}`, "", file, ...block, ""].join("\n") };
+    return { text: [`answer-${latest}`, "", file, ...block, result ? `\n<${tag}>${result}</${tag}>` : ""].join("\n") };
   }
   const [submit] = text.match(/echo COMPLETE_TASK\w+/) ?? [];
   return submit ? { text: `answer-${latest}`, ...shellCall(shell, submit) } : { text: `answer-${latest}` };

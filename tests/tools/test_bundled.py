@@ -199,3 +199,10 @@ def test_a_tool_solves_a_benchmark_task_and_its_cost_is_read(user, tool):
     flags += ["--", "--output-format=json"] if tool.name == "claude" else []
     (result,) = user.bench("run", "tasks", *flags)["results"]
     assert (result["failure_class"], result["cost"] is not None) == (None, "cost_pattern" in tool.manifest), result
+
+
+def test_a_tool_plays_every_role_of_a_run(user, project, tool):
+    flags = ["--wait", "--test=test -s edit-1.txt", *tool.flags]
+    run = user.json("run", "question-1", *flags, cwd=project)
+    assert (run["state"], run["verdict"], run["plan"]["steps"]) == ("succeeded", "verified", ["Write it."])
+    assert tool.added() == {"edit-1.txt": "questions 1; answers none"}
