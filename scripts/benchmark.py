@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import json
 import os
 import random
@@ -13,11 +14,13 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 from tests.support import engine, suites
+from tests.support.crew import Crew
 from tests.support.servers import Server
-from tests.support.user import MEASURED, Repository, User
+from tests.support.user import MEASURED, Repository, User, wait_until
 
 SIZES = {"small": 50, "medium": 7_000, "large": 79_000}
 EDITED = "benchmark.txt"
@@ -233,6 +236,28 @@ def bench(user: User) -> None:
         print(f"{'run':14}{count:6}{seconds / count:16.2f}{beyond / count:24.2f}{peak:10.0f}", flush=True)
 
 
+def unattended(user: User, runs: int) -> None:
+    """The scripted tool and the tests take milliseconds, and are not taken off."""
+    crew = Crew(user)
+    benchmark = Benchmark(user, crew.project)
+    print("\nA run; seconds")
+    for number in range(runs + 1):
+        benchmark.seconds = benchmark.seconds if number > 1 else defaultdict(list)  # The first builds the image.
+        benchmark.time("floor", lambda: benchmark.shell(f"{RUN} --rm {engine.BASE_IMAGE} true"))
+        lab = benchmark.time("run returns", crew.queue)["id"]
+        wait_until(lambda lab=lab: not list(user.state.glob(f"queue/*{lab}")), 300)
+        history = crew.record(lab)["history"]
+        assert history[-1]["state"] == "succeeded"
+        for step, following in itertools.pairwise(history):
+            began, ended = (datetime.fromisoformat(one["started"]) for one in (step, following))
+            if step["state"] == "reviewing":
+                middle = datetime.fromisoformat(user.record(lab)["sessions"][-1]["started"])
+                benchmark.seconds["verifying"].append((middle - began).total_seconds())
+                began = middle
+            benchmark.seconds[step["state"]].append((ended - began).total_seconds())
+    benchmark.report("floor")
+
+
 def locate(user: User, runs: int) -> None:
     """On real code: 2,000 files drawn from the libraries that are installed. Nothing is cached between runs."""
     libraries = Path(sysconfig.get_path("purelib"))
@@ -270,7 +295,7 @@ def main() -> None:
     parser.add_argument(
         "trees",
         nargs="+",
-        help="a git repository; small, medium or large to generate one; commands, verify, bench or locate",
+        help="a git repository; small, medium or large to generate one; commands, verify, run, bench or locate",
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
@@ -289,6 +314,8 @@ def main() -> None:
                     verification(user, options.runs)
                 elif tree == "bench":
                     bench(user)
+                elif tree == "run":
+                    unattended(user, options.runs)
                 elif tree == "locate":
                     locate(user, options.runs)
                 else:

@@ -88,7 +88,7 @@ def test_a_killed_worker_and_a_reboot_lose_no_work_and_repeat_no_finished_stage(
 
     crew.await_hold(lab, "executing")
     crew.kill_worker(lab)
-    user.podman("kill", *user.containers())
+    user.podman("kill", f"patchlab-{lab}-2")
     assert (crew.wait(lab)["attempts"], crew.project.git("show", f"patchlab/{lab}:count")) == (1, "once\nonce")
     roles = [one["role"] for one in user.json("inspect", lab)["sessions"]]
     assert (roles, user.containers()) == (["planner", "executor", "executor", "reviewer"], [])
