@@ -56,7 +56,10 @@ def report_session(lab: Lab, *, as_json: bool) -> None:
 
 def warn_if_not_accepted(lab_id: str) -> None:
     if (state := runs.state_of(lab_id)) not in (None, "succeeded"):
-        say(f"Warning: No reviewer has accepted this work: its run is {state}. See `patchlab runs {lab_id}`.", "yellow")
+        say(
+            f"Warning: This is the work of a run that has not succeeded ({state}). See `patchlab runs {lab_id}`.",
+            "yellow",
+        )
 
 
 def _contacts(lab: Lab, session: Session) -> list[Contact]:

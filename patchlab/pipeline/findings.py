@@ -31,7 +31,7 @@ def examine(run: Run, cast: Cast) -> Finding:
 def _objections(report: Report) -> Iterator[str]:
     for test in report.tests:
         if test.class_ == "regression":
-            yield f"{test.id} passed before the change, and is {test.after} now.\n{test.message[:500]}".strip()
+            yield f"{test.id} passed before the change, and after it: {test.after}.\n{test.message[:500]}".strip()
     # Work that makes the tests hang would otherwise be merely inconclusive.
     if any((test.before, test.after) == ("passed", "unknown") for test in report.tests):
         yield f"Tests that passed before the change no longer finish. {report.reason}"

@@ -25,7 +25,7 @@ class _Log(logging.StreamHandler):  # type: ignore[type-arg]
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
         news = record.name.startswith(log.name) or text not in self._said
-        if news and (record.name != "patchlab.progress" or text.startswith("STEP ")):
+        if news and record.name != "patchlab.progress" and not text.startswith("Using cached"):
             self._said.add(text)
             super().emit(record)
 

@@ -48,7 +48,7 @@ def test_a_reviewer_cannot_accept_a_regression_and_work_rejected_at_the_limit_is
     assert [one["review"]["decision"] for one in run["rounds"]] == ["accept", "accept"]
     assert "tests/kept passed before the change" in crew.log(run["id"], 4)
     assert (crew.work(run["id"]), user.lab(run["id"])["run"]) == ({"word.txt", "kept.txt"}, "rejected")
-    assert "rejected" in user.run("list").out and "its run is rejected" in user.run("apply", run["id"]).err
+    assert "rejected" in user.run("list").out and "has not succeeded (rejected)" in user.run("apply", run["id"]).err
 
 
 def test_work_that_makes_the_tests_hang_is_not_accepted(crew):

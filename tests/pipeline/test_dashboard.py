@@ -3,8 +3,10 @@
 import asyncio
 import time
 
+from textual.events import Paste
+
 from patchlab.cli.dashboard.app import Dashboard
-from patchlab.cli.dashboard.dialogs import Dialog
+from patchlab.cli.dashboard.widgets import Dialog
 
 
 def use(scenario, size):
@@ -33,7 +35,10 @@ def test_a_task_is_queued_followed_and_applied(user, crew, monkeypatch):
 
     async def scenario(pilot, see):
         await see("No labs")
-        await pilot.press("n", *"Mend [b]it", "enter")
+        await pilot.press("n")
+        pilot.app.post_message(Paste("Mend\n[b]it"))
+        await see("Mend [b]it")
+        await pilot.press("enter")
         await see("is not trusted")
         user.run("trust", crew.project, "--yes")
         await pilot.press("enter", "n", "enter")

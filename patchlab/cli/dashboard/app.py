@@ -17,7 +17,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import DataTable, Footer, Input, Select, Static, Tab, Tabs
 
 from patchlab.cli.dashboard import readings
-from patchlab.cli.dashboard.dialogs import Dialog
+from patchlab.cli.dashboard.widgets import Dialog, TaskBox
 from patchlab.cli.output import filter_log
 from patchlab.errors import PatchlabError
 from patchlab.evidence.printable import escaped
@@ -69,7 +69,9 @@ class Dashboard(App[None]):
         with VerticalScroll(id="pane"):
             yield Static(id="text")
         with Horizontal(id="box"):
-            yield Input(placeholder=f"A task for {escaped(Path.cwd().name)}; Enter queues it", id="task", compact=True)
+            yield TaskBox(
+                placeholder=f"A task for {escaped(Path.cwd().name)}; Enter queues it", id="task", compact=True
+            )
             yield Select([(name, name) for name in tools], prompt="default tool", compact=True)
         yield Footer()
 
@@ -143,6 +145,11 @@ class Dashboard(App[None]):
 
     def action_show(self, name: str) -> None:
         self.query_one(Tabs).active = name
+
+    @on(Select.Changed)
+    def _back_to_the_task(self) -> None:
+        if self.query_one(Select).has_focus_within:
+            self.call_after_refresh(self.query_one(Input).focus)
 
     @on(Input.Submitted)
     @work

@@ -1,4 +1,4 @@
-"""The dashboard's one dialog."""
+"""The dashboard's own widgets."""
 
 from typing import ClassVar
 
@@ -6,10 +6,18 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import VerticalScroll
+from textual.events import Paste
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, Static
 
 from patchlab.evidence.printable import escaped
+
+
+class TaskBox(Input):
+    def on_paste(self, event: Paste) -> None:
+        """Textual would keep only the first line."""
+        event.prevent_default().stop()
+        self.replace(" ".join(event.text.splitlines()), *self.selection)
 
 
 class Dialog(ModalScreen[bool]):
