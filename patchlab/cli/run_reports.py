@@ -78,7 +78,8 @@ def follow(ids: Sequence[str]) -> list[Run]:
                 queue.tend()
                 time.sleep(0.2)
     except KeyboardInterrupt:
-        say(f"No longer following. The run goes on, unless you end it: patchlab cancel {ids[0]}")
+        endings = "; ".join(f"patchlab cancel {one}" for one in runs.tickets() if one in ids)
+        say(f"No longer following. The work goes on, unless you end it: {endings}")
         raise
 
 

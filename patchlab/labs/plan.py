@@ -51,6 +51,7 @@ class Order:
     rebuild: bool = False
     to_stderr: bool = False
     role: Role | None = None
+    projects: Mapping[Path, ProjectFile | None] = field(default_factory=dict)  # In place of the files there now.
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Plan:
     requirements: Requirements
     binds: list[Bind]
     socket: bool
+    consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
 
     @property
     def limits(self) -> Limits:
@@ -102,7 +104,7 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     wishes = [load_repository_limits(root) for root in roots]
 
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
-    requirements = read_requirements(folders)
+    requirements = read_requirements(folders, order.projects)
     if not lab and (narrower := requirements.network_within(options.network)):
         if network_given:
             log.info("Your flags make the network '%s', where .patchlab.json asks for '%s'.", options.network, narrower)
@@ -113,13 +115,16 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     if socket and options.network == "allowlist":
         raise UsageError("With Podman's socket, a sandbox could go round its allowlist.", "Pass --deny-socket-mount.")
     binds = binds_for(requirements, sources, tool.manifest.home, sockets=socket)
+    consents = []
     for request in requirements.trust_requests(catalogue):
         needless = request.optional and options.image
-        if request.status != "trusted" and (needless or not confirm(request)):
+        if not needless and (request.status == "trusted" or confirm(request)):
+            consents.append(request.digest)
+        else:
             del requirements.recipes[request.folder]
 
     chosen = capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), order.limits)
-    return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket)
+    return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket, consents)
 
 
 def sources_of(lab: Lab) -> list[Source]:

@@ -19,7 +19,9 @@ def subjects_of(lab: Lab) -> list[Subject]:
 def require_verified(lab: Lab, planned: Sequence[Application]) -> None:
     """The latest report on the lab's very trees must say `verified`, and the apply must lead to those trees."""
     reports, subjects = shelf.summaries(), subjects_of(lab)
-    latest = next((one for one in reports if one.repositories == subjects), None)
+    fitting = [one for one in reports if one.repositories == subjects]
+    # Another lab may have come to the same files, and been held to other tests.
+    latest = next(iter([one for one in fitting if one.lab in (lab.id, None)] or fitting), None)
     if latest is None:
         problem = (
             "has changed since it was verified"

@@ -1,7 +1,7 @@
 """What the projects' own files ask for, once they are trusted: .patchlab.json, and a recipe for the image."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,8 +65,8 @@ class Requirements:
         return [request for request in requests if request]
 
 
-def read_requirements(folders: Sequence[Path]) -> Requirements:
-    projects = {folder: load_project(folder) for folder in dict.fromkeys(folders)}
+def read_requirements(folders: Sequence[Path], kept: Mapping[Path, ProjectFile | None] = {}) -> Requirements:
+    projects = {folder: kept[folder] if folder in kept else load_project(folder) for folder in dict.fromkeys(folders)}
     found = {}
     for folder, file in projects.items():
         if not (file and "containerfile" in file.project.ignore_detected):

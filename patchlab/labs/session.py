@@ -9,7 +9,7 @@ from patchlab.engine import containers, streams
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 from patchlab.sandbox import lifecycle
 
@@ -51,6 +51,7 @@ def attach(lab_id: str, *, to_stderr: bool) -> Lab:
     with catalogue.attending(lab_id):
         lab = catalogue.load(lab_id)
         if not (lab.sandbox and lab.sandbox.launched and is_running(lab)):
+            runs.require_over(lab_id)
             raise PatchlabError(
                 "not_running",
                 f"No tool is running in lab {lab_id}.",

@@ -18,7 +18,7 @@ your plan, so name the files to change and the tests that would prove it. Your o
     "executor": """\
 You are the executor. Do the task below in the workspace, by the plan where it is sound. Add tests that fail without
 your change. Every test that passes now must still pass as it is written now, or the work will be rejected. If there is
-a review below, your earlier work is already in the workspace: put right what the review names.""",
+a review below, your earlier work is in the workspace, and the diff shows it: put right what the review names.""",
     "reviewer": """\
 You are the reviewer. The workspace holds somebody else's attempt at the task below. The evidence comes from running
 the tests before and after it. Accept it only if it does all of the task, correctly, and nothing else. Otherwise reject
@@ -71,8 +71,7 @@ def _papers(run: Run, role: Role) -> Iterator[tuple[str, str]]:
         assert attempt.evidence
         if role == "executor":
             yield "review.md", _listed(attempt.complaints)
-        else:
-            yield "patch.diff", shelf.find(attempt.evidence.id).diff
+        yield "patch.diff", shelf.find(attempt.evidence.id).diff
         yield "evidence.md", (shelf.folder_of(attempt.evidence.id) / "report.md").read_text()
 
 

@@ -38,7 +38,7 @@ def _wait(run: Run, _cast: Cast) -> None:
 def _plan(run: Run, cast: Cast) -> None:
     log.info("Planning, with %s.", run.parts["planner"].tool)
     run.plan = cast.play("planner", Outline)
-    log.info("Plan: %s", run.plan.summary)
+    log.info("Plan: %s", _first_line(run.plan.summary))
     run.attempts.append(Attempt())
     run.enter("executing")
 
@@ -48,7 +48,7 @@ def _execute(run: Run, cast: Cast) -> None:
     account = run.attempts[-1].account = cast.play("executor", Account)
     if account.status == "blocked":
         raise PatchlabError("blocked", f"The executor gave up: {account.summary}", "Say more in the task.")
-    log.info("Done: %s", account.summary)
+    log.info("Done: %s", _first_line(account.summary))
     run.enter("reviewing")
 
 
@@ -64,7 +64,7 @@ def _review(run: Run, cast: Cast) -> None:
         run.enter("publishing")
         return
     who = "The reviewer rejects it" if attempt.review.decision == "reject" else "The evidence overrules the reviewer"
-    log.info("%s: %s", who, attempt.complaints[0].partition("\n")[0])
+    log.info("%s: %s", who, _first_line(attempt.complaints[0]))
     if len(run.attempts) > run.retries:
         end(run, "rejected")
     else:
@@ -79,6 +79,11 @@ def _publish(run: Run, _cast: Cast) -> None:
         raise PatchlabError(
             "branch_refused",
             f"The work was accepted, but {lab.branch} could not be moved to it in {stuck[0]}.",
-            f"If that branch is checked out, leave it. `patchlab apply {lab.id}` works all the same.",
+            f"If that branch is checked out, switch to another. `patchlab apply {lab.id}` works all the same.",
         )
     end(run, "succeeded")
+
+
+def _first_line(text: str) -> str:
+    """A tool's further lines could pass for Patchlab's own in the log."""
+    return text.strip().splitlines()[0]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from patchlab.errors import name_some
 from patchlab.evidence.report import Report
-from patchlab.labs.plan import Order
 from patchlab.labs.review import file_changes, spans
 from patchlab.pipeline.stages import Cast
 from patchlab.records import catalogue
@@ -15,13 +15,13 @@ _MOST_OBJECTIONS = 20
 
 
 def examine(run: Run, cast: Cast) -> Finding:
-    terms = Terms(tests=run.tests, task=run.task, timeout=run.parts["reviewer"].timeout)
-    report = verify_lab(run.id, terms, Order(variables=cast.variables), cast.confirm)
-    lab = catalogue.load(run.id)
+    terms = Terms(task=run.task, timeout=run.parts["reviewer"].timeout)
+    report = verify_lab(run.id, terms, cast.order, cast.confirm)
+    lab, failing = catalogue.load(run.id), [test.id for test in report.tests if test.class_ == "still_failing"]
     return Finding(
         report.id,
         report.verdict,
-        report.reason,
+        report.reason + (f" Failing both before and after: {name_some(failing, 3)}." if failing else ""),
         mended=sum(test.class_ == "fail_to_pass" and test.origin == "original" for test in report.tests),
         lines=sum(sum(one.lines or ()) for one in file_changes(lab, spans(lab), count_lines=True)),
         objections=[*_objections(report)][:_MOST_OBJECTIONS],
@@ -29,6 +29,8 @@ def examine(run: Run, cast: Cast) -> Finding:
 
 
 def _objections(report: Report) -> Iterator[str]:
+    if not report.files:
+        yield "The work changes no file."
     for test in report.tests:
         if test.class_ == "regression":
             yield f"{test.id} passed before the change, and after it: {test.after}.\n{test.message[:500]}".strip()

@@ -23,9 +23,18 @@ from patchlab.records import catalogue
 from patchlab.records.lab import Artifact, Lab, Role
 from patchlab.records.runs import Run
 from patchlab.sandbox import lifecycle
+from patchlab.settings.project import parse_project
 from patchlab.tools.trust import Request
 
 log = logging.getLogger(__name__)
+
+
+def _changed() -> PatchlabError:
+    return PatchlabError(
+        "untrusted",
+        "A repository's own tool manifests, or its recipe for the image, have changed since the run was queued.",
+        "Queue the task again.",
+    )
 
 
 @dataclass(frozen=True)
@@ -33,14 +42,16 @@ class Cast:
     run: Run
     variables: Mapping[str, str | None]  # As given to -e. A worker that takes up a run has none.
 
+    @property
+    def order(self) -> Order:
+        """The user may switch branches meanwhile, so the settings are those that the run was queued with."""
+        kept = {Path(at): None if text is None else parse_project(Path(at), text) for at, text in self.run.projects}
+        return Order(variables=self.variables, projects=kept)
+
     def confirm(self, request: Request) -> bool:
         """Nobody is there to ask."""
         if request.digest not in self.run.consents and not request.optional:
-            raise PatchlabError(
-                "untrusted",
-                f"The settings in {request.folder} have changed since the run was queued, and are not trusted.",
-                f"Run `patchlab trust {request.folder}`, and queue the task again.",
-            )
+            raise _changed()
         return request.digest in self.run.consents
 
     def play(self, role: Role, kind: type[results.Result]) -> results.Result:
@@ -83,8 +94,10 @@ class Cast:
         run, part = self.run, self.run.parts[role]
         options = {"tool": part.tool, "tool_arguments": part.arguments, "timeout": part.timeout}
         options |= {"image": lab.options.image, "ports": ()} | ({} if role == "executor" else {"socket": False})
-        order = Order(options=options, limits=run.limits, prompt=run.task, variables=self.variables, role=role)
+        order = replace(self.order, options=options, limits=run.limits, prompt=run.task, role=role)
         plan = make_plan(order, self.confirm, lab)
+        if not {*run.consents} <= {*plan.consents}:
+            raise _changed()
         if run.restarts:
             self._require_same_variables(lab, plan)
         told = {

@@ -11,6 +11,6 @@ def best_first(rivals: Iterable[Run]) -> list[Run]:
     def rank(run: Run) -> tuple[int, ...]:
         found = run.evidence
         proof = (_VERDICTS.index(found.verdict), -found.mended, not found.lines) if found else (len(_VERDICTS), 0, 0)
-        return (run.state != "succeeded", *proof, len(run.attempts), found.lines if found else 0)
+        return (run.state != "succeeded", *proof, run.is_over, len(run.attempts), found.lines if found else 0)
 
     return sorted(rivals, key=rank)

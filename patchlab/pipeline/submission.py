@@ -77,7 +77,8 @@ def submit(order: Order, wishes: Wishes, confirm: Confirm) -> list[Run]:
             retries=settings.retries if wishes.retries is None else wishes.retries,
             tests=wishes.tests or settings.tests,
             limits=order.limits,
-            consents=[digest for digest, granted in answers.items() if granted],
+            projects=[(str(at), file.content if file else None) for at, file in plan.requirements.projects.items()],
+            consents=[*plan.consents],
             marks={n: m for one in plans.values() for n, m in marks_of(lab.id, one.tool.manifest, given).items()},
             race=[one.id for one in labs] if racing else [],
         )

@@ -96,7 +96,8 @@ class Run(Struct, kw_only=True):
     retries: int
     tests: tuple[str, ...]
     limits: Limits
-    consents: list[str]  # The digests of the untrusted files that the user let it use.
+    projects: list[tuple[str, bytes | None]]  # Each folder, with its .patchlab.json as it was when this was queued.
+    consents: list[str]  # The digests of the files that the user let it use.
     marks: dict[str, str]  # For each variable that its tools get, enough of a hash to notice a change.
     race: list[str] = []  # The ids of all the runs that were given this task together.
     history: list[Step] = field(default_factory=lambda: [Step("queued")])

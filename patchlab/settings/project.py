@@ -119,7 +119,8 @@ class ProjectFile:
 
 def load_project(folder: Path) -> ProjectFile | None:
     path = folder / FILE_NAME
-    if not path.exists():
-        return None
-    content = read_settings_file(path)
-    return ProjectFile(folder, content, parse(path, content, Project))
+    return parse_project(folder, read_settings_file(path)) if path.exists() else None
+
+
+def parse_project(folder: Path, content: bytes) -> ProjectFile:
+    return ProjectFile(folder, content, parse(folder / FILE_NAME, content, Project))

@@ -148,6 +148,6 @@ def parse_share(text: str) -> float:
 
 
 def parse_command(text: str) -> str:
-    if not text.strip():
-        raise ValueError("the command is empty")
+    if not text.strip() or "\0" in text:
+        raise ValueError("the command is empty, or is not text")
     return text

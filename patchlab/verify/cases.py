@@ -13,7 +13,7 @@ from patchlab.labs.launch import given_variables
 from patchlab.labs.plan import Confirm, Order, Plan, make_plan
 from patchlab.labs.proof import subjects_of
 from patchlab.labs.refresh import Refresh, hosts_tree, rules_of, snapshots_of, store_of
-from patchlab.records import catalogue
+from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 from patchlab.records.storage import read_record
 from patchlab.verify.terms import FORMAT, Patch, Replay, Terms
@@ -61,7 +61,8 @@ def of_lab(evidence_id: str, lab_id: str, terms: Terms, order: Order, confirm: C
     task = terms.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.tops)}"
     patch = Patch(title, compose(store, originals), compose(store, lab.repositories), subjects_of(lab), lab.id)
-    terms = structs.replace(terms, task=task)
+    run = None if terms.tests else runs.find(lab.id)
+    terms = structs.replace(terms, task=task, tests=run.tests if run else terms.tests)
     return Case(evidence_id, terms, patch, store, plan, snapshots, given_variables(lab, plan), lab)
 
 

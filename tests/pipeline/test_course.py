@@ -26,6 +26,9 @@ def test_work_that_is_accepted_at_once_is_an_ordinary_lab(user, crew):
     sessions = user.json("inspect", run["id"])["sessions"]
     assert [one["path"] for one in sessions[2]["leftovers"]] == ["kept.txt", "new.txt"]
 
+    assert user.json("verify", run["id"])["verdict"] == "verified"  # No test command could be detected here.
+    twin = user.session(crew.project, "echo right > word.txt").id
+    assert user.json("verify", twin, "--test=true", code=1)["verdict"] == "unproven"
     assert "Warning" not in user.run("apply", run["id"], "--require-verified").err
     assert crew.project.read("word.txt") == "right\n"
     user.shell(run["id"], "echo mine > mine.txt")
@@ -46,7 +49,7 @@ def test_a_reviewer_cannot_accept_a_regression_and_work_rejected_at_the_limit_is
     run = crew.queue("--wait", "--retries=1", executor='echo "$0"; echo broken > kept.txt', code=1)
     assert (run["state"], run["attempts"], run["verdict"]) == ("rejected", 2, "regression")
     assert [one["review"]["decision"] for one in run["rounds"]] == ["accept", "accept"]
-    assert "tests/kept passed before the change" in crew.log(run["id"], 4)
+    assert all(text in crew.log(run["id"], 4) for text in ("tests/kept passed before the change", "\n-kept\n+broken\n"))
     assert (crew.work(run["id"]), user.lab(run["id"])["run"]) == ({"word.txt", "kept.txt"}, "rejected")
     assert "rejected" in user.run("list").out and "has not succeeded (rejected)" in user.run("apply", run["id"]).err
 
@@ -96,17 +99,34 @@ def test_the_repositorys_settings_need_trust_and_give_each_role_its_tool_prompt_
     )
 
 
+def test_a_run_keeps_the_settings_that_it_was_queued_with(user, crew):
+    def settings(colour):
+        return {".patchlab.json": json.dumps({"requirements": {"environment_variables": {"COLOUR": colour}}})}
+
+    crew.project.commit(settings("red") | {"tests/word": 'grep -q right word.txt && [ "$COLOUR" = red ]'})
+    user.run("trust", crew.project, "--yes")
+    lab = crew.queue(planner="hold", executor="echo $COLOUR")["id"]
+    crew.await_hold(lab, "planning")
+    crew.project.commit(settings("blue"))
+    user.run("trust", crew.project, "--yes")
+    assert user.error("stop", lab)["code"] == "lab_busy"
+    crew.release(lab)
+    assert (crew.wait(lab)["verdict"], crew.log(lab, 2)) == ("verified", "red\n")
+
+
 def test_a_race_across_two_repositories_is_won_on_the_evidence(user, crew):
     other = user.repository("other")
     crew.add("idle", "cd project; executor='echo wrong > word.txt'; ")
     crew.add("keen", "cd project; executor='echo more > ../other/new.txt'; ")
     sources = [f"--source={crew.project}", "--mount=project", f"--source={other}", "--mount=other"]
     flags = ["--tool=idle", "--tool=keen", "--name=race", "--network=none", "--test=cd project && sh run.sh"]
-    run = user.json("run", "Mend", *sources, *flags, "--wait")
-    assert [(one["tools"]["executor"], one["verdict"]) for one in run["race"]] == [
-        ("keen", "verified"),
-        ("idle", "unproven"),
+    run = user.json("run", "Mend", *sources, *flags, "--retries=0", "--wait")
+    assert [(one["tools"]["executor"], one["state"], one["verdict"]) for one in run["race"]] == [
+        ("keen", "succeeded", "verified"),
+        ("idle", "rejected", "unproven"),
     ]
+    idle = run["race"][1]["rounds"][0]["evidence"]
+    assert idle["objections"] == ["The work changes no file."] and "before and after: tests/word" in idle["reason"]
     assert other.git("show", f"patchlab/{run['id']}:new.txt") == "more" and user.lab(run["id"])["name"] == "race-2"
     assert "The race, best first" in user.run("runs", "race-1").out
 

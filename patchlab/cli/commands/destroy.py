@@ -16,7 +16,7 @@ def command(lab: str, force: bool, as_json: bool) -> int:
     you are asked first; where you decline, the branch stays, and so does the lab."""
     lab_id = find_lab(lab)
     if lab_id in runs.tickets():
-        if not force and not consent_to_loss(f"Lab {lab_id} is a run that is {runs.state_of(lab_id)}."):
+        if not force and not consent_to_loss("Its work is not finished."):
             runs.require_over(lab_id)
 
         from patchlab.pipeline.ending import cancel

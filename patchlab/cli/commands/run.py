@@ -20,6 +20,7 @@ from patchlab.cli.questions import confirm_trust
 from patchlab.cli.run_reports import follow, outcome_json, show_outcome
 from patchlab.cli.session_flags import order_from, some_flags
 from patchlab.pipeline.submission import Wishes, submit
+from patchlab.records import catalogue
 from patchlab.settings import values
 from patchlab.settings.project import MOST_RETRIES, RETRIES, STAGE_MINUTES
 
@@ -61,7 +62,8 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 @json_option
 def command(executors: tuple[str, ...], wait: bool, as_json: bool, **flags: Any) -> int:
     """Queue PROMPT as a task for this repository as it is now, print the run's id, and return. It is planned,
-    carried out, tested and reviewed while you are away. `-` reads PROMPT from stdin.
+    carried out, tested and reviewed while you are away. `-` reads PROMPT from stdin. With --source, name every
+    repository, this one too.
 
     \b
       patchlab run 'Retry uploads that time out' --tool claude
@@ -79,7 +81,9 @@ def command(executors: tuple[str, ...], wait: bool, as_json: bool, **flags: Any)
     )
     queued = submit(order, wishes, functools.partial(confirm_trust, strict=strict, allow=allow))
     for run in queued:
-        say(f"Run {run.id} is queued, for {run.parts['executor'].tool}.")
+        lab = catalogue.load(run.id)
+        named, places = f" ({lab.name})" if lab.name else "", ", ".join(one.root for one in lab.tops)
+        say(f"Run {run.id}{named} is queued, for {run.parts['executor'].tool}, on {places}.")
         if not as_json:
             answer(run.id)
     if wait:

@@ -1,4 +1,5 @@
 import logging
+from pathlib import Path
 
 import click
 
@@ -35,7 +36,9 @@ def command(lab: str | None, wait: bool, as_json: bool) -> int:
 
 def _list(as_json: bool) -> None:
     found: list[Run] = []
+    places = {}
     for lab in recovered_labs():
+        places[lab.id] = lab.name or ", ".join(Path(one.root).name for one in lab.tops)
         try:
             found += filter(None, [runs.find(lab.id)])
         except PatchlabError as error:
@@ -43,6 +46,6 @@ def _list(as_json: bool) -> None:
     if as_json:
         answer_json([run_json(run) for run in found])
     elif found:
-        answer_table([*HEADINGS, "TASK"], [[*row_of(run), run.title] for run in found])
+        answer_table([*HEADINGS, "NAME OR PLACE", "TASK"], [[*row_of(run), places[run.id], run.title] for run in found])
     else:
         say("There are no runs. `patchlab run PROMPT` queues one.")

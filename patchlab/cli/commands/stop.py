@@ -1,6 +1,7 @@
 from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command
 from patchlab.cli.summary import report_session
 from patchlab.labs.session import stop
+from patchlab.records import runs
 
 
 @patchlab_command()
@@ -8,4 +9,5 @@ from patchlab.labs.session import stop
 @json_option
 def command(lab: str | None, as_json: bool) -> None:
     """End LAB's tool and record its work. The tool has five seconds to exit by itself."""
-    report_session(stop(find_lab(lab)), as_json=as_json)
+    runs.require_over(lab_id := find_lab(lab))
+    report_session(stop(lab_id), as_json=as_json)

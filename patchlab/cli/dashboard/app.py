@@ -47,6 +47,7 @@ class Dashboard(App[None]):
         ("a", "attach", "Attach"),
         ("p", "apply", "Apply"),
         ("q", "quit", "Quit"),
+        Binding("ctrl+c", "quit", show=False),
         Binding("escape", "focus('labs')", show=False),
         *(Binding(name[0], f"show('{name}')", show=False) for name in readings.PANES),
     ]

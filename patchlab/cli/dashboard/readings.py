@@ -54,7 +54,9 @@ def rows() -> list[Row]:
         run = None
         with suppress(PatchlabError):
             run = runs.find(lab.id)
-        verdict = next((one.verdict for one in reports if one.repositories == subjects_of(lab)), None)
+        verdict = next(
+            (one.verdict for one in reports if (one.lab, one.repositories) == (lab.id, subjects_of(lab))), None
+        )
         prompt = run.task if run else next((one.prompt for one in lab.sessions if one.prompt), "")
         found.append(
             Row(
