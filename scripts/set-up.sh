@@ -28,7 +28,7 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "$@" >/dev/null
 }
 
-# install_patchlab [EXTRAS]
+# install_patchlab [EXTRAS]: and make the base image meanwhile.
 install_patchlab() {
     local python
     for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
@@ -40,7 +40,10 @@ install_patchlab() {
     done
     "$python" -c 'import ensurepip' 2>/dev/null || install_packages "$python-venv"
     [ -x "$project/.venv/bin/pip" ] || "$python" -m venv "$project/.venv"
-    "$project/.venv/bin/pip" install --quiet --disable-pip-version-check --editable "$project${1:+[$1]}"
+    "$project/.venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --editable "$project${1:+[$1]}" &
+    make_base trixie
+    wait $!
     PATH=$project/.venv/bin:$PATH
 }
 
@@ -59,4 +62,3 @@ make_base() {
 
 need git:git python3:python3 podman:podman runc:runc newuidmap:uidmap slirp4netns:slirp4netns \
     fuse-overlayfs:fuse-overlayfs
-make_base trixie

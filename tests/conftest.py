@@ -16,8 +16,9 @@ def pytest_addoption(parser):
     parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
     parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
-    parser.addoption("--every-step", action="store_true", help="Have each variant of a kill test try every step.")
-    parser.addoption("--seed", type=int, default=1, help="The seed of the property tests.")
+    parser.addoption("--every-step", action="store_true", help="Have each kill test try every step.")
+    parser.addoption("--no-fork", action="store_true", help="Start a new Python for every command.")
+    parser.addoption("--seed", type=int, default=1, help="The seed of the property and kill tests.")
 
 
 def pytest_configure(config):
@@ -36,9 +37,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def user(tmp_path, monkeypatch):
+def user(tmp_path, monkeypatch, pytestconfig):
     """Every test has a scratch home and a scrubbed environment, whether it asks for them or not."""
-    user = User(tmp_path.resolve(), Path(os.environ[ENGINE]))
+    user = User(tmp_path.resolve(), Path(os.environ[ENGINE]), forking=not pytestconfig.getoption("no_fork"))
     for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
         monkeypatch.delenv(name)
     for name, value in user.environment.items():

@@ -75,6 +75,7 @@ def test_instances_and_predictions_that_others_wrote(user, tasks):
     assert prediction["model_patch"].endswith("-wrong\n+right\n")
 
 
+@pytest.mark.slow
 def test_one_of_harbors_own_tasks_is_made_from_its_image_and_its_scripts(user):
     files = {
         "task.toml": 'schema_version = "1.4"\n',

@@ -66,7 +66,7 @@ def test_a_run_that_is_cut_short_goes_on_where_it_was(user, tasks, number):
     os.killpg(process.pid, number)
     process.wait(60)
     assert (process.returncode, len(user.containers())) == ((130, 0) if number == signal.SIGINT else (-9, 1))
-    assert tasks("report", "--max-faults=0", code=1)["breaches"][0].endswith("has not finished.")
+    assert tasks("report", "--max-faults=0", "--allow-partial", code=1)["breaches"][0].endswith("has not finished.")
 
     run = user.bench(*arguments[1:], environment={"SLEEP_KEY": "0"})
     (trace,) = tasks.path.glob("runs/*/trace.jsonl")

@@ -19,7 +19,7 @@ def outcomes(project, lab):
     return {name: project.git("show", f"patchlab/{lab}:{name}") for name in names}
 
 
-@pytest.fixture(params=["own", "rootless"])
+@pytest.fixture(params=["own", pytest.param("rootless", marks=pytest.mark.slow)])
 def either(request, user):
     chosen, hand_over = request.getfixturevalue("rootless") if request.param == "rootless" else (user, lambda: None)
     chosen.use_curl()

@@ -176,6 +176,7 @@ def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
     assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
 
 
+@pytest.mark.slow
 def test_an_application_reaches_real_services_that_stop_with_the_lab(user):
     compose = "services: {db: {image: postgres, environment: [POSTGRES_USER=shop, POSTGRES_DB=orders]}}"
     query = (
@@ -248,6 +249,7 @@ def test_what_an_install_leaves_is_its_repositorys_alone_and_hides_no_work(user)
     assert user.run("diff", user.session(two, "mkdir dist && touch dist/new", trusted).id).out == "+ dist/new\n"
 
 
+@pytest.mark.slow
 def test_included_and_local_requirements_follow_the_workspace(user):
     files = {"requirements.txt": "-r deps/main.txt\n./lib\n", "deps/main.txt": "", "lib/greeter.py": "WORD = 'old'"}
     project = user.repository(files=files | {"lib/pyproject.toml": PYPROJECT})

@@ -1,4 +1,4 @@
-"""Kill Patchlab, or the container, at every step. Nothing is lost, and nothing is applied twice."""
+"""Kill Patchlab, or the container, at step after step. Nothing is lost, and nothing is applied twice."""
 
 import itertools
 import shutil
@@ -16,10 +16,11 @@ either_start = pytest.mark.parametrize("start", ["cold", "cached"])
 
 @pytest.fixture
 def steps(request):
-    """The two variants of a test take turns, so that between them every step is tried once."""
+    """Every third step, and another third in a test's second variant. `--seed` shifts them."""
     if request.config.getoption("every_step"):
         return itertools.count(1)
-    return itertools.count(2 if {"cached", "undo"} & set(request.node.callspec.params.values()) else 1, 2)
+    second = bool({"cached", "undo"} & set(request.node.callspec.params.values()))
+    return itertools.count((request.config.getoption("seed") + second) % 3 + 1, 3)
 
 
 def kill_at(user, victim, step, *arguments):

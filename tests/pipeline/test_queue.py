@@ -65,7 +65,9 @@ def test_cancel_while_publishing(user, crew):
     user.write(
         "bin/git",
         f"""#!/bin/sh
-        if [ -n "$WORKER" ] && grep -qs '"publishing"' {user.state}/labs/*/run.json; then sleep 999; fi
+        if [ -n "$WORKER" ] && grep -qs '"publishing"' {user.state}/labs/*/run.json; then
+            while kill -0 $PPID; do sleep 0.2; done; exit 1
+        fi
         exec {shutil.which("git")} "$@"\n""",
     )
     (user.home / "bin/git").chmod(0o755)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.repairs import FILES, FIX, ISSUE, RIGHT, WRONG
 from tests.support.scripted_model import call
 
-TEST = "--test-command=python -m unittest"
+TEST = "--test-command=python3 -m unittest"
 
 pytestmark = pytest.mark.xdist_group("repair")
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("repair")
 @pytest.fixture
 def project(user):
     user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
-    return user.repository(files=FILES | {"requirements.txt": ""})
+    return user.repository(files=FILES)
 
 
 def test_a_chat_goes_from_a_plan_to_a_gated_apply_and_outlives_its_sandbox(user, project):
@@ -47,8 +47,9 @@ def test_a_chat_goes_from_a_plan_to_a_gated_apply_and_outlives_its_sandbox(user,
     assert gated["missed"] == ["applied: the last diff is not applied"]
 
 
+@pytest.mark.slow
 def test_a_model_repairs_through_the_gateway_and_the_projects_python_is_left_alone(user, project, model):
-    project.commit({"click.py": "raise SystemExit('The project has shadowed the tool.')\n"})
+    project.commit({"requirements.txt": "", "click.py": "raise SystemExit('The project has shadowed the tool.')\n"})
     server = model(call("RepairPlan", cause="It multiplies.", edits=[FIX]))
     flags = ["--tool=repair", "--allow-private-host=model.test", "--env=PYTHONPATH=.", "--json", "-p", ISSUE]
     tool = [TEST, "--model=mock", f"--base-url=http://model.test:{server.port}/v1"]

@@ -7,12 +7,22 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from tests.support import engine
 from tests.support.user import User
 
 NAME = "patchlab-test"
+
+
+def needed_by(name):
+    """The libraries that a plain install would bring, without extras."""
+    wanted = [Requirement(line) for line in metadata.requires(name) or []]
+    names = {one.name for one in wanted if not one.marker or one.marker.evaluate({"extra": ""})}
+    return names.union(*map(needed_by, names))
 
 
 def borrow(user):
@@ -25,11 +35,11 @@ def borrow(user):
     # Root's Python, and the project, may lie where nobody else can read.
     python = folder / "python"
     library = python / "lib" / Path(sysconfig.get_path("stdlib")).name
-    unneeded = shutil.ignore_patterns(
-        "site-packages", "dist-packages", "test", "config-*", "mypy*", "patchlab", "*.opt-?.pyc"
-    )
+    unneeded = shutil.ignore_patterns("site-packages", "dist-packages", "test", "config-*", "*.opt-?.pyc")
     shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unneeded)
-    shutil.copytree(sysconfig.get_path("purelib"), folder / "packages", ignore=unneeded)
+    for file in (file for name in needed_by("patchlab") for file in metadata.files(name) if ".." not in file.parts):
+        (folder / "packages" / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file.locate(), folder / "packages" / file)
     for shared in Path(sys.base_prefix).glob("lib/libpython3*.so*"):
         shutil.copy(shared, python / "lib")
     shutil.copy(sys.executable, python / "python")

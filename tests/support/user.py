@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pexpect
 
-from tests.support import engine
+from tests.support import engine, forks
 
 GIT_IDENTITY = "[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"
 # Runs patchlab, and adds its peak memory in KiB to the file `peak`.
@@ -124,7 +124,8 @@ class Repository:
 class User:
     command = (sys.executable, "-m", "patchlab")
 
-    def __init__(self, folder, engine_folder):
+    def __init__(self, folder, engine_folder, *, forking=False):
+        self.forking = forking
         self.folder, self.engine, self.home = folder, engine_folder, folder / "home"
         self.home.mkdir()
         (self.home / ".gitconfig").write_text(GIT_IDENTITY)
@@ -178,10 +179,15 @@ class User:
             start_new_session=True,
         )
 
-    def run(self, *arguments, code=0, stdin=b"", **keywords):
-        """Run patchlab. The result has `out`, `err` and the bytes `stdout`."""
-        process = self.start(*arguments, **keywords)
-        process.stdout_bytes, errors = process.communicate(stdin, timeout=300)
+    def run(self, *arguments, code=0, stdin=b"", cwd=None, environment=None, command=None):
+        """Run patchlab. The result has `out`, `err` and `stdout_bytes`."""
+        program, *words = map(str, [*(command or self.command), *arguments])
+        if self.forking and program == sys.executable and words[0] != "-c":
+            process = forks.run(words, os.fspath(cwd or self.folder), self.environment | (environment or {}), stdin)
+            process.stdout_bytes, errors = process.stdout, process.stderr
+        else:
+            process = self.start(*arguments, cwd=cwd, environment=environment, command=command)
+            process.stdout_bytes, errors = process.communicate(stdin, timeout=300)
         process.out, process.err = os.fsdecode(process.stdout_bytes), os.fsdecode(errors)
         assert code is None or process.returncode == code, f"exit {process.returncode}: {process.err[-2000:]}"
         assert "Traceback" not in process.err or "--verbose" in arguments

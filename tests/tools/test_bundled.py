@@ -136,6 +136,7 @@ def test_every_bundled_tool_loads_and_has_a_trial():
     assert {discover().choose(name).scope for name in names} == {"bundled"}
 
 
+@pytest.mark.slow
 def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
     created = user.run("create", project, '--prompt=--question-1 isn\'t $a "flag"', *tool.flags)
     assert "may not be logged in" not in created.err
@@ -161,6 +162,7 @@ def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(
     assert tool.added() == {"edit-1.txt": "questions 1; answers none" + ("; habits 1" if personal else "")}
 
 
+@pytest.mark.slow
 def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project, tool):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -1,7 +1,6 @@
 """The loop that reads a line and hands it to a command."""
 
 import difflib
-import readline
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -33,6 +32,8 @@ _PHRASES = {
 
 
 def typed_lines() -> Iterator[str]:
+    import readline  # Some Pythons are built without it, and only typing needs it.
+
     def complete(start: str, number: int) -> str | None:
         return [*(f"/{name} " for name in _COMMANDS if f"/{name}".startswith(start)), None][number]
 
