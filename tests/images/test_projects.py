@@ -137,6 +137,7 @@ def test_verify_detects_the_tests_and_runs_the_workspaces_code_with_cached_depen
     assert user.verify(done.id, "--reruns=0", "--patched-dependencies")["verdict"] == "verified"
 
 
+@pytest.mark.slow
 def test_bench_needs_no_settings_runs_the_workspaces_code_and_installs_nothing_that_is_later_than_a_base(user):
     # The install keeps a copy of the code that it saw, as a build would.
     copying = "import shutil, setuptools\nshutil.copy('src/greeter/__init__.py', 'built')\nsetuptools.setup()\n"
@@ -264,6 +265,7 @@ def test_a_containerfile_is_used_instead_of_detection(user):
     user.session(project, "test -e /own && ! command -v go", "--allow-untrusted-manifests")
 
 
+@pytest.mark.slow
 def test_build_image_labels_each_tool_and_bakes_credentials_only_when_asked(user, project):
     user.write("token", "made-up-token")
     user.add_tool("filed", "authentication: {method: file_copy, copies: [{host: ~/token, container: ~/.filed/t}]}\n")

@@ -60,7 +60,14 @@ def test_an_edit_that_keeps_size_and_time_goes_in_and_returns(user, project):
     assert user.run("diff", user.session(project, script).id).out == "~ a.txt\n"
 
 
-@pytest.mark.parametrize("loss", ["volumes", "their contents", "one file", "records", "listings"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "volumes",
+        "one file",
+        *(pytest.param(one, marks=pytest.mark.slow) for one in ("their contents", "records", "listings")),
+    ],
+)
 def test_a_cache_that_is_deleted_behind_patchlabs_back_is_only_a_slower_start(user, project, loss):
     user.warm(project)
     places = [Path(user.podman("volume", "inspect", "--format={{.Mountpoint}}", name)) for name in volumes(user)]

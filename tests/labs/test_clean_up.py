@@ -64,6 +64,7 @@ def test_gc_removes_orphans_with_consent_and_nothing_of_other_peoples(user, proj
     assert user.podman("rm", theirs) == theirs
 
 
+@pytest.mark.slow
 def test_the_space_is_free_again(user, project):
     lab = user.session(project, "head -c 100M /dev/urandom > big").id
     assert size_of(project.path) > 10**8

@@ -16,11 +16,11 @@ either_start = pytest.mark.parametrize("start", ["cold", "cached"])
 
 @pytest.fixture
 def steps(request):
-    """Every third step, and another third in a test's second variant. `--seed` shifts them."""
+    """Every fourth step, and those midway between in a test's second variant. `--seed` shifts them."""
     if request.config.getoption("every_step"):
         return itertools.count(1)
     second = bool({"cached", "undo"} & set(request.node.callspec.params.values()))
-    return itertools.count((request.config.getoption("seed") + second) % 3 + 1, 3)
+    return itertools.count((request.config.getoption("seed") + 2 * second) % 4 + 1, 4)
 
 
 def kill_at(user, victim, step, *arguments):

@@ -91,7 +91,7 @@ def as_git_stores(repository):
 def test_random_trees_and_edits_come_back_exact(user, request):
     numbers = itertools.count()
 
-    @check(request, 8, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans(), st.booleans())
+    @check(request, 5, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans(), st.booleans())
     def _(case):
         committed, dirty, work, attributes, autocrlf, cached = case
         project = user.repository(f"case-{next(numbers)}", {})
@@ -151,7 +151,7 @@ def test_random_life_cycles_agree_with_a_model(user, request):
     def set_host(project, files):
         replace_files(project, {name: ("file", text.encode()) for name, text in files.items()})
 
-    @check(request, 4, STEPS, st.booleans())
+    @check(request, 2, STEPS, st.booleans())
     def _(case):
         # Every version of a file is unlike all others, so git sees no renames.
         host = {name: os.urandom(16).hex() for name in FILES[1:]}

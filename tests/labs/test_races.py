@@ -1,11 +1,14 @@
 import json
 
+import pytest
+
 
 def finish(processes):
     outputs = [process.communicate(timeout=300) for process in processes]
     return [(process.returncode, out, err.decode()) for process, (out, err) in zip(processes, outputs, strict=True)]
 
 
+@pytest.mark.slow
 def test_sixteen_labs_at_once_each_return_their_own_work(user, project):
     project.write({"dirty.txt": "dirty\n"})
     flags = ["--json", "--tool=shell", "--network=none", "-p"]

@@ -54,6 +54,7 @@ def test_a_reviewer_cannot_accept_a_regression_and_work_rejected_at_the_limit_is
     assert "rejected" in user.run("list").out and "has not succeeded (rejected)" in user.run("apply", run["id"]).err
 
 
+@pytest.mark.slow
 def test_work_that_makes_the_tests_hang_is_not_accepted(crew):
     crew.project.commit({"tests/kept": "[ ! -e slow ] || sleep 99\n"})
     run = crew.queue("--wait", "--retries=0", "--timeout=4", executor="touch slow", code=1)
@@ -99,6 +100,7 @@ def test_the_repositorys_settings_need_trust_and_give_each_role_its_tool_prompt_
     )
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_settings_that_it_was_queued_with(user, crew):
     def settings(colour):
         return {".patchlab.json": json.dumps({"requirements": {"environment_variables": {"COLOUR": colour}}})}

@@ -4,7 +4,9 @@ import json
 import sys
 
 import pytest
+from ruamel.yaml import YAML
 
+from tests.support.engine import PROJECT
 from tests.support.repairs import FILES, FIX, ISSUE, RIGHT, WRONG
 from tests.support.scripted_model import call
 
@@ -20,6 +22,12 @@ def project(user):
 
 
 def test_a_chat_goes_from_a_plan_to_a_gated_apply_and_outlives_its_sandbox(user, project):
+    # `search` needs neither the models' libraries nor embeddings, which are most of the image's build.
+    manifest = YAML(typ="safe").load(PROJECT / "tool_manifests/repair.yaml")
+    recipe = manifest["dockerfile"]
+    recipe["pip"] = [name for name in recipe["pip"] if not name.startswith(("deepagents", "langchain", "genai"))]
+    recipe["install"] = [step.replace("$tool/bin/pip install", "false") for step in recipe["install"]]
+    user.write(".config/patchlab/tools/repair.yaml", json.dumps(manifest))
     (user.folder / "first").write_text(
         f"/mode plan\n/plan set find it; mend it\n{ISSUE}\ngo ahead\n/checkpoint found\n/diff review\n/apply check\n"
         "/gate reviewed\n/apply\n/verify\n/gate applied\n"

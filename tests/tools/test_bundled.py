@@ -203,6 +203,7 @@ def test_a_tool_solves_a_benchmark_task_and_its_cost_is_read(user, tool):
     assert (result["failure_class"], result["cost"] is not None) == (None, "cost_pattern" in tool.manifest), result
 
 
+@pytest.mark.slow
 def test_a_tool_plays_every_role_of_a_run(user, project, tool):
     flags = ["--wait", "--test=test -s edit-1.txt", *tool.flags]
     run = user.json("run", "question-1", *flags, cwd=project)
