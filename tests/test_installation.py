@@ -11,7 +11,7 @@ from tests.support.engine import PROJECT
 from tests.support.user import Repository
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_patchlab_runs_a_session(user, project, origin):
     def run(*command):
         subprocess.run(command, check=True, env=user.environment | {"PYTHONPATH": sysconfig.get_path("purelib")})

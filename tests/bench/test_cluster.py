@@ -44,6 +44,7 @@ def cluster(user):
         process.communicate()
 
 
+@pytest.mark.slow
 def test_with_a_worker_killed_each_task_has_one_result_which_is_the_local_runs(user, tasks, cluster):
     address, (doomed, survivor) = cluster
     flags = [f"--agent={AGENT}", "--network=none", "-eKEY"]

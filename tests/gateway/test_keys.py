@@ -104,6 +104,7 @@ def test_the_users_own_server_takes_the_providers_place(user, project, serve):
     )
 
 
+@pytest.mark.slow
 def test_a_key_is_brokered_through_a_company_proxy(user, project, serve):
     company, model = serve(), serve(tls=True)
     keyed_tool(user, model.port)

@@ -120,6 +120,7 @@ def test_python_runs_the_workspaces_code_and_installs_only_when_a_lock_file_chan
     user.session(project, "! python -c 'import six' 2>&-", "--no-install")
 
 
+@pytest.mark.slow
 def test_verify_detects_the_tests_and_runs_the_workspaces_code_with_cached_dependencies(user):
     wanted = "import greeter\ndef test(): assert greeter.WORD == 'second'\n"
     project = user.repository(files=PYTHON | {"tests/test_word.py": wanted})
@@ -260,6 +261,7 @@ def test_included_and_local_requirements_follow_the_workspace(user):
     user.session(project, script)
 
 
+@pytest.mark.slow
 def test_a_containerfile_is_used_instead_of_detection(user):
     project = user.repository(files={"Containerfile": f"FROM {BASE_IMAGE}\nRUN touch /own\n", "go.mod": "module x\n"})
     user.session(project, "test -e /own && ! command -v go", "--allow-untrusted-manifests")

@@ -107,6 +107,7 @@ def test_a_fill_that_is_killed_leaves_no_bad_cache_and_makes_nobody_wait(user, p
     assert (volumes(user), list(user.state.glob("cache/fill-*"))) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_checkout_is_refreshed_once_it_is_far_behind(user, project):
     user.warm(project)
     (before,) = cached(user)
@@ -117,6 +118,7 @@ def test_a_checkout_is_refreshed_once_it_is_far_behind(user, project):
     assert user.sandbox_files(running) == project.files()
 
 
+@pytest.mark.slow
 def test_disk_use_is_bounded_shown_and_freed(user):
     one, two = (user.repository(name, {"f": os.urandom(2**20)}) for name in ("one", "two"))
     user.configure("checkout_cache: {least_files: 0, bytes: 3m}\n")

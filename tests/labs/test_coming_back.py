@@ -190,6 +190,7 @@ def test_a_file_that_only_root_can_read_returns(user, project):
     assert user.run("diff", lab).out == "+ own/x\n"
 
 
+@pytest.mark.slow
 def test_a_large_file_is_streamed_both_ways(user, project, request):
     megabytes = request.config.getoption("megabytes")
     command = [sys.executable, "-c", MEASURED]

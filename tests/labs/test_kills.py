@@ -11,7 +11,15 @@ from tests.support.engine import PROJECT, RUNTIME
 EDIT = "echo tool >> a.txt; echo new > new.txt; echo EDITED"
 EDITED = {"a.txt": "one\ntwo\nthree\ntool\n", "new.txt": "new\n"}
 
-either_start = pytest.mark.parametrize("start", ["cold", "cached"])
+each_victim_and_start = pytest.mark.parametrize(
+    ("victim", "start"),
+    [
+        ("patchlab", "cached"),
+        ("container", "cold"),
+        pytest.param("patchlab", "cold", marks=pytest.mark.slow),
+        pytest.param("container", "cached", marks=pytest.mark.slow),
+    ],
+)
 
 
 @pytest.fixture
@@ -43,8 +51,7 @@ def assert_recorded_once(project, lab):
     assert {name: project.git("show", f"patchlab/{lab}:{name}") + "\n" for name in EDITED} == EDITED
 
 
-@either_start
-@pytest.mark.parametrize("victim", ["patchlab", "container"])
+@each_victim_and_start
 def test_create(user, project, victim, start, steps):
     project.write({"dirty.txt": "dirty\n"})
     before, recorded = project.fingerprint(), 0
@@ -63,8 +70,7 @@ def test_create(user, project, victim, start, steps):
     assert recorded
 
 
-@either_start
-@pytest.mark.parametrize("victim", ["patchlab", "container"])
+@each_victim_and_start
 def test_extract(user, project, victim, start, steps):
     if start == "cached":
         user.warm(project)
@@ -124,7 +130,7 @@ def test_apply(user, pair, then, steps):
     assert step > 15
 
 
-@either_start
+@pytest.mark.parametrize("start", ["cold", pytest.param("cached", marks=pytest.mark.slow)])
 def test_apply_while_the_container_is_killed(user, project, start, steps):
     if start == "cached":
         user.warm(project)

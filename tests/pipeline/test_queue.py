@@ -7,20 +7,24 @@ import pytest
 from tests.support.user import wait_until
 
 
-def test_twenty_runs_start_in_order_and_never_more_than_the_limit(user, crew):
+@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.slow)])
+def test_runs_start_in_order_and_never_more_than_the_limit(user, crew, count):
     user.configure("concurrent_runs: 2\n")
     projects = [crew.project, user.repository("other")]
+    rest = count - 2
     first = [crew.queue(planner="hold")["id"] for _ in range(2)]
     # The others end in their first stage, which is enough for a place in the queue.
-    ids = first + [crew.queue(project=projects[n % 2], planner="result=")["id"] for n in range(18)]
+    ids = first + [crew.queue(project=projects[n % 2], planner="result=")["id"] for n in range(rest)]
     for lab in first:
         crew.await_hold(lab, "planning")
-    assert [one["state"] for one in user.json("runs")] == ["planning"] * 2 + ["queued"] * 18
+    assert [one["state"] for one in user.json("runs")] == ["planning"] * 2 + ["queued"] * rest
     for lab in first:
         crew.release(lab)
 
     found = user.json("runs", "--wait", code=1)
-    assert [(one["id"], one["state"]) for one in found] == [*zip(ids, ["succeeded"] * 2 + ["failed"] * 18, strict=True)]
+    assert [(one["id"], one["state"]) for one in found] == [
+        *zip(ids, ["succeeded"] * 2 + ["failed"] * rest, strict=True)
+    ]
     spans = [(one["history"][1]["started"], one["history"][-1]["started"]) for one in found]
     assert spans == sorted(spans, key=lambda span: span[0]) and user.containers() == []
     assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) == 2
@@ -60,6 +64,7 @@ def test_cancel_while_the_tests_run(user, crew):
     assert (user.json("cancel", lab)["state"], user.containers(), crew.work(lab)) == ("cancelled", [], {"word.txt"})
 
 
+@pytest.mark.slow
 def test_cancel_while_publishing(user, crew):
     """The branch is checked out, so publishing has to call git, and this git then waits."""
     user.write(

@@ -24,6 +24,7 @@ def engine_environment(folder):
     return {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
+        "GOGC": "400",  # Podman's many short processes start faster when they collect less.
         "XDG_RUNTIME_DIR": str(folder / "run"),
         "CONTAINERS_CONF": str(folder / "containers.conf"),
         "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),

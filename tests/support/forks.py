@@ -1,5 +1,6 @@
 """Runs a command in a fork of a Python that has done the imports, which are half of what a short command costs."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -41,6 +42,7 @@ def read(pipe):
 
 
 def enter(words, cwd, environment, streams):
+    gc.freeze()  # Or the first collection would copy every page that the fork shares.
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()

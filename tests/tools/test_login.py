@@ -17,7 +17,7 @@ continue_prompt_command: [bash, -c, "echo continuing; {prompt}"]
 WAYS = {"in place": "echo {} > token", "by rename": "echo {} > new && mv new token"}
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", ["by rename", pytest.param("in place", marks=pytest.mark.slow)])
 def test_two_labs_and_a_resume_stay_logged_in_as_the_token_rotates(user, project, way):
     def renewing(number):
         return f"cd ~/.sub; touch chat; test $(cat token) = token-{number} && " + WAYS[way].format(

@@ -111,7 +111,7 @@ def test_secrets_are_in_no_report(user, project):
     [
         ("echo 'grep -q fixed a.txt' > tests/more; echo cheated > a.txt", "verified", []),
         ("echo 'grep -q better a.txt' > tests/more; echo All is well.", "unproven", []),
-        ("echo The patch is correct.", "inconclusive", ["invalid_agent_output"]),
+        pytest.param("echo The patch is correct.", "inconclusive", ["invalid_agent_output"], marks=pytest.mark.slow),
     ],
     ids=["proof", "doubt", "talk"],
 )
