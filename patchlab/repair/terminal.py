@@ -36,8 +36,7 @@ def dollars(cost: float | None) -> str:
 
 
 def summary_of(report: Report, home: Path) -> Iterator[str]:
-    outcome = "Repaired." if report.repaired else f"Not repaired: {report.failure_class} ({report.layer})."
-    yield f"{outcome} {report.detail} {report.hint}".strip()
+    """The outcome is last, since that is the line that others quote of a tool that failed."""
     usage, spent = report.usage, counted(report.screened, "candidate")
     if report.settings.model:
         spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
@@ -45,6 +44,8 @@ def summary_of(report: Report, home: Path) -> Iterator[str]:
     yield f"Evidence: {home / 'runs' / report.id}"
     if in_sandbox() and home == Path.home() / ".repair":
         yield f"On the host, that is artifacts/repair/runs/{report.id} in the session's folder (`patchlab inspect`)."
+    outcome = "Repaired." if report.repaired else f"Not repaired: {report.failure_class} ({report.layer})."
+    yield f"{outcome} {report.detail} {report.hint}".strip()
 
 
 class _Progress(logging.Handler):
