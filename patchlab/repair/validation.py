@@ -82,7 +82,7 @@ def require_started(run: Run) -> None:
     empty = run.exit_code == 5 and not run.cases
     if run.exit_code and not run.cases and (misused or empty or _NO_RUNNER.search(run.output)):
         hint = "Correct --test-command, or see that the project's dependencies are installed."
-        raise Failure("tests_not_run", f"The command ran no test. {last}", hint)
+        raise Failure("tests_not_run", f"The command ran no test. {last}".rstrip(". ") + ".", hint)
 
 
 def require_repaired(before: Run, after: Run) -> None:
