@@ -4,14 +4,15 @@ import logging
 import os
 import platform
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec import structs
 
-from patchlab.bench import trees
+from patchlab.bench import artifacts, trees
 from patchlab.bench.agents import Brief
 from patchlab.bench.grading import Grade, grade
-from patchlab.bench.results import AGENT_LOG, FAULTS, PATCH, TEST_LOG, FailureClass, Outcome, Result, event
+from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Outcome, Result, event
 from patchlab.bench.shift import Shift, work
 from patchlab.bench.task import Bundle, Unfit
 from patchlab.bench.workshop import Desk, Workshop, variables_of
@@ -45,7 +46,7 @@ def attempt(workshop: Workshop, errand: Errand) -> Outcome:
         result.failure_class, result.detail = classed(error)
     result.solved, result.seconds = result.failure_class is None, round(time.monotonic() - started, 2)
     outcome.events.append(event("graded", solved=result.solved, failure_class=result.failure_class))
-    _redact(workshop, errand, outcome)
+    _redact(outcome, _redactor(workshop, errand))
     return outcome
 
 
@@ -74,6 +75,8 @@ def _attempt(workshop: Workshop, desk: Desk, errand: Errand, outcome: Outcome) -
         shift = work(workshop, desk, task, bundle.prompt, errand.brief, errand.attempt)
         result.exit_code, result.agent_seconds, result.cost = shift.exit_code, round(shift.seconds, 2), shift.cost
         tree, outcome.files[AGENT_LOG] = shift.tree, shift.output.encode()
+        if shift.artifacts:
+            outcome.files[ARTIFACTS] = artifacts.pack(shift.artifacts, _redactor(workshop, errand))
         outcome.events.append(event("agent_ended", exit_code=shift.exit_code, seconds=result.agent_seconds))
     try:
         if kind == "patches":
@@ -107,16 +110,23 @@ def _cause(found: Grade, shift: Shift | None, *, changed: bool) -> tuple[Failure
         return "out_of_memory", f"The agent ran out of memory. {found.detail}"
     if shift and shift.exit_code and not changed:
         last = shift.output.strip().rpartition("\n")[2][:200]
-        return "agent_error", f"The agent changed nothing, and ended with exit code {shift.exit_code}. {last}".strip()
+        detail = f"The agent changed nothing, and ended with exit code {shift.exit_code}. {last}".strip()
+        if shift.lacking:
+            return "environment", f"On {platform.node()}: {shift.lacking} {detail}"
+        return "agent_error", detail
     return (found.failure_class, found.detail) if changed else ("no_patch", "Nothing was changed.")
 
 
-def _redact(workshop: Workshop, errand: Errand, outcome: Outcome) -> None:
-    """Here, since only this machine knows its keys. The patch must stay exact."""
+def _redactor(workshop: Workshop, errand: Errand) -> Callable[[str], str]:
+    """Only this machine knows its keys."""
     given = [(name, value) for name, value in errand.brief.variables.items() if value]
-    hide = redactor([*os.environ.items(), *variables_of(workshop.plan(errand.bundle.task)).items(), *given])
+    return redactor([*os.environ.items(), *variables_of(workshop.plan(errand.bundle.task)).items(), *given])
+
+
+def _redact(outcome: Outcome, hide: Callable[[str], str]) -> None:
+    """The patch must stay exact."""
     result = outcome.result
     result.detail = hide(result.detail)
     result.failed = [structs.replace(one, message=hide(one.message)) for one in result.failed]
-    for name in outcome.files.keys() - {PATCH}:
+    for name in outcome.files.keys() & {AGENT_LOG, TEST_LOG}:
         outcome.files[name] = hide(outcome.files[name].decode()).encode()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from patchlab.bench.results import AGENT_LOG, FAULTS, PATCH, TEST_LOG, FailureClass, Result
+from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Result
 from patchlab.bench.runs import RunFolder
 from patchlab.bench.scores import Mark, Score, Thresholds, breaches, score
 from patchlab.bench.suite import Suite
@@ -122,6 +122,7 @@ def _write_evidence(folder: RunFolder, result: Result, title: str, path: Path) -
         title=title,
         fault=result.failure_class in FAULTS,
         patch=redactor(os.environ.items())(patch[:_SHOWN_BYTES].decode(errors="replace")),
+        artifacts=ARTIFACTS in result.hashes and recorded.with_name(ARTIFACTS).relative_to(folder.suite.folder),
         cut=len(patch) > _SHOWN_BYTES,
         logs={"The agent's output": agent, "The tests' output": tests},
         shown=_SHOWN_BYTES,

@@ -22,7 +22,7 @@ FailureClass = Literal[
     "flaky",
 ]
 FAULTS = ("environment", "harness", "invalid_task", "flaky")  # Not the agent's doing, so never counted against it.
-PATCH, AGENT_LOG, TEST_LOG = "work.patch", "agent.log", "tests.log"
+PATCH, AGENT_LOG, TEST_LOG, ARTIFACTS = "work.patch", "agent.log", "tests.log", "artifacts.tar.gz"
 
 
 class Failed(Struct, frozen=True):

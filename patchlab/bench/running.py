@@ -75,6 +75,7 @@ def grade_patches(
 
 def replay(earlier: RunFolder, chosen: Selection, manner: Manner) -> RunFolder:
     """Grade a run's patches again, on the tasks as they are now."""
+    earlier.require_unaltered()
     suite, hashes = earlier.suite, {(one.task, one.attempt): one.hashes[PATCH] for one, _ in earlier.patches()}
     run = _of_patches(earlier.run.name, chosen, hashes)
     run.replay_of, brief = earlier.run.id, Brief(run.agent)

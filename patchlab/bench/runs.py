@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, field
 
 from patchlab import __version__
 from patchlab.bench.agents import Agent
-from patchlab.bench.results import PATCH, Outcome, Result
+from patchlab.bench.results import AGENT_LOG, ARTIFACTS, PATCH, TEST_LOG, Outcome, Result
 from patchlab.bench.suite import Suite
 from patchlab.bench.task import FORMAT, TASK_ID, digest, read_limited
 from patchlab.errors import PatchlabError, name_some
@@ -75,6 +75,8 @@ class RunFolder:
         result = outcome.result
         place = self.place((result.task, result.attempt))
         place.mkdir(parents=True, exist_ok=True)
+        for name in {PATCH, AGENT_LOG, TEST_LOG, ARTIFACTS} - outcome.files.keys():
+            (place / name).unlink(missing_ok=True)  # From an attempt that this one repeats.
         for name, content in outcome.files.items():
             with replacing(place / name) as file:
                 file.write(content)
@@ -102,6 +104,11 @@ class RunFolder:
 
     def patches(self) -> Iterator[tuple[Result, bytes]]:
         return ((result, patch) for result in self.results() if (patch := self.file(result, PATCH)) is not None)
+
+    def require_unaltered(self) -> None:
+        for result in self.results():
+            for name in result.hashes:
+                self.file(result, name)
 
     def _checked(self, path: Path, wanted: str | None) -> bytes:
         if not path.exists() or digest(content := read_limited(path)) != wanted:

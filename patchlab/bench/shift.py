@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from patchlab.bench import artifacts
 from patchlab.bench.agents import Brief
 from patchlab.bench.task import Task
-from patchlab.bench.workshop import Desk, Workshop, at
+from patchlab.bench.workshop import Desk, Workshop, at, variables_of
 from patchlab.engine import containers
 from patchlab.errors import PatchlabError
 from patchlab.gateway import lifecycle as gateways
@@ -16,6 +17,8 @@ from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.passing import hand_back, passing_lab
 from patchlab.labs.plan import PROMPT_BYTES, Order, Plan
 from patchlab.sandbox import lifecycle
+from patchlab.sandbox.login import login_volume
+from patchlab.tools.credentials import login_doubts
 
 _GRACE_SECONDS = 120  # The sandbox keeps the time. This is for an agent that has killed the timekeeper.
 _LOG_BYTES = 2**20
@@ -30,6 +33,8 @@ class Shift:
     seconds: float
     output: str  # Its end.
     cost: float | None
+    artifacts: dict[str, bytes]
+    lacking: str  # The keys and variables that it was to have, and that this machine could not give it.
 
 
 def work(workshop: Workshop, desk: Desk, task: Task, prompt: str, brief: Brief, attempt: int) -> Shift:
@@ -51,7 +56,8 @@ def work(workshop: Workshop, desk: Desk, task: Task, prompt: str, brief: Brief, 
             raise _lost("was removed from outside")
         output = _output(sandbox.container)
         ending = "timeout" if overdue else "out_of_memory" if state.out_of_memory else ""
-        shift = Shift(None, state.exit_code, ending, seconds, output, _cost(plan.tool.manifest.cost_pattern, output))
+        cost, saved = _cost(plan.tool.manifest.cost_pattern, output), artifacts.collect(sandbox, desk.folder)
+        shift = Shift(None, state.exit_code, ending, seconds, output, cost, saved, _lacking(plan, brief))
         try:
             result = hand_back(lab, plan, desk.store)
         except PatchlabError as error:
@@ -81,6 +87,12 @@ def _plan(workshop: Workshop, desk: Desk, task: Task, prompt: str, brief: Brief,
         prompt=agent.command or prompt, limits=agent.limits, context=list(folder.iterdir()), variables=variables
     )
     return workshop.plan(task, brief.tool, agent.options, order)
+
+
+def _lacking(plan: Plan, brief: Brief) -> str:
+    given = variables_of(plan)
+    doubts = login_doubts(plan.tool, logged_in=bool(login_volume(plan.tool.manifest)), given=given)
+    return " ".join([*doubts, *(f"{name}, for -e, is not set." for name in brief.variables if name not in given)])
 
 
 def _output(container: str) -> str:

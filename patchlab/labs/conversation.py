@@ -31,11 +31,12 @@ def artifacts_of(manifest: Manifest, credentials: Collection[str]) -> list[Artif
     ]
 
 
-def save_conversation(sandbox: Sandbox, folder: Path) -> None:
+def save_conversation(sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BYTES) -> None:
+    """The limit is for each artifact."""
     for artifact in sandbox.artifacts:
         with containers.get_archive(sandbox.container, artifact.container_path) as stream:
             if stream:
-                _, skipped = save_files(stream, folder, _MOST_BYTES, partial(_saved_name, artifact))
+                _, skipped = save_files(stream, folder, most_bytes, partial(_saved_name, artifact))
                 if skipped:
                     log.warning("Not saved with %s, being links or too large: %s", artifact.name, name_some(skipped))
 

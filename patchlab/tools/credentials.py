@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,19 +22,26 @@ def gather_credentials(tool: Tool, *, logged_in: bool = False, given: Collection
     """`given` names the variables that the sandbox gets by other means."""
     manifest, names = tool.manifest, tool.manifest.authentication.variable_names
     variables = {name: value for name in names + manifest.passed_variables if (value := os.environ.get(name))}
-    unset = [name for name in names if name not in variables and name not in given]
+    for doubt in login_doubts(tool, logged_in=logged_in, given=given):
+        log.warning("%s", doubt)
+    paths = {
+        container_path(one.container, manifest.home): tool.host_file(one.host) for one in manifest.authentication.copies
+    }
+    return Credentials(variables, {place: path for place, path in paths.items() if path.exists()})
+
+
+def login_doubts(tool: Tool, *, logged_in: bool, given: Collection[str]) -> Iterator[str]:
+    """What the tool's manifest asks for, and this machine lacks."""
+    manifest, names = tool.manifest, tool.manifest.authentication.variable_names
+    unset = [name for name in names if not os.environ.get(name) and name not in given]
     if manifest.authentication.any_of and len(unset) == len(names) and not logged_in:
         login = f", or run `patchlab login {manifest.name}`" if manifest.login else ""
-        log.warning("%s may not be logged in. Set %s%s.", manifest.display_name, " or ".join(names), login)
+        yield f"{manifest.display_name} may not be logged in. Set {' or '.join(names)}{login}."
     for name in [] if manifest.authentication.any_of or logged_in else unset:
-        log.warning("%s is not set, so %s may not be logged in.", name, manifest.display_name)
-    files = {}
+        yield f"{name} is not set, so {manifest.display_name} may not be logged in."
     for copy in manifest.authentication.copies:
-        if (path := tool.host_file(copy.host)).exists():
-            files[container_path(copy.container, manifest.home)] = path
-        else:
-            log.warning("%s does not exist, so %s may not be logged in.", path, manifest.display_name)
-    return Credentials(variables, files)
+        if not (path := tool.host_file(copy.host)).exists():
+            yield f"{path} does not exist, so {manifest.display_name} may not be logged in."
 
 
 def personal_files(tool: Tool) -> dict[str, Path]:

@@ -1,8 +1,10 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
+import tarfile
 
 import pytest
 
@@ -19,9 +21,11 @@ def test_the_oracle_solves_all_and_noop_none(user, tasks):
 
 
 def test_a_tool_gets_the_prompt_and_its_key_and_leaves_a_record_that_can_be_replayed(user, tasks):
-    script = 'echo "$KEY spent 0.25 on $2"; test $PATCHLAB_ATTEMPT = 1 && echo "$1" | grep -q "^# Mend one" &&'
+    script = 'mkdir ~/chats; printf "\\377 $KEY" > ~/chats/first; ln -s /etc/passwd ~/chats/link;'
+    script += 'echo "$KEY spent 0.25 on $2"; test $PATCHLAB_ATTEMPT = 1 && echo "$1" | grep -q "^# Mend one" &&'
     command = json.dumps(["sh", "-c", f"{script} echo right > one.txt", "sh", "{prompt}"])
     keys = "authentication: {method: environment_variables, variable_names: [KEY]}\n"
+    keys += "extractable_artifacts: [{name: chats, container_path: ~/chats, type: directory, archive_subpath: talk}]\n"
     user.add_tool("mender", f"prompt_command: {command}\ncost_pattern: 'spent (\\S+)'\n{keys}")
     flags = ["--tool=mender", "--attempts=2", f"--task={tasks.ids['one']}", "--network=none", "--", "model"]
     run = tasks("run", *flags, environment={"KEY": "made-up-key"})
@@ -32,6 +36,9 @@ def test_a_tool_gets_the_prompt_and_its_key_and_leaves_a_record_that_can_be_repl
     folder = tasks.path / "runs" / run["run"]
     first = folder / "attempts" / tasks.ids["one"] / "1"
     assert (first / "agent.log").read_text() == "[redacted] spent 0.25 on model\n"
+    with tarfile.open(first / "artifacts.tar.gz") as archive:
+        assert {one.name: archive.extractfile(one).read() for one in archive} == {"talk/first": b"\xff [redacted]"}
+    assert "1/artifacts.tar.gz" in (first / "evidence.html").read_text()
     assert not [path for path in folder.rglob("*") if path.is_file() and b"made-up-key" in path.read_bytes()]
     hashes = json.loads((folder / "manifest.json").read_text())["hashes"]
     assert (
@@ -46,8 +53,24 @@ def test_a_tool_gets_the_prompt_and_its_key_and_leaves_a_record_that_can_be_repl
 
     again = tasks("replay")
     assert (again["replay_of"], again["total"], again["differences"]) == (run["run"], 2, [])
-    (first / "work.patch").write_text("")
-    assert tasks("replay", run["run"][:6], code=1)["error"]["code"] == "altered_run"
+    for name in ("agent.log", "work.patch"):
+        content = (first / name).read_bytes()
+        (first / name).write_text("")
+        assert f"{name} is not as it was recorded" in tasks("replay", run["run"][:6], code=1)["error"]["message"]
+        (first / name).write_bytes(content)
+
+
+def test_a_tool_that_fails_for_want_of_its_key_is_not_blamed(user, tasks):
+    command = json.dumps(["sh", "-c", 'test "$KEY$OTHER_KEY" = ab && echo right > one.txt', "{prompt}"])
+    keys = "authentication: {method: environment_variables, variable_names: [KEY]}\n"
+    user.add_tool("mender", f"prompt_command: {command}\n{keys}")
+    flags = ["--tool=mender", f"--task={tasks.ids['one']}", "--network=none", "-eOTHER_KEY"]
+    run = tasks("run", *flags, code=1)
+    (result,) = run["results"]
+    assert result["failure_class"] == "environment"
+    assert re.findall(r"(\w+)(?:, for -e,)? is not set", result["detail"]) == ["KEY", "OTHER_KEY"]
+    again = tasks("run", *flags, "--retry", environment={"KEY": "a", "OTHER_KEY": "b"})
+    assert (again["run"], again["solved"]) == (run["run"], 1)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
