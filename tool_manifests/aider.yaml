@@ -39,9 +39,10 @@ keys:
     headers: [authorization]
     hosts: [api.deepseek.com]
 launch_command: [aider, --yes-always]
-prompt_command: [aider, --yes-always, "--message={prompt}"]
+# Rendered as Markdown, an answer would lose its tags and gain line breaks.
+prompt_command: [aider, --yes-always, --no-pretty, "--message={prompt}"]
 continue_command: [aider, --yes-always, --restore-chat-history]
-continue_prompt_command: [aider, --yes-always, --restore-chat-history, "--message={prompt}"]
+continue_prompt_command: [aider, --yes-always, --no-pretty, --restore-chat-history, "--message={prompt}"]
 cost_pattern: 'message,\s+\$([0-9.]+)\s+session'
 validation:
   command: [aider, --version]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from patchlab.evidence import shelf
-from patchlab.pipeline.results import FILE
 from patchlab.records.lab import Role
 from patchlab.records.runs import Run
 
@@ -32,8 +31,11 @@ _FORMS: dict[Role, str] = {
 }
 
 
-def write_brief(run: Run, role: Role, folder: Path) -> str:
-    """Fill the folder, and return the prompt. That quotes each file, since some tools read only the workspace."""
+def write_brief(run: Run, role: Role, folder: Path, result_file: str) -> str:
+    """Fill the folder, and return the prompt. That quotes each file, since some tools read only the workspace.
+
+    The result's path is absolute, or a tool with no shell would make a folder named `~` in the workspace.
+    """
     folder.mkdir()
     parts = [_DUTIES[role], "Nobody is there to answer questions."]
     for name, text in _papers(run, role):
@@ -45,9 +47,10 @@ def write_brief(run: Run, role: Role, folder: Path) -> str:
     if budget := run.parts[role].token_budget:
         parts.append(f"Try to use no more than {budget:,} tokens.")
     parts.append(
-        f"As your last act, write your result as JSON to the file ~/{FILE}, outside the workspace, in this form:\n"
+        f"As your last act, write your result as JSON to the file {result_file}, outside the workspace, in this form:\n"
         f"{_FORMS[role]}\n"
-        f"Only if you cannot write there, end your answer with that JSON between <{run.tag}> and </{run.tag}>."
+        "If you can only propose edits, or cannot write there, leave that file alone.\n"
+        f"In that case, end your answer with that JSON between <{run.tag}> and </{run.tag}>."
     )
     return "\n\n".join(parts)
 

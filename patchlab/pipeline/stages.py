@@ -37,6 +37,10 @@ def _changed() -> PatchlabError:
     )
 
 
+def _result_file(plan: Plan) -> str:
+    return str(Path(plan.tool.manifest.home, results.FILE))
+
+
 @dataclass(frozen=True)
 class Cast:
     run: Run
@@ -75,13 +79,14 @@ class Cast:
     def _start(self, lab: Lab, role: Role) -> Job | None:
         require_settled(lab)
         old, options, plan = lab.sandbox, lab.options, self._plan(lab, role)
+        result_file = _result_file(plan)
         with store_of(lab).scratch() as scratch:
-            prompt = briefs.write_brief(self.run, role, scratch / briefs.FOLDER)
+            prompt = briefs.write_brief(self.run, role, scratch / briefs.FOLDER, result_file)
             plan = replace(plan, order=replace(plan.order, prompt=prompt, context=[scratch / briefs.FOLDER]))
             job = prepare_sandbox(lab, plan, as_it_stands(lab, plan.sources))
         sandbox = lab.sandbox
         assert sandbox
-        sandbox.artifacts.append(Artifact("the result", f"{sandbox.home}/{results.FILE}", results.FILE))
+        sandbox.artifacts.append(Artifact("the result", result_file, results.FILE))
         # A later `resume` is to inherit the user's flags, and a commit to tell of the task.
         lab.options, lab.sessions[-1].prompt, sandbox.state = options, briefs.purpose(self.run), "detached"
         catalogue.save(lab)
@@ -103,7 +108,7 @@ class Cast:
         told = {
             "PATCHLAB_ROLE": role,
             "PATCHLAB_ATTEMPT": str(max(1, len(run.attempts))),
-            "PATCHLAB_RESULT": str(Path(plan.tool.manifest.home, results.FILE)),
+            "PATCHLAB_RESULT": _result_file(plan),
             **({"PATCHLAB_TOKEN_BUDGET": str(part.token_budget)} if part.token_budget else {}),
         }
         plan = replace(

@@ -47,7 +47,7 @@ function decide(request) {
   if (!edited.has(latest)) {
     edited.add(latest);
     const result = RESULTS[text.match(/You are the (planner|executor|reviewer)\./)?.[1]];
-    const [written, tag] = [text.match(/~\/[\w-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
+    const [written, tag] = [text.match(/\/home\/[\w/-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
     if (shell) return shellCall(shell, `echo '${seen}' > ${file}${result ? `; echo '${result}' > ${written}` : ""}`);
     const block = ["```", "<<<<<<< SEARCH", "=======", seen, ">>>>>>> REPLACE", "```"];
     return { text: [`answer-${latest}`, "", file, ...block, result ? `\n<${tag}>${result}</${tag}>` : ""].join("\n") };
