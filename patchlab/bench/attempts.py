@@ -124,9 +124,9 @@ def _redactor(workshop: Workshop, errand: Errand) -> Callable[[str], str]:
 
 
 def _redact(outcome: Outcome, hide: Callable[[str], str]) -> None:
-    """The patch must stay exact."""
+    """The patch must stay exact, and the artifacts were redacted as they were packed."""
     result = outcome.result
     result.detail = hide(result.detail)
     result.failed = [structs.replace(one, message=hide(one.message)) for one in result.failed]
-    for name in outcome.files.keys() & {AGENT_LOG, TEST_LOG}:
+    for name in outcome.files.keys() - {PATCH, ARTIFACTS}:
         outcome.files[name] = hide(outcome.files[name].decode()).encode()

@@ -38,7 +38,9 @@ def save_conversation(sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BY
             if stream:
                 _, skipped = save_files(stream, folder, most_bytes, partial(_saved_name, artifact))
                 if skipped:
-                    log.warning("Not saved with %s, being links or too large: %s", artifact.name, name_some(skipped))
+                    log.warning(
+                        "Not saved with %s, being links, too large or too deep: %s", artifact.name, name_some(skipped)
+                    )
 
 
 def _saved_name(artifact: Artifact, member: str) -> str | None:

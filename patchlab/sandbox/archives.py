@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+_DEEPEST = 300  # Python makes, walks and removes folders by recursion.
+
 
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Each member, with its content if it is a regular file. A stream that is cut short just ends."""
@@ -47,7 +49,7 @@ def defused(name: str) -> str:
 
 def save_file(folder: Path, name: str, content: Iterable[bytes], mode: int) -> Path | None:
     """Write a file below a folder that holds no links, unless its name or its content is faulty."""
-    if any(part in ("", ".", "..") or "\0" in part for part in name.split("/")):
+    if name.count("/") > _DEEPEST or any(part in ("", ".", "..") or "\0" in part for part in name.split("/")):
         return None
     path = folder / name
     try:

@@ -56,8 +56,9 @@ def test_the_conversation_is_restored_without_links_or_credentials(user, project
     user.add_tool("chatty", CHATTY)
     user.write("token", "first-token\n")
     script = f"cd ~/.chatty; cat token; echo hello > log; ln -s {user.home}/token link; echo 1 > ~/state.json"
-    done = user.session(project, script, tool="chatty")
-    assert "first-token\n" in done.err
+    deep = "d/" * 1100
+    done = user.session(project, f"{script}; mkdir -p {deep}; touch {deep}file", tool="chatty")
+    assert "first-token\n" in done.err and "Not saved" in done.err
     assert sorted(path.name for path in done.folder.glob("artifacts/**/*")) == ["chat", "log", "state.json"]
     user.write("token", "second-token\n")
     user.resume(done.id, "! test -e ~/state.json", "--tool=shell")
