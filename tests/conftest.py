@@ -14,6 +14,7 @@ ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
 
 def pytest_addoption(parser):
     parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
+    parser.addoption("--engine", type=Path, help="Keep Podman's storage in this short path, for later runs to use.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
     parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
     parser.addoption("--every-step", action="store_true", help="Have each kill test try every step.")
@@ -25,13 +26,17 @@ def pytest_configure(config):
     """One Podman serves every worker."""
     if hasattr(config, "workerinput"):
         return
-    folder = Path(tempfile.mkdtemp(prefix="pl-", dir="/tmp"))  # Short, since sockets lie in it.
-    config.add_cleanup(lambda: engine.tear_down(folder))
+    kept = config.getoption("engine")
+    folder = kept.resolve() if kept else Path(tempfile.mkdtemp(prefix="pl-", dir="/tmp"))  # Short, for its sockets.
+    if not kept:
+        config.add_cleanup(lambda: engine.tear_down(folder))
     os.environ[ENGINE] = str(folder)
-    engine.set_up(folder)
-    certify(folder)
-    (folder / "builder").mkdir()
-    User(folder / "builder", folder).run("build-image", "--tools=shell")
+    if not (folder / "builder").exists():
+        folder.mkdir(exist_ok=True)
+        engine.set_up(folder)
+        certify(folder)
+        (folder / "builder").mkdir()
+        User(folder / "builder", folder).run("build-image", "--tools=shell")
     if config.getoption("container_host"):
         engine.start_service(folder)
 

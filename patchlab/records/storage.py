@@ -3,16 +3,20 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from patchlab.errors import PatchlabError
 
 Record = TypeVar("Record")
+
+# Changes a record's fields, in place, from one format into the next.
+# A format that only lacks fields which have defaults needs none.
+Migration = Callable[[dict[str, Any]], None]
 
 
 @contextmanager
@@ -36,7 +40,8 @@ def write_record(path: Path, record: object, version: int) -> None:
         file.write(text.encode())
 
 
-def read_record(path: Path, kind: type[Record], version: int) -> Record:
+def read_record(path: Path, kind: type[Record], version: int, migrations: Mapping[int, Migration] = {}) -> Record:
+    """`migrations` go by the format that each starts from. The file changes only when the record is next saved."""
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] > version:
@@ -45,8 +50,10 @@ def read_record(path: Path, kind: type[Record], version: int) -> Record:
                 f"{path} has format {fields['format']}, and this Patchlab reads up to format {version}.",
                 "Upgrade Patchlab.",
             )
+        for older in sorted(one for one in migrations if one >= fields["format"]):
+            migrations[older](fields)
         return msgspec.convert(fields, kind)
-    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, msgspec.ValidationError) as error:
         raise PatchlabError(
             "damaged_record", f"{path} is damaged: {error}.", "Restore the file from a backup, or delete it."
         ) from error
