@@ -42,6 +42,7 @@ _FLAGS = [
     click.option("--include", metavar="GLOB", multiple=True, help="Take in only these paths."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these paths."),
     click.option("--include-secrets/--withhold-secrets", default=None, help="Whether .env files and keys go in."),
+    click.option("--allow-secret", "secrets", metavar="PATH", multiple=True, help="Let one withheld file in."),
     click.option("--history", type=click.IntRange(0, 10**9), metavar="N", help="Take in N commits of real history."),
     click.option("--context", type=PATH, multiple=True, help="A file or folder for ~/context."),
     click.option(
@@ -101,6 +102,7 @@ _FLAGS = [
         multiple=True,
         help="Open a port of yours as host.patchlab.internal:PORT.",
     ),
+    click.option("--remember", is_flag=True, help="Allow these secrets and hosts in the project's later labs too."),
     click.option("--memory", type=parsed_by(values.parse_memory, "size"), help="Such as 4g. 0 is no limit."),
     click.option("--cpus", type=parsed_by(values.parse_cpus, "number"), help="Such as 1.5. 0 is no limit."),
     click.option("--pids-limit", type=parsed_by(values.parse_pids, "n"), help="The most processes. 0 is no limit."),
@@ -200,6 +202,8 @@ def order_from(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
     if allow or deny:
         options["socket"] = allow
     imply_allowlist(options)
+    if flags["remember"] and not (flags["secrets"] or flags["allowed_hosts"] or flags["private_hosts"]):
+        raise UsageError("There is nothing to --remember.", "Pass it with --allow-secret or --allow-host.")
     if (rest := after_dashes()) is not None:
         options["tool_arguments"] = tuple(rest)
     return Order(
@@ -211,6 +215,8 @@ def order_from(flags: dict[str, Any], sources: Sequence[Path]) -> Order:
         mode="idle" if flags["no_interactive"] else "detached" if flags["detach"] else "attached",
         context=flags["context"],
         variables=dict(flags["variables"]),
+        secrets=flags["secrets"],
+        remember=flags["remember"],
         rebuild=flags["force_rebuild"],
         to_stderr=flags["as_json"],
     )

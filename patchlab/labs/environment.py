@@ -45,7 +45,7 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     hosts = fresh.tree if untouched else hosts_tree(store, fresh.snapshots)
     tree = fresh.tree if plan.options.network == "open" else hosts
     secrets = sorted(workspace_path(path, one.mounts) for one in fresh.snapshots for path in one.secrets)
-    if plan.options.include_secrets:  # No image may hold one.
+    if plan.options.lets_secrets_in:  # No image may hold one.
         tree, hosts = (store.edit(one, dict.fromkeys(secrets)) for one in (tree, hosts))
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
     needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements)

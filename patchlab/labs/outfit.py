@@ -99,7 +99,7 @@ def use_cache(
     delta = overlay.find_delta(store, key, fresh.tree)
     sandbox.checkout = delta.checkout.name if delta else None
     unusable = (known := checkouts.load(key)) and known.name is None
-    if unusable or plan.options.include_secrets or (delta and len(delta.new) < max(200, files // 20)):
+    if unusable or plan.options.lets_secrets_in or (delta and len(delta.new) < max(200, files // 20)):
         return delta, None
     sources = [(str(source.host.root), source.mount) for source in plan.sources]
     selection = Options(include=plan.options.include, exclude=plan.options.exclude)

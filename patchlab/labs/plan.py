@@ -11,6 +11,7 @@ from msgspec import structs
 from patchlab.engine import capacity
 from patchlab.engine.containers import Bind
 from patchlab.errors import PatchlabError, UsageError, name_some
+from patchlab.labs.allowances import in_workspace, named_secret, remember_hosts, remember_secrets
 from patchlab.labs.requirements import Requirements, binds_for, read_requirements
 from patchlab.records.lab import Copy, Lab, Limits, Options, Role
 from patchlab.settings.configuration import (
@@ -48,6 +49,8 @@ class Order:
     mode: Literal["attached", "detached", "idle"] = "attached"
     context: Sequence[Path] = ()
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None passes on the host's value.
+    secrets: Sequence[str] = ()  # As given to --allow-secret.
+    remember: bool = False  # Whether later labs of the project get those secrets and the allowed hosts too.
     rebuild: bool = False
     to_stderr: bool = False
     role: Role | None = None
@@ -79,6 +82,7 @@ class Plan:
 def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     """`lab` is the one to resume."""
     configuration, network_given = load_configuration(), "network" in order.options
+    flagged = order.options
     if lab:
         sources = resolve_sources(order.sources, sources_of(lab))
         options = structs.replace(_without_lost_copies(lab.options), **order.options)
@@ -99,7 +103,16 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
         options = structs.replace(options, **({"tool_arguments": (), "image": None} | dict(order.options)))
     variables = tuple(dict.fromkeys((*options.variables, *order.variables)))
     copies = tuple(_placed(copy, sources) for copy in options.copies)
-    options = structs.replace(options, tool=tool.manifest.name, variables=variables, copies=copies)
+    named = [named_secret(text, sources) for text in order.secrets]
+    # --withhold-secrets takes back what was allowed before.
+    secrets = (*(() if flagged.get("include_secrets") is False else options.allowed_secrets), *named)
+    options = structs.replace(
+        options,
+        tool=tool.manifest.name,
+        variables=variables,
+        copies=copies,
+        allowed_secrets=tuple(dict.fromkeys(secrets)),
+    )
     _check(order, options, tool)
     wishes = [load_repository_limits(root) for root in roots]
 
@@ -122,6 +135,10 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
             consents.append(request.digest)
         else:
             del requirements.recipes[request.folder]
+
+    if order.remember:
+        remember_secrets(named, sources)
+        remember_hosts(flagged.get("allowed_hosts", ()), flagged.get("private_hosts", ()), roots[0])
 
     chosen = capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), order.limits)
     return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket, consents)
@@ -163,6 +180,7 @@ def with_defaults(order: Order, configuration: Configuration, sources: Sequence[
             "include": defaults.include,
             "exclude": defaults.exclude,
             "copies": [copy for copy in copies if Path(copy.host).exists()],  # Not every project has a .env.
+            "allowed_secrets": filter(None, (in_workspace(folder / text, sources) for text in defaults.allow_secret)),
             "ports": map(parse_port, defaults.port if order.options.get("network", defaults.network) != "none" else ()),
         }
         options = {name: value for name, value in single.items() if value is not None} | dict(order.options)

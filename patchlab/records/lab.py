@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from patchlab.records.folders import state_folder
 
-FORMAT = 1
+FORMAT = 2
 
 Network = Literal["open", "allowlist", "none"]
 Role = Literal["planner", "executor", "reviewer"]
@@ -47,6 +47,7 @@ class Options(Struct, frozen=True):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     include_secrets: bool = False
+    allowed_secrets: tuple[str, ...] = ()  # Paths in the workspace.
     history: int = 0
     copies: tuple[Copy, ...] = ()
     timeout: float = 0
@@ -59,6 +60,10 @@ class Options(Struct, frozen=True):
     socket: bool | None = None  # None leaves it to .patchlab.json.
     variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
     project: str | None = None  # The folder of the .patchlab.json that named the sources.
+
+    @property
+    def lets_secrets_in(self) -> bool:
+        return self.include_secrets or bool(self.allowed_secrets)
 
 
 class Mount(Struct, frozen=True):
@@ -84,6 +89,10 @@ class Repository(Struct, kw_only=True):
     exported: str | None = None  # The `result` that `apply --branch` last put on a branch.
     exported_as: str | None = None  # The commit that it became.
     conflicts: list[str] = []  # The files in which a merge left markers.
+    branch: str | None = None  # The ref that the lab belongs to. None if HEAD was detached, or it is not known.
+    # The host's files as the lab last saw them, and the same as a branch may hold them. None: they are alike.
+    seen: str | None = None
+    publishable: str | None = None
 
 
 class Contribution(Struct, frozen=True):

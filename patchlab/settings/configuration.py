@@ -72,6 +72,7 @@ class Defaults(Settings, frozen=True):
     copy: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     port: tuple[int | str, ...] = ()
+    allow_secret: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
     allow_private_host: tuple[str, ...] = ()
     host_port: tuple[PortNumber, ...] = ()
@@ -118,16 +119,25 @@ def host_path(text: str, start: Path) -> Path:
     return start / os.path.expanduser(os.path.expandvars(text))  # noqa: PTH111 (Path's raises on `~nobody`)
 
 
-def load_configuration() -> Configuration:
+def project_folder(name: str) -> Path:
+    """The folder that a key of `projects` names."""
+    return host_path(name, Path.home()).resolve()
+
+
+def configuration_file() -> Path | None:
     paths = [folder / "configuration.yaml" for folder in configuration_folders()]
     found = list({path.resolve(): path for path in paths if path.exists()}.values())
     if len(found) > 1:
         raise PatchlabError("invalid_settings", f"Both {found[0]} and {found[1]} exist.", "Merge them into one file.")
-    if not found:
+    return found[0] if found else None
+
+
+def load_configuration() -> Configuration:
+    if (path := configuration_file()) is None:
         return Configuration()
-    configuration = parse(found[0], read_settings_file(found[0]), Configuration)
-    certificates = tuple(str(host_path(name, found[0].parent)) for name in configuration.ca_certificates)
-    projects = {str(host_path(name, Path.home()).resolve()): one for name, one in configuration.projects.items()}
+    configuration = parse(path, read_settings_file(path), Configuration)
+    certificates = tuple(str(host_path(name, path.parent)) for name in configuration.ca_certificates)
+    projects = {str(project_folder(name)): one for name, one in configuration.projects.items()}
     return structs.replace(configuration, ca_certificates=certificates, projects=projects)
 
 

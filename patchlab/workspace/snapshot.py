@@ -26,6 +26,8 @@ class Snapshot:
     files: int
     hidden: set[str]  # Paths that the sandbox may not change.
     secrets: set[str]
+    untracked: set[str]
+    unchecked: set[str]  # Marked assume-unchanged or skip-worktree: git does not show local edits to these.
     submodules: set[str]
     clones: set[str]  # Untracked repositories inside this one.
     ignore_rules: list[str]
@@ -57,7 +59,8 @@ def take_snapshot(
         paths -= excluded | listing.absent
         secrets = find_secrets(host, paths, listing.untracked)
         hidden = (excluded | secrets).difference(also) | listing.absent | listing.submodules | listing.clones
-        wanted = (paths if options.include_secrets else paths - secrets).union(also)
+        allowed = {path for path in secrets if workspace_path(path, mounts) in options.allowed_secrets}
+        wanted = (paths if options.include_secrets else paths - (secrets - allowed)).union(also)
 
         known, changed = survey.result()
         raw = index.update(forget=known - wanted, read=(wanted - known) | (changed & wanted))
@@ -80,6 +83,8 @@ def take_snapshot(
         files=len(wanted),
         hidden=hidden,
         secrets=secrets,
+        untracked=listing.untracked,
+        unchecked=listing.unchecked,
         submodules=listing.submodules - excluded,
         clones=listing.clones,
         ignore_rules=frozen_rules(host, mounts, listing.ignore_files),

@@ -57,7 +57,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 @some_flags(
     *("sources", "mounts", "include", "exclude", "include_secrets", "context", "copies", "variables", "image"),
     *("install", "network", "allowed_hosts", "private_hosts", "host_ports", "memory", "cpus", "pids_limit"),
-    *("strict_trust", "allow_untrusted_manifests"),
+    *("secrets", "remember", "strict_trust", "allow_untrusted_manifests"),
 )
 @json_option
 def command(executors: tuple[str, ...], wait: bool, as_json: bool, **flags: Any) -> int:
