@@ -14,7 +14,7 @@ install() {
     mv ld-* loader
 }
 
-# An authority that lives for one start of a sandbox, and signs nothing but the hosts of its keys.
+# An authority that lives for one start of a sandbox, and signs nothing but the hosts of its keys and indexes.
 certify() {
     key="-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     # shellcheck disable=SC2086
@@ -36,6 +36,7 @@ prepare_proxy() {
     echo "$GATEWAY_KEYED" >keyed
     echo "$GATEWAY_DIRECT" >direct
     echo "$GATEWAY_DIRECT_NETWORKS" >direct-networks
+    { hostname -I || :; } | tr ' ' '\n' >own-addresses
     # HAProxy asks only DNS. IPv4 goes first, since a server on localhost more often listens there.
     sed 's/#.*//' /etc/hosts | awk '$1 !~ /%/ { for (i = 2; i <= NF; i++) print tolower($i), $1, $1 ~ /:/ }' |
         sort -s -k3,3 | cut -d' ' -f1,2 >hosts

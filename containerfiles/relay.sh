@@ -4,6 +4,14 @@ door=${0%/*}
 
 if [ -e "$door/authority.pem" ]; then
     cat /etc/ssl/certs/ca-certificates.crt "$door/authority.pem" >/patchlab/authorities.pem 2>/dev/null
+    # Java reads no PEM file.
+    if keytool=$(command -v keytool); then
+        java=$(readlink -f "$keytool")
+        cat "${java%/bin/*}/lib/security/cacerts" >/patchlab/authorities.jks 2>/dev/null ||
+            cat "${java%/bin/*}/jre/lib/security/cacerts" >/patchlab/authorities.jks
+        keytool -importcert -noprompt -alias patchlab -file "$door/authority.pem" \
+            -keystore /patchlab/authorities.jks -storepass changeit >/dev/null 2>&1
+    fi
 fi
 
 # In a session of their own, out of the reach of Ctrl-C, and started again if the tool kills one.

@@ -33,7 +33,7 @@ class Agent(Struct, frozen=True, kw_only=True):
 
     kind: Literal["tool", "command", "oracle", "noop", "patches"]
     command: str = ""
-    options: Options = msgspec.field(default_factory=Options)
+    options: Options = Options(network="open")  # Not used by an agent that has no sandbox.
     limits: Limits = msgspec.field(default_factory=Limits)
     hashes: dict[str, str] = {}  # Of the manifest, of the variables that are no secret, and of each file it is given.
 
@@ -62,7 +62,7 @@ def brief_for(command: str | None, order: Order, repositories: Sequence[Path], c
     hosts = [host for root in repositories if root.is_dir() and (host := find_host(root))]
     sources = [Source(host, Mount("", "")) for host in hosts]
     defaults = with_defaults(order, configuration, sources).options if sources else {}
-    chosen = {"network": configuration.defaults.network or "open", **defaults, **order.options}
+    chosen = {"network": configuration.defaults.network or "allowlist", **defaults, **order.options}
 
     name = "shell" if command else chosen.get("tool") or configuration.default_tool
     catalogue = discover([] if command else [host.root for host in hosts], name)

@@ -18,7 +18,7 @@ from patchlab.labs.session import Interrupted
 from patchlab.records.lab import Lab, Limits, Network
 from patchlab.settings import values
 from patchlab.settings.configuration import check_image_name
-from patchlab.settings.hosts import parse_host_pattern, parse_port_number
+from patchlab.settings.hosts import parse_host_pattern, parse_port_number, parse_private_pattern
 
 
 def _copy(text: str) -> object:
@@ -79,19 +79,19 @@ _FLAGS = [
     click.option("--deny-socket-mount", is_flag=True, help="Mount no socket, whatever .patchlab.json says."),
     click.option("--force-rebuild", is_flag=True, help="Build the image afresh."),
     click.option(
-        "--network", type=click.Choice(get_args(Network)), help="What the sandbox can reach.  [default: open]"
+        "--network", type=click.Choice(get_args(Network)), help="What the sandbox can reach.  [default: allowlist]"
     ),
     click.option(
         "--allow-host",
         "allowed_hosts",
         type=parsed_by(parse_host_pattern, "host"),
         multiple=True,
-        help="A host or *.domain for the allowlist, which this turns on.",
+        help="A host or *.domain for the allowlist. '*' is every public host.",
     ),
     click.option(
         "--allow-private-host",
         "private_hosts",
-        type=parsed_by(parse_host_pattern, "host"),
+        type=parsed_by(parse_private_pattern, "host"),
         multiple=True,
         help="The same, even at a private address.",
     ),

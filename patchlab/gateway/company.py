@@ -32,7 +32,7 @@ def company_proxy() -> CompanyProxy | None:
         raise PatchlabError(
             "invalid_proxy",
             f"{name} is not the http:// address of a proxy, the only kind that the gateway can chain to.",
-            f"Correct or unset {name}.",
+            f"Correct or unset {name}, or pass --network open.",
         ) from None
     direct, networks = ["localhost"], ["127.0.0.0/8"]
     for entry in exceptions:

@@ -28,7 +28,12 @@ def ensure_gateway_image(configuration: Configuration, *, rebuild: bool) -> str:
     steps = ["USER root", f"COPY {' '.join(files)} /opt/patchlab/", run(["sh", _SCRIPT, "install"])]
     recipe = Recipe(configuration.base_image_overrides.get(DEBIAN, DEBIAN), "\n".join(steps), files)
     hint = f"The gateway needs Debian's packages haproxy and socat, on top of {recipe.base}."
-    return ensure_image("gateway", recipe, {KIND_LABEL: "gateway"}, hint=hint, rebuild=rebuild)
+    try:
+        return ensure_image("gateway", recipe, {KIND_LABEL: "gateway"}, hint=hint, rebuild=rebuild)
+    except PatchlabError as error:
+        if error.code in ("build_failed", "image_unavailable"):
+            error.hint += " The image is for the gateway; --network none and --network open do without one."
+        raise
 
 
 def _names(sandbox: str) -> tuple[str, str]:

@@ -91,7 +91,7 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
         project = None if order.sources else find_sources_file()
         sources = resolve_sources(order.sources or (project.sources if project else [(Path(), None)]))
         order = with_defaults(order, configuration, sources)
-        options = Options(**order.options, project=str(project.folder) if project else None)
+        options = Options(**{"network": "allowlist", **order.options}, project=str(project.folder) if project else None)
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
     name = options.tool or configuration.default_tool
@@ -118,15 +118,21 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
 
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
     requirements = read_requirements(folders, order.projects)
+    socket = requirements.socket_allowed if options.socket is None else options.socket
+    if socket and not lab and "network" not in order.options and not requirements.network_within("open"):
+        log.warning("The network is open, since Podman's socket would be a way round an allowlist.")
+        options = structs.replace(options, network="open")
     if not lab and (narrower := requirements.network_within(options.network)):
         if network_given:
             log.info("Your flags make the network '%s', where .patchlab.json asks for '%s'.", options.network, narrower)
         else:
             log.info("The network is '%s', as .patchlab.json asks. --network overrules that.", narrower)
             options = structs.replace(options, network=narrower)
-    socket = requirements.socket_allowed if options.socket is None else options.socket
     if socket and options.network == "allowlist":
-        raise UsageError("With Podman's socket, a sandbox could go round its allowlist.", "Pass --deny-socket-mount.")
+        raise UsageError(
+            "With Podman's socket, a sandbox could go round its allowlist.",
+            "Pass --deny-socket-mount, or --network open.",
+        )
     binds = binds_for(requirements, sources, tool.manifest.home, sockets=socket)
     consents = []
     for request in requirements.trust_requests(catalogue):

@@ -11,7 +11,7 @@ from patchlab.errors import PatchlabError
 from patchlab.records.folders import configuration_folders
 from patchlab.records.lab import Limits, Network
 from patchlab.settings.documents import Settings, parse, read_settings_file
-from patchlab.settings.hosts import PortNumber, parse_host_pattern
+from patchlab.settings.hosts import PortNumber, parse_host_pattern, parse_private_pattern
 from patchlab.settings.values import (
     BlkioWeight,
     Cpus,
@@ -78,8 +78,10 @@ class Defaults(Settings, frozen=True):
     host_port: tuple[PortNumber, ...] = ()
 
     def __post_init__(self) -> None:
-        for text in self.allow_host + self.allow_private_host:
+        for text in self.allow_host:
             parse_host_pattern(text)
+        for text in self.allow_private_host:
+            parse_private_pattern(text)
         for text in self.copy:
             parse_copy(text, Path("/"))
         for text in self.env:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -12,6 +13,7 @@ from msgspec import Meta
 PortNumber = Annotated[int, Meta(ge=1, le=65535)]
 
 THE_HOST = "host.patchlab.internal"
+ANY_HOST = "*"
 
 # The last label starts with a letter, since resolvers take such as 0x7f.1 for an address.
 _NAME = r"([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}"
@@ -24,14 +26,20 @@ def parse_port_number(value: object) -> int:
 
 
 def parse_host_pattern(text: str) -> str:
-    """NAME, *.NAME or an address, with an optional :PORT. Returns it as a proxy's client would spell it."""
+    """NAME, *.NAME, * or an address, with an optional :PORT. Returns it as a proxy's client would spell it."""
     match = re.fullmatch(r"(\[.*\]|[^:]*)(?::(\d+))?", text.strip().lower())
-    host = match and _canonical(match[1])
+    host = match and (match[1] if match[1] == ANY_HOST else _canonical(match[1]))
     if not match or not host:
         raise ValueError(
             f"'{text}' is not a host; write example.com, *.example.com, example.com:8443, 192.0.2.1 or [2001:db8::1]"
         )
     return f"{host}:{parse_port_number(match[2])}" if match[2] else host
+
+
+def parse_private_pattern(text: str) -> str:
+    if split_port(pattern := parse_host_pattern(text))[0] == ANY_HOST:
+        raise ValueError(f"'{text}' would open every private address, this machine's too; name the hosts")
+    return pattern
 
 
 def _canonical(host: str) -> str | None:
@@ -52,14 +60,23 @@ def split_port(pattern: str) -> tuple[str, str | None]:
 
 
 def is_address(pattern: str) -> bool:
-    return not re.fullmatch(_NAME, split_port(pattern)[0].removeprefix("*."))
+    host = split_port(pattern)[0]
+    return host != ANY_HOST and not re.fullmatch(_NAME, host.removeprefix("*."))
 
 
 def expression(pattern: str) -> str:
     """The regular expression for the `host:port` that a pattern covers. HAProxy's console would eat a backslash."""
     host, port = split_port(pattern)
+    if host == ANY_HOST:
+        return f"^.+:{port or '[0-9]+'}$"
     escaped = host.removeprefix("*.").translate(str.maketrans({".": "[.]", "[": "[[]", "]": "[]]"}))
     return f"^{'([a-z0-9_-]+[.])+' if host.startswith('*.') else ''}{escaped}:{port or '[0-9]+'}$"
+
+
+def covers(patterns: Iterable[str], target: str) -> bool:
+    """Whether any of them allows a `host:port`."""
+    # Python's expressions want a bracket inside brackets escaped.
+    return any(re.match(expression(pattern).replace("[[]", r"\["), target) for pattern in patterns)
 
 
 @dataclass(frozen=True)

@@ -225,7 +225,7 @@ def test_a_project_narrows_freely_and_widens_only_with_trust(user, serve):
     "flags",
     [
         ["--allow-host=https://example.com/"],
-        ["--allow-host=*"],
+        ["--allow-private-host=*"],
         ["--host-port=70000"],
         ["--allow-host=example.com", "--network=open"],
         ["--network=allowlist", "--allow-socket-mount"],

@@ -7,11 +7,13 @@ from patchlab.cli.output import answer, answer_json, say
 from patchlab.cli.questions import confirm_trust
 from patchlab.detection.needs import Needs
 from patchlab.engine import images
+from patchlab.errors import PatchlabError
+from patchlab.gateway.lifecycle import ensure_gateway_image
 from patchlab.images.assembly import assemble
 from patchlab.images.cache import tool_states
 from patchlab.labs.requirements import read_requirements
 from patchlab.labs.survey import survey
-from patchlab.settings.configuration import check_image_name, load_configuration
+from patchlab.settings.configuration import Configuration, check_image_name, load_configuration
 from patchlab.tools.discovery import discover
 from patchlab.workspace.host import find_host
 from patchlab.workspace.sources import resolve_sources
@@ -39,7 +41,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Build an image with tools, and with the toolchains and system packages of SOURCE or of this folder's project.
-    Prints its name, for `create --image`.
+    Prints its name, for `create --image`. The gateway's image is built too.
 
     \b
       patchlab build-image --tools claude,codex --tag localhost/ours
@@ -61,6 +63,8 @@ def command(
     for line in needs.describe():
         say(line)
     image = assemble(chosen, configuration, base, needs, bake=bake_credentials, rebuild=force_rebuild)
+    if (configuration.defaults.network or "allowlist") == "allowlist":
+        _build_gateway(configuration, rebuild=force_rebuild)
     if tag:
         images.tag(image.id, tag)
     name = tag or image.names[0]
@@ -68,3 +72,10 @@ def command(
         answer_json({"id": image.id, "name": name, "tools": tool_states(image)})
     else:
         answer(name)
+
+
+def _build_gateway(configuration: Configuration, *, rebuild: bool) -> None:
+    try:
+        ensure_gateway_image(configuration, rebuild=rebuild)
+    except PatchlabError as error:
+        say(f"Warning: {error.message} {error.hint}", "yellow")
