@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from patchlab.records.lab import Repository
+from patchlab.workspace.admitted import copies_of_admitted
 from patchlab.workspace.conversion import converted_paths, to_stored
 from patchlab.workspace.host import Host
 from patchlab.workspace.intake import refused_by_git
 from patchlab.workspace.layout import compose, owner
 from patchlab.workspace.paths import collides_with
-from patchlab.workspace.secrets import has_secret_name
+from patchlab.workspace.secrets import written_secrets
 from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store
 
 OUTSIDE = "outside every mount"
 REJECTED = "git rejects it"
 WITHHELD = "it collides with a path that was kept out of the sandbox"
 SECRET = "a secret, which is never put on a branch"
+COPIED_SECRET = "it holds a secret from a file that was let in, which is never put on a branch"
 SUBMODULE_REMOVED = "the removal of a submodule, which `git rm` on the host carries out"
 NORMALISED = "git's conversion for this path undoes the change"
 
@@ -33,6 +35,8 @@ def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Divis
     if not changes:
         return division
     rejected = refused_by_git(store, changes)
+    secrets = written_secrets(store, changes)
+    copies = copies_of_admitted(store, changes, [one.tip for one in repositories])
     is_hidden = {one.root: collides_with(store.read_list(one.hidden)) for one in repositories}
     # Deleting all its files would be a commit in the submodule, which is not what removing one means.
     places = {one.root: one.mounts[0].at for one in repositories if one.parent and one.mounts and one.raw != EMPTY_TREE}
@@ -48,8 +52,10 @@ def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Divis
             division.refused.append((change, REJECTED))
         elif is_hidden[found[0].root](found[1]):
             division.refused.append((change, SECRET if change.old else WITHHELD))
-        elif change.new and has_secret_name(change.path):
+        elif change.path in secrets:
             division.refused.append((change, SECRET))
+        elif change.path in copies:
+            division.refused.append((change, COPIED_SECRET))
         else:
             division.shares.setdefault(found[0].root, []).append(change._replace(path=found[1]))
     return division

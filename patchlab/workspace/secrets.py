@@ -1,70 +1,90 @@
-"""Recognising the files that hold secrets."""
+"""Deciding which files are withheld as secrets."""
 
 import os
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
+from patchlab.workspace import secret_names as names
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
-from patchlab.workspace.store import Store
-
-_SECRET_NAME = re.compile(
-    r"\.env|\.env\..*(?<!\.example)(?<!\.sample)(?<!\.template)|[._]netrc"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(p12|pfx|ppk)",
-    re.IGNORECASE | re.DOTALL,
-)
-# Certificates and Keynote files end this way too, so the content decides.
-_KEY_FILE = (".pem", ".key", ".p8", ".asc")
-# Tracked files are opened only if their names hint at a key: opening all would cost what the repository does.
-_HINTS = "env netrc key id_ _rsa _dsa ecdsa ed25519 ssh .p12 .pfx .ppk .pem .p8 .asc credential account"
-_KEY_START = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY"
-_READ_BYTES = 32_768
-
-
-def has_secret_name(path: str) -> bool:
-    return bool(_SECRET_NAME.fullmatch(path.rpartition("/")[2]))
+from patchlab.workspace.secret_content import KEY_BYTES, is_key, texts
+from patchlab.workspace.secret_scans import Suspect, holding_secrets
+from patchlab.workspace.store import EXECUTABLE, FILE, Change, Entry, Store
 
 
 def find_secrets(host: Host, paths: Collection[str], untracked: Collection[str]) -> set[str]:
-    suspects = _with_hint(list(paths)) | {path for path in untracked if path in paths}
-    found = {path for path in suspects if has_secret_name(path) or _holds_key(os.path.join(host.root, path))}
-    return found | _decrypted(host, paths)
+    """Those that need no scan to be known, and so are never even hashed."""
+    found = {
+        path
+        for path in names.hinting_at_keys(paths)
+        if names.has_secret_name(path) or _holds_key(os.path.join(host.root, path))
+    }
+    named = {path for path in untracked if path in paths and _is_private(path)}
+    links = {path for path in found | named if (host.root / path).is_symlink()}
+    # What .env points to is the real .env, whatever it is called.
+    targets = {os.path.relpath(os.path.realpath(host.root / path), host.root) for path in links}
+    targets = {path for path in targets if path in paths and path in untracked and not names.is_template(path)}
+    return found | (named - links) | (targets - links) | _decrypted(host, paths)
+
+
+def scan_committed(store: Store, tree: str, paths: Collection[str]) -> set[str]:
+    """The secrets among those of a tree's files whose names hint at credentials."""
+    entries = store.lookup(tree, names.hinting_at_credentials(paths))
+    return holding_secrets(
+        store, [Suspect(p, entry.oid, "committed") for p, entry in entries.items() if is_file(entry)]
+    )
+
+
+def scan_changes(store: Store, changes: Sequence[Change], overlooked: Collection[str]) -> set[str]:
+    """The files that have gained a secret since the commit that these are changes to."""
+    deleted = {path.rpartition("/")[2]: old for path, old, new in changes if not new}
+    suspects = []
+    for path, old, new in changes:
+        old = old or deleted.get(path.rpartition("/")[2])  # It may have been moved.
+        known = old.oid if old and is_file(old) else None
+        if new and is_file(new) and new.oid != known:
+            suspects.append(Suspect(path, new.oid, "overlooked" if path in overlooked else "local", known))
+    return holding_secrets(store, suspects)
+
+
+def harmless_versions(store: Store, changes: Sequence[Change]) -> dict[str, Entry | None]:
+    """The committed versions that can stand in for files which have gained a secret."""
+    files = {path: old for path, old, _ in changes if old and is_file(old)}
+    secret = stored_secrets(store, {path: entry.oid for path, entry in files.items()})
+    return {path: entry for path, entry in files.items() if path not in secret}
 
 
 def stored_secrets(store: Store, files: Mapping[str, str]) -> set[str]:
     """The secrets among a commit's files, which are given as path to object id."""
-    suspects = sorted(_with_hint(list(files)))
-    contents = zip(suspects, store.contents([files[path] for path in suspects]), strict=True)
-    return {
-        path for path, pieces in contents if has_secret_name(path) or _is_key(path, next(pieces, b"")[:_READ_BYTES])
-    }
+    hinted = sorted(names.hinting_at_keys(files))
+    contents = zip(hinted, store.contents([files[path] for path in hinted]), strict=True)
+    found = {path for path, pieces in contents if names.has_secret_name(path) or is_key(path, next(texts(pieces), ""))}
+    suspects = [Suspect(path, files[path], "committed") for path in names.hinting_at_credentials(files) - found]
+    return found | holding_secrets(store, suspects)
 
 
-def _with_hint(paths: list[str]) -> set[str]:
-    """One search of all the names together takes a fraction of the time of one search for each."""
-    names = [path[path.rfind("/") + 1 :] for path in paths]
-    text = "\0".join(dict.fromkeys(names)).lower()
-    hinted = set()
-    for hint in _HINTS.split():
-        for match in re.finditer(re.escape(hint) + "[^\0]*", text):
-            hinted.add(text[text.rfind("\0", 0, match.start()) + 1 : match.end()])
-    return {path for path, name in zip(paths, names, strict=True) if name.lower() in hinted}
+def written_secrets(store: Store, changes: Sequence[Change]) -> set[str]:
+    """The files of a tool's that would be withheld once committed. Keys that it made for tests are no secret."""
+    written = [change.path for change in changes if change.new]
+    files = {path: new.oid for path, _, new in changes if new and is_file(new)}
+    tests = {path for path in names.hinting_at_keys(files) if names.is_test_or_example(path)}
+    found = stored_secrets(store, {path: oid for path, oid in files.items() if path not in tests})
+    return found | set(filter(names.has_secret_name, names.hinting_at_keys(written)))
+
+
+def is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.mode in (FILE, EXECUTABLE)
+
+
+def _is_private(path: str) -> bool:
+    by_name = names.is_store(path) or (names.is_private_settings(path) and not names.is_source(path))
+    return by_name and not names.is_fixture(path)
 
 
 def _holds_key(path: str) -> bool:
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            start = file.read(_READ_BYTES) or b""
-    except OSError:
-        return False
-    return _is_key(path, start)
-
-
-def _is_key(path: str, start: bytes) -> bool:
-    if path.lower().endswith(_KEY_FILE):
-        return bool(re.search(_KEY_START, start))
-    # Source code that merely mentions a key is no secret; a cloud service account's JSON is.
-    return bool(re.match(rb'(?s)(\xef\xbb\xbf)?\s*(\{.*"private_key":\s*")?' + _KEY_START, start))
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return is_key(path, next(texts([file.read(KEY_BYTES) or b""])))
+    return False
 
 
 def _decrypted(host: Host, paths: Collection[str]) -> set[str]:

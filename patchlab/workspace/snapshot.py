@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchlab.records.lab import Mount, Options
-from patchlab.workspace.conversion import converted_paths, to_stored
-from patchlab.workspace.file_index import cached_index, files_among
+from patchlab.workspace.admitted import note_admitted
+from patchlab.workspace.conversion import converted_paths, to_stored, to_working
+from patchlab.workspace.file_index import FileIndex, cached_index, files_among
 from patchlab.workspace.git import joined, split
 from patchlab.workspace.host import Host, find_host
-from patchlab.workspace.ignores import frozen_rules
-from patchlab.workspace.paths import below, join, matcher
-from patchlab.workspace.secrets import find_secrets
+from patchlab.workspace.ignores import frozen_rules, literal
+from patchlab.workspace.own_folders import own_folders
+from patchlab.workspace.paths import ancestors, below, join, matcher
+from patchlab.workspace.secrets import find_secrets, harmless_versions, scan_changes, scan_committed
 from patchlab.workspace.store import EMPTY_TREE, EXECUTABLE, FILE, LINK, SUBMODULE, Change, Entry, Store
 
 
@@ -25,7 +27,10 @@ class Snapshot:
     raw: str  # The mounted files that go in, byte for byte.
     files: int
     hidden: set[str]  # Paths that the sandbox may not change.
-    secrets: set[str]
+    secrets: set[str]  # Withheld, unless they are admitted.
+    admitted: set[str]  # The secrets that the user lets in.
+    as_committed: set[str]  # Their uncommitted changes hold a secret, so both trees have HEAD's version.
+    own_folders: set[str]
     untracked: set[str]
     unchecked: set[str]  # Marked assume-unchanged or skip-worktree: git does not show local edits to these.
     submodules: set[str]
@@ -47,48 +52,95 @@ class _Listing:
 def take_snapshot(
     store: Store, host: Host, mounts: Sequence[Mount], options: Options, also: Collection[str] = ()
 ) -> Snapshot:
-    """`also` names paths to take in even if they are ignored or excluded."""
+    """`also` names paths that are about to be written. They are taken as they are, even if ignored or withheld."""
     prefixes = [mount.prefix for mount in mounts]
     with cached_index(store, host, prefixes) as index, ThreadPoolExecutor(1) as pool:
         survey = pool.submit(index.survey)
         head = host.head()
         head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else EMPTY_TREE
-        listing = _list(host, prefixes)
+        own = own_folders(host.root, prefixes)
+        listing = _list(host, prefixes, own)
+        allowed = _allowed(host, mounts, options, listing)
         paths = listing.tracked | listing.untracked
+        ignored = allowed - paths
+        paths |= ignored
         excluded = _excluded(paths | listing.submodules, listing.submodules, mounts, options)
+        excluded |= own | {path for folder in own for path in paths if below(path, folder)}
         paths -= excluded | listing.absent
-        secrets = find_secrets(host, paths, listing.untracked)
-        hidden = (excluded | secrets).difference(also) | listing.absent | listing.submodules | listing.clones
-        allowed = {path for path in secrets if workspace_path(path, mounts) in options.allowed_secrets}
-        wanted = (paths if options.include_secrets else paths - (secrets - allowed)).union(also)
+        secrets = find_secrets(host, paths, listing.untracked) | (ignored & paths)
+        allowed = paths if options.include_secrets else allowed
+        wanted = (paths - (secrets - allowed)).union(also)
+        raw, differences = _hash(store, index, survey.result(), wanted, head_tree, prefixes)
 
-        known, changed = survey.result()
-        raw = index.update(forget=known - wanted, read=(wanted - known) | (changed & wanted))
-        differences = store.changes(head_tree, raw, prefixes)
-        # The index may remember files whose content went into the store of another lab.
-        present = store.sizes({change.new.oid for change in differences if change.new})
-        if lost := [change.path for change in differences if change.new and change.new.oid not in present]:
-            index.forget(lost)
-            raw = index.update(forget=(), read=lost)
-            differences = store.changes(head_tree, raw, prefixes)
+    hidden = (excluded | secrets).difference(also) | listing.absent | listing.submodules | listing.clones
+    differences = [c._replace(new=_with_stored_mode(host, c)) for c in differences if c.path not in hidden]
+    kinds = converted_paths(host, [change.path for change in differences if change.new])
+    clean = _clean(host, kinds, listing, _pathspecs(prefixes))
+    local = [change for change in differences if change.path not in clean or clean[change.path] != change.old]
 
-    differences = [change for change in differences if change.path not in hidden]
+    gained = scan_changes(store, local, listing.unchecked) - secrets
+    committed = paths - listing.untracked - secrets - {change.path for change in local if not change.old}
+    secrets |= scan_committed(store, raw, committed - gained)
+    fallbacks = harmless_versions(store, [c for c in local if c.path in gained and c.path not in allowed])
+    secrets |= gained - fallbacks.keys()
+
+    admitted, withheld = secrets & allowed, (secrets - allowed).difference(also) & wanted
+    as_committed = {path: entry for path, entry in fallbacks.items() if path not in also}
+    note_admitted(store, store.lookup(raw, admitted))
+    raw = store.edit(raw, dict.fromkeys(withheld) | to_working(store, host, as_committed, []))
+    # To write over a file whose committed version stands in for it would lose the real one.
+    hidden |= secrets.difference(also) | (as_committed.keys() if also else set())
+
+    local = [change for change in local if change.path not in hidden and change.path not in as_committed]
+    edits = _as_stored(store, host, local, kinds, clean, secrets | gained)
     return Snapshot(
         host=host,
         mounts=list(mounts),
         head=head,
         head_tree=head_tree,
-        tree=store.edit(head_tree, _as_stored(store, host, differences, listing, _pathspecs(prefixes))),
+        tree=store.edit(head_tree, edits),
         raw=raw,
-        files=len(wanted),
+        files=len(wanted) - len(withheld),
         hidden=hidden,
         secrets=secrets,
+        admitted=admitted,
+        as_committed=set(as_committed),
+        own_folders=own,
         untracked=listing.untracked,
         unchecked=listing.unchecked,
         submodules=listing.submodules - excluded,
         clones=listing.clones,
         ignore_rules=frozen_rules(host, mounts, listing.ignore_files),
     )
+
+
+def _hash(
+    store: Store,
+    index: FileIndex,
+    survey: tuple[set[str], set[str]],
+    wanted: set[str],
+    head_tree: str,
+    prefixes: Sequence[str],
+) -> tuple[str, list[Change]]:
+    """The tree of these files, and how it differs from HEAD's."""
+    known, changed = survey
+    raw = index.update(forget=known - wanted, read=(wanted - known) | (changed & wanted))
+    differences = store.changes(head_tree, raw, prefixes)
+    # The index may remember files whose content went into the store of another lab.
+    present = store.sizes({change.new.oid for change in differences if change.new})
+    if lost := [change.path for change in differences if change.new and change.new.oid not in present]:
+        index.forget(lost)
+        raw = index.update(forget=(), read=lost)
+        differences = store.changes(head_tree, raw, prefixes)
+    return raw, differences
+
+
+def _allowed(host: Host, mounts: Sequence[Mount], options: Options, listing: _Listing) -> set[str]:
+    """This repository's files that --allow-secret names, ignored ones too."""
+    named = [join(m.prefix, rest) for m in mounts for one in options.allowed_secrets if (rest := below(one, m.at))]
+    foreign = listing.submodules | listing.clones
+    mine = [path for path in named if foreign.isdisjoint(ancestors(path)) and ".git" not in path.split("/")]
+    return files_among(host.root, mine)
 
 
 def submodules_of(snapshot: Snapshot) -> list[tuple[Host, Mount]]:
@@ -110,7 +162,7 @@ def _pathspecs(prefixes: Sequence[str]) -> list[str]:
     return ["--", *(f":(literal){prefix}" for prefix in prefixes if prefix)]
 
 
-def _list(host: Host, prefixes: Sequence[str]) -> _Listing:
+def _list(host: Host, prefixes: Sequence[str], own: Collection[str]) -> _Listing:
     within = _pathspecs(prefixes)
     with ThreadPoolExecutor(1) as pool:
         # A .gitignore has its effect even when it is ignored itself.
@@ -121,6 +173,7 @@ def _list(host: Host, prefixes: Sequence[str]) -> _Listing:
             "--others",
             "--exclude-standard",
             "--exclude=!.gitignore",
+            *(f"--exclude={literal(folder)}" for folder in own),
             *within,
         )
         rows = host.git.fields("ls-files", "-z", "-v", "--stage", *within)
@@ -160,19 +213,25 @@ def _excluded(paths: set[str], folders: set[str], mounts: Sequence[Mount], optio
     return left_out
 
 
+def _clean(host: Host, converted: Collection[str], listing: _Listing, within: list[str]) -> dict[str, Entry]:
+    """Of the files whose bytes differ from HEAD's, many may be as they are staged: git converted them on checkout."""
+    candidates = listing.tracked.intersection(converted) - listing.unchecked
+    if not candidates:
+        return {}
+    candidates -= set(host.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules", *within))
+    rows = host.git.fields("ls-files", "-z", "--stage", *within)
+    return {row[50:]: Entry(row[:6], row[7:47]) for row in rows if row[50:] in candidates}
+
+
 def _as_stored(
-    store: Store, host: Host, differences: list[Change], listing: _Listing, within: list[str]
+    store: Store, host: Host, changes: list[Change], kinds: dict[str, str], clean: dict[str, Entry], secret: set[str]
 ) -> dict[str, Entry | None]:
-    """Of the files whose bytes differ from HEAD's, many may be clean: git converted them on checkout."""
-    differences = [change._replace(new=_with_stored_mode(host, change)) for change in differences]
-    kinds = converted_paths(host, [change.path for change in differences if change.new])
-    clean: dict[str, Entry | None] = {}
-    if candidates := (kinds.keys() & listing.tracked) - listing.unchecked:
-        candidates -= set(host.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules", *within))
-        rows = host.git.fields("ls-files", "-z", "--stage", *within)
-        clean = {row[50:]: Entry(row[:6], row[7:47]) for row in rows if row[50:] in candidates}
-    edits = to_stored(store, host, [change for change in differences if change.path not in clean], kinds) | clean
-    return {change.path: edits[change.path] for change in differences if edits[change.path] != change.old}
+    unknown = [change for change in changes if change.path not in clean]
+    # Converting a file writes an object, and the host's repository is no place for a secret.
+    aside = replace(host, git=host.git.using(GIT_OBJECT_DIRECTORY=str(store.path / "objects")))
+    edits = to_stored(store, host, [change for change in unknown if change.path not in secret], kinds)
+    edits |= to_stored(store, aside, [change for change in unknown if change.path in secret], kinds) | clean
+    return {change.path: edits[change.path] for change in changes if edits[change.path] != change.old}
 
 
 def _with_stored_mode(host: Host, change: Change) -> Entry | None:

@@ -1,0 +1,65 @@
+"""Finding providers' keys and tokens with Kingfisher's rules. Only its scanner is used, which never goes online."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from patchlab.records.folders import state_subfolder
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+# What these find is meant to be published, or is a password, which `secret_values` judges.
+_PASSED_OVER = re.compile(
+    r"-id\b|-pub(lic)?-|posthog-project|browser-api|credential-uri|mongodb-connection|tf-password|curl-auth-user"
+)
+# What these find is often made up, or of no use to a stranger.
+_DOUBTFUL = re.compile(r"\.(jwt|gcp-api-key|gcp-gemini|mapbox|curl-auth|kubernetes-secret)")
+_PRIVATE_KEY = re.compile(r"\.(private-key|gcp-service-account)")
+
+_RUN = re.compile(r"[A-Za-z0-9_+/=-]{16,}")
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{24}")
+_SWITCH = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_QUICKER_TO_SCAN = 2**19
+
+
+def switches(text: str) -> int:
+    """How often it turns from letters to digits, or back, or to a capital. Words seldom do."""
+    return len(_SWITCH.findall(text))
+
+
+def looks_random(text: str) -> bool:
+    return len(text) >= 16 and switches(text) >= max(4, min(len(text), 60) / 6)
+
+
+def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = True) -> Iterator[str]:
+    """The secrets in a text, as they are written there."""
+    # Loading the rules takes most of a second, and most source code holds nothing that could be a key.
+    runs = (match[0] for match in _RUN.finditer(text))
+    if len(text) < _QUICKER_TO_SCAN and not any(looks_random(run) or _UNBROKEN.search(run) for run in runs):
+        return
+    from kingfisher_sdk import ScanInput
+
+    # Given a NUL, it would guess at the encoding, and its offsets would no longer fit.
+    data = text.replace("\0", " ").encode(errors="replace")
+    # Some rules go by a file's type. Its folders and its name would have others pass it over.
+    name = "nuget.config" if path.lower().endswith("nuget.config") else "a.yaml" if path.endswith("ml") else "a"
+    for finding in _scanner().scan_input(ScanInput(name, data)):
+        rule = finding.rule_id
+        # The secret half of a pair, such as AWS's, is not visible without the other half.
+        wanted = (finding.visible or "-secret" in rule) and not (
+            _PASSED_OVER.search(rule)
+            or (not doubtful and _DOUBTFUL.search(rule))
+            or (not private_keys and _PRIVATE_KEY.search(rule))
+        )
+        if wanted:
+            yield data[finding.location["start_offset"] : finding.location["end_offset"]].decode(errors="replace")
+
+
+@functools.cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Rules, Scanner
+
+    return Scanner(Rules(cache_dir=os.environ.get("KF_RULE_CACHE_DIR") or state_subfolder("cache") / "secret-rules"))

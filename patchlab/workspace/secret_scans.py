@@ -1,0 +1,57 @@
+"""Scanning blobs for secrets, and remembering the answers so that only new content costs anything."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from patchlab.records.folders import state_subfolder
+from patchlab.records.storage import replacing
+from patchlab.workspace.secret_content import Origin, secrets_in, texts
+from patchlab.workspace.store import Store
+
+_MOST_REMEMBERED = 100_000
+
+
+class Suspect(NamedTuple):
+    path: str
+    oid: str
+    origin: Origin
+    known: str | None = None  # A blob whose secrets do not count, such as the committed version.
+
+
+def holding_secrets(store: Store, suspects: Collection[Suspect]) -> set[str]:
+    """The paths of those that hold a secret."""
+    if not suspects:
+        return set()
+    cache, rules = state_subfolder("cache") / "index-of-scans", _rules_version()
+    answers: dict[str, bool] = {}
+    with suppress(OSError, ValueError, TypeError):  # It is only a cache.
+        answers = dict(json.loads(cache.read_bytes()))
+    keys = {one: hashlib.sha256(ascii((rules, *one)).encode()).hexdigest()[:32] for one in suspects}
+    if new := [one for one, key in keys.items() if key not in answers]:
+        for one, pieces in zip(new, store.contents([one.oid for one in new]), strict=True):
+            found = secrets_in(one.path, pieces, one.origin)
+            answers[keys[one]] = bool(missing_from(store, one.known, set(found))) if one.known else any(found)
+        with suppress(OSError), replacing(cache) as file:
+            file.write(json.dumps(list(answers.items())[-_MOST_REMEMBERED:]).encode())
+    return {one.path for one, key in keys.items() if answers[key]}
+
+
+def missing_from(store: Store, oid: str, values: set[str]) -> set[str]:
+    for pieces in store.contents([oid] if values else []):
+        for text in texts(pieces):
+            values = {value for value in values if value not in text}
+    return values
+
+
+def _rules_version() -> list[int]:
+    """It changes whenever Patchlab or the scanner is installed anew, and needs neither to be imported."""
+    here, scanner = Path(__file__).parent, find_spec("kingfisher_sdk")
+    files = [*sorted(here.glob("secret_*.py")), here / "scanner.py"]
+    return [
+        path.stat().st_mtime_ns for path in (*files, *([Path(scanner.origin)] if scanner and scanner.origin else []))
+    ]
