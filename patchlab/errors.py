@@ -1,6 +1,8 @@
 """The one family of errors that the core raises."""
 
-from collections.abc import Collection
+import errno
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class PatchlabError(Exception):
@@ -19,6 +21,22 @@ class UsageError(PatchlabError):
 
     def __init__(self, message: str, hint: str) -> None:
         super().__init__("usage", message, hint)
+
+
+def system_error(error: OSError) -> PatchlabError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return PatchlabError("disk_full", "The disk is full.", "Free some space and try again.")
+    message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+    return PatchlabError("system", message, "Put that right, and try again.")
+
+
+@contextmanager
+def explaining_system_errors() -> Iterator[None]:
+    """For work on one lab, whose callers go on to other labs after a PatchlabError."""
+    try:
+        yield
+    except OSError as error:
+        raise system_error(error) from error
 
 
 def name_some(names: Collection[str], most: int = 10) -> str:

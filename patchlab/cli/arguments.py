@@ -1,5 +1,6 @@
 """What the commands' arguments have in common."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -96,6 +97,8 @@ def recovered_labs(*, warn: bool = False) -> list[Lab]:
 
         tend()
     labs = catalogue.load_all(warn=warn)
+    if any(not os.path.lexists(f"{one.root}/.git") for lab in labs for one in lab.tops) and _follow_moves(labs):
+        labs = catalogue.load_all()
     if waiting := [lab for lab in labs if lab.needs_attention]:
         from patchlab.labs.recovery import recover
 
@@ -104,11 +107,23 @@ def recovered_labs(*, warn: bool = False) -> list[Lab]:
     return [lab for lab in labs if lab.ready]
 
 
+def _follow_moves(labs: list[Lab]) -> bool:
+    from patchlab.labs.choice import follow_moves, host_at
+
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        return False
+    return any(one.root != str(folder) for lab in labs for one in lab.tops) and follow_moves(labs, host_at(folder))
+
+
 def find_lab(reference: str | None) -> str:
     """The id of the lab that the user means."""
-    from patchlab.labs.status import latest_here
+    from patchlab.labs.choice import latest_here
 
     labs = recovered_labs()
+    if _follow_moves(labs):  # Another repository may have taken the old place.
+        labs = recovered_labs()
     return latest_here(labs, Path.cwd().resolve()).id if reference is None else catalogue.find(reference)
 
 

@@ -1,6 +1,5 @@
 """The `patchlab` command. It imports little, so that --help is quick; each command loads when it is used."""
 
-import errno
 import gc
 import importlib
 import os
@@ -11,7 +10,7 @@ from types import FrameType
 import click
 
 from patchlab import __version__
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, system_error
 
 SECTIONS = {
     "Work in a sandbox": {
@@ -118,6 +117,9 @@ def main() -> None:
     if "--" in arguments:
         arguments, rest = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Some of the processes that Patchlab starts work in other folders.
+    for name in filter(os.environ.get, ("PATCHLAB_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")):
+        os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))  # noqa: PTH100, PTH111
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _terminate)
@@ -167,10 +169,7 @@ def _explained(failure: Exception) -> PatchlabError:
         context = getattr(failure, "ctx", None)
         hint = f"See `{context.command_path if context else 'patchlab'} --help`."
         return PatchlabError("usage", failure.format_message(), hint)
-    if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT):
-        return PatchlabError("disk_full", "The disk is full.", "Free some space and try again.")
     if isinstance(failure, OSError):
-        message = f"{failure.filename}: {failure.strerror}." if failure.filename else f"{failure}."
-        return PatchlabError("system", message, "Put that right, and try again.")
+        return system_error(failure)
     hint = "This is a bug in Patchlab. Please report it, with the output of the same command under --verbose."
     return PatchlabError("internal", f"{type(failure).__name__}: {failure}", hint)

@@ -8,6 +8,7 @@ import msgspec
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.refusals import show_refusals
 from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.labs.leftovers import AT_HOME, IN_GIT_FOLDER
 from patchlab.labs.review import FileChange, file_changes, spans
 from patchlab.labs.status import is_unapplied
 from patchlab.records import runs
@@ -87,7 +88,8 @@ def _ending(lab: Lab, session: Session) -> str | None:
 def _show_work(lab: Lab, session: Session) -> None:
     changes = file_changes(lab, spans(lab, session.number))
     if not changes and not session.fallback_patches:
-        say(f"Session {session.number} of lab {lab.id} changed nothing.")
+        others = any(one.only_copy for one in session.leftovers)
+        say(f"Session {session.number} of lab {lab.id} changed {'no file for a branch' if others else 'nothing'}.")
     for root, contribution in session.contributions.items():
         own = [change for change in changes if change.repository == root]
         moved = all(one.published == one.tip for one in lab.repositories if one.root == root)
@@ -119,7 +121,8 @@ def flag_hazards(changes: Sequence[FileChange]) -> None:
 
 def _show_leftovers(lab: Lab, session: Session) -> None:
     groups = defaultdict(list)
-    for leftover in session.leftovers:
+    # Nobody needs to be told of a shell's history.
+    for leftover in (one for one in session.leftovers if one.only_copy or one.reason not in (AT_HOME, IN_GIT_FOLDER)):
         groups[leftover.reason, leftover.saved].append(leftover.path)
     if groups:
         say("Not on a branch:", bold=True)
@@ -127,6 +130,8 @@ def _show_leftovers(lab: Lab, session: Session) -> None:
         say(f"  {name_some(paths)} ({reason}; {'saved' if saved else 'not saved'})")
     if (folder := lab.folder / "sessions" / str(session.number) / "saved").exists() and groups:
         say(f"  Saved files: {folder}")
+    if any(one.is_carried for one in session.leftovers):
+        say("  The tool gets its own back when you resume.")
 
 
 def _show_next_steps(lab: Lab, running: bool) -> None:

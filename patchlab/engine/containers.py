@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -59,6 +59,7 @@ class Request:
     low_ports: bool = False  # Whether any user may listen below 1024.
     capabilities: Sequence[str] | None = None  # None for Podman's usual ones.
     level: str | None = None  # For SELinux.
+    stop_signal: int | None = None  # What `podman stop` sends, if not SIGTERM.
     joins: str | None = None  # A container whose network and processes it shares.
 
 
@@ -95,6 +96,7 @@ def specification(request: Request, ulimits: Mapping[str, int]) -> dict[str, Any
         "httpproxy": False,
         "terminal": request.terminal,
         "stdin": request.stdin,
+        "stop_signal": request.stop_signal,
         "labels": {STATE_LABEL: str(state_folder()), LAB_LABEL: request.lab},
         "no_new_privileges": True,
         "resource_limits": resources or None,
@@ -221,23 +223,31 @@ def get_archive(name: str, path: str) -> Iterator[IO[bytes] | None]:
 
 
 def written_files(name: str, folder: str) -> Iterator[tuple[str, int, IO[bytes]]]:
-    """Name, size and content of the regular files in a folder that a stopped container has made.
+    """As `stored_files`, for a folder that a stopped container has made."""
+    if (found := state(name)) and found.changes and not found.running:
+        yield from stored_files(found.changes, folder)
 
-    This reads Podman's storage, to save the quarter of a second that an archive takes, and follows no link.
+
+def stored_files(root: str, folder: str) -> Iterator[tuple[str, int, IO[bytes]]]:
+    """Name, size and content of the regular files in a folder below a place in Podman's storage.
+
+    This saves the quarter of a second that an archive takes, and follows no link.
     It yields nothing where that storage is remote or closed to the user.
     """
-    found = state(name)
-    if not (connect().socket and found and found.changes) or found.running:
+    if not connect().socket:
         return
-    with ExitStack() as stack, suppress(OSError):
-        place = None
-        for part in (found.changes, *folder.strip("/").split("/")):
-            place = os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=place)
-            stack.callback(os.close, place)
-        # Nothing is yielded unless all can be opened.
-        regular = [entry.name for entry in os.scandir(place) if entry.is_file(follow_symlinks=False)]
-        opener = functools.partial(os.open, dir_fd=place)
-        files = {one: stack.enter_context(open(one, "rb", opener=opener)) for one in regular[:100]}
+    with ExitStack() as stack:
+        try:
+            place = None
+            for part in (root, *folder.strip("/").split("/")):
+                place = os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=place)
+                stack.callback(os.close, place)
+            # Nothing is yielded unless all can be opened.
+            regular = [entry.name for entry in os.scandir(place) if entry.is_file(follow_symlinks=False)]
+            opener = functools.partial(os.open, dir_fd=place)
+            files = {one: stack.enter_context(open(one, "rb", opener=opener)) for one in regular[:100]}
+        except OSError:
+            return
         yield from ((one, os.fstat(file.fileno()).st_size, file) for one, file in files.items())
 
 

@@ -31,10 +31,17 @@ def artifacts_of(manifest: Manifest, credentials: Collection[str]) -> list[Artif
     ]
 
 
-def save_conversation(sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BYTES) -> None:
-    """The limit is for each artifact."""
-    for artifact in sandbox.artifacts:
-        with containers.get_archive(sandbox.container, artifact.container_path) as stream:
+def save_conversation(
+    sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BYTES, archives: Path | None = None
+) -> None:
+    """The limit is for each artifact. `archives` holds those that the sandbox packed as it ended."""
+    for number, artifact in enumerate(sandbox.artifacts):
+        packed = archives / f"artifact-{number}.tar" if archives else None
+        with (
+            packed.open("rb")
+            if packed and packed.exists()
+            else containers.get_archive(sandbox.container, artifact.container_path)
+        ) as stream:
             if stream:
                 _, skipped = save_files(stream, folder, most_bytes, partial(_saved_name, artifact))
                 if skipped:

@@ -6,16 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from patchlab.engine import containers, volumes
-from patchlab.errors import PatchlabError
-from patchlab.labs.extract import extract
-from patchlab.labs.losses import losses_of, only_copies
+from patchlab.errors import PatchlabError, explaining_system_errors
+from patchlab.labs.extract import empty_sandbox, extract
+from patchlab.labs.leftovers import only_copies
+from patchlab.labs.losses import losses_of
 from patchlab.labs.refresh import store_of
 from patchlab.labs.session import is_running, stop_and_extract
-from patchlab.records import catalogue
+from patchlab.records import catalogue, claims
 from patchlab.records.lab import Lab, Repository
 from patchlab.sandbox.lifecycle import remove_container, take_back_socket
 from patchlab.workspace import branches
+from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import Host, open_host
+from patchlab.workspace.store import as_edits
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 Consent = Callable[[str], bool]
 
 _LARGE = 2**20
+_DAMAGE = ("damaged_record", "system", "disk_full")
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,21 @@ class Destruction:
 def destroy(lab_id: str, consent: Consent | None, *, partly: bool = True) -> Destruction:
     """Without `consent` to ask, everything goes. `partly` lets some branches go while others are kept."""
     try:
-        with catalogue.editing(lab_id) as lab:
+        with explaining_system_errors(), catalogue.editing(lab_id) as lab:
             if consent is None:
                 discard(lab)
                 return Destruction(True)
             return _destroy_asking(lab, consent, partly)
     except PatchlabError as error:
-        if error.code != "damaged_record" or (consent and not consent(f"{error.message} Its work is unknown.")):
+        if error.code not in _DAMAGE or (consent and not consent(f"{error.message} Its work is unknown.")):
             raise
-        remove_containers(lab_id)
-        catalogue.delete(lab_id)
+        try:
+            lab = catalogue.load(lab_id)
+        except PatchlabError:  # Its claim stays, so `gc` finds its branches.
+            remove_containers(lab_id)
+            catalogue.delete(lab_id)
+        else:
+            discard(lab)
         return Destruction(True)
 
 
@@ -76,15 +85,24 @@ def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
     if lab.sandbox and any(one.root in losses for one in going):
         # Its files would bring the discarded work back.
         stop_and_extract(lab)
+        empty_sandbox(lab)
         if lab.sandbox.fetched == lab.sandbox.recorded:
             remove_container(lab.sandbox.container)
             lab.sandbox = None
     for repository in going:
-        repository.result, repository.unapplied, repository.published = repository.base, [], repository.tip
-        with suppress(PatchlabError):
-            _delete_branch(open_host(repository.root), lab.branch)
+        _discard_work(lab, repository)
     catalogue.save(lab)
     return Destruction(False, kept)
+
+
+def _discard_work(lab: Lab, repository: Repository) -> None:
+    store = store_of(lab)
+    with suppress(PatchlabError):
+        host = open_host(repository.root)
+        undone = as_edits(store.changes(repository.result, repository.base))
+        repository.raw = store.edit(repository.raw, to_working(store, host, undone, []))
+        _delete_branch(host, lab.branch)
+    repository.result, repository.unapplied, repository.published = repository.base, [], repository.tip
 
 
 def discard(lab: Lab) -> None:
@@ -93,22 +111,28 @@ def discard(lab: Lab) -> None:
     lab.ready = False
     with suppress(OSError):
         catalogue.save(lab)
-    if lab.sandbox:
-        take_back_socket(lab.sandbox)
     try:
+        if lab.sandbox:
+            with suppress(OSError):
+                take_back_socket(lab.sandbox)
         remove_containers(lab.id)
     except PatchlabError as error:
         if lab.sandbox:
             log.warning("%s `patchlab gc` will remove the container.", error.message)
+    remaining = False
     for repository in lab.repositories:
         try:
             host = open_host(repository.root)
             _delete_branch(host, lab.branch)
             branches.unpin(host, lab.id)
-            branches.drop_if_unreachable(host, _large_blobs(lab, repository))
         except PatchlabError as error:
             log.warning("%s may remain. %s", lab.branch, error.message)
+            remaining = True
+            continue
+        with suppress(PatchlabError, OSError):  # Its store may be damaged.
+            branches.drop_if_unreachable(host, _large_blobs(lab, repository))
     catalogue.delete(lab.id)
+    claims.add(lab.id, lab.branch) if remaining else claims.remove(lab.id)
 
 
 def remove_containers(lab_id: str) -> None:

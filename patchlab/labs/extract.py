@@ -1,29 +1,39 @@
 """Fetching a sandbox's work and recording it. Each function needs the lab's lock, and is harmless to repeat."""
 
 import logging
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from msgspec import structs
+
 from patchlab.engine import containers
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, explaining_system_errors, name_some
 from patchlab.gateway import lifecycle as gateways
 from patchlab.labs.commits import commit_shares, publish
 from patchlab.labs.conversation import move_into, save_conversation
+from patchlab.labs.kept import drop_old_archives, hold
 from patchlab.labs.leftovers import MOST_NAMED, describe_leftovers, save_refused
 from patchlab.labs.refresh import store_of
 from patchlab.records import catalogue
-from patchlab.records.lab import Gateway, Lab, Leftover, Sandbox, Session, now
+from patchlab.records.lab import Gateway, Lab, Leftover, OnlyCopy, Sandbox, Session, now
 from patchlab.records.storage import replacing
+from patchlab.sandbox.archives import defused
 from patchlab.sandbox.lifecycle import take_back_socket
 from patchlab.sandbox.result import NOTHING, Collector, Result
 from patchlab.settings.configuration import load_configuration
-from patchlab.workspace.fan_out import divide
+from patchlab.workspace.fan_out import NORMALISED, divide
+from patchlab.workspace.store import Change
 
 log = logging.getLogger(__name__)
 
 _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
 
 
+@explaining_system_errors()
 def checkpoint(lab: Lab) -> None:
     """Fetch a running sandbox's files into the lab's store, without putting them on the branches."""
     sandbox = lab.sandbox
@@ -36,46 +46,74 @@ def checkpoint(lab: Lab) -> None:
         extract(lab)
 
 
-def extract(lab: Lab) -> bool:
-    """Record the sandbox's present work, and close it if it has stopped. False if it never got a workspace."""
+@explaining_system_errors()
+def extract(lab: Lab, *, everything: bool = False) -> bool:
+    """Record the sandbox's present work, and close it if it has stopped. False if it never got a workspace.
+
+    `everything` also fetches the leftovers that are past `saved_bytes`.
+    """
     if (sandbox := lab.sandbox) is None:
         return True
     unpacked = True
     with store_of(lab).scratch() as scratch:
         state = containers.state(sandbox.container)
-        collector = _collector(lab, sandbox, scratch / "saved")
+        collector = _collector(lab, sandbox, scratch, everything=everything)
+        was_live = sandbox.live
         result = None
         if state and state.running:
             sandbox.state = sandbox.state if sandbox.live else "detached"
             if not (result := collector.from_running()):
                 state = containers.state(sandbox.container)
-        closing = not result and (sandbox.state != "closed" or bool(state and state.started != sandbox.run))
-        if closing:
-            result = _from_stopped(lab, sandbox, collector, state)
+        stale = sandbox.state != "closed" or bool(state and (everything or state.started != sandbox.run))
+        if closing := not result and stale:
+            result = _from_stopped(lab, sandbox, collector, state, afresh=everything or sandbox.state == "stranded")
             unpacked = state is None or result is not None
         if result and lab.sessions[-1].only_looks:
             _leave_behind(lab, sandbox, result, scratch)
         elif result:
             _accept(lab, sandbox, result)
-            save_conversation(sandbox, scratch / "artifacts")
+            save_conversation(sandbox, scratch / "artifacts", archives=scratch)
             _record(lab, sandbox, result, scratch)
         elif sandbox.fetched != sandbox.recorded:
             _record(lab, sandbox, result, scratch)
     if closing:
-        _close(lab, sandbox)
+        _close(lab, sandbox, was_live)
     if result or closing:
         catalogue.save(lab)
     publish(lab)
     return unpacked
 
 
-def _collector(lab: Lab, sandbox: Sandbox, saved: Path | None) -> Collector:
+def empty_sandbox(lab: Lab) -> None:
+    """Before a stopped sandbox is removed, fetch the work that was too large to be saved at once."""
+
+    def inside() -> list[str]:
+        return [one.path for one in lab.sessions[-1].leftovers if one.only_copy == "sandbox"]
+
+    if not (lab.sandbox and inside() and containers.state(lab.sandbox.container)):
+        return
+    log.info("Fetching what only the sandbox holds: %s", name_some(inside()))
+    extract(lab, everything=True)
+    if inside():
+        raise PatchlabError(
+            "work_not_recorded",
+            f"Lab {lab.id}'s sandbox holds the only copies of {name_some(inside())}, which could not be fetched.",
+            f"Move or delete them with `patchlab shell {lab.id}`. If they are too large, raise return_limits.",
+        )
+
+
+def _collector(lab: Lab, sandbox: Sandbox, folder: Path | None, *, everything: bool = False) -> Collector:
     lenders_present = all(Path(one.root, ".git").exists() for one in lab.repositories if one.mounts)
     known = sandbox.fetched if lenders_present else NOTHING
-    return Collector(store_of(lab), sandbox, lab.id, load_configuration().return_limits, known, saved)
+    limits = load_configuration().return_limits
+    if everything and limits.bytes.value > limits.saved_bytes.value:
+        limits = structs.replace(limits, saved_bytes=limits.bytes)
+    return Collector(store_of(lab), sandbox, lab.id, limits, known, folder)
 
 
-def _from_stopped(lab: Lab, sandbox: Sandbox, collector: Collector, state: containers.State | None) -> Result | None:
+def _from_stopped(
+    lab: Lab, sandbox: Sandbox, collector: Collector, state: containers.State | None, *, afresh: bool
+) -> Result | None:
     session = lab.sessions[-1]
     first_look = session.ending is None
     if first_look:
@@ -83,17 +121,28 @@ def _from_stopped(lab: Lab, sandbox: Sandbox, collector: Collector, state: conta
         session.ending = "missing" if state is None else "out_of_memory" if state.out_of_memory else "killed"
         session.exit_code = state.exit_code if state and state.started and sandbox.launched else None
         catalogue.save(lab)
-    if state is None or not state.started:
+    if state and not state.started:
         return None
     try:
-        result = collector.from_stopped(afresh=sandbox.state == "stranded")
-    except PatchlabError:
+        result = collector.from_stopped(afresh=afresh) if state else collector.from_volume()
+    except (PatchlabError, OSError):
+        _free_space(collector)
         sandbox.state = "stranded"
         catalogue.save(lab)
         raise
-    if first_look and result and result.orderly:
+    if result and result.orderly and (first_look or session.ending == "missing"):
         session.ending = next((one for one in _ENDINGS if one == result.word("ending")), "exited")
+        if not state and (code := result.word("code")[:3]).isdecimal():
+            session.exit_code = int(code)
     return result
+
+
+def _free_space(collector: Collector) -> None:
+    """A result that did not fit must not leave the disk full for every other lab."""
+    for partial in collector.store.path.glob("objects/pack/tmp_*"):
+        partial.unlink(missing_ok=True)
+    for path in collector.folder.iterdir() if collector.folder else ():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _accept(lab: Lab, sandbox: Sandbox, result: Result) -> None:
@@ -108,7 +157,7 @@ def _accept(lab: Lab, sandbox: Sandbox, result: Result) -> None:
 def _leave_behind(lab: Lab, sandbox: Sandbox, result: Result, scratch: Path) -> None:
     session, changes = lab.sessions[-1], store_of(lab).changes(sandbox.baseline, result.tree)
     session.leftovers = [Leftover(one.path, f"an edit of the {session.role}'s", False) for one in changes[:MOST_NAMED]]
-    save_conversation(sandbox, scratch / "artifacts")
+    save_conversation(sandbox, scratch / "artifacts", archives=scratch)
     move_into(scratch / "artifacts", lab.session_folder(session.number) / "artifacts")
 
 
@@ -119,6 +168,7 @@ def adopt_sync(lab: Lab, sandbox: Sandbox) -> None:
     sandbox.rules, sandbox.sync = sandbox.sync.rules, None
 
 
+@explaining_system_errors()
 def record_fetched(lab: Lab) -> None:
     """Put on the branches what was fetched before. It needs no Podman."""
     if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
@@ -134,17 +184,39 @@ def _record(lab: Lab, sandbox: Sandbox, result: Result | None, scratch: Path) ->
     if result and not session.contributions:
         told = {commit for earlier in lab.sessions[:-1] for commit in earlier.subjects}
         session.subjects = {commit: subject for commit, subject in result.subjects.items() if commit not in told}
-    refused = division.refused + commit_shares(store, lab, session, division)
     folder = lab.session_folder(session.number)
+    uncommitted = commit_shares(store, lab, session, division)
     if result:
-        deleted = [change.path for change in store.changes(sandbox.baseline, result.tree) if not change.new]
-        session.leftovers = describe_leftovers(result, lab.repositories, sandbox.guests, deleted)
-        move_into(scratch / "saved", folder / "saved")
-        move_into(scratch / "artifacts", folder / "artifacts")
-    session.leftovers = list(dict.fromkeys(save_refused(store, refused, folder / "saved") + session.leftovers))
+        _replace_leftovers(lab, session, sandbox, result, scratch)
+        changes = [change for change, _ in division.refused]
+        hold(lab, session, sandbox, changes, restored=not result.word("not-restored"))
+    saved = save_refused(store, division.refused + uncommitted, folder / "saved")
+    refused = _as_leftovers(division.refused, saved, "archive" if result else "saved")
+    refused += _as_leftovers([one for one in uncommitted if one[1] == NORMALISED], saved, "saved")
+    refused += _as_leftovers([one for one in uncommitted if one[1] != NORMALISED], saved, None)  # `apply` brings these.
+    session.leftovers = list({(one.path, one.reason): one for one in refused + session.leftovers}.values())
     if not session.fallback_patches:
         sandbox.recorded = sandbox.fetched
     catalogue.save(lab)
+    drop_old_archives(lab)
+
+
+def _as_leftovers(refused: Sequence[tuple[Change, str]], saved: set[str], place: OnlyCopy | None) -> list[Leftover]:
+    return [Leftover(one.path, reason, one.path in saved, place if one.new else None) for one, reason in refused]
+
+
+def _replace_leftovers(lab: Lab, session: Session, sandbox: Sandbox, result: Result, scratch: Path) -> None:
+    folder, changes = lab.session_folder(session.number), store_of(lab).changes(sandbox.baseline, result.tree)
+    # Only the first look at a change shows that git's conversion undoes it.
+    lasting = [one for one in session.leftovers if one.reason == NORMALISED]
+    for name in (defused(one.path) for one in lasting):
+        with suppress(OSError):
+            os.renames(folder / "saved" / name, scratch / "saved" / name)
+    session.leftovers = lasting + describe_leftovers(result, lab.repositories, sandbox, changes, scratch / "saved")
+    for name in ("saved", "kept"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name in ("saved", "kept", "artifacts"):
+        move_into(scratch / name, lab.session_folder(session.number) / name)
 
 
 def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
@@ -162,7 +234,7 @@ def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
     return session
 
 
-def _close(lab: Lab, sandbox: Sandbox) -> None:
+def _close(lab: Lab, sandbox: Sandbox, was_live: bool) -> None:
     session = lab.sessions[-1]
     state = containers.state(sandbox.container)
     if state and state.started and sandbox.launched:
@@ -170,7 +242,7 @@ def _close(lab: Lab, sandbox: Sandbox) -> None:
             file.writelines(containers.output(sandbox.container))
     take_back_socket(sandbox)
     if sandbox.gateway:
-        _close_gateway(lab, sandbox.gateway, ran=bool(state and state.started))
+        _close_gateway(lab, sandbox.gateway, ran=was_live and bool(state and state.started))
     sandbox.layer = state.changes if state else None
     session.ended, session.ending = session.ended or now(), session.ending or "stopped"
     sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""

@@ -10,22 +10,23 @@ from datetime import datetime
 from pathlib import Path
 
 from patchlab.engine import containers, images, volumes
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, explaining_system_errors
 from patchlab.evidence import shelf
 from patchlab.images.cache import KIND_LABEL
 from patchlab.labs import checkouts
+from patchlab.labs.choice import host_at
 from patchlab.labs.destroy import Consent, destroy
-from patchlab.labs.losses import losses_of, only_copies
-from patchlab.labs.status import statuses
-from patchlab.records import catalogue, runs
+from patchlab.labs.leftovers import only_copies
+from patchlab.labs.losses import losses_of
+from patchlab.labs.status import statuses, work
+from patchlab.records import catalogue, claims, runs
 from patchlab.records.checkouts import load_all as load_checkouts
 from patchlab.records.folders import state_folder
 from patchlab.records.lab import Lab
 from patchlab.records.locks import locked_if_free
 from patchlab.sandbox.lifecycle import remove_container
-from patchlab.settings.configuration import load_configuration
 from patchlab.workspace import branches
-from patchlab.workspace.host import Host, find_host
+from patchlab.workspace.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def collect_garbage(days: float, consent: Consent | None, *, dry_run: bool) -> l
     labs = catalogue.load_all(warn=True)
     roots = {Path(one.root) for lab in labs for one in lab.repositories} | {Path.cwd()}
     items = [*_labs(sweep, labs), *_folders(sweep)]
-    hosts = {host.common_folder: host for root in sorted(roots) if root.is_dir() and (host := find_host(root))}
+    hosts = {host.common_folder: host for root in sorted(roots) if root.is_dir() and (host := host_at(root))}
     items += [item for host in hosts.values() for item in _branches(sweep, host)]
     try:
         items += [*_containers(sweep), *_checkouts(sweep), *_images(sweep)]
@@ -67,10 +68,20 @@ def _labs(sweep: Sweep, labs: list[Lab]) -> Iterator[Item]:
         stale = datetime.fromisoformat(lab.updated).timestamp() <= sweep.before
         if not stale or status[lab.id] == "running" or catalogue.is_attended(lab.id) or lab.id in runs.tickets():
             continue
-        if sweep.dry_run:
-            yield Item("lab", lab.id, all(map(sweep.allows, [*losses_of(lab).values(), only_copies(lab)])))
-        else:
-            yield Item("lab", lab.id, destroy(lab.id, sweep.consent, partly=False).destroyed)
+        try:
+            with explaining_system_errors():
+                going = _sweep_lab(sweep, lab)
+        except PatchlabError as error:
+            log.warning("Lab %s is kept. %s", lab.id, error.message)
+            going = False
+        yield Item("lab", lab.id, going)
+
+
+def _sweep_lab(sweep: Sweep, lab: Lab) -> bool:
+    if not sweep.dry_run:
+        return destroy(lab.id, sweep.consent, partly=False).destroyed
+    unfetched = f"Lab {lab.id}'s sandbox may hold work." if work(lab) == "unextracted" else None
+    return all(map(sweep.allows, [unfetched, *losses_of(lab).values(), only_copies(lab)]))
 
 
 def _folders(sweep: Sweep) -> Iterator[Item]:
@@ -89,29 +100,25 @@ def _folders(sweep: Sweep) -> Iterator[Item]:
             if folder.stat().st_mtime < time.time() - 60:  # Making a lab's folder takes milliseconds.
                 shutil.rmtree(folder, ignore_errors=True)
     for scratch in state_folder().glob("labs/*/store/scratch-*"):
-        with suppress(FileNotFoundError), locked_if_free(scratch.parent.parent / "lock") as free:
+        with suppress(OSError), locked_if_free(scratch.parent.parent / "lock") as free:
             if free:
                 shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _branches(sweep: Sweep, host: Host) -> Iterator[Item]:
-    prefixes = {"patchlab/", load_configuration().branch_prefix}
-    names = host.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
-    found = {name[-8:]: name for name in names if name[:-8] in prefixes and catalogue.LAB_ID.fullmatch(name[-8:])}
+    """Those of labs that were made from this state folder, and are gone. Others may be another folder's."""
     pins = branches.pinned(host)
-    for lab_id in sorted({*found, *filter(catalogue.LAB_ID.fullmatch, pins)} - set(catalogue.lab_ids())):
-        name = found.get(lab_id)
-        if name and branches.is_checked_out(host, name):
+    for lab_id in sorted(set(filter(catalogue.LAB_ID.fullmatch, pins)) - set(catalogue.lab_ids())):
+        if not (name := claims.branch_of(lab_id)) or branches.is_checked_out(host, name):
             continue
-        tip = host.resolve(f"refs/heads/{name}") if name else pins[lab_id]
-        assert tip
-        place = f"{name or branches.PINS + lab_id} in {host.root}"
-        merged = branches.is_ancestor(host, tip, "HEAD")
-        going = sweep.allows(None if merged else f"{place} belongs to no lab here, and has commits that HEAD lacks.")
+        tip = host.resolve(f"refs/heads/{name}")
+        place = f"{name if tip else branches.PINS + lab_id} in {host.root}"
+        merged = all(branches.is_ancestor(host, one, "HEAD") for one in (tip, pins[lab_id]) if one)
+        going = sweep.allows(None if merged else f"{place} has lost its lab, and has commits that HEAD lacks.")
         if going and not sweep.dry_run:
-            branches.unpin(host, lab_id)
-            if name:
+            if tip:
                 branches.delete_branch(host, name, tip)
+            branches.unpin(host, lab_id)
         yield Item("branch", place, going)
 
 
@@ -124,7 +131,7 @@ def _containers(sweep: Sweep) -> Iterator[Item]:
                 yield Item("container", name, True)
             continue
         if lab_id in catalogue.lab_ids():
-            with suppress(PatchlabError), catalogue.editing(lab_id) as lab:
+            with suppress(PatchlabError, OSError), catalogue.editing(lab_id) as lab:
                 if not catalogue.is_attended(lab_id) and not (lab.sandbox and name in lab.sandbox.containers):
                     if not sweep.dry_run:
                         remove_container(name)
@@ -146,9 +153,14 @@ def _checkouts(sweep: Sweep) -> Iterator[Item]:
             yield Item("cache", f"checkout of {', '.join(checkout.sources)}", True)
     if not sweep.dry_run:
         yield from (Item("volume", name, True) for name in checkouts.sweep())
+        kept = {lab_id for _, lab_id, _ in containers.listing()}
         for name, labels in volumes.listing().items():
             lab_id = labels.get(containers.LAB_LABEL)
-            if lab_id and lab_id not in catalogue.lab_ids() and not _is_verifying(lab_id) and volumes.remove(name):
+            if not lab_id or lab_id in catalogue.lab_ids() or _is_verifying(lab_id) or lab_id in kept:
+                continue
+            if not sweep.allows(claims.branch_of(lab_id) and f"The volume {name} has lost its lab, and may hold work."):
+                yield Item("volume", name, False)
+            elif volumes.remove(name):
                 yield Item("volume", name, True)
 
 

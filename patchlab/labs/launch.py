@@ -13,13 +13,15 @@ from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import Environment, prepare_environment
+from patchlab.labs.extract import empty_sandbox
+from patchlab.labs.kept import put_back, watch_home
 from patchlab.labs.outfit import add_workspace, bare_request, describe_sandbox, use_cache, with_dependencies
 from patchlab.labs.plan import Plan
 from patchlab.labs.policy import make_policy, warn_of_redirected, warn_of_unbrokered
 from patchlab.labs.refresh import Refresh, store_of
 from patchlab.records.lab import Gateway, Lab, Sandbox, Session
 from patchlab.sandbox import overlay
-from patchlab.sandbox.lifecycle import entry_command, remove_container
+from patchlab.sandbox.lifecycle import STOP_SIGNAL, entry_command, remove_container, result_mount
 from patchlab.sandbox.login import login_volume
 from patchlab.sandbox.payload import sending
 from patchlab.sandbox.services import create_service
@@ -39,6 +41,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     session = Session(
         number=number, tool=manifest.name, limits=plan.limits, prompt=plan.order.prompt, role=plan.order.role
     )
+    empty_sandbox(lab)
     keep_context(lab, plan.order.context)
     login = login_volume(manifest)
     credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
@@ -58,6 +61,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     sandbox.socket = _socket_folder(lab) if plan.socket else None
     sandbox.artifacts = artifacts_of(manifest, [*private, *manifest.login_files])
     sandbox.logins = manifest.login_files if login else []
+    watch_home(sandbox, plan, [*credentials.files, *manifest.login_files])
     variables = environment.variables | given
     request = bare_request(plan, sandbox, environment, lab.id)
     log_file = lab.session_folder(session.number) / "install.log"
@@ -74,7 +78,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
         terminal=sandbox.terminal,
         stdin=sandbox.launched and plan.order.prompt is None,
         environment=_host_variables(plan, sandbox) | indexes | credentials.variables | variables,
-        volumes=[*overlay.mounts(sandbox, lab.id), *([login] if login else [])],
+        stop_signal=STOP_SIGNAL,
+        volumes=[*overlay.mounts(sandbox, lab.id), result_mount(sandbox, lab.id), *([login] if login else [])],
         binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
         ports=plan.options.ports if plan.options.network == "open" else (),
     )
@@ -92,6 +97,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
             for destination, source in (conversation | private).items():
                 if destination not in sandbox.logins:
                     payload.copy(source, destination)
+            if not session.only_looks:
+                put_back(payload, lab, plan, fresh, sandbox, private)
     except BaseException:
         remove_container(sandbox.container)
         raise

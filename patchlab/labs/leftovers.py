@@ -1,76 +1,128 @@
-"""Naming and saving what a workspace held that cannot go on a branch."""
+"""Naming and saving what a sandbox held that cannot go on a branch."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from patchlab.records.lab import Leftover, Repository
-from patchlab.sandbox.archives import defused, save_file
-from patchlab.sandbox.result import UNMERGED_PATCH, Result
+from patchlab.errors import name_some
+from patchlab.records.lab import Lab, Leftover, OnlyCopy, Repository, Sandbox
+from patchlab.sandbox.archives import defused, save_file, saved_name
+from patchlab.sandbox.not_work import BUILD_OUTPUT, PROGRAM_STATE
+from patchlab.sandbox.result import Result
 from patchlab.workspace.fan_out import OUTSIDE, REJECTED
 from patchlab.workspace.layout import owner
-from patchlab.workspace.paths import ancestors
+from patchlab.workspace.paths import ancestors, below
 from patchlab.workspace.store import SUBMODULE, Change, Store
 
 IGNORED = "ignored"
 DEPENDENCIES = "dependencies or a cache"
+AT_HOME = "outside the workspace"
+IN_GIT_FOLDER = "in a .git folder"
 UNMERGED = "a stash or another branch in the tool's git"
+WORKTREE = "a worktree of the tool's git"
 UNREACHABLE = "a folder that cannot be opened, as when its path is too long"
 UNSTORABLE = "an empty folder, a pipe or a socket, which git cannot hold"
 
 MOST_NAMED = 500
-_NOT_WORTH_SAVING = """
-    .git node_modules bower_components .pnpm-store .yarn .next .turbo .parcel-cache vendor .bundle target .gradle
-    .venv venv .tox .nox __pycache__ *.pyc *.egg-info .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache
-"""
+_SHARED_FOLDERS = {".config", ".local", ".local/share", ".local/bin", "context"}
+_CACHE_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
 
 
-def unsaved_patterns(guests: Sequence[str], litter: Sequence[str]) -> list[str]:
-    literal = ["./" + re.sub(r"([\\*?\[])", r"\\\1", path) for path in guests]
-    anywhere = [f"*/{name.strip('/')}" for name in (*_NOT_WORTH_SAVING.split(), *litter)]
-    # A folder that ignores itself from within is listed by its entries.
-    return [*anywhere, *(f"{pattern}/*" for pattern in anywhere), *literal]
+def shown_name(path: str) -> str:
+    """For a path from the home."""
+    return below(path, "workspace") or f"~/{path}"
 
 
-def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Path) -> list[Leftover]:
-    """A link is saved as a file that holds its target."""
+def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Path) -> set[str]:
+    """Returns the paths that were saved. A link is saved as a file that holds its target."""
     files = {change.path: change.new for change, _ in refused if change.new and change.new.mode != SUBMODULE}
     contents = zip(files.items(), store.contents([entry.oid for entry in files.values()]), strict=True)
-    saved = {path for (path, entry), data in contents if save_file(folder, defused(path), data, int(entry.mode, 8))}
-    return [Leftover(change.path, reason, change.path in saved) for change, reason in refused]
+    return {path for (path, entry), data in contents if save_file(folder, defused(path), data, int(entry.mode, 8))}
 
 
 def describe_leftovers(
-    result: Result, repositories: Sequence[Repository], guests: Sequence[str], deleted: Collection[str]
+    result: Result, repositories: Sequence[Repository], sandbox: Sandbox, changes: Sequence[Change], saved: Path
 ) -> list[Leftover]:
-    """What the sandbox left out of its tree. `deleted` explains the folders that are empty now."""
-    rejected = [Leftover(path, REJECTED, path in result.saved) for path in result.paths("rejected")]
-    rejected += [Leftover(name, UNMERGED, UNMERGED_PATCH in result.saved) for name in result.word("unmerged").split()]
-    rejected += [Leftover(path, UNREACHABLE, False) for path in result.paths("unreachable")]
+    """What the sandbox left out of its tree, which differs from its baseline by `changes`. Work comes first."""
+    in_git, files = [*_in_git(result, sandbox)], [*_files(result, repositories, saved)]
+    unreachable = [Leftover(path, UNREACHABLE, False, "sandbox") for path in result.paths("unreachable")]
     ignored = set(result.paths("ignored"))
-    emptied = {folder for path in deleted for folder in ancestors(path)}
+    emptied = {folder for change in changes if not change.new for folder in ancestors(change.path)}
     odd = [
         Leftover(path, UNSTORABLE, False)
         for path in result.paths("odd")
-        if path not in emptied and ignored.isdisjoint([path, *ancestors(path)])
+        if path not in emptied and ignored.isdisjoint([path, *ancestors(path)]) and not path.endswith("/.git")
     ]
-    expected = {path for guest in guests for path in (guest, *ancestors(guest))} | set(result.paths("installed"))
-    ignored -= expected - _holders(result)
-    return [*rejected, *_ignored(result, repositories, ignored), *odd][:MOST_NAMED]
+    explained = [*sandbox.guests, *(one.path for one in (*in_git, *files, *changes))]
+    ignored -= {*result.paths("installed"), *(folder for path in explained for folder in (path, *ancestors(path)))}
+    named = [*in_git, *files, *unreachable, *(Leftover(path, DEPENDENCIES, False) for path in sorted(ignored)), *odd]
+    # All that was kept is named, since only what is named is put back.
+    kept = [one for one in named if one.only_copy or one.saved]
+    return [*kept, *(one for one in named if not (one.only_copy or one.saved))][: max(len(kept), MOST_NAMED)]
 
 
-def _holders(result: Result) -> set[str]:
-    return {folder for path in result.paths("files") for folder in (path, *ancestors(path))}
+def _in_git(result: Result, sandbox: Sandbox) -> Iterator[Leftover]:
+    rows = [[*row.split(" ", 3), "", "", ""] for row in result.notes.get("git", "").split("\n")]
+    stashes = sum(kind == "stash" for kind, *_ in rows)
+    for kind, commit, name, folder, *_ in rows:
+        saved = "patch" in result.has and commit != "-"
+        place: OnlyCopy = "archive" if "git" in result.has and commit != "-" else "sandbox"
+        if kind == "stash":
+            stashes -= 1
+            yield Leftover(f"stash@{{{stashes}}}" if stashes else "stash", UNMERGED, saved, place)
+        elif kind in ("branch", "ref"):
+            yield Leftover(name.removeprefix("refs/").removeprefix("heads/"), UNMERGED, saved, place)
+        elif kind == "detached":
+            yield Leftover(f"detached-{commit[:8]}", UNMERGED, saved, place)
+        elif kind.endswith("worktree"):
+            path = shown_name(inside) if (inside := below(folder, sandbox.home)) else folder
+            yield Leftover(path, WORKTREE, saved, place if kind == "worktree" else None)
 
 
-def _ignored(result: Result, repositories: Sequence[Repository], roots: set[str]) -> Iterator[Leftover]:
-    files = defaultdict(list)
-    for path in result.paths("files"):
-        if root := next((one for one in (path, *ancestors(path)) if one in roots), None):
-            files[root].append(path)
-    for root in sorted(roots, key=lambda root: (root not in files, root)):
-        if root in files:
-            yield Leftover(root, IGNORED if owner(repositories, root) else OUTSIDE, result.saved >= set(files[root]))
-        else:
-            yield Leftover(root, DEPENDENCIES, False)
+def _files(result: Result, repositories: Sequence[Repository], saved: Path) -> Iterator[Leftover]:
+    roots = {f"workspace/{path}": IN_GIT_FOLDER for path in result.paths("odd") if path.endswith("/.git")}
+    roots |= {f"workspace/{p}": IGNORED if owner(repositories, p) else OUTSIDE for p in result.paths("ignored")}
+    roots |= {f"workspace/{path}": REJECTED for path in result.paths("rejected")}
+    groups = defaultdict(list)
+    for path in result.files:
+        if found := _root_of(path, roots):
+            groups[found].append(path)
+    if len(groups) > MOST_NAMED:  # Each top folder then stands for all that it holds.
+        singles, groups = groups, defaultdict(list)
+        for (root, reason), paths in singles.items():
+            groups["/".join(root.split("/")[:2]), reason] += paths
+    for (root, reason), paths in sorted(groups.items()):
+        is_cache = any(f"{root}/{mark}" in paths for mark in _CACHE_MARKS)
+        work = [] if is_cache else [path for path in paths if _is_work(path, saved)]
+        place: OnlyCopy | None = None if not work else "archive" if result.archived.issuperset(work) else "sandbox"
+        name = paths[0] if reason == AT_HOME and len(paths) == 1 else root
+        yield Leftover(shown_name(name), reason, result.saved.issuperset(paths), place)
+
+
+def _root_of(path: str, roots: dict[str, str]) -> tuple[str, str] | None:
+    """The file or folder under whose name a file is listed, and why it is on no branch. None if it is on one."""
+    downwards = [*reversed([*ancestors(path)]), path]
+    if below(path, "workspace/.git"):
+        return downwards[2], IN_GIT_FOLDER
+    if below(path, "workspace"):
+        return next(((one, roots[one]) for one in downwards if one in roots), None)
+    return next((one for one in downwards if one not in _SHARED_FOLDERS), path), AT_HOME
+
+
+def _is_work(path: str, saved: Path) -> bool:
+    if re.search(BUILD_OUTPUT, f"./{path}") or PROGRAM_STATE.fullmatch(f"./{path}"):
+        return False
+    try:
+        with (saved / saved_name(path)).open("rb") as file:
+            return file.read(4) != b"\x7fELF"  # A compiled program can have any name.
+    except (OSError, ValueError):
+        return True
+
+
+def only_copies(lab: Lab) -> str | None:
+    """A warning of the tool's work that no branch holds, and that would go with the lab."""
+    paths = {one.path for session in lab.sessions for one in session.leftovers if one.only_copy}
+    if not paths:
+        return None
+    return f"Lab {lab.id} holds the only copies of {name_some(paths)}. What was saved is in {lab.folder / 'sessions'}."

@@ -11,7 +11,6 @@ from patchlab.engine import capacity, containers, streams
 from patchlab.errors import PatchlabError
 from patchlab.labs.checkouts import Job
 from patchlab.labs.environment import Environment
-from patchlab.labs.leftovers import unsaved_patterns
 from patchlab.labs.plan import Plan
 from patchlab.labs.refresh import Refresh, write_rules
 from patchlab.records import checkouts
@@ -47,7 +46,6 @@ def describe_sandbox(store: Store, plan: Plan, fresh: Refresh, environment: Envi
         rules=write_rules(store, fresh, ignored),
         ignored=ignored,
         guests=guests,
-        unsaved=unsaved_patterns(guests, manifest.litter),
         services=[service.kind for service, _ in environment.services],
     )
 

@@ -1,9 +1,11 @@
 """Finishing what a killed command left undone. Every command that deals with labs begins with this."""
 
 import logging
+from contextlib import suppress
 
 from patchlab.engine import containers
-from patchlab.errors import PatchlabError
+from patchlab.engine.connection import connect
+from patchlab.errors import PatchlabError, explaining_system_errors, name_some
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
 from patchlab.labs.extract import extract
@@ -28,15 +30,22 @@ def recover(labs: list[Lab]) -> None:
             if running is None and lab.sandbox and lab.sandbox.state == "detached":
                 running = {name for name, _, is_running in containers.listing() if is_running}
             # A lab that another command is attending to, or changing, is in good hands.
-            with catalogue.editing_if_free(lab.id) as free:
+            with explaining_system_errors(), catalogue.editing_if_free(lab.id) as free:
                 if free and not catalogue.is_attended(lab.id):
                     _recover(free, running or set())
         except PatchlabError as error:
             if error.code in ("podman", "no_podman"):
                 log.warning("Work that may be in lab %s's sandbox could not be fetched: %s", lab.id, error.message)
-                return
-            if error.code != "unknown_lab":
+                if not _podman_answers():
+                    return
+            elif error.code != "unknown_lab":
                 log.warning("Lab %s could not be recovered: %s %s", lab.id, error.message, error.hint)
+
+
+def _podman_answers() -> bool:
+    with suppress(PatchlabError):
+        return connect().answers()
+    return False
 
 
 def _recover(lab: Lab, running: set[str]) -> None:
@@ -60,6 +69,8 @@ def _recover(lab: Lab, running: set[str]) -> None:
     session = lab.sessions[-1]
     changed = session.contributions or tips != [one.tip for one in lab.repositories]
     work = f"Its work is on {lab.branch}." if changed else "It had changed nothing."
+    if kept := [one.path for one in session.leftovers if one.only_copy]:
+        work = f"{work if changed else ''} Not on a branch: {name_some(kept)}.".strip()
     if sandbox.live:
         log.info(
             "Recovered lab %s: its command was cut off, and its sandbox is still running. %s "

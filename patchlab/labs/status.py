@@ -1,8 +1,8 @@
 """The state of labs, as `list` and `inspect` show it."""
 
 import logging
+import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from patchlab.errors import PatchlabError
 from patchlab.records import runs
@@ -15,7 +15,9 @@ def statuses(labs: Sequence[Lab]) -> dict[str, str]:
     """Each lab's `running`, `stopped` or `missing`."""
     sandboxes = [lab.sandbox for lab in labs if lab.sandbox]
     # Podman takes a millisecond a container to answer, so it is asked only if there is doubt.
-    found = {one.container: False for one in sandboxes if not one.live and one.layer and Path(one.layer).is_dir()}
+    closed = {one.container: one.layer for one in sandboxes if not one.live and one.layer}
+    # Path.is_dir raises where Podman's storage is closed to the user.
+    found = {name: False for name, layer in closed.items() if os.path.isdir(layer)}  # noqa: PTH112
     if len(found) < len(sandboxes):
         from patchlab.engine import containers
 
@@ -54,14 +56,3 @@ def work(lab: Lab) -> str:
 
 def is_unapplied(repository: Repository) -> bool:
     return repository.result not in (repository.base, repository.exported)
-
-
-def latest_here(labs: Sequence[Lab], folder: Path) -> Lab:
-    """The newest lab of the repository that holds a folder, or else of the repositories within it."""
-    holding = [lab for lab in labs if any(folder.is_relative_to(one.root) for one in lab.repositories)]
-    named = [lab for lab in labs if lab.options.project == str(folder)]
-    if not (found := holding or named):
-        raise PatchlabError("unknown_lab", f"There is no lab for {folder}.", "Name one; `patchlab list` shows them.")
-    # A home folder can be a repository too, and the nearest one is meant.
-    depth = {lab.id: max(len(r.root) * folder.is_relative_to(r.root) for r in lab.repositories) for lab in found}
-    return max(found, key=lambda lab: (depth[lab.id], lab.created))

@@ -4,14 +4,16 @@ import logging
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from patchlab.errors import PatchlabError, name_some
+from patchlab.records import claims, migrations
 from patchlab.records.folders import state_folder, state_subfolder
 from patchlab.records.lab import FORMAT, Lab, Options, now
-from patchlab.records.locks import locked, locked_if_free
+from patchlab.records.locks import is_held, locked, locked_if_free
 from patchlab.records.storage import read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -29,9 +31,35 @@ def lab_ids() -> list[str]:
 
 def load(lab_id: str) -> Lab:
     try:
-        return read_record(lab_folder(lab_id) / "lab.json", Lab, FORMAT)
-    except FileNotFoundError:
-        raise _unknown(lab_id) from None
+        return read_record(lab_folder(lab_id) / "lab.json", Lab, FORMAT, migrations.LAB)
+    except OSError as error:
+        if not os.path.lexists(lab_folder(lab_id)):
+            raise _unknown(lab_id) from None
+        raise PatchlabError(
+            "damaged_record",
+            f"{error.filename} cannot be read: {error.strerror}.",
+            f"Restore it, or run `patchlab destroy {lab_id} --force`.",
+        ) from error
+
+
+def unreadable() -> dict[str, PatchlabError]:
+    """Why each lab that cannot be loaded cannot."""
+    errors = {}
+    for lab_id in lab_ids():
+        try:
+            load(lab_id)
+        except PatchlabError as error:
+            if error.code != "unknown_lab":
+                errors[lab_id] = error
+    return errors
+
+
+def created_at(lab_id: str) -> float:
+    """Known without the record, from a file that is made with the lab and never written."""
+    try:
+        return (lab_folder(lab_id) / "attendance").stat().st_mtime
+    except OSError:
+        return time.time()
 
 
 def save(lab: Lab) -> None:
@@ -62,6 +90,9 @@ def find(reference: str) -> str:
         raise PatchlabError(
             "ambiguous_lab", f"'{reference}' could be any of {name_some(matches)}.", "Give more of the id."
         )
+    if not matches and (damaged := unreadable()):
+        message = f"No readable lab is named '{reference}', and these cannot be read: {name_some(damaged)}."
+        raise PatchlabError("unknown_lab", message, "`patchlab list` shows the labs, and says what is wrong.")
     if not matches:
         raise _unknown(reference)
     return matches[0]
@@ -82,6 +113,7 @@ def new_lab(name: str | None, branch_prefix: str, options: Options) -> Iterator[
                     "name_taken", f"Lab {taken[0]} is already named '{name}'.", "Choose another --name."
                 )
             draft.rename(lab.folder)
+        claims.add(lab.id, lab.branch)
         yield lab
 
 
@@ -105,7 +137,7 @@ def editing(lab_id: str) -> Iterator[Lab]:
     """The lab as it is now, which no other command can change until the block ends."""
     if not lab_folder(lab_id).is_dir():
         raise _unknown(lab_id)
-    with locked(lab_folder(lab_id) / "lock"):
+    with locked(lab_folder(lab_id) / "lock", holder=f"changing lab {lab_id}"):
         yield load(lab_id)
 
 
@@ -125,8 +157,7 @@ def attending(lab_id: str) -> AbstractContextManager[None]:
 
 
 def is_attended(lab_id: str) -> bool:
-    with locked_if_free(lab_folder(lab_id) / "attendance") as free:
-        return not free
+    return is_held(lab_folder(lab_id) / "attendance")
 
 
 def _unknown(reference: str) -> PatchlabError:

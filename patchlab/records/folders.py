@@ -16,7 +16,11 @@ def state_subfolder(name: str) -> Path:
     """A folder of the state, made if need be, that only its owner can enter."""
     state = state_folder()
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (state / name).mkdir(mode=0o700, exist_ok=True)
+    if not (state / name).is_dir():
+        (state / name).mkdir(mode=0o700, exist_ok=True)
+        # The state folder may lie in a repository, and hold settings that the user does commit.
+        with (state / ".gitignore").open("a") as rules:
+            rules.write(f"/{name}/\n" if rules.tell() else f"/.gitignore\n/{name}/\n")
     return state / name
 
 

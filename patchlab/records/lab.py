@@ -1,5 +1,6 @@
 """The record of a lab. `documents/stored-formats.md` describes it; a change here is a change of format."""
 
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,9 @@ FORMAT = 2
 
 Network = Literal["open", "allowlist", "none"]
 Role = Literal["planner", "executor", "reviewer"]
+# Where the only copy of some work lies. sandbox: in the container alone. archive: also in the archives that the next
+# sandbox gets. saved: in the session's folder, from where it is not put back.
+OnlyCopy = Literal["sandbox", "archive", "saved"]
 
 
 def now() -> str:
@@ -51,7 +55,7 @@ class Options(Struct, frozen=True):
     history: int = 0
     copies: tuple[Copy, ...] = ()
     timeout: float = 0
-    network: Network = "open"
+    network: Network = "allowlist"
     allowed_hosts: tuple[str, ...] = ()
     private_hosts: tuple[str, ...] = ()
     host_ports: tuple[int, ...] = ()
@@ -90,9 +94,11 @@ class Repository(Struct, kw_only=True):
     exported_as: str | None = None  # The commit that it became.
     conflicts: list[str] = []  # The files in which a merge left markers.
     branch: str | None = None  # The ref that the lab belongs to. None if HEAD was detached, or it is not known.
-    # The host's files as the lab last saw them, and the same as a branch may hold them. None: they are alike.
+    # The host's files as the lab last saw them, and the same as a branch may hold them. None in format 1.
     seen: str | None = None
     publishable: str | None = None
+    private: str | None = None  # A blob listing the untracked files and hidden edits that its sandboxes have seen.
+    head: str | None = None  # The host's commit when the lab last saw it.
 
 
 class Contribution(Struct, frozen=True):
@@ -106,11 +112,25 @@ class Contribution(Struct, frozen=True):
 
 
 class Leftover(Struct, frozen=True):
-    """A path of the workspace that did not reach a branch."""
+    """A path, or something in the tool's git, that did not reach a branch. Paths in the home start with ~/."""
 
     path: str
     reason: str
     saved: bool  # Whether all of it is in the session's `saved` folder.
+    only_copy: OnlyCopy | None = None  # None for caches, build output, and what a later session holds.
+
+    @property
+    def is_carried(self) -> bool:
+        return self.only_copy in ("sandbox", "archive")
+
+
+class Kept(Struct, frozen=True):
+    """What is needed to put a session's `kept` folder into the next sandbox. The first three are the old sandbox's."""
+
+    baseline: str
+    created: float
+    guests: list[str]
+    refused: dict[str, tuple[str | None, str, str]]  # By path: the blob that a file replaced, its mode and its blob.
 
 
 class Contact(Struct, frozen=True):
@@ -135,6 +155,7 @@ class Session(Struct, kw_only=True):
     contributions: dict[str, Contribution] = {}  # By repository root.
     fallback_patches: dict[str, str] = {}  # Repository root to a file relative to the lab's folder.
     leftovers: list[Leftover] = []
+    kept: Kept | None = None  # Only the latest session to be recorded has one.
     contacts: list[Contact] = []
 
     @property
@@ -183,6 +204,10 @@ class Sandbox(Struct, kw_only=True):
     ignored: list[str] = []  # The rules beyond the hosts' own, such as for the tool's litter.
     guests: list[str] = []  # The workspace paths of copies and volume mounts.
     unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
+    not_work: list[str] = []  # The same for the home.
+    personal: list[str] = []  # Paths from the home that are looked at all the same.
+    created: float = field(default_factory=time.time)
+    has_result_volume: bool = False  # Whether it describes its work in a volume, which outlasts it.
     artifacts: list[Artifact] = []
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
     services: list[str] = []  # Their kinds, which end their containers' names.
@@ -215,6 +240,7 @@ class Standing(Struct, frozen=True):
     files: str  # A tree with the working-tree bytes of the files that the apply touches.
     base: str
     unapplied: list[int]
+    branch: str | None = None  # The ref that the lab belongs to.
 
 
 class Transition(Struct, frozen=True):

@@ -42,6 +42,45 @@ def save_files(
     return saved, skipped
 
 
+def copy_archive(stream: IO[bytes], path: Path, budget: float) -> dict[str, bool]:
+    """Copy the whole files, links and folders that fit in the budget. Says of each name whether it is a file."""
+    copied: dict[str, bool] = {}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file, tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for member, content in members(stream):
+            plain = tarfile.TarInfo(member.name.removeprefix("./"))
+            plain.mode, plain.mtime = member.mode & 0o777, min(max(int(member.mtime), 0), 2**32)
+            if content:
+                plain.size = member.size
+            elif member.issym() or member.isdir():
+                plain.type, plain.linkname = member.type, member.linkname
+            elif member.islnk() and (target := member.linkname.removeprefix("./")) in copied:
+                plain.type, plain.linkname = member.type, target
+            else:
+                continue
+            if plain.size > budget or not _is_plain(plain.name):
+                continue
+            start = archive.offset
+            try:
+                archive.addfile(plain, content)
+            except tarfile.TarError:  # The stream was cut short.
+                archive.offset = file.seek(start)
+                file.truncate()
+                break
+            budget -= plain.size
+            copied[plain.name] = bool(content)
+    return copied
+
+
+def saved_name(path: str) -> str:
+    """Where a file lies in a session's `saved` folder, given its path from the sandbox's home."""
+    return defused(path.removeprefix("workspace/") if path.startswith("workspace/") else f"home~/{path}")
+
+
+def _is_plain(name: str) -> bool:
+    return not any(part in ("", ".", "..") or "\0" in part for part in name.split("/"))
+
+
 def defused(name: str) -> str:
     """A `.git` would make git, if the user ran it in that folder, obey the sandbox's configuration."""
     return "/".join(f"{part}~" if part.lower() == ".git" else part for part in name.split("/"))
@@ -49,7 +88,7 @@ def defused(name: str) -> str:
 
 def save_file(folder: Path, name: str, content: Iterable[bytes], mode: int) -> Path | None:
     """Write a file below a folder that holds no links, unless its name or its content is faulty."""
-    if name.count("/") > _DEEPEST or any(part in ("", ".", "..") or "\0" in part for part in name.split("/")):
+    if name.count("/") > _DEEPEST or not _is_plain(name):
         return None
     path = folder / name
     try:

@@ -10,10 +10,13 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway import lifecycle as gateway
 from patchlab.records.lab import Sandbox, Sync
 from patchlab.sandbox.overlay import own_volume
-from patchlab.sandbox.payload import SCRIPT, STATE, sending
+from patchlab.sandbox.payload import RESULTS, STATE, script, sending
 from patchlab.sandbox.services import start_services
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import Store
+
+# Linux's SIGUSR2, on which the script ends the tool and describes its work. Scripts send SIGTERM to their whole group.
+STOP_SIGNAL = 12
 
 _COLLECTING_SECONDS = 120
 _KILLED = 137
@@ -25,7 +28,18 @@ def entry_command(tool_command: Sequence[str]) -> list[str]:
 
 def verb(*arguments: str) -> list[str]:
     """A command for a running sandbox. The script comes along, since the tool may have deleted its copy."""
-    return ["sh", "-c", SCRIPT.read_text(), "patchlab", *arguments]
+    return ["sh", "-c", script(), "patchlab", *arguments]
+
+
+def result_volume(container: str) -> str:
+    return f"{container}-result"
+
+
+def result_mount(sandbox: Sandbox, lab: str) -> containers.Volume:
+    """Make the volume in which the sandbox describes its work, so that `podman rm` loses none."""
+    volumes.create(result_volume(sandbox.container), {containers.LAB_LABEL: lab})
+    sandbox.has_result_volume = True
+    return containers.Volume(result_volume(sandbox.container), RESULTS, ("U",))  # U: the sandbox's user owns it.
 
 
 def start_in_background(sandbox: Sandbox) -> None:
@@ -84,6 +98,7 @@ def remove_container(name: str) -> None:
     """Remove a sandbox's container, with those beside it and their volumes."""
     containers.remove(name)
     volumes.remove(own_volume(name))
+    volumes.remove(result_volume(name))
     gateway.remove(name)
 
 

@@ -1,10 +1,11 @@
 """The archive that is put into a container: the script, its settings, git objects and other files."""
 
+import functools
 import io
 import shlex
 import tarfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -12,12 +13,13 @@ from typing import Literal
 from patchlab.engine import containers
 from patchlab.records.lab import Sandbox
 from patchlab.sandbox.archives import pieces
+from patchlab.sandbox.not_work import BUILD_OUTPUT, literal
 from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
 
 STATE = "/patchlab"
-SCRIPT = Path(__file__).with_name("sandbox.sh")
+RESULTS = "/patchlab-result"
 
 # What one start of a container is for: running the tool, waiting, describing the workspace, describing one
 # that was copied in from a container which no longer works, installing dependencies, or filling a cached checkout.
@@ -30,6 +32,43 @@ _PRIVATE_CONFIG = (
 )
 
 
+@functools.cache
+def script() -> str:
+    return "".join(Path(__file__).with_name(name).read_text() for name in ("leftovers.sh", "sandbox.sh"))
+
+
+def results_folder(sandbox: Sandbox) -> str:
+    return RESULTS if sandbox.has_result_volume else STATE
+
+
+def collecting_settings(sandbox: Sandbox, limits: ReturnLimits, known: str) -> dict[str, str]:
+    """The script's variables for describing a workspace. `known` is a tree that need not be sent back."""
+
+    def pruning(patterns: Sequence[str]) -> str:
+        return " ".join(f"-path {shlex.quote(pattern)} -prune -o" for pattern in patterns)
+
+    guests = [pattern for path in map(literal, sandbox.guests) for pattern in (path, f"{path}/*")]
+    return {
+        "home": sandbox.home,
+        "workspace": sandbox.workspace,
+        "results": results_folder(sandbox),
+        "unsaved": pruning(sandbox.unsaved),
+        "not_work": pruning(sandbox.not_work),
+        "personal": shlex.join(f"./{path}" for path in sandbox.personal),
+        "not_guests": " ".join(f"! -path {shlex.quote(pattern)}" for pattern in guests),
+        "built": BUILD_OUTPUT,
+        "artifacts": shlex.join(one.container_path for one in sandbox.artifacts if sandbox.has_result_volume),
+        "known": known,
+        "most_files": str(limits.files),
+        "most_bytes": str(limits.bytes.value),
+        "saved_bytes": str(limits.saved_bytes.value),
+    }
+
+
+def as_assignments(settings: Mapping[str, str]) -> str:
+    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
+
+
 class Payload:
     def __init__(self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: Sandbox) -> None:
         self._archive = archive
@@ -38,10 +77,10 @@ class Payload:
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
         self.packs.mkdir()
 
-    def write(self, path: str, content: bytes | str, mode: int = 0o644) -> None:
+    def write(self, path: str, content: bytes | str, mode: int = 0o644, modified: float | None = None) -> None:
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
-        member.size, member.mode, member.mtime = len(data), mode, int(time.time())
+        member.size, member.mode, member.mtime = len(data), mode, int(modified or time.time())
         self._archive.addfile(member, io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:
@@ -54,20 +93,14 @@ class Payload:
     def instruct(
         self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0, parents: Sequence[str] = ()
     ) -> None:
-        """Say what the next start is for. `known` is a tree that need not be sent back."""
-        settings = {
-            "workspace": self._sandbox.workspace,
+        """Say what the next start is for."""
+        settings = collecting_settings(self._sandbox, limits, known) | {
             "timeout": f"{timeout:.3f}" if timeout else "0",
             "parents": " ".join(f"-p {parent}" for parent in parents),
-            "unsaved": " ".join(f"-path {shlex.quote(pattern)} -prune -o" for pattern in self._sandbox.unsaved),
             "logins": shlex.join(self._sandbox.logins),
-            "known": known,
-            "most_files": str(limits.files),
-            "most_bytes": str(limits.bytes.value),
-            "saved_bytes": str(limits.saved_bytes.value),
         }
-        self.write(f"{STATE}/settings", "".join(f"{name}={shlex.quote(v)}\n" for name, v in settings.items()))
-        self.write(f"{STATE}/sandbox.sh", SCRIPT.read_bytes())
+        self.write(f"{STATE}/settings", as_assignments(settings))
+        self.write(f"{STATE}/sandbox.sh", script())
         self.write(f"{STATE}/mode", mode)
         if mode == "launch" and self._sandbox.services:
             self.write(f"{STATE}/waiting", "")

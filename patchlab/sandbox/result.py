@@ -2,22 +2,24 @@
 
 import logging
 import os
+import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from msgspec import structs
 
-from patchlab.engine import containers, streams
+from patchlab.engine import containers, streams, volumes
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Sandbox
-from patchlab.sandbox import overlay
-from patchlab.sandbox.archives import defused, members, pieces, save_file, save_files
-from patchlab.sandbox.lifecycle import entry_command, verb
-from patchlab.sandbox.payload import STATE, sending
+from patchlab.sandbox import not_work, overlay
+from patchlab.sandbox.archives import copy_archive, members, pieces, save_file, save_files, saved_name
+from patchlab.sandbox.lifecycle import entry_command, result_volume, verb
+from patchlab.sandbox.payload import RESULTS, STATE, as_assignments, collecting_settings, results_folder, sending
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
 from patchlab.workspace import intake
@@ -37,25 +39,36 @@ _NOTES = (
     "rejected",
     "files",
     "odd",
-    "unmerged",
+    "git",
+    "code",
+    "not-restored",
     "unreachable",
     "installed",
 )
 UNMERGED_PATCH = "unmerged-branches.patch"
+FILES, GIT_FILES = "files.tar", ("git", "git.pack")  # In a session's `kept` folder.
 _NOTE_BYTES = 16 * 2**20
+_ARTIFACT_BYTES = 2**30
 
 
 @dataclass(frozen=True)
 class Result:
     tree: str
     notes: dict[str, str] = field(default_factory=dict)
-    saved: set[str] = field(default_factory=set)
+    saved: set[str] = field(default_factory=set)  # These and the next are paths from the home.
+    archived: set[str] = field(default_factory=set)
+    has: set[Literal["git", "patch"]] = field(default_factory=set)  # The forms in which the tool's git was saved.
     orderly: bool = False  # Whether the container wrote it by itself, as it ended.
 
     @property
     def subjects(self) -> dict[str, str]:
         rows = (row.partition(" ") for row in self.notes.get("subjects", "").split("\n") if row)
         return {commit: subject[:200] for commit, _, subject in rows if subject != "Patchlab sync"}
+
+    @property
+    def files(self) -> list[str]:
+        """The paths from the home of the tool's files that the tree lacks."""
+        return [line[2:].replace("\1", "\n") for line in self.notes.get("files", "").split("\n")[:-1]]
 
     def word(self, note: str) -> str:
         return self.notes.get(note, "").strip()
@@ -71,12 +84,12 @@ class Collector:
     lab: str
     limits: ReturnLimits
     known: str
-    saved_folder: Path | None  # Where the files go that no tree holds. Without one, they are not looked for.
+    folder: Path | None  # For `saved`, `kept` and the artifacts' archives. Without one, only the tree is read.
 
     def from_running(self) -> Result | None:
         """None if the container stopped meanwhile."""
-        saved_bytes = self.limits.saved_bytes.value if self.saved_folder else -1
-        command = verb("peek", self.known, *map(str, (self.limits.files, self.limits.bytes.value, saved_bytes)))
+        settings = collecting_settings(self.sandbox, self.limits, self.known)
+        command = verb("peek", as_assignments(settings if self.folder else settings | {"saved_bytes": "-1"}))
         try:
             with streams.output_of(self.sandbox.container, command) as stream:
                 result = self._read(_files_of(stream))
@@ -88,9 +101,26 @@ class Collector:
 
     def from_stopped(self, *, afresh: bool) -> Result | None:
         """None if the workspace was never unpacked. `afresh` passes over what the container wrote as it ended."""
+        # A container without the volume comes from format 1, and looked for fewer leftovers.
+        enough = self.known != NOTHING and (self.sandbox.has_result_volume or not self.folder)
+        if afresh or not (written := (self if enough else replace(self, folder=None))._read_output(self.sandbox)):
+            return self._collect_again()
+        if not enough and (result := self._collect_again()):
+            written = replace(result, notes=result.notes | {"ending": written.word("ending")})
+        return replace(written, orderly=True)
+
+    def from_volume(self) -> Result | None:
+        """What a container wrote as it ended, now that it has been removed."""
+        volume = result_volume(self.sandbox.container)
+        if not volumes.exists(volume):
+            return None
+        if not (result := self._read_output(self.sandbox)):
+            with suppress(PodmanError), self._stand_in("reader", [containers.Volume(volume, RESULTS)]) as reader:
+                result = self._read_output(structs.replace(reader, has_result_volume=True))
+        return result and replace(result, orderly=True)
+
+    def _collect_again(self) -> Result | None:
         name = self.sandbox.container
-        if not afresh and self.known != NOTHING and (result := self._read_output(name)):
-            return replace(result, orderly=True)
         with containers.get_archive(name, f"{STATE}/unpacking") as marker:
             if marker:
                 return None
@@ -99,25 +129,34 @@ class Collector:
                 payload.instruct("collect", self.limits, known=self.known)
             containers.start(name)
             containers.wait(name)
-            if result := self._read_output(name):
+            if result := self._read_output(self.sandbox):
                 return result
         except PodmanError as error:
             log.debug("%s", error.message)
         return self._rescue()
 
     def _rescue(self) -> Result:
-        """Copy the workspace into a fresh container, and describe it there."""
+        """Copy the home into a fresh container, and describe it there."""
         log.info("The sandbox cannot describe its own files, so they are being read from outside.")
+        sandbox = self.sandbox
         with self._stand_in("rescue", []) as stand_in, self._readable() as original:
+            # Nothing says what the sandbox was given, so the user's copies are passed over whole.
+            stand_in.unsaved = [*sandbox.unsaved, *map(not_work.literal, sandbox.guests)]
             with sending(self.store, stand_in) as payload:
                 payload.add_baseline()
                 payload.instruct("rescue", self.limits, known=self.known)
-            with containers.get_archive(original, self.sandbox.workspace) as workspace:
-                if workspace:
-                    containers.put_archive(stand_in.container, self.sandbox.home, self._capped(workspace))
+                payload.write(f"{STATE}/since", "", modified=sandbox.created)
+                payload.write(f"{STATE}/not-restored", "yes")
+                payload.write(f"{STATE}/rescued/.folder", "")
+            copies = [(sandbox.container, sandbox.home, posixpath.dirname(sandbox.home))]
+            copies += [(original, sandbox.workspace, f"{STATE}/rescued")] if sandbox.checkout else []
+            for container, path, destination in copies:
+                with containers.get_archive(container, path) as stream:
+                    if stream:
+                        containers.put_archive(stand_in.container, destination, self._capped(stream))
             containers.start(stand_in.container)
             containers.wait(stand_in.container)
-            if result := self._read_output(stand_in.container):
+            if result := self._read_output(stand_in):
                 return result
             raise PatchlabError(
                 "unreadable_sandbox",
@@ -149,23 +188,28 @@ class Collector:
     @contextmanager
     def _stand_in(self, role: str, mounts: list[containers.Volume], command: Sequence[str] = ()) -> Iterator[Sandbox]:
         original = containers.state(self.sandbox.container)
-        if original is None:
+        if original is None and role == "rescue":
             raise PodmanError(f"The container {self.sandbox.container} has just been removed.", "Try again.")
+        user = original.user if original else "0"
         name, image = f"{self.sandbox.container}-{role}", self.sandbox.image
         containers.remove(name)
         try:
             containers.create(
-                containers.Request(name, self.lab, image, command or entry_command([]), original.user, volumes=mounts)
+                containers.Request(name, self.lab, image, command or entry_command([]), user, volumes=mounts)
             )
-            yield structs.replace(self.sandbox, container=name, logins=[], checkout=None)
+            yield structs.replace(self.sandbox, container=name, logins=[], checkout=None, has_result_volume=False)
         finally:
             containers.remove(name)
 
-    def _read_output(self, container: str) -> Result | None:
+    def _read_output(self, sandbox: Sandbox) -> Result | None:
+        place = sandbox.has_result_volume and volumes.mountpoint(result_volume(sandbox.container))
+        folder = f"{results_folder(sandbox)}/out"
         try:
-            result = self._read(containers.written_files(container, f"{STATE}/out"))
-            if result is None:
-                with containers.get_archive(container, f"{STATE}/out") as stream:
+            stored = (
+                containers.stored_files(place, "out") if place else containers.written_files(sandbox.container, folder)
+            )
+            if (result := self._read(stored)) is None:
+                with containers.get_archive(sandbox.container, folder) as stream:
                     result = self._read(_files_of(stream)) if stream else None
             return self._checked(result) if result else None
         except PatchlabError as error:
@@ -175,25 +219,37 @@ class Collector:
             return None
 
     def _read(self, files: Iterable[tuple[str, int, IO[bytes]]]) -> Result | None:
-        notes, saved = {}, set[str]()
+        notes, result = dict[str, str](), Result("")
         for name, size, content in files:
             if name in _NOTES:
                 notes[name] = os.fsdecode(content.read(_NOTE_BYTES))
             elif name == "pack":
                 intake.receive(self.store, content, size, self.limits)
-            elif name == "saved.tar" and self.saved_folder:
-                saved |= save_files(content, self.saved_folder, self.limits.saved_bytes.value, defused)[0]
-            elif name == "unmerged.patch" and self.saved_folder:
-                whole = size < self.limits.saved_bytes.value
-                saved |= (
-                    {UNMERGED_PATCH}
-                    if whole and save_file(self.saved_folder, UNMERGED_PATCH, pieces(content), 0)
-                    else set()
-                )
+            elif self.folder:
+                self._save(name, size, content, self.folder, result)
+        if self.folder and "git" in result.has:
+            save_file(self.folder / "kept", GIT_FILES[0], [os.fsencode(notes.get("git", ""))], 0)
         if excess := notes.get("excess", "").strip():
             limits = self.limits
             raise intake.too_much(f"{limits.files:,} files" if excess == "files" else format_size(limits.bytes.value))
-        return Result(notes["tree"].strip(), notes, saved) if "tree" in notes else None
+        return replace(result, tree=notes["tree"].strip(), notes=notes) if "tree" in notes else None
+
+    def _save(self, name: str, size: int, content: IO[bytes], folder: Path, result: Result) -> None:
+        budget = self.limits.saved_bytes.value
+        if name == "saved.tar":
+            copied = copy_archive(content, folder / "kept" / FILES, budget)
+            with (folder / "kept" / FILES).open("rb") as archive:
+                saved, _ = save_files(archive, folder / "saved", budget, saved_name)
+            result.archived.update(copied)
+            result.saved.update(saved, (path for path, is_file in copied.items() if not is_file))
+        elif name == "unmerged.patch" and size <= budget:
+            if size == 0 or save_file(folder / "saved", UNMERGED_PATCH, pieces(content), 0):
+                result.has.add("patch")
+        elif name == GIT_FILES[1] and 0 < size <= budget:
+            if save_file(folder / "kept", name, pieces(content), 0):
+                result.has.add("git")
+        elif re.fullmatch(r"artifact-\d\d?\.tar", name) and size <= _ARTIFACT_BYTES:
+            save_file(folder, name, pieces(content), 0)
 
     def _checked(self, result: Result) -> Result:
         if result.tree != self.sandbox.fetched:

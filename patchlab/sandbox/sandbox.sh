@@ -1,6 +1,7 @@
-#!/bin/sh
+# shellcheck shell=sh
 # Patchlab's part inside a sandbox. It needs only git and what BusyBox has, and runs as the tool's user.
-# Lists hold one path to a line, quoted as git quotes them: BusyBox's sed cannot take NULs.
+# The host puts leftovers.sh in front of it. Lists hold one path to a line, quoted as git quotes them:
+# BusyBox's sed cannot take NULs.
 # shellcheck disable=SC2016,SC2154  # Inner shells expand some variables, and the host sets others.
 set -eu
 
@@ -17,10 +18,12 @@ isolated() {
 }
 
 # Patchlab's own repository over the workspace, so that nothing depends on the tool's .git.
-private() {
+in_private() {
     isolated GIT_DIR=$state/repo GIT_WORK_TREE="$workspace" GIT_INDEX_FILE="$index" \
-        GIT_OBJECT_DIRECTORY="$objects" GIT_ALTERNATE_OBJECT_DIRECTORIES=$state/repo/objects git "$@"
+        GIT_OBJECT_DIRECTORY="$objects" GIT_ALTERNATE_OBJECT_DIRECTORIES=$state/repo/objects "$@"
 }
+
+private() { in_private git "$@"; }
 
 # The tool's repository, which may be in any state at all.
 public() {
@@ -96,17 +99,28 @@ unpack() {
     set_baseline "$tree"
     if [ "$mode" = rescue ]; then
         private read-tree "$tree"
+        cp $state/repo/HEAD $state/first-commit
+        if [ -d $state/rescued/workspace ]; then
+            cd / && chmod -R u+rwX "$workspace" && rm -rf "$workspace" && mv $state/rescued/workspace "$workspace"
+            cd "$workspace"
+        fi
         return
     fi
+    : >$state/since
+    list_given >$state/given 2>/dev/null &
     if [ -e $state/cached ]; then catch_up; else private read-tree --reset -u "$tree"; fi
     cp -pR $state/public/. .git
     cp -p $index .git/index
     cp $state/repo/HEAD .git/refs/heads/main
     cp $state/repo/HEAD $state/first-commit
+    # The baseline's commit cannot be made again, and the tool may delete $state.
+    cp -R "$objects/$(cut -c-2 $state/repo/HEAD)" .git/objects/
+    wait
     if [ -d $state/copies ]; then
         cp -pRP $state/copies/. .
         rm -rf $state/copies
     fi
+    [ ! -d $state/kept ] || restore >/dev/null 2>&1
 }
 
 # After installing dependencies, leave only what is ignored, and note what that is.
@@ -141,17 +155,19 @@ survey() {
     ids='[0-9a-f]* [0-9a-f]*'
     placeholder="100644 $(private hash-object -w --stdin </dev/null)"
     : >"$work/opened"
+    list_worktrees >"$work/worktrees" 2>/dev/null
     while :; do
         private --no-optional-locks status --porcelain=2 --no-renames --untracked-files=all --ignored=matching \
             >"$work/status" 2>"$work/errors"
         sed -n -e "s/$entry 000000 $ids //p" -e "s/$entry 160000 $ids //p" "$work/status" >"$work/gone"
         # Git does not look into a repository that the tool made until the index has an entry inside it,
-        # and does not mention one that has taken the place of a file.
+        # and does not mention one that has taken the place of a file. The tool's worktrees are kept apart.
         {
             sed -n 's|^? \(.*\)/\("*\)$|\1\2|p' "$work/status" | nul_separated
             nul_separated <"$work/gone"
-        } | xargs -0 -r sh -c 'for path; do
-            if ! [ -L "$path" ] && [ -e "$path/.git" ]; then printf "%s\t%s/.patchlab-probe\0" "$0" "${path#./}"; fi
+        } | work=$work xargs -0 -r sh -c 'for path; do
+            if [ -L "$path" ] || ! [ -e "$path/.git" ]; then continue; fi
+            cut -f2 "$work/worktrees" | grep -qxF "$PWD/${path#./}" || printf "%s\t%s/.patchlab-probe\0" "$0" "${path#./}"
         done' "$placeholder" >"$work/nested"
         if ! [ -s "$work/nested" ] || [ "$(cksum <"$work/nested")" = "$(cat "$work/opened")" ]; then break; fi
         cksum <"$work/nested" >"$work/opened"
@@ -159,6 +175,8 @@ survey() {
     done
     sed -n -e "s/^1 .[MT] [^ ]* [0-7]* [0-7]* 1[02]0[0-7]* $ids //p" -e '/\/"*$/!s/^? //p' "$work/status" >"$work/changed"
     sed -n 's/^! //p' "$work/status" >"$work/ignored"
+    { [ ! -s "$work/ignored" ] || tracked_though_ignored 2>/dev/null || :; } >"$work/tracked"
+    cat "$work/tracked" >>"$work/changed"
 }
 
 # Name the limit that the changes are past, before any time is spent on hashing them.
@@ -186,48 +204,15 @@ hash_changes() {
     private write-tree
 }
 
-# Empty folders, pipes and sockets. Over a cached checkout, they can only be among the overlay's changes.
-find_odd() {
-    odd='\( -type d -empty -o -type p -o -type s \) -print0'
-    (
-        [ ! -e $state/cached ] || cd /opt/patchlab/layers/files/upper
-        sh -c "find . $unsaved $odd"
-    ) | xargs -0 -r sh -c "find \"\$@\" -prune $odd" -
-}
-
-roots() { sed 's|/\("*\)$|\1|' | nul_separated; }
-
-files_under() { xargs -0 -r sh -c "find \"\$@\" $unsaved $1"' \( -type f -o -type l \) -print0' - || :; }
-
-# What no tree can hold, so that the host can name it and save what fits.
-# $unsaved holds find's tests for dependency folders, caches and the user's copies, quoted by the host.
-gather_leftovers() {
-    sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0' >"$out/rejected"
-    [ -e $state/installed ] || : >$state/installed
-    roots <"$work/ignored" >"$out/ignored"
-    roots <$state/installed >"$out/installed"
-    {
-        sort "$work/ignored" $state/installed $state/installed | uniq -u | roots | cat - "$out/rejected" | files_under ""
-        sort "$work/ignored" $state/installed | uniq -d | roots | files_under "-newer $state/installed"
-    } >"$out/files"
-    xargs -0 -r sh -c 'find "$@" -prune -size "-$0c" -print0' "$((saved_bytes + 1))" <"$out/files" |
-        xargs -0 -r tar -cf - | head -c $((saved_bytes * 2 + 1048576)) >"$out/saved.tar" || :
-    public log --ignore-missing --no-show-signature --reverse --topo-order --max-count=200 --format='%H %s' \
-        HEAD --branches --not "$(cat $state/first-commit)" -- >"$out/subjects" || :
-    public for-each-ref --no-merged=HEAD --format='%(refname:short)' refs/heads refs/stash >"$out/unmerged" || :
-    if [ -s "$out/unmerged" ]; then
-        public log --ignore-missing --no-show-signature --no-color --reverse --patch --binary --first-parent -m \
-            --branches refs/stash --not HEAD -- | head -c "$saved_bytes" >"$out/unmerged.patch" || :
-    fi
-}
-
 # Describe the workspace in the folder $out. The host already has the tree $known.
 collect() {
+    export LC_ALL=C
     work=$out/work
     mkdir -p "$work/objects"
     cp -p $index "$work/index"
     index=$work/index
     objects=$work/objects
+    [ -n "$unsaved" ] || saved_bytes=-1 # Only a lab's sandbox has leftovers.
     if [ "$saved_bytes" -ge 0 ]; then find_odd >"$out/odd" 2>/dev/null & fi
     survey
     if grep -q "Permission denied" "$work/errors"; then
@@ -248,10 +233,11 @@ collect() {
             private diff-tree -r -t HEAD "$tree" >"$work/difference"
             { echo "$tree" && cut -d' ' -f4 "$work/difference"; } | sed '/^0*$/d' | private pack-objects -q --stdout >"$out/pack"
         fi
+        wait
         if [ "$saved_bytes" -ge 0 ]; then gather_leftovers 2>/dev/null; fi
     fi
     wait
-    cp $state/ending $state/synced "$out" 2>/dev/null || :
+    cp $state/ending $state/synced $state/not-restored "$out" 2>/dev/null || :
     rm -rf "$work"
 }
 
@@ -270,12 +256,37 @@ await() {
     cd "$workspace"
 }
 
+# Run the tool, and set $code. A shell heeds `podman stop` only while it waits for a command in the background.
+run_tool() {
+    # The shell would report a tool's death by a signal on the tool's own stderr.
+    exec 3>&2 2>/dev/null 4<&0
+    # A command in the background is deaf to Ctrl-C, unless env can mend that. BusyBox's cannot.
+    if ! env --default-signal=INT true; then
+        (PATH=$tool_path exec "$@" 2>&3 3>&- 4<&-)
+        code=$?
+        return
+    fi
+    env --default-signal=INT,QUIT PATH="$tool_path" "$@" <&4 2>&3 3>&- 4<&- &
+    tool=$!
+    trap 'woken=yes' INT QUIT
+    trap 'woken=stop' USR2
+    woken=yes
+    while [ -n "$woken" ]; do
+        if [ "$woken" = stop ]; then (trap '' HUP TERM && end_processes stopped) & fi
+        woken=
+        wait $tool
+        status=$?
+        # 127 can mean that an earlier round already had the tool's own code.
+        if [ $status != 127 ] || [ $code = 0 ]; then code=$status; fi
+    done
+}
+
 # The container's main process. The host says what each start is for; one that it did not ask for only waits.
 verb_main() {
     trap : INT QUIT
     mode=$(cat $state/mode)
     echo idle >$state/mode
-    rm -rf $state/out $state/out.* $state/ending $state/syncing
+    rm -rf "$results"/out "$results"/out.* $state/out.* $state/ending $state/syncing
     mkdir -p "$workspace"
     chmod u+rx "$workspace"
     cd "$workspace"
@@ -298,14 +309,9 @@ verb_main() {
     if [ "$timeout" != 0 ]; then (trap '' HUP TERM && sleep "$timeout" && end_processes timeout) & fi
     code=0
     case $mode in
-        launch | install)
-            # The shell would report a tool's death by a signal on the tool's own stderr.
-            exec 3>&2 2>/dev/null
-            (PATH=$tool_path exec "$@" 2>&3 3>&-)
-            code=$?
-            ;;
+        launch | install) run_tool "$@" ;;
         idle)
-            trap 'echo stopped >$state/ending' TERM
+            trap 'echo stopped >$state/ending' TERM USR2
             until [ -e $state/ending ]; do sleep 3600 & wait $!; done 2>/dev/null
             ;;
     esac
@@ -322,23 +328,25 @@ verb_main() {
         grep -qs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; then
         echo out_of_memory >$state/ending
     fi
-    out=$state/out.new
+    out=$results/out.new
     (
         set -e
         rm -f $state/syncing
         await
         collect
-        mv $out $state/out
+        [ "$mode" != launch ] || echo $code >"$out/code"
+        mv "$out" "$results/out"
     ) >/dev/null 2>$state/errors
     exit $code
 }
 
-# peek KNOWN MOST_FILES MOST_BYTES SAVED_BYTES: collect while the tool runs on, as a tar stream.
+# peek SETTINGS: collect while the tool runs on, as a tar stream.
 verb_peek() {
-    known=$1 most_files=$2 most_bytes=$3 saved_bytes=$4
+    eval "$1"
+    artifacts=
     await
     out=$state/out.$$
-    trap 'rm -rf $out' EXIT
+    trap 'rm -rf "$out"' EXIT
     collect >&2
     tar -C $state -cf - out.$$
 }

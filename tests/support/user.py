@@ -135,6 +135,7 @@ class User:
             "LANG": "C.UTF-8",
             "TERM": "xterm",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "KF_RULE_CACHE_DIR": str(engine_folder / "secret-rules"),  # Or each test would compile them.
             "PYTHONPATH": str(engine.PROJECT),
         }
         if (service := engine_folder / "run" / "user.sock").exists():

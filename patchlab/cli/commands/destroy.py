@@ -9,11 +9,12 @@ from patchlab.records import runs
 
 @patchlab_command()
 @click.argument("lab", shell_complete=complete_lab)
-@click.option("-f", "--force", is_flag=True, help="Remove unapplied work too, without asking.")
+@click.option("-f", "--force", is_flag=True, help="Remove unapplied and saved work too, without asking.")
 @json_option
 def command(lab: str, force: bool, as_json: bool) -> int:
     """Remove LAB: its container, its branches and its folder. For each repository with unapplied work
-    you are asked first; where you decline, the branch stays, and so does the lab."""
+    you are asked first; where you decline, the branch stays, and so does the lab. You are also asked
+    if the lab holds the only copy of anything else that the tool made."""
     lab_id = find_lab(lab)
     if lab_id in runs.tickets():
         if not force and not consent_to_loss("Its work is not finished."):

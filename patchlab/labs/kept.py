@@ -1,0 +1,177 @@
+"""Carrying what no branch holds from one of a lab's sandboxes to the next.
+
+A session's `kept` folder has it as archives. The host never unpacks those, nor runs git on them.
+"""
+
+import logging
+import shutil
+import tarfile
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from patchlab.errors import name_some
+from patchlab.labs.leftovers import UNMERGED, WORKTREE, shown_name
+from patchlab.labs.plan import Plan
+from patchlab.labs.refresh import Refresh, store_of
+from patchlab.records.lab import Kept, Lab, Leftover, Repository, Sandbox, Session
+from patchlab.sandbox import not_work
+from patchlab.sandbox.payload import STATE, Payload
+from patchlab.sandbox.result import FILES, GIT_FILES
+from patchlab.tools.manifest import container_path
+from patchlab.workspace.git import GitError, joined
+from patchlab.workspace.layout import owner
+from patchlab.workspace.paths import ancestors, below, collides_with
+from patchlab.workspace.store import FOLDER, LINK, SUBMODULE, Change, Store
+
+log = logging.getLogger(__name__)
+
+
+def watch_home(sandbox: Sandbox, plan: Plan, credentials: Collection[str]) -> None:
+    """Say where in a new sandbox the tool's work cannot lie."""
+    manifest = plan.tool.manifest
+    own = [manifest.configuration_directory, *(one.path for one in manifest.first_run_files)]
+    own += [*credentials, *(one.container_path for one in sandbox.artifacts), *(b.destination for b in plan.binds)]
+
+    def from_home(paths: Sequence[str]) -> list[str]:
+        return [rest for path in paths if (rest := below(container_path(path, manifest.home), manifest.home))]
+
+    mounts = [path for path in sandbox.guests if all(path != copy.destination for copy in plan.options.copies)]
+    sandbox.unsaved = not_work.in_workspace(mounts, manifest.litter)
+    sandbox.not_work = not_work.at_home(manifest.name, from_home(own))
+    sandbox.personal = from_home([one.container for one in manifest.personal_files])
+
+
+def hold(lab: Lab, session: Session, sandbox: Sandbox, refused: Sequence[Change], *, restored: bool) -> None:
+    """Make this session's archives the ones to put back. They have all that the earlier ones' had, if `restored`."""
+    for earlier in (one for one in lab.sessions if one is not session and not one.only_looks):
+        earlier.kept = None
+        earlier.leftovers = [
+            structs.replace(one, only_copy=None if restored else "saved") if one.is_carried else one
+            for one in earlier.leftovers
+        ]
+    entries = {c.path: (c.old and c.old.oid, *c.new) for c in refused if c.new and c.new.mode != SUBMODULE}
+    session.kept = Kept(sandbox.baseline, sandbox.created, sandbox.guests, entries)
+
+
+def drop_old_archives(lab: Lab) -> None:
+    for session in lab.sessions:
+        if not session.kept and not any(one.only_copy for one in session.leftovers):
+            shutil.rmtree(lab.folder / "sessions" / str(session.number) / "kept", ignore_errors=True)
+
+
+def put_back(
+    payload: Payload, lab: Lab, plan: Plan, fresh: Refresh, sandbox: Sandbox, personal: Mapping[str, Path]
+) -> None:
+    """`personal` are the user's files that the tool gets, by their paths in the container. The record is not saved."""
+    session = next((one for one in lab.sessions if one.kept), None)
+    if not (session and session.kept and session.leftovers):
+        return
+    store, folder = store_of(lab), lab.session_folder(session.number) / "kept"
+    sent = {rest: path for place, path in personal.items() if (rest := below(place, sandbox.home))}
+    sent |= {f"workspace/{copy.destination}": Path(copy.host) for copy in plan.options.copies}
+    sent["context"] = lab.folder / "context"
+    if _saw_withheld_files(store, session.kept, sandbox, fresh.repositories):
+        why, has_git, skipped = "may hold files that are now kept out", False, {one.path for one in session.leftovers}
+    else:
+        why, has_git = "clash with what the new sandbox gets", _put_back_git(payload, folder, session.kept, sandbox)
+        skipped = _put_back_files(payload, store, folder, session, sandbox, sent)
+    touched = {folder for path in skipped for folder in (path, *ancestors(path))}
+
+    def stays(one: Leftover) -> bool:
+        return one.is_carried and (not has_git if one.reason in (UNMERGED, WORKTREE) else one.path in touched)
+
+    if staying := [one.path for one in session.leftovers if stays(one)]:
+        log.warning("These %s, so they stay in %s: %s", why, folder.parent, name_some(staying))
+    session.leftovers = [structs.replace(one, only_copy="saved") if stays(one) else one for one in session.leftovers]
+
+
+def _saw_withheld_files(store: Store, kept: Kept, sandbox: Sandbox, repositories: Sequence[Repository]) -> bool:
+    """Whether the old sandbox had files that are now withheld or excluded. The tool may have copied them anywhere."""
+    try:
+        gone = [owner(repositories, c.path) for c in store.changes(kept.baseline, sandbox.baseline) if not c.new]
+    except GitError:  # The repository has been cloned afresh, and the old baseline went with it.
+        return False
+    hidden = {one.root: collides_with(store.read_list(one.hidden)) for one in repositories} if gone else {}
+    return any(hidden[found[0].root](found[1]) for found in gone if found)
+
+
+def _put_back_git(payload: Payload, folder: Path, kept: Kept, sandbox: Sandbox) -> bool:
+    if not all((folder / name).exists() for name in GIT_FILES):
+        return False
+    try:
+        payload.add_objects(sandbox.baseline, kept.baseline)  # The tool's commits are built on it.
+    except GitError:
+        return False
+    for name in GIT_FILES:
+        payload.copy(folder / name, f"{STATE}/kept/{name}")
+    return True
+
+
+def _put_back_files(
+    payload: Payload, store: Store, folder: Path, session: Session, sandbox: Sandbox, sent: Mapping[str, Path]
+) -> set[str]:
+    """Returns the shown names of the files that stay out."""
+    assert session.kept
+    named, refused = {one.path for one in session.leftovers}, session.kept.refused
+    with store.scratch() as scratch:
+        with tarfile.open(scratch / FILES, "w", format=tarfile.GNU_FORMAT) as archive, _opened(folder / FILES) as old:
+            members = {m.name: m for m in old if not named.isdisjoint([n := shown_name(m.name), *ancestors(n)])}
+            wanted = [*members, *(f"workspace/{path}" for path in refused)]
+            skipped = _in_the_way(store, wanted, session.kept, sandbox, sent)
+            skipped |= {name for name, one in members.items() if one.islnk() and one.linkname in skipped}
+            for member in (one for name, one in members.items() if name not in skipped):
+                archive.addfile(member, old.extractfile(member) if member.isreg() else None)
+            files = {path: entry for path, entry in refused.items() if f"workspace/{path}" not in skipped}
+            for path, (_, mode, oid) in files.items():
+                _add_blob(archive, store, f"workspace/{path}", mode, oid)
+        if len(skipped) < len(wanted):
+            payload.copy(scratch / FILES, f"{STATE}/kept/{FILES}")
+    names = (f"./{name}".replace("\n", "\1") for name in members if name not in skipped)
+    payload.write(f"{STATE}/restored", joined(names).replace(b"\0", b"\n"))
+    return {*map(shown_name, skipped)}
+
+
+def _opened(path: Path) -> tarfile.TarFile:
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        tarfile.open(path, "w").close()
+    return tarfile.open(path)
+
+
+def _in_the_way(store: Store, names: Sequence[str], kept: Kept, sandbox: Sandbox, sent: Mapping[str, Path]) -> set[str]:
+    """What the host has added or changed since the old sandbox was made wins over the tool's version."""
+    inner = {name: path for name in names if (path := below(name, "workspace")) and not below(path, ".git")}
+    entries = store.lookup(sandbox.baseline, {one for path in inner.values() for one in (path, *ancestors(path))})
+    in_new_mount = collides_with({path for path in sandbox.guests if f"workspace/{path}" not in sent})
+    # A copy that the user no longer passes may hold what they now mean to keep out.
+    in_dropped_copy = collides_with({*kept.guests} - {*sandbox.guests})
+
+    def clashes(name: str) -> bool:
+        for place in (one for one in (name, *ancestors(name)) if one in sent):
+            source = sent[place] / (below(name, place) or "")
+            if source.exists() and source.stat().st_ctime > kept.created:
+                return True
+        if (path := inner.get(name)) is None:
+            return False
+        replaced = kept.refused[path][0] if path in kept.refused else None
+        return (
+            (entries[path].oid if path in entries else None) != replaced
+            or any(entries[above].mode != FOLDER for above in ancestors(path) if above in entries)
+            or in_new_mount(path)
+            or in_dropped_copy(path)
+        )
+
+    return {*filter(clashes, names)}
+
+
+def _add_blob(archive: tarfile.TarFile, store: Store, name: str, mode: str, oid: str) -> None:
+    member = tarfile.TarInfo(name)
+    if mode == LINK:
+        member.type, member.linkname = tarfile.SYMTYPE, store.git.text("cat-file", "blob", oid)
+        archive.addfile(member)
+        return
+    member.size, member.mode = store.sizes([oid])[oid], int(mode[-3:], 8)
+    with store.git.stream("cat-file", "blob", oid) as content:
+        archive.addfile(member, content)

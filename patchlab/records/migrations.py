@@ -1,0 +1,21 @@
+"""Bringing the records of earlier releases up to date, as they are read."""
+
+from datetime import datetime
+from typing import Any
+
+from patchlab.records.storage import Migration
+
+
+def _lab_from_1(lab: dict[str, Any]) -> None:
+    """Format 1 looked for fewer leftovers, and put none back."""
+    for session in lab["sessions"]:
+        for leftover in session["leftovers"]:
+            leftover["only_copy"] = "saved" if leftover["saved"] else None
+    if sandbox := lab["sandbox"]:
+        started = lab["sessions"][int(sandbox["container"].rpartition("-")[2]) - 1]["started"]
+        sandbox["created"] = datetime.fromisoformat(started).timestamp()
+        # The container may still hold what was overlooked. This makes the next `extract` look again.
+        sandbox["run"] = ""
+
+
+LAB: dict[int, Migration] = {1: _lab_from_1}
