@@ -1,15 +1,19 @@
 """Finding providers' keys and tokens with Kingfisher's rules. Only its scanner is used, which never goes online."""
 
 import functools
+import logging
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchlab.records.folders import state_subfolder
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
+
+log = logging.getLogger(__name__)
 
 # What these find is meant to be published, or is a password, which `secret_values` judges.
 _PASSED_OVER = re.compile(
@@ -45,7 +49,8 @@ def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = Tr
     # Given a NUL, it would guess at the encoding, and its offsets would no longer fit.
     data = text.replace("\0", " ").encode(errors="replace")
     # Some rules go by a file's type. Its folders and its name would have others pass it over.
-    name = "nuget.config" if path.lower().endswith("nuget.config") else "a.yaml" if path.endswith("ml") else "a"
+    is_yaml = path.endswith((".yml", ".yaml"))
+    name = "nuget.config" if path.lower().endswith("nuget.config") else "a.yaml" if is_yaml else "a"
     for finding in _scanner().scan_input(ScanInput(name, data)):
         rule = finding.rule_id
         # The secret half of a pair, such as AWS's, is not visible without the other half.
@@ -62,4 +67,7 @@ def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = Tr
 def _scanner() -> "Scanner":
     from kingfisher_sdk import Rules, Scanner
 
-    return Scanner(Rules(cache_dir=os.environ.get("KF_RULE_CACHE_DIR") or state_subfolder("cache") / "secret-rules"))
+    compiled = Path(os.environ.get("KF_RULE_CACHE_DIR") or state_subfolder("cache") / "secret-rules")
+    if not compiled.exists():
+        log.info("Preparing the rules that find secrets. This takes some seconds, once.")
+    return Scanner(Rules(cache_dir=compiled))

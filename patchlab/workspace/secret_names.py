@@ -28,10 +28,11 @@ _LOGIN = _names(
     r"\.my\.cnf|\.pg_service\.conf|\.s3cfg|\.boto|rclone\.conf|\.databrickscfg|\.sentryclirc",
 )
 _LOCK = _names(r"[^/]*[-.]lock(\.(json|ya?ml|hcl))?|npm-shrinkwrap\.json|go\.(work\.)?sum|Package\.resolved")
-_SOURCE = _names(
-    r"[^/]*\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|erb|php|java|kts?|scala|groovy|gradle|cs|fs|swift|dart|exs?|erl"
-    r"|c|cc|cpp|h|hpp|mm?|lua|p[lm]|r|jl|hs|clj|zig|tf|html?|s?css|map|ipynb)"
-)
+_SOURCE_ENDINGS = """
+    py pyi ipynb js jsx cjs mjs ts tsx cts mts map vue svelte go rs rb erb php java kt kts scala groovy gradle cs fs
+    swift dart ex exs erl c cc cpp h hpp m mm lua pl pm r jl hs clj zig tf htm html css scss
+"""
+_SOURCE = frozenset(f".{ending}" for ending in _SOURCE_ENDINGS.split())
 _DATA = _names(r"\.?[^/.]+|[^/]*\.(json|ya?ml|toml|ini|cfg|conf|config|properties|xml|txt|csv)")
 # Google names the key of a service account after its project, and the first digits of its id.
 _SERVICE_ACCOUNT = r"-[0-9a-f]{12}\.json"
@@ -78,7 +79,7 @@ def is_lock_file(path: str) -> bool:
 
 
 def is_source(path: str) -> bool:
-    return bool(_SOURCE.fullmatch(path))
+    return path[path.rfind(".") :].lower() in _SOURCE
 
 
 def is_template(path: str) -> bool:
@@ -104,16 +105,15 @@ def hinting_at_keys(paths: Collection[str]) -> set[str]:
 
 def hinting_at_credentials(paths: Collection[str]) -> set[str]:
     """The committed files that are worth a scan. To scan all would cost what the repository does."""
+    others = [path for path in paths if not is_source(path)]
     return {
         path
-        for path in _holding(paths, ["env", "key", "account", _SERVICE_ACCOUNT, *_OTHER_HINTS.split()])
+        for path in _holding(others, ["env", "key", "account", _SERVICE_ACCOUNT, *_OTHER_HINTS.split()])
         if _hints_at_credentials(path) and not is_test_or_example(path) and not is_template(path)
     }
 
 
 def _hints_at_credentials(path: str) -> bool:
-    if is_source(path):
-        return False
     if is_store(path) or is_private_settings(path) or may_hold_login(path) or re.search(_SERVICE_ACCOUNT, path):
         return True
     return bool(_DATA.fullmatch(path)) and _has_word(_name(path), _HINT_WORDS)

@@ -125,6 +125,27 @@ def test_a_remembered_secret_goes_into_later_labs_of_its_own_project_only(user):
     assert "found ." in user.session(one, read, "--withhold-secrets").err
 
 
+def test_a_cached_checkout_holds_no_secret_even_after_one_was_let_in(user, project):
+    password, token = noise(1, 14), github_token()
+    project.commit({"app.ini": "password =\n"})
+    project.write({"app.ini": f"password = {password}\n", "notes": token})
+    user.warm(project)
+    assert token in user.session(project, "cat notes", "--allow-secret=notes", "--allow-secret=app.ini").err
+    user.wait_for_cache()
+    done = user.session(project, EVERYTHING)
+    assert user.record(done.id)["sandbox"]["checkout"]
+    assert "password =\n" in done.err and password not in done.err and token not in done.err
+
+
+def test_a_submodules_secrets_are_withheld_and_let_in_one_by_one(user, project):
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", user.repository("library"), "lib")
+    project.commit()
+    project.write({"lib/one.env": "hush1\n", "lib/two.env": "hush2\n"})
+    done = user.session(project, "cat lib/*.env | tee copy", "--allow-secret=lib/one.env")
+    assert "hush1\n" in done.err and "hush2" not in done.err and "lets one in): lib/two.env\n" in done.err
+    assert saved(done) == {"copy"}
+
+
 def test_history_leaves_out_the_files_that_are_withheld(user, project):
     project.commit({".env": "hush1\n"}, "Second")
     project.commit({".env": "hush2\n"}, "Third")
