@@ -43,8 +43,10 @@ def apply(
         if choices.session is not None:
             find_session(lab, choices.session)
         planned = [plan_application(lab, one, choices) for one in chosen]
+        for warning in (warning for one in planned for warning in one.warnings):
+            log.warning("%s", warning)
         pending = any(one.base != one.result for one in chosen)
-        if choices.paths and pending and all(one.outcome == "nothing" and not one.transition for one in planned):
+        if choices.paths and pending and all(one.outcome == "nothing" and not one.tree for one in planned):
             raise PatchlabError(
                 "no_match", "--path matches none of the unapplied files.", f"`patchlab diff {lab_id}` lists them."
             )
@@ -62,9 +64,10 @@ def apply(
             return planned
         planned = [with_commits(store_of(lab), one) for one in planned]
         if choices.branch:
-            _export(lab, choices.branch, planned)
+            _export(choices.branch, planned)
         elif journal := [one.transition for one in planned if one.transition]:
             transitions.carry_out(lab, journal)
+        _mark_exported(lab, planned)
         return planned
 
 
@@ -101,7 +104,8 @@ def _exclusively(lab_id: str) -> Iterator[Lab]:
     """The lab, while no other lab can be applied to its repositories."""
     with catalogue.editing(lab_id) as lab, ExitStack() as stack:
         for root in sorted(one.root for one in lab.repositories):
-            stack.enter_context(locked(state_subfolder("locks") / hashlib.sha256(os.fsencode(root)).hexdigest()))
+            path = state_subfolder("locks") / hashlib.sha256(os.fsencode(root)).hexdigest()
+            stack.enter_context(locked(path, holder=f"applying a lab to {root}"))
         yield lab
 
 
@@ -145,7 +149,7 @@ def _check_branch(name: str, planned: Sequence[Application]) -> None:
             )
 
 
-def _export(lab: Lab, name: str, planned: Sequence[Application]) -> None:
+def _export(name: str, planned: Sequence[Application]) -> None:
     with ExitStack() as rollback:
         for one in (one for one in planned if one.commits):
             host = open_host(one.root)
@@ -155,8 +159,10 @@ def _export(lab: Lab, name: str, planned: Sequence[Application]) -> None:
                 )
             rollback.callback(branches.delete_branch, host, name, one.commits[-1])
         rollback.pop_all()
-    reached = {one.root: one.transition.after for one in planned if one.transition}
-    for repository in lab.repositories:
-        if (after := reached.get(repository.root)) and after.base == repository.result:
-            repository.exported, repository.exported_as = repository.result, after.head
-    catalogue.save(lab)
+
+
+def _mark_exported(lab: Lab, planned: Sequence[Application]) -> None:
+    if heads := {one.root: one.transition.after.head for one in planned if one.exports and one.transition}:
+        for repository in (one for one in lab.repositories if one.root in heads):
+            repository.exported, repository.exported_as = repository.result, heads[repository.root]
+        catalogue.save(lab)

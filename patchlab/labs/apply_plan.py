@@ -3,27 +3,33 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from msgspec import structs
 
-from patchlab.errors import PatchlabError
-from patchlab.labs.commits import message_for
+from patchlab.errors import PatchlabError, name_some
+from patchlab.labs import base_branch
+from patchlab.labs.base_branch import short
+from patchlab.labs.messages import message_for
 from patchlab.labs.refresh import store_of
 from patchlab.records.lab import Lab, Repository, Session, Standing, Transition
 from patchlab.workspace import branches
 from patchlab.workspace.checkout import obstacles
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.git import GitError
-from patchlab.workspace.host import Host, open_host
-from patchlab.workspace.merge import merge, merge_keeping_both, still_marked
+from patchlab.workspace.host import Host, find_host, open_host
+from patchlab.workspace.merge import beside, merge, merge_keeping_both, still_marked
 from patchlab.workspace.paths import below, collides_with, join, matcher
+from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, take_snapshot
 from patchlab.workspace.store import EMPTY_TREE, FOLDER, Change, Store, as_edits
 
 log = logging.getLogger(__name__)
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_BOTH_CHANGED = "the lab and the host both changed them"
+_PRIVATE = "a hidden edit or an untracked file of yours"
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Application:
     commits: list[str] = field(default_factory=list)
     tree: str | None = None  # What the repository would hold, uncommitted work included.
     transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
+    exports: bool = False  # Whether its commits hold all of the lab's work, on a branch that is not the lab's.
+    warnings: list[str] = field(default_factory=list)
 
 
 def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Application:
@@ -71,26 +79,119 @@ def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Appl
         return Application(root, "conflict", conflicts=marked, reason="the lab still has conflict markers in them")
 
     now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
-    start = now.head_tree if choices.branch else now.tree
-    merged = merge_keeping_both(store, host, repository.base, start, target)
-    changes = store.changes(start, merged.tree)
-    if not choices.branch and (blocked := _blocked(now, changes)):
+    plan = _plan_branch if choices.branch else _plan_checkout
+    application = plan(store, lab, repository, now, target, choices, marked)
+    return _for_branch_at_hand(store, lab, repository, host, application, choices)
+
+
+def _plan_checkout(
+    store: Store, lab: Lab, repository: Repository, now: Snapshot, target: str, choices: Choices, marked: list[str]
+) -> Application:
+    root = repository.root
+    merged = merge_keeping_both(store, now.host, repository.base, now.tree, target)
+    changes = store.changes(now.tree, merged.tree)
+    if blocked := _blocked(now, changes):
         return Application(root, "conflict", conflicts=blocked, reason="files that the lab never saw are in the way")
     if merged.conflicts and not choices.markers:
-        reason = "the lab and the host both changed them"
-        if choices.branch:
-            reason += ", or the lab's work builds on uncommitted changes to them"
-        return Application(root, "conflict", conflicts=merged.conflicts, reason=reason)
+        return Application(root, "conflict", conflicts=merged.conflicts, reason=_BOTH_CHANGED)
 
     transition = _transition(store, lab, repository, now, changes, target, choices)
     if conflicts := sorted({*marked, *merged.conflicts}):
         return Application(root, "conflict", changes, conflicts, "markers are written", transition=transition)
     if not changes:
         return Application(root, "nothing", tree=merged.tree, transition=transition)
-    if not choices.branch and (why := _why_not_commit(store, now, changes, choices)):
+    private = _private(store, repository, now)
+    if why := _why_not_commit(store, now, changes, choices, private):
         return Application(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
-    steps = _steps(store, lab, repository, now.head_tree, start, changes, choices)
+    steps = _steps(store, lab, repository, private, now.tree, changes, choices)
     return Application(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
+
+
+def _plan_branch(
+    store: Store, lab: Lab, repository: Repository, now: Snapshot, target: str, choices: Choices, _marked: list[str]
+) -> Application:
+    """For --branch: the lab's work on HEAD, without what the user's folder had beyond that."""
+    root, head, private = repository.root, now.head_tree, _private(store, repository, now)
+    # An untracked file that the lab has changed is new to the branch.
+    untracked = [change.path for change in store.changes(repository.base, target) if change.path in now.untracked]
+    base = store.edit(repository.base, dict.fromkeys(untracked - store.lookup(head, untracked).keys()))
+    merged = merge_keeping_both(store, now.host, base, head, target)
+    entangled = {name for path in private.hidden_paths if path in merged.conflicts for name in (path, beside(path))}
+    if conflicts := sorted(set(merged.conflicts) - entangled):
+        reason = f"{_BOTH_CHANGED}, or the lab's work builds on uncommitted changes to them"
+        return Application(root, "conflict", conflicts=conflicts, reason=reason)
+    screened = private.screen([change for change in store.changes(head, merged.tree) if change.path not in entangled])
+    tree = store.edit(head, screened.edits)
+    changes = store.changes(head, tree)
+    left_off = {change.path for change in screened.left_off} | (entangled & private.hidden_paths.keys())
+    warning = (
+        f"{choices.branch} lacks the lab's version of {name_some(left_off)}, where {_PRIVATE} would be published. "
+        f"`patchlab apply {lab.id}` brings it to your working tree."
+    )
+    return Application(
+        root,
+        "committed" if changes else "nothing",
+        changes,
+        steps=_steps(store, lab, repository, private, head, changes, choices) if changes else [],
+        tree=tree,
+        transition=_transition(store, lab, repository, now, changes, target, choices),
+        exports=target == repository.result and not left_off,
+        warnings=[warning] if left_off else [],
+    )
+
+
+def _private(store: Store, repository: Repository, now: Snapshot) -> Private:
+    """What the lab's sandboxes saw, unless it has since been committed."""
+    known = base_branch.private_of(store, repository)
+    edits = known.edits if repository.seen else find_private(store, now).edits  # Format 1 has no record of them.
+    return replace(known, seen=now.tree, public=now.head_tree, edits=edits)
+
+
+def _for_branch_at_hand(
+    store: Store, lab: Lab, repository: Repository, host: Host, application: Application, choices: Choices
+) -> Application:
+    """The lab follows its work to a branch that builds on its own. Any other gets a copy, and the lab stays."""
+    place, ref = base_branch.locate(store, lab, repository, host), host.head_ref()
+    transition, home = application.transition, short(place.branch or place.ref)
+    if place.checked_out or place.ref == branches.being_rebased(host):
+        return _belonging_to(place.branch, application)
+    if (worktree := branches.worktree_of(host, place.ref)) and _is_working_in(worktree):
+        raise PatchlabError(
+            "other_worktree",
+            f"Lab {lab.id} applies to {host.root}, where {short(ref)} is checked out, and not to this worktree.",
+            f"`patchlab patch {lab.id} | git apply` brings its work here.",
+        )
+    warning = f"Lab {lab.id} belongs to {home}, but {short(ref)} is checked out in {host.root}."
+    if transition and not choices.branch:
+        applied = [
+            one for journal in lab.applied for one in journal if (one.root, one.ref) == (repository.root, place.ref)
+        ]
+        reached = applied[-1].after.head if applied else repository.head
+        diverged = place.ref == place.branch and not base_branch.builds_on(store, host, reached)
+        if not application.changes:
+            reason = f"the lab's work changes nothing on {short(ref)}"
+            application = Application(application.root, "nothing", reason=reason, tree=application.tree)
+        elif diverged:
+            whole = transition.after.base == repository.result and application.outcome == "committed"
+            after = structs.replace(transition.before, files=transition.after.files)
+            application = replace(application, transition=structs.replace(transition, after=after), exports=whole)
+            warning += f" That gets a copy of the work, which stays unapplied on {home}."
+        else:
+            application = _belonging_to(base_branch.here(host).branch, application)
+            warning += " That gets the work, and the lab moves with it."
+    return replace(application, warnings=[warning, *application.warnings])
+
+
+def _is_working_in(worktree: Path) -> bool:
+    found = find_host(Path.cwd())
+    return bool(found and found.root == worktree)
+
+
+def _belonging_to(branch: str | None, application: Application) -> Application:
+    if not (transition := application.transition):
+        return application
+    after = structs.replace(transition.after, branch=branch)
+    return replace(application, transition=structs.replace(transition, after=after))
 
 
 def _target(store: Store, lab: Lab, repository: Repository, choices: Choices) -> tuple[str, list[str]]:
@@ -139,12 +240,14 @@ def _transition(
     return Transition(
         repository.root,
         now.host.head_ref(),
-        Standing(now.head, before, repository.base, list(repository.unapplied)),
-        Standing(now.head, after, target, remaining if target != repository.result else []),
+        Standing(now.head, before, repository.base, list(repository.unapplied), repository.branch),
+        Standing(now.head, after, target, remaining if target != repository.result else [], repository.branch),
     )
 
 
-def _why_not_commit(store: Store, now: Snapshot, changes: Sequence[Change], choices: Choices) -> str | None:
+def _why_not_commit(
+    store: Store, now: Snapshot, changes: Sequence[Change], choices: Choices, private: Private
+) -> str | None:
     if choices.no_commit:
         return "--no-commit was given"
     git_folder = now.host.git_path("HEAD").parent
@@ -153,14 +256,18 @@ def _why_not_commit(store: Store, now: Snapshot, changes: Sequence[Change], choi
     dirty = {change.path for change in store.changes(now.head_tree, now.tree)}
     dirty.update(now.host.git.fields("diff-index", "--cached", "-z", "--name-only", now.head_tree))
     is_dirty = collides_with(dirty)
-    return "files that it touches hold uncommitted work" if any(is_dirty(c.path) for c in changes) else None
+    if any(is_dirty(change.path) for change in changes):
+        return "files that it touches hold uncommitted work"
+    if private.screen(changes).edits != as_edits(changes):
+        return f"a commit would publish {_PRIVATE}"
+    return None
 
 
 def _steps(
     store: Store,
     lab: Lab,
     repository: Repository,
-    head: str,
+    private: Private,
     start: str,
     changes: Sequence[Change],
     choices: Choices,
@@ -168,7 +275,7 @@ def _steps(
     """A commit for each session. One that does not merge by itself joins the next."""
     numbers = repository.unapplied if choices.session is None else [choices.session]
     sessions = [lab.sessions[number - 1] for number in numbers]
-    touched = {change.path for change in changes}
+    head, touched = private.public, {change.path for change in changes}
     final = store.edit(head, as_edits(changes))
     steps, pending, reached = list[tuple[str, list[Session]]](), list[Session](), repository.base
     for session in [] if choices.squash or choices.message else sessions[:-1]:
@@ -178,7 +285,8 @@ def _steps(
         on_host = merge(store, repository.base, start, further.tree)
         if not further.conflicts and not on_host.conflicts:
             reached = further.tree
-            tree = store.edit(head, as_edits(c for c in store.changes(start, on_host.tree) if c.path in touched))
+            so_far = [change for change in store.changes(start, on_host.tree) if change.path in touched]
+            tree = store.edit(head, private.screen(so_far).edits)
             if tree != (steps[-1][0] if steps else head):
                 steps.append((tree, pending))
             pending = []

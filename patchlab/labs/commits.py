@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from patchlab.errors import PatchlabError
+from patchlab.labs.base_branch import converting, private_of
+from patchlab.labs.messages import message_for, redact_subjects
 from patchlab.records import catalogue
 from patchlab.records.lab import Contribution, Lab, Repository, Session
 from patchlab.records.storage import replacing
@@ -16,18 +18,19 @@ from patchlab.workspace.store import Change, Store, as_edits
 
 log = logging.getLogger(__name__)
 
-_SUBJECT_LENGTH = 72
+HIDDEN_EDIT = "it holds a hidden edit or an untracked file of yours, so only `apply` brings it"
 
 
 def commit_shares(store: Store, lab: Lab, session: Session, division: Division) -> list[tuple[Change, str]]:
-    """Update the lab's record, without saving it. Returns the changes that left no trace in a commit."""
+    """Update the lab's record, without saving it. Returns the changes that no commit holds, each with its reason."""
     session.fallback_patches = {}
+    redact_subjects(store, lab, session)
     undone = []
     for repository in lab.repositories:
         if share := division.shares.get(repository.root):
             try:
-                traceless = _commit(store, lab, session, repository, share)
-                undone += [(c._replace(path=workspace_path(c.path, repository.mounts)), NORMALISED) for c in traceless]
+                for change, reason in _commit(store, lab, session, repository, share):
+                    undone.append((change._replace(path=workspace_path(change.path, repository.mounts)), reason))
             except PatchlabError as error:
                 if error.code == "disk_full":
                     raise
@@ -38,21 +41,31 @@ def commit_shares(store: Store, lab: Lab, session: Session, division: Division) 
     return undone
 
 
-def _commit(store: Store, lab: Lab, session: Session, repository: Repository, share: Sequence[Change]) -> list[Change]:
-    host = open_host(repository.root)
-    before, after = repository.result, stored_result(store, host, repository, share)
-    raw = store.edit(repository.raw, as_edits(share))
-    if after != before:
-        branches.deliver(store, host, before, after)
+def _commit(
+    store: Store, lab: Lab, session: Session, repository: Repository, share: Sequence[Change]
+) -> list[tuple[Change, str]]:
+    with converting(store, repository) as host:
+        before, after = repository.result, stored_result(store, host, repository, share)
+    raw, changes = store.edit(repository.raw, as_edits(share)), store.changes(before, after)
+    screened = private_of(store, repository).screen(changes)
+    if changes:
+        host, held = open_host(repository.root), store.tree_of(repository.tip)
+        tree = after if held == before and screened.edits == as_edits(changes) else store.edit(held, screened.edits)
+        store.keep(tree, [after])
+        branches.deliver(store, host, held, tree)
         trailers = f"Patchlab-Lab: {lab.id}\nPatchlab-Session: {session.number}"
-        tip = branches.commit(host, after, [repository.tip], f"{message_for(lab, [session])}\n\n{trailers}")
+        tip = branches.commit(host, tree, [repository.tip], f"{message_for(lab, [session])}\n\n{trailers}")
         patch = _write_patch(store, lab, session, repository, before, after, ".patch")
         session.contributions[repository.root] = Contribution(before, after, raw, tip, patch)
         repository.result, repository.tip = after, tip
         repository.unapplied.append(session.number)
     repository.raw = raw
-    committed = {change.path for change in store.changes(before, after)}
-    return [change for change in share if change.path not in committed]
+    changed, left_off = ({change.path for change in some} for some in (changes, screened.left_off))
+    return [
+        (change, HIDDEN_EDIT if change.path in left_off else NORMALISED)
+        for change in share
+        if change.path in left_off or change.path not in changed
+    ]
 
 
 def _write_patch(
@@ -65,30 +78,6 @@ def _write_patch(
     return str(path.relative_to(lab.folder))
 
 
-def message_for(lab: Lab, sessions: Sequence[Session]) -> str:
-    """A subject from the tool's own commits or the prompt, and the rest of both as the body."""
-    subjects = [_printable(subject) for session in sessions for subject in session.subjects.values()]
-    prompts = [_printable(text) for text in dict.fromkeys(one.prompt.strip() for one in sessions if one.prompt)]
-    tool = sessions[-1].tool if sessions else lab.options.tool
-    candidates = [
-        *(subjects if len(subjects) == 1 else []),
-        *prompts,
-        *subjects,
-        f"Work from {tool} in lab {lab.id}",
-    ]
-    subject = next(text for text in candidates if text.strip()).strip().split("\n")[0]
-    if len(subject) > _SUBJECT_LENGTH:
-        subject = subject[: _SUBJECT_LENGTH - 3].rstrip() + "..."
-    listed = "\n".join(f"* {one}" for one in subjects) if len(subjects) > 1 or subjects != [subject] else ""
-    body = [listed, *(prompt[:2000] for prompt in prompts if prompt != subject)]
-    return "\n\n".join([subject, *filter(None, body)])
-
-
-def _printable(text: str) -> str:
-    """`git log` would pass terminal codes on."""
-    return "".join(one if one.isprintable() or one in "\n\t" else " " for one in text.replace("\r\n", "\n"))
-
-
 def publish(lab: Lab, *, quietly: bool = False) -> None:
     """Move each branch to its recorded tip. One that cannot move now is tried again by later commands."""
     moved = False
@@ -98,7 +87,7 @@ def publish(lab: Lab, *, quietly: bool = False) -> None:
         try:
             host = open_host(repository.root)
             branches.pin(host, lab.id, repository.tip)
-            obstacle = branches.advance(host, lab.branch, repository.tip)
+            obstacle = branches.advance(host, lab.branch, repository.tip, repository.published)
         except PatchlabError as error:
             obstacle = error.message
         if obstacle is None:

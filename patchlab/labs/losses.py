@@ -1,27 +1,22 @@
 """What destroying a lab would lose. The hosts are asked, since they may have gained the work or dropped it."""
 
 from patchlab.errors import PatchlabError, name_some
-from patchlab.labs.leftovers import IGNORED
+from patchlab.labs import base_branch
 from patchlab.labs.refresh import store_of
 from patchlab.labs.status import is_unapplied
+from patchlab.records import catalogue
 from patchlab.records.lab import Lab, Repository
 from patchlab.workspace import branches
 from patchlab.workspace.checkout import undone
 from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import take_snapshot
-from patchlab.workspace.store import Change, Entry
+from patchlab.workspace.store import EMPTY_TREE, Change, Entry
 
 
 def losses_of(lab: Lab) -> dict[str, str]:
     """A warning for each repository in which something would be lost."""
     return {one.root: loss for one in lab.repositories if (loss := _loss(lab, one))}
-
-
-def only_copies(lab: Lab) -> str | None:
-    """A warning of the saved files that no branch could take. Those that the project ignores do not count."""
-    paths = {one.path for session in lab.sessions for one in session.leftovers if one.saved and one.reason != IGNORED}
-    return f"{lab.folder / 'sessions'} holds the only copies of {name_some(paths)}." if paths else None
 
 
 def _loss(lab: Lab, repository: Repository) -> str | None:
@@ -32,37 +27,58 @@ def _loss(lab: Lab, repository: Repository) -> str | None:
             return f"Lab {lab.id} has work for {host.root} that could not be committed."
         if paths := _unapplied(lab, repository, host):
             return f"Lab {lab.id} has unapplied work in {host.root}: {name_some(paths)}."
-        if paths := _dropped(lab, host):
+        if paths := _dropped(lab, repository, host):
             return f"Lab {lab.id} was applied to {host.root}, which no longer has its work on {name_some(paths)}."
     except PatchlabError as error:
         return f"Lab {lab.id} has unapplied work. {error.message}" if unrecorded or is_unapplied(repository) else None
     present = host.resolve(f"refs/heads/{lab.branch}")
-    if present and not any(branches.is_ancestor(host, present, ref) for ref in (repository.tip, "HEAD")):
+    holders = filter(None, (repository.tip, repository.published, repository.branch, "HEAD"))
+    if present and not any(branches.is_ancestor(host, present, ref) for ref in holders):
         return f"{lab.branch} in {host.root} holds commits of yours."
     return None
 
 
 def _unapplied(lab: Lab, repository: Repository, host: Host) -> set[str]:
-    exported = repository.exported == repository.result and branches.is_on_a_branch(host, repository.exported_as)
+    exported = repository.exported == repository.result and _is_on_a_branch(host, repository.exported_as)
     if repository.base == repository.result or exported:
         return set()
     store = store_of(lab)
     touched = [change.path for change in store.changes(repository.base, repository.result)]
-    if host.head_ref() == f"refs/heads/{lab.branch}":
-        return set(touched)
-    now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
-    merged = merge(store, repository.base, now, repository.result)
-    return {*merged.conflicts, *(change.path for change in store.changes(now, merged.tree))}
+    lacking, place = set(touched), base_branch.locate(store, lab, repository, host)
+    if not place.checked_out:
+        lacking = _lacking(lab, repository, base_branch.files_at(store, lab, repository, host, place))
+    # On a branch that never had the lab's starting point, a removal would look as if it had been applied.
+    comparable = place.checked_out or base_branch.builds_on(store, host, base_branch.last_head(repository, host))
+    if lacking and comparable and host.head_ref() != f"refs/heads/{lab.branch}":
+        now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
+        found = _lacking(lab, repository, now)
+        return found if place.checked_out or not found else lacking
+    return lacking
 
 
-def _dropped(lab: Lab, host: Host) -> set[str]:
+def _lacking(lab: Lab, repository: Repository, tree: str) -> set[str]:
+    merged = merge(store_of(lab), repository.base, tree, repository.result)
+    return {*merged.conflicts, *(change.path for change in store_of(lab).changes(tree, merged.tree))}
+
+
+def _dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
     """Files that are as they were before an apply whose commit, if it made one, is on no branch."""
-    mine = [one for journal in lab.applied for one in journal if one.root == str(host.root)]
+    store, mine = store_of(lab), [one for journal in lab.applied for one in journal if one.root == repository.root]
     first, last, at_risk = dict[str, Change](), dict[str, Entry | None](), set[str]()
     for one in mine:
-        kept = one.after.head != one.before.head and branches.is_on_a_branch(host, one.after.head)
-        for change in store_of(lab).changes(one.before.files, one.after.files):
+        kept = one.after.head != one.before.head and _is_on_a_branch(host, one.after.head)
+        for change in store.changes(one.before.files, one.after.files):
             first.setdefault(change.path, change)
             last[change.path] = change.new
             at_risk |= set() if kept else {change.path}
-    return undone(host.root, [first[path]._replace(new=last[path]) for path in at_risk])
+    changes = [first[path]._replace(new=last[path]) for path in at_risk]
+    if not changes or (place := base_branch.locate(store, lab, repository, host)).checked_out:
+        return undone(host.root, changes)
+    # The work has been committed on the lab's branch since, or carried along to this one, or else it is gone.
+    since = store.changes(mine[0].before.head or EMPTY_TREE, host.resolve(place.ref) or EMPTY_TREE)
+    carried = undone(host.root, [Change(path, new, old) for path, old, new in changes])
+    return {path for path, old, new in changes if old != new} - carried - {change.path for change in since}
+
+
+def _is_on_a_branch(host: Host, commit: str | None) -> bool:
+    return branches.is_on_a_branch(host, commit, {lab.id: lab.branch for lab in catalogue.load_all()})

@@ -18,8 +18,9 @@ def subjects_of(lab: Lab) -> list[Subject]:
 
 def require_verified(lab: Lab, planned: Sequence[Application]) -> None:
     """The latest report on the lab's very trees must say `verified`, and the apply must lead to those trees."""
-    reports, subjects = shelf.summaries(), subjects_of(lab)
-    fitting = [one for one in reports if one.repositories == subjects]
+    reports, trees_now = shelf.summaries(), [(one.base, one.result) for one in lab.repositories]
+    # Roots aside, since a repository may have moved.
+    fitting = [report for report in reports if [(one.base, one.result) for one in report.repositories] == trees_now]
     # Another lab may have come to the same files, and been held to other tests.
     latest = next(iter([one for one in fitting if one.lab in (lab.id, None)] or fitting), None)
     if latest is None:
@@ -37,8 +38,10 @@ def require_verified(lab: Lab, planned: Sequence[Application]) -> None:
         )
     store, trees = store_of(lab), {one.root: one.tree for one in planned}
     for one in (one for one in lab.repositories if one.mounts):
-        tree = trees.get(one.root) or take_snapshot(store, open_host(one.root), one.mounts, lab.options).tree
-        if differing := store.changes(one.result, tree, [mount.prefix for mount in one.mounts]):
+        now = take_snapshot(store, open_host(one.root), one.mounts, lab.options)
+        changes = store.changes(one.result, trees.get(one.root) or now.tree, [mount.prefix for mount in one.mounts])
+        # No sandbox gets the secret that the user has typed into such a file, so `resume` could not mend this.
+        if differing := [change for change in changes if change.path not in now.as_committed]:
             raise PatchlabError(
                 "not_verified",
                 f"{one.root} would differ from what was verified, in {name_some([c.path for c in differing])}.",

@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
 from patchlab.errors import name_some
+from patchlab.labs import base_branch
+from patchlab.labs.base_branch import Place, short
+from patchlab.labs.messages import message_for
+from patchlab.labs.withheld import report_withheld
 from patchlab.records.lab import Lab, Mount, Options, Repository
 from patchlab.workspace import branches
 from patchlab.workspace.conversion import to_working
@@ -15,9 +19,10 @@ from patchlab.workspace.host import Host
 from patchlab.workspace.ignores import outside_rules
 from patchlab.workspace.layout import compose, graft
 from patchlab.workspace.merge import merge_keeping_both, still_marked
+from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
-from patchlab.workspace.store import Store
+from patchlab.workspace.store import EMPTY_TREE, Store
 
 log = logging.getLogger(__name__)
 
@@ -41,23 +46,27 @@ def write_rules(store: Store, fresh: Refresh, more: Sequence[str]) -> str:
     return store.write_blob(lines(["# The host's ignore rules, frozen by Patchlab.", *fresh.rules, *more]))
 
 
-def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
+def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | None = None) -> Refresh:
+    """`onto` moves the lab to that branch, in each repository that has one of the name."""
     store = store_of(lab)
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
-    for snapshot, parent in snapshots_of(store, sources, options):
+    for snapshot, parent, place in _read_hosts(store, sources, options, lab, onto):
         root = str(snapshot.host.root)
-        if root in earlier and not snapshot.host.resolve(f"{earlier[root].tip}^{{commit}}"):
-            earlier[root] = structs.replace(earlier[root], tip="")  # The repository has been cloned afresh.
-        repository = _from_host(store, snapshot, parent, earlier.get(root))
-        if root in earlier:
-            repository, conflicts[root] = _merged(store, snapshot, earlier.pop(root), repository)
+        if old := earlier.pop(root, None):
+            _report_place(old, place)
+            repository, conflicts[root] = _merged(store, lab, snapshot, old, place)
+        else:
+            private = find_private(store, snapshot)
+            repository = _from_host(store, snapshot, parent, place, private)
+            repository.tip = _baseline(store, snapshot, private.public)
+            store.keep(private.public, [snapshot.tree])
         repositories.append(repository)
         snapshots.append(snapshot)
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    _report(snapshots, options, conflicts)
+    _report(snapshots, conflicts)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
     return Refresh(repositories, snapshots, compose(store, repositories), rules_of(sources, snapshots), conflicts)
 
@@ -65,7 +74,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options) -> Refresh:
 def as_it_stands(lab: Lab, sources: Sequence[Source]) -> Refresh:
     """For a sandbox that gets none of what the hosts have gained meanwhile."""
     store = store_of(lab)
-    snapshots = [snapshot for snapshot, _ in snapshots_of(store, sources, lab.options)]
+    snapshots = [snapshot for snapshot, _ in snapshots_of(store, sources, lab.options, lab)]
     return Refresh(lab.repositories, snapshots, compose(store, lab.repositories), rules_of(sources, snapshots), {})
 
 
@@ -74,14 +83,44 @@ def rules_of(sources: Sequence[Source], snapshots: Sequence[Snapshot]) -> list[s
     return [*outside, *(rule for snapshot in snapshots for rule in snapshot.ignore_rules)]
 
 
-def snapshots_of(store: Store, sources: Sequence[Source], options: Options) -> Iterator[tuple[Snapshot, str | None]]:
-    queue: list[tuple[Host, list[Mount], str | None]] = [(*one, None) for one in by_repository(sources)]
+def snapshots_of(
+    store: Store, sources: Sequence[Source], options: Options, lab: Lab | None = None
+) -> Iterator[tuple[Snapshot, str | None]]:
+    """Each repository, with its parent's root: the branch that `lab` belongs to, or else the working tree."""
+    return ((snapshot, parent) for snapshot, parent, _ in _read_hosts(store, sources, options, lab, None))
+
+
+def _read_hosts(
+    store: Store, sources: Sequence[Source], options: Options, lab: Lab | None, onto: str | None
+) -> Iterator[tuple[Snapshot, str | None, Place]]:
+    known = {one.root: one for one in lab.repositories} if lab else {}
+    queue: list[tuple[Host, list[Mount], tuple[Snapshot, Place] | None]]
+    queue = [(*one, None) for one in by_repository(sources)]
     for host, mounts, parent in queue:
         store.borrow_from(host)
-        snapshot = take_snapshot(store, host, mounts, options)
-        yield snapshot, parent
+        snapshot, old = take_snapshot(store, host, mounts, options), known.get(str(host.root))
+        if parent and not parent[1].checked_out:
+            commit = _recorded_commit(store, parent[0], host, None if parent[1].moved or not old else known)
+            place = replace(base_branch.locate_submodule(old, host, commit), moved=parent[1].moved)
+        elif parent and parent[1].moved:
+            place = replace(base_branch.here(host), moved=True)
+        elif lab and old:
+            place = base_branch.locate(store, lab, old, host, None if parent else onto)
+        else:
+            place = base_branch.here(host)
+        if lab:
+            snapshot = base_branch.snapshot_at(store, lab, old, snapshot, place, options)
+        yield snapshot, parent and str(parent[0].host.root), place
         seen = {one.root for one, _, _ in queue}
-        queue += [(sub, [mount], str(host.root)) for sub, mount in submodules_of(snapshot) if sub.root not in seen]
+        queue += [(sub, [mount], (snapshot, place)) for sub, mount in submodules_of(snapshot) if sub.root not in seen]
+
+
+def _recorded_commit(store: Store, parent: Snapshot, host: Host, known: dict[str, Repository] | None) -> str | None:
+    """The commit that a parent's branch gives a submodule, unless that is as it was in the `known` record."""
+    path = str(host.root.relative_to(parent.host.root))
+    old = known and known.get(str(parent.host.root))
+    now, then = (store.lookup(tree, [path]).get(path) for tree in (parent.tree, old.base if old else EMPTY_TREE))
+    return now.oid if now and now != then else None
 
 
 def hosts_tree(store: Store, snapshots: Sequence[Snapshot]) -> str:
@@ -89,54 +128,103 @@ def hosts_tree(store: Store, snapshots: Sequence[Snapshot]) -> str:
     return graft(store, ((snapshot.raw, mount) for snapshot in snapshots for mount in snapshot.mounts))
 
 
-def _from_host(store: Store, snapshot: Snapshot, parent: str | None, earlier: Repository | None) -> Repository:
-    """The record of a repository in which the lab has done nothing."""
-    host, tip = snapshot.host, snapshot.head
-    if earlier and earlier.tip and earlier.base == snapshot.tree:
-        tip = earlier.tip
-    elif tip is None or snapshot.tree != snapshot.head_tree:
-        branches.deliver(store, host, snapshot.head_tree, snapshot.tree)
-        tip = branches.commit(host, snapshot.tree, [tip], "Patchlab baseline: uncommitted work")
+def _from_host(store: Store, snapshot: Snapshot, parent: str | None, place: Place, private: Private) -> Repository:
+    """The record of a repository in which the lab has done nothing, as yet without a commit."""
     return Repository(
-        root=str(host.root),
+        root=str(snapshot.host.root),
         parent=parent,
         mounts=snapshot.mounts,
         base=snapshot.tree,
         result=snapshot.tree,
         raw=snapshot.raw,
         hidden=store.write_list(snapshot.hidden),
-        tip=tip,
+        tip="",
+        branch=place.branch,
+        head=snapshot.head,
+        seen=snapshot.tree,
+        publishable=private.public,
+        private=private.save(),
     )
 
 
-def _merged(store: Store, snapshot: Snapshot, old: Repository, fresh: Repository) -> tuple[Repository, list[str]]:
-    host = snapshot.host
-    merged = merge_keeping_both(store, host, old.base, fresh.base, old.result)
-    work = {c.path: c.new for c in store.changes(fresh.base, merged.tree) if c.path not in snapshot.hidden}
-    tip = old.tip
-    if fresh.base != old.base or not tip:
-        branches.deliver(store, host, fresh.base, merged.tree)
-        tip = branches.commit(host, merged.tree, [old.tip, fresh.tip], "Patchlab sync: the host's changes")
-    repository = structs.replace(
-        fresh,
-        result=merged.tree,
-        raw=store.edit(fresh.raw, to_working(store, host, work, [(old.result, old.raw)])),
-        tip=tip,
-        published=old.published,
-        unapplied=old.unapplied if merged.tree != fresh.base else [],
-        exported=merged.tree if old.exported == old.result else None,
-        exported_as=old.exported_as,
-        conflicts=still_marked(store, merged.tree, {*old.conflicts, *merged.conflicts}),
-    )
-    return repository, merged.conflicts
+def _baseline(store: Store, snapshot: Snapshot, tree: str) -> str:
+    if snapshot.head and tree == snapshot.head_tree:
+        return snapshot.head
+    branches.deliver(store, snapshot.host, snapshot.head_tree, tree)
+    return branches.commit(snapshot.host, tree, [snapshot.head], "Patchlab baseline: uncommitted work")
 
 
-def _report(snapshots: Sequence[Snapshot], options: Options, conflicts: dict[str, list[str]]) -> None:
-    secrets = [workspace_path(path, one.mounts) for one in snapshots for path in one.secrets]
-    if secrets and options.include_secrets:
-        log.warning("Secrets go into the sandbox, and changes to them will not return: %s", name_some(secrets))
-    elif secrets:
-        log.info("Withheld as secrets (--include-secrets lets them in): %s", name_some(secrets, 50))
+def _merged(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: Place) -> tuple[Repository, list[str]]:
+    if not snapshot.host.resolve(f"{old.tip}^{{commit}}"):
+        old = structs.replace(old, tip="")  # The repository has been cloned afresh.
+    private = _private_now(store, lab, snapshot, old)
+    new = _from_host(store, snapshot, old.parent, place, private)
+    with base_branch.converting(store, new) as host:
+        merged = merge_keeping_both(store, host, old.base, new.base, old.result)
+        changes = store.changes(new.base, merged.tree)
+        work = {change.path: change.new for change in changes if change.path not in snapshot.hidden}
+        new.raw = store.edit(new.raw, to_working(store, host, work, [(old.result, old.raw)]))
+    new.result, new.published, new.unapplied = merged.tree, old.published, old.unapplied if changes else []
+    new.exported, new.exported_as = merged.tree if old.exported == old.result else None, old.exported_as
+    new.conflicts = still_marked(store, merged.tree, {*old.conflicts, *merged.conflicts})
+    _commit_merge(store, lab, snapshot, old, new, store.edit(private.public, private.screen(changes).edits), place)
+    return new, merged.conflicts
+
+
+def _private_now(store: Store, lab: Lab, snapshot: Snapshot, old: Repository) -> Private:
+    earlier, own = base_branch.private_of(store, old), set[str]()
+    if snapshot.untracked and old.tip:
+        # An apply that committed nothing has left the lab's own new files untracked.
+        done = [one.contributions[old.root] for one in lab.sessions if old.root in one.contributions]
+        made = snapshot.untracked & {change.path for one in done for change in store.changes(one.before, one.after)}
+        own = {path for path, _ in store.lookup(old.tip, made).items() & store.lookup(snapshot.tree, made).items()}
+    private = find_private(store, snapshot, earlier.edits, own)
+    copies = {change.new.oid for change in store.changes(old.base, old.result) if change.new} & earlier.untracked
+    return replace(private, untracked=private.untracked | copies)
+
+
+def _commit_merge(
+    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, new: Repository, tree: str, place: Place
+) -> None:
+    """Give the new record a tip that holds `tree`."""
+    host, public, kept = snapshot.host, new.publishable or new.base, [new.base, new.result]
+    # If the old branch's commits stayed in the history, merging the lab's branch would later make git skip them.
+    left = place.moved and base_branch.last_head(old, host)
+    afresh = left and not (snapshot.head and branches.is_ancestor(host, left, snapshot.head))
+    if old.tip and not afresh and store.tree_of(old.tip) == tree:
+        new.tip = old.tip
+    else:
+        new.tip = _baseline(store, snapshot, public)
+        branches.deliver(store, host, public, tree)
+        if not afresh:
+            new.tip = branches.commit(host, tree, [old.tip, new.tip], "Patchlab sync: the host's changes")
+        elif tree != public:
+            message = message_for(lab, [lab.sessions[number - 1] for number in new.unapplied])
+            new.tip = branches.commit(host, tree, [new.tip], f"{message}\n\nPatchlab-Lab: {lab.id}")
+    if afresh and old.tip:
+        done = [one.contributions[old.root] for one in lab.sessions if old.root in one.contributions]
+        kept += [side for one in done for side in (one.before, one.after)]
+    store.keep(tree, [public, *kept])
+
+
+def _report_place(old: Repository, place: Place) -> None:
+    if old.parent:
+        return
+    if place.branch != old.branch and (old.seen or place.moved):
+        log.info("In %s the lab now belongs to %s, not %s.", old.root, short(place.branch), short(old.branch))
+    if not place.checked_out and not place.moved:
+        gone = place.branch and place.branch != place.ref
+        log.warning(
+            "The lab belongs to %s, which %s in %s, so it takes %s and not your working tree. --onto BRANCH moves it.",
+            short(place.branch or place.ref),
+            "has been deleted" if gone else "is not checked out",
+            old.root,
+            "that branch's commits" if place.branch == place.ref else "the files that it last saw",
+        )
+
+
+def _report(snapshots: Sequence[Snapshot], conflicts: dict[str, list[str]]) -> None:
+    report_withheld(snapshots)
     if clones := [workspace_path(path, one.mounts) for one in snapshots for path in one.clones]:
         log.warning("Left out, being repositories of their own (--source adds one): %s", name_some(clones))
     for root, paths in conflicts.items():

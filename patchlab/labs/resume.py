@@ -9,6 +9,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from patchlab.errors import PatchlabError
+from patchlab.labs.base_branch import check_onto, project_files
 from patchlab.labs.checkouts import Job, filling_afterwards, forget_failed
 from patchlab.labs.commits import publish
 from patchlab.labs.destroy import discard
@@ -27,7 +28,7 @@ from patchlab.workspace.store import as_edits
 log = logging.getLogger(__name__)
 
 
-def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
+def resume(lab_id: str, order: Order, confirm: Confirm, onto: str | None = None) -> Lab:
     runs.require_over(lab_id)
     with ExitStack() as attendance:
         with catalogue.editing(lab_id) as lab:
@@ -38,7 +39,7 @@ def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
                     f"`patchlab attach {lab_id}` joins it, and `patchlab stop {lab_id}` ends it.",
                 )
             attendance.enter_context(catalogue.attending(lab_id))
-            job = replace_sandbox(lab, order, confirm)
+            job = replace_sandbox(lab, order, confirm, onto)
         log.info("Sandbox resumed: %s, session %d", lab.id, len(lab.sessions))
         try:
             with filling_afterwards(job):
@@ -49,13 +50,15 @@ def resume(lab_id: str, order: Order, confirm: Confirm) -> Lab:
     return resume(lab_id, replace(order, sources=()), confirm)
 
 
-def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
+def replace_sandbox(lab: Lab, order: Order, confirm: Confirm, onto: str | None = None) -> Job | None:
     """Prepare a new sandbox. The old one is removed only once its work is recorded and the new one is too."""
-    plan = make_plan(order, confirm, lab)
+    if onto is not None:
+        check_onto(lab, onto)
+    plan = make_plan(replace(order, projects=project_files(store_of(lab), lab, onto)), confirm, lab)
     stop_and_extract(lab)
     require_settled(lab)
     old = lab.sandbox
-    job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
+    job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options, onto))
     lab.applied = []
     catalogue.save(lab)
     if old:
@@ -64,10 +67,12 @@ def replace_sandbox(lab: Lab, order: Order, confirm: Confirm) -> Job | None:
     return job
 
 
-def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
+def sync(lab_id: str, onto: str | None = None) -> tuple[list[str], dict[str, list[str]]]:
     """Merge the hosts' changes into the running sandbox. Returns the paths changed there, and the conflicts."""
     runs.require_over(lab_id)
     with catalogue.editing(lab_id) as lab:
+        if onto is not None:
+            check_onto(lab, onto)
         extract(lab)
         sandbox, store = lab.sandbox, store_of(lab)
         if not (sandbox and sandbox.live):
@@ -77,7 +82,7 @@ def sync(lab_id: str) -> tuple[list[str], dict[str, list[str]]]:
                 f"`patchlab resume {lab_id}` merges and starts it.",
             )
         require_settled(lab)
-        fresh = refresh(lab, sources_of(lab), lab.options)
+        fresh = refresh(lab, sources_of(lab), lab.options, onto)
         # As edits to what the workspace holds, so that files which no branch could take stay where they are.
         changes = store.changes(compose(store, lab.repositories), fresh.tree)
         tree = store.edit(sandbox.fetched, as_edits(changes))
@@ -94,7 +99,8 @@ def fork(lab_id: str, name: str | None) -> Lab:
     """A second lab with the first one's work, conversation and context, and no sandbox yet."""
     prefix = load_configuration().branch_prefix
     with catalogue.editing(lab_id) as original:
-        extract(original)
+        leftovers = [one for session in original.sessions[-1:] for one in session.leftovers]
+        extract(original, everything=any(one.only_copy == "sandbox" for one in leftovers))
         require_settled(original)
         with catalogue.new_lab(name, prefix, original.options) as lab:
             try:

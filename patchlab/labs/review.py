@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from patchlab.errors import PatchlabError, UsageError
+from patchlab.labs.base_branch import converting
 from patchlab.labs.extract import checkpoint
 from patchlab.labs.refresh import store_of
 from patchlab.records import catalogue
@@ -55,7 +56,8 @@ def spans(lab: Lab, session: int | None = None) -> list[Span]:
         shares = divide(store, lab.repositories, sandbox.fetched).shares
         for one in lab.repositories:
             if one.root in shares:
-                results[one.root] = stored_result(store, open_host(one.root), one, shares[one.root])
+                with converting(store, one) as host:
+                    results[one.root] = stored_result(store, host, one, shares[one.root])
     return [Span(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
 
 
@@ -79,6 +81,9 @@ def write_patches(lab: Lab, chosen: Sequence[Span], top: Repository | None, file
     """Write each repository's patch, with its submodules' in it. Returns how many patches that made."""
     store = store_of(lab)
     written = 0
+    changed = {span.repository.root for span in chosen}
+    if not top and sum(any(m.root in changed for m in family(lab.repositories, one.root)) for one in lab.tops) > 1:
+        file.write(patches.SEVERAL)
     for one in [top] if top else lab.tops:
         members = {member.root for member in family(lab.repositories, one.root)}
         parts = [span for span in chosen if span.repository.root in members]

@@ -49,6 +49,8 @@ def take_back(lab: Lab) -> list[Transition]:
     for repository in lab.repositories:  # Sessions may have been added since.
         if undone := [one for one in transitions if one.root == repository.root]:
             repository.unapplied = sorted({*repository.unapplied, *undone[0].before.unapplied})
+            if repository.exported_as == undone[0].after.head != undone[0].before.head:
+                repository.exported = repository.exported_as = None
     catalogue.save(lab)
     return transitions
 
@@ -79,7 +81,7 @@ def _perform(lab: Lab, transitions: Sequence[Transition]) -> None:
     for one in transitions:
         repository = next(found for found in lab.repositories if found.root == one.root)
         applied = set(one.before.unapplied) - set(one.after.unapplied)
-        repository.base = one.after.base
+        repository.base, repository.branch = one.after.base, one.after.branch
         repository.unapplied = [number for number in repository.unapplied if number not in applied]
 
 

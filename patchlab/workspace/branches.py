@@ -1,9 +1,9 @@
 """What Patchlab adds to a host repository: objects, commits, its own refs and the labs' branches."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
@@ -59,12 +59,12 @@ def unpin(host: Host, lab_id: str) -> None:
     host.git.run("update-ref", "-d", PINS + lab_id)
 
 
-def advance(host: Host, branch: str, tip: str) -> str | None:
-    """Move a branch forward to `tip`, or say why that would do harm."""
+def advance(host: Host, branch: str, tip: str, published: str | None = None) -> str | None:
+    """Move a branch to `tip`, or say why that would do harm. `published` is where Patchlab last put it."""
     present = host.resolve(f"refs/heads/{branch}")
     if present == tip:
         return None
-    if present and not is_ancestor(host, present, tip):
+    if present not in (None, published) and not is_ancestor(host, f"refs/heads/{branch}", tip):
         return "it holds commits of yours"
     if is_checked_out(host, branch):
         return "it is checked out"
@@ -76,16 +76,49 @@ def is_ancestor(host: Host, older: str, newer: str) -> bool:
     return host.git.attempt("merge-base", "--is-ancestor", older, newer) is not None
 
 
-def is_on_a_branch(host: Host, commit: str | None) -> bool:
-    """Whether a branch holds it, other than a lab's."""
+def is_on_a_branch(host: Host, commit: str | None, of_labs: Mapping[str, str]) -> bool:
+    """Whether a branch holds it, other than a lab's. `of_labs` has the branch of each lab on record, by id."""
     listed = host.git.attempt(
         "for-each-ref", "--format=%(refname)", f"--contains={commit}", "refs/heads", "refs/remotes"
     )
-    return any(not re.search(r"[/_-][0-9a-f]{8}$", ref) for ref in (listed or "").splitlines())
+    holders = set((listed or "").splitlines()) - {f"refs/heads/{branch}" for branch in of_labs.values()}
+    # A lab of another state folder is known by its pin.
+    others = {lab_id: tip for lab_id, tip in pinned(host).items() if lab_id not in of_labs}
+    return any(
+        not any(ref.endswith(lab_id) and is_ancestor(host, ref, tip) for lab_id, tip in others.items())
+        for ref in holders
+    )
+
+
+def new_name_of(host: Host, ref: str) -> str | None:
+    """What `git branch --move` has made of a branch that is gone."""
+    search = ("--walk-reflogs", "--fixed-strings", f"--grep-reflog=Branch: renamed {ref} to ", "--format=%gD")
+    found = host.git.attempt("log", "--no-show-signature", *search, "--branches", "--")
+    return "refs/heads/" + found.splitlines()[0].rpartition("@{")[0].removeprefix("refs/heads/") if found else None
+
+
+def has_been_at(host: Host, ref: str, commit: str) -> bool:
+    return commit in (host.git.attempt("rev-list", "--walk-reflogs", ref, "--") or "").split()
+
+
+def being_rebased(host: Host) -> str | None:
+    """The branch that a rebase under way in this working tree will return to."""
+    names = [path.read_bytes() for path in host.git_path("HEAD").parent.glob("rebase-*/head-name")]
+    return os.fsdecode(names[0].strip()) if names else None
+
+
+def worktree_of(host: Host, ref: str) -> Path | None:
+    folder = None
+    for field in host.git.fields("worktree", "list", "--porcelain", "-z"):
+        if field.startswith("worktree "):
+            folder = Path(field.removeprefix("worktree "))
+        elif field == f"branch {ref}":
+            return folder
+    return None
 
 
 def is_checked_out(host: Host, branch: str) -> bool:
-    if f"branch refs/heads/{branch}" in host.git.fields("worktree", "list", "--porcelain", "-z"):
+    if worktree_of(host, f"refs/heads/{branch}"):
         return True
     # A branch in the middle of a rebase is listed as detached.
     rebases = [

@@ -43,13 +43,14 @@ def to_stored(store: Store, host: Host, changes: Sequence[Change], kinds: Mappin
     # Git leaves alone a file that is only guessed to be text and was committed with CRs.
     guessed = [old for path, old, new in converted if kinds[path] == "auto" and new.oid in with_cr]
     committed_with_cr = _holding_cr(store, {old.oid for old in guessed if old and _is_file(old)})
+    writing = host.git.using(GIT_OBJECT_DIRECTORY=str(store.path / "objects"))
     for path, old, new in converted:
         if kinds[path] != "filter" and new.oid not in with_cr:
             continue
         if kinds[path] == "auto" and old and old.oid in committed_with_cr:
             continue
         with store.git.stream("cat-file", "blob", new.oid) as content:
-            stored = host.git.text("hash-object", "-w", f"--path={path}", "--stdin", stdin=content)
+            stored = writing.text("hash-object", "-w", f"--path={path}", "--stdin", stdin=content)
         edits[path] = Entry(new.mode, stored)
     return edits
 

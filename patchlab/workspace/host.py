@@ -13,6 +13,7 @@ class Host:
     root: Path
     git: Git
     common_folder: Path  # The `.git` that all its worktrees share.
+    ref: str = "HEAD"  # Or a branch or commit that is to be read in its place.
 
     @functools.cached_property
     def configuration(self) -> dict[str, str]:
@@ -24,13 +25,13 @@ class Host:
         return default if value is None else value.lower() not in ("false", "no", "off", "0", "")
 
     def head(self) -> str | None:
-        return self.resolve("HEAD")
+        return self.resolve(self.ref)
 
     def resolve(self, ref: str) -> str | None:
         return self.git.attempt("rev-parse", "--quiet", "--verify", ref)
 
     def head_ref(self) -> str:
-        return self.git.attempt("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+        return self.git.attempt("symbolic-ref", "--quiet", self.ref) or self.ref
 
     def git_path(self, name: str) -> Path:
         return self.root / self.git.text("rev-parse", "--git-path", name)
@@ -62,6 +63,6 @@ def open_host(root: str) -> Host:
         raise PatchlabError(
             "missing_repository",
             f"The repository {root} is no longer there.",
-            "Move it back, then run the command again.",
+            "If it has moved, run the command inside it, and the lab will follow.",
         )
     return host

@@ -12,6 +12,9 @@ from patchlab.workspace.host import find_host
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
+# Git would apply every repository's part to one. It stops at a hunk with no file, and quotes the line.
+SEVERAL = b"@@ -0,0 +0,0 @@ This patch spans several repositories. Use `patchlab apply FOLDER FILE`.\n"
+
 _HEADER = re.compile(rb"# === Patch for (.*) ===\r?\n")
 _FAULTS = {
     rb"\A(\xff\xfe|\xfe\xff)": "is in UTF-16",
@@ -99,7 +102,7 @@ def _copy_section(patch: Path, root: Path, destination: IO[bytes]) -> None:
         for line in file:
             if match := _HEADER.fullmatch(line):
                 roots.append(os.fsdecode(match[1]))
-            elif not roots or roots[-1] == str(root):
+            elif line != SEVERAL and (not roots or roots[-1] == str(root)):
                 destination.write(line)
     if roots and str(root) not in roots:
         raise PatchlabError(

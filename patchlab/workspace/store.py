@@ -89,6 +89,19 @@ class Store:
                 mine.parent.mkdir(exist_ok=True)
                 mine.hardlink_to(path)
 
+    def keep(self, held: str, trees: Iterable[str]) -> None:
+        """Stop borrowing what these trees have beyond `held`. A host's `git gc` spares only what its refs reach."""
+        objects = self.path / "objects"
+        wanted = {oid for tree in set(trees) - {held} for oid in self.new_objects(held, tree)}
+        if not (unseen := [oid for oid in wanted if not (objects / oid[:2] / oid[2:]).exists()]):
+            return
+        with self.scratch() as scratch:
+            (scratch / "pack").symlink_to(objects / "pack")
+            alone = self.git.using(GIT_OBJECT_DIRECTORY=str(scratch))
+            rows = alone.text("cat-file", "--buffer", "--batch-check", stdin=lines(unseen)).splitlines()
+        if borrowed := [row.split()[0] for row in rows if row.endswith("missing")]:
+            self.pack(borrowed, objects / "pack")
+
     def lent_to(self, host: Host) -> Git:
         """The host's git, able to read this store's objects as well."""
         return host.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(self.path / "objects")))
@@ -144,6 +157,9 @@ class Store:
 
     def paths(self, tree: str) -> list[str]:
         return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
+
+    def tree_of(self, commit: str) -> str:
+        return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
 
     def subtree(self, tree: str, folder: str) -> str:
         if not folder:

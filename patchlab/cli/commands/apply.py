@@ -118,7 +118,8 @@ def _show(lab_id: str, applications: Sequence[Application], choices: Choices, dr
         show_changes([(status(change), change.path) for change in one.changes])
         if one.outcome == "committed" and parents[one.root] and not dry_run:
             say(f"  This is a submodule: `git add` it in {parents[one.root]} to record its new commit.")
-    if all(one.outcome == "nothing" for one in applications) and catalogue.load(lab_id).applied and not dry_run:
+    idle = all(one.outcome == "nothing" and not one.reason for one in applications)
+    if idle and catalogue.load(lab_id).applied and not dry_run:
         say(f"The work has been applied. If you have since dropped it, `patchlab apply {lab_id} --undo` unmarks it.")
     if any(one.outcome == "conflict" and not one.transition for one in applications):
         say(f"Nothing was changed. --conflicts writes markers; `patchlab resume {lab_id}` merges in the sandbox.")

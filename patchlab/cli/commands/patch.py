@@ -49,6 +49,6 @@ def command(lab: str | None, output: Path | None, session: int | None, repositor
         say("No changes.")
     elif written > 1:
         log.warning(
-            "This holds several repositories' patches, and git would apply them all to one. "
+            "This holds several repositories' patches, so `git apply` refuses it. "
             "--repository chooses one; `patchlab apply TARGET FILE` takes only the target's part."
         )

@@ -1,0 +1,93 @@
+"""The messages of the commits that hold sessions. They may be pushed, so they say little, and no secret."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from patchlab.engine import containers
+from patchlab.errors import PatchlabError
+from patchlab.evidence.redaction import MARK, redactor
+from patchlab.labs.base_branch import private_of
+from patchlab.records.lab import Lab, Session
+from patchlab.workspace.private import secret_words
+from patchlab.workspace.store import FOLDER, Store
+
+_PROMPT_LENGTH = 72
+_SECRET_BYTES = 2**16
+
+_PASSWORD = r"(?<![a-z])(?:pass(?:word|phrase|code|wd)|pwd?|pin)"
+_NAME = rf"(?:{_PASSWORD}|secret|token|(?:api|access|private|secret)[ _-]?key|credentials?)"
+_VALUE = r"""(?:"([^"\n]{3,})"|'([^'\n]{3,})'|`([^`\n]{3,})`|(\S{3,}?)(?=[.,;)]?(?:\s|$)))"""
+# `token=abc`, `password "abc"` and `password abc123` give a value in any text.
+_GIVEN = re.compile(rf"""(?i){_NAME}["']?(?: *= *|(?: is |:? +|:)(?=["'`]|(?=\S*[a-z])\S*\d)){_VALUE}""")
+# In a prompt, so does `the password for the database is abc`.
+_TOLD = re.compile(rf"(?i){_NAME}(?:(?: \S+){{0,5}}? (?:is|to) |\s*:\s*){_VALUE}|\b(?:with|use) {_PASSWORD} {_VALUE}")
+_ORDINARY = re.compile(
+    r"(?i)[a-z]+(?:ed|ing|ly)|not|the|too|now|still|never|always|wrong|empty|blank|valid|invalid|null|none|set|sent|use"
+)
+# Plain words can give a password in too many ways to find it, so a prompt is cut where it speaks of one.
+_SPEAKS_OF_PASSWORD = re.compile(
+    r"(?i)\b(?:pass(?:word|phrase|code)s?|pw|credentials)\b"
+    r"(?! (?:reset|field|form|hash|validat|check|policy|strength|prompt|manager|recovery|rule|input|handling))"
+)
+
+
+def message_for(lab: Lab, sessions: Sequence[Session]) -> str:
+    """The subjects of the tool's own commits. For a session that made none, the start of its prompt."""
+    subjects: list[str] = []
+    for session in sessions:
+        own = [_redacted(lab, subject) for subject in session.subjects.values() if subject.strip()]
+        subjects += own or filter(None, [_from_prompt(lab, session.prompt or "")])
+    subjects = [*dict.fromkeys(map(_printable, subjects))]
+    if not subjects:
+        return f"Work from {sessions[-1].tool if sessions else lab.options.tool} in lab {lab.id}"
+    return "\n".join([subjects[0], "", *(f"* {one}" for one in subjects)]) if len(subjects) > 1 else subjects[0]
+
+
+def redact_subjects(store: Store, lab: Lab, session: Session) -> None:
+    """Take out what the tool may have echoed from its sandbox, which an `apply` can no longer look at."""
+    if not session.subjects:
+        return
+    variables, text, words = dict[str, str](), "\n".join(session.subjects.values()), set[str]()
+    with suppress(PatchlabError):
+        if lab.sandbox and (state := containers.state(lab.sandbox.container)):
+            variables = dict(state.environment)
+    for repository in lab.repositories:
+        words |= private_of(store, repository).words_in(text)
+        if lab.options.lets_secrets_in:
+            let_in = store.lookup(repository.raw, store.read_list(repository.hidden)).values()
+            for content in (store.read_start(one.oid, _SECRET_BYTES) for one in let_in if one.mode != FOLDER):
+                words |= {word.decode() for word in secret_words(content)}
+    hide = redactor(variables.items())
+    session.subjects = {commit: _without(words, hide(subject)) for commit, subject in session.subjects.items()}
+
+
+def _from_prompt(lab: Lab, prompt: str) -> str:
+    line = next(iter(_redacted(lab, prompt).strip().splitlines()), "").strip()
+    if (found := _SPEAKS_OF_PASSWORD.search(line)) and line[found.end() :].strip(" ."):
+        line = line[: found.end()] + "..."
+    return line if len(line) <= _PROMPT_LENGTH else line[: _PROMPT_LENGTH - 3].rstrip() + "..."
+
+
+def _redacted(lab: Lab, text: str) -> str:
+    prompts = "\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
+    told = [value for value in _values(_TOLD, prompts) if not _ORDINARY.fullmatch(value)]
+    in_urls = re.findall(r"://[^\s/:@]+:([^\s/@]+)@", prompts)
+    text = redactor(os.environ.items())(text)
+    return _without({*told, *in_urls, *_values(_GIVEN, f"{prompts}\n{text}")} - {MARK}, text)
+
+
+def _values(pattern: re.Pattern[str], text: str) -> list[str]:
+    return ["".join(groups) for groups in pattern.findall(text)]
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MARK, text)
+    return text
+
+
+def _printable(text: str) -> str:
+    """`git log` would pass terminal codes on."""
+    return "".join(one if one.isprintable() else " " for one in text).strip()
