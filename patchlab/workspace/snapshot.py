@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from patchlab.records.lab import Mount, Options
 from patchlab.workspace.admitted import note_admitted
@@ -92,7 +92,7 @@ def take_snapshot(
     hidden |= secrets.difference(also) | (as_committed.keys() if also else set())
 
     local = [change for change in local if change.path not in hidden and change.path not in as_committed]
-    edits = _as_stored(store, host, local, kinds, clean, secrets | gained)
+    edits = _as_stored(store, host, local, kinds, clean)
     return Snapshot(
         host=host,
         mounts=list(mounts),
@@ -224,13 +224,10 @@ def _clean(host: Host, converted: Collection[str], listing: _Listing, within: li
 
 
 def _as_stored(
-    store: Store, host: Host, changes: list[Change], kinds: dict[str, str], clean: dict[str, Entry], secret: set[str]
+    store: Store, host: Host, changes: list[Change], kinds: dict[str, str], clean: dict[str, Entry]
 ) -> dict[str, Entry | None]:
     unknown = [change for change in changes if change.path not in clean]
-    # Converting a file writes an object, and the host's repository is no place for a secret.
-    aside = replace(host, git=host.git.using(GIT_OBJECT_DIRECTORY=str(store.path / "objects")))
-    edits = to_stored(store, host, [change for change in unknown if change.path not in secret], kinds)
-    edits |= to_stored(store, aside, [change for change in unknown if change.path in secret], kinds) | clean
+    edits = to_stored(store, host, unknown, kinds) | clean
     return {change.path: edits[change.path] for change in changes if edits[change.path] != change.old}
 
 

@@ -92,8 +92,9 @@ def test_a_secret_that_was_let_in_does_not_return_in_another_file(user, project)
     """
     done = user.session(project, script, "--include-secrets")
     assert saved(done) == {"copy.txt", "renamed", "a.txt", "db.py"}
-    later = user.resume(done.id, f"echo {password[:6]}''{password[6:]} > recalled.txt", "--withhold-secrets")
-    assert "recalled.txt" in saved(later)
+    recall = f"echo {password[:6]}''{password[6:]} > recalled.txt"
+    later = user.resume(done.id, f"{EVERYTHING}; {recall}", "--withhold-secrets")
+    assert "recalled.txt" in saved(later) and password not in later.err
     assert on_branch(project, done.id) == {"a.txt", "b.txt", "compose.yml", "fine.py"}
     assert password not in objects(project) and key not in objects(project)
 
