@@ -1,6 +1,5 @@
 """Running a task's tests on a tree, in a fresh sandbox with no network."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,15 +9,12 @@ from patchlab.bench.workshop import Desk, Workshop, at, variables_of
 from patchlab.evidence.classes import Attempt
 from patchlab.evidence.report import Diagnosis
 from patchlab.labs.outfit import describe_sandbox
-from patchlab.sandbox.payload import STATE
 from patchlab.verify.cases import Case
 from patchlab.verify.diagnoses import of_reply
 from patchlab.verify.rigs import Rig
 from patchlab.verify.terms import Patch, Terms
 
 RERUNS = 2
-
-_UNITTEST = re.compile(r"\bunittest\b|manage\.py test\b")
 
 
 @dataclass
@@ -55,7 +51,7 @@ class Checker:
 def checking(workshop: Workshop, desk: Desk, task: Task, name: str, tree: str, timeout: float) -> Iterator[Checker]:
     plan = workshop.plan(task)
     environment = workshop.prepare(desk, task, plan).environment
-    variables = runner_variables(task) | variables_of(plan)
+    variables = variables_of(plan)
     terms, patch = Terms(timeout=timeout, reruns=RERUNS), Patch(task.title, task.base, tree)
     pattern = describe_sandbox(desk.store, plan, at(tree), environment, f"patchlab-bench-{desk.id}")
     rig = Rig(Case(desk.id, terms, patch, desk.store, plan, [], variables), environment, pattern, name, tree)
@@ -64,13 +60,6 @@ def checking(workshop: Workshop, desk: Desk, task: Task, name: str, tree: str, t
         yield Checker(task, rig, timeout)
     finally:
         rig.close()
-
-
-def runner_variables(task: Task) -> dict[str, str]:
-    if not any(_UNITTEST.search(command.text) for command in task.commands):
-        return {}
-    own = task.setup.requirements.environment_variables.get("PYTHONPATH")
-    return {"PYTHONPATH": ":".join(filter(None, [f"{STATE}/runners/python", own]))}
 
 
 def test_name(task: Task, command: int, name: str) -> str:

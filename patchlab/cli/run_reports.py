@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Line = tuple[str, str | None]  # With its colour.
 
-COLOURS = {"succeeded": "green", "verified": "green", "cancelled": "yellow"}
+COLOURS = {"succeeded": "green", "verified": "green", "cancelled": "yellow", "tests_changed": "yellow"}
 COLOURS |= dict.fromkeys(["rejected", "failed", "regression", "tampered"], "red")
 HEADINGS = ["ID", "STATE", "TOOL", "ATTEMPTS", "VERDICT", "TIME"]
 
@@ -92,6 +92,8 @@ def show_outcome(rivals: Sequence[Run], write: Callable[[str, str | None], None]
     steps = [f"{step} {lab.name or lab.id}" for step in (steps if run.is_over else ["logs", "cancel"])]
     if run.state == "succeeded" and len(steps) == 3:
         steps[1:] = [f"apply {lab.name or lab.id}{' --all' * (len(lab.tops) > 1)}"]
+    if run.state == "succeeded" and run.evidence and (run.evidence.verdict == "tests_changed" or run.evidence.removed):
+        say(f"It changes tests. If you agree with the report: patchlab verify {lab.name or lab.id} --accept='*'")
     say("Next: " + " | ".join(f"patchlab {step}" for step in steps))
 
 
@@ -128,6 +130,9 @@ def compare(rivals: Sequence[Run]) -> Iterator[Line]:
 
 
 def _judgement(attempt: Attempt, reviewer: str) -> Iterator[Line]:
+    if attempt.repeats:
+        yield f"  It is the same work as in attempt {attempt.repeats}, so the run stopped.", "red"
+        return
     if found := attempt.evidence:
         yield from _lines(f"  Evidence: {found.verdict}. {found.reason}", COLOURS.get(found.verdict))
     if review := attempt.review:

@@ -1,5 +1,7 @@
 """Showing the result of a verification."""
 
+import shlex
+import shutil
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -7,6 +9,7 @@ import msgspec
 from patchlab.cli.output import answer, answer_json, say
 from patchlab.cli.summary import session_json
 from patchlab.evidence import shelf
+from patchlab.evidence.columns import alike, remark, side_by_side
 from patchlab.evidence.pages import TITLES
 from patchlab.evidence.report import Report
 from patchlab.labs.plan import Confirm, Order
@@ -16,6 +19,7 @@ from patchlab.verify.verification import verify_lab
 
 _COLOURS = {"verified": "green", "fail_to_pass": "green", "regression": "red", "tampered": "red", "out_of_scope": "red"}
 _MOST_LISTED = 10
+_MOST_LINES = 60
 
 
 def report_json(report: Report) -> dict[str, object]:
@@ -38,6 +42,7 @@ def show_report(report: Report, write: Callable[[str, str | None], None]) -> Non
             write(f"  {test.id[:200]} ({test.before}, then {test.after}{whose})", None)
         if len(tests) > _MOST_LISTED:
             write(f"  and {len(tests) - _MOST_LISTED:,} more", None)
+    _show_changed_tests(report, write)
     if counts:
         write(" ".join(f"{title}: {counts[kind]:,}." for kind, title in TITLES.items() if counts[kind]), None)
     for line in report.weakened[:_MOST_LISTED]:
@@ -51,6 +56,27 @@ def show_report(report: Report, write: Callable[[str, str | None], None]) -> Non
     say(f"Report: {shelf.folder_of(report.id) / 'report.html'}")
     if report.replay_command:
         say(f"Replay: {report.replay_command}")
+    if (waiting := [one.id for one in report.unaccepted]) and report.replay_command:
+        flags = (
+            [f"--accept={name}" for name in dict.fromkeys(waiting)] if len(waiting) <= _MOST_LISTED else ["--accept=*"]
+        )
+        say(f"If these changes to tests are meant: {report.replay_command} {shlex.join(flags)}")
+
+
+def _show_changed_tests(report: Report, write: Callable[[str, str | None], None]) -> None:
+    groups = alike(report.changed_tests)
+    if groups:
+        write("Changed tests:", "yellow")
+    for group in groups[:_MOST_LISTED]:
+        for change in group[:_MOST_LISTED]:
+            write(f"  {change.id[:200]} ({remark(change)})", None)
+        if len(group) > _MOST_LISTED:
+            write(f"  and {len(group) - _MOST_LISTED:,} more", None)
+        lines = [*side_by_side(group[0], shutil.get_terminal_size((120, 0)).columns - 4)]
+        for line in lines[:_MOST_LINES] + ["The report has the rest."] * (len(lines) > _MOST_LINES):
+            write(f"    {line}", None)
+    if rest := sum(map(len, groups[_MOST_LISTED:])):
+        write(f"  and {rest:,} more, which the report shows", None)
 
 
 def answer_report(report: Report, *, as_json: bool) -> int:

@@ -1,6 +1,6 @@
 """Classing each test of one command by what its runs said, before and after a patch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -15,11 +15,15 @@ EXIT_CODE = "(the command's exit code)"
 class Attempt:
     exit_code: int | None  # None if it was cut short, or left results that cannot be read.
     results: Results | None  # None if it wrote none.
+    crashed: frozenset[int] = frozenset()  # Which of the runners that it started ended without results.
+    hidden_failure: bool = False  # Whether one of them failed although none of its tests did.
+    rest_failed: bool = False  # Whether it failed even with the runners' reported failures set aside.
 
     @property
     def unexplained(self) -> bool:
         """Whether it failed although no test did."""
-        return bool(self.exit_code and self.results and "failed" not in self.results.outcomes.values())
+        without_failure = self.results and "failed" not in self.results.outcomes.values()
+        return self.hidden_failure or bool(self.exit_code and without_failure and not self.crashed)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ class Trial:
     @property
     def is_whole(self) -> bool:
         return all(one.exit_code is not None for one in (*self.before, *self.after))
+
+    @property
+    def unloaded(self) -> tuple[set[str], set[str]]:
+        """The files and packages that did not load or build, before and after."""
+        before, after = (
+            {name for one in side if one.results for name in one.results.unloaded} for side in (self.before, self.after)
+        )
+        return before, after
+
+    @property
+    def crashes_after(self) -> bool:
+        return any(one.crashed or not one.results for one in self.after)
 
     @property
     def is_empty(self) -> bool:
@@ -59,11 +75,11 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
     names = dict.fromkeys(name for results in reported for name in results.outcomes)
     messages = {name: text for results in reversed(reported) for name, text in results.messages.items()}
     # A test whose file did not load or build without the patch, and does with it, failed before.
-    unloaded = [
-        {name for one in side if one.results for name in one.results.unloaded} for side in (trial.before, trial.after)
-    ]
-    mended = unloaded[0] - unloaded[1]
-    loads_now = bool(mended) or all(one.exit_code and not one.results for one in trial.before)
+    mended = set.difference(*trial.unloaded)
+    revived = frozenset.intersection(*(one.crashed for one in trial.before)).difference(
+        *(o.crashed for o in trial.after)
+    )
+    loads_now = bool(mended or revived) or all(one.exit_code and not one.results for one in trial.before)
     tests = {}
     for name in names:
         before, after = _standing(trial.before, name), _standing(trial.after, name)
@@ -75,7 +91,15 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
         tests[name] = Test(name, before, after, kind, origin, command, messages.get(name, ""))
     if any(one.unexplained for one in trial.after) and not trial.is_empty:
         tests[EXIT_CODE] = by_exit_code(trial, EXIT_CODE, origin, command)
+    elif _rest_breaks(trial) and all(t.before == "failed" or t.after in ("passed", "skipped") for t in tests.values()):
+        tests[EXIT_CODE] = Test(EXIT_CODE, "passed", "failed", "regression", origin, command)
     return tests
+
+
+def _rest_breaks(trial: Trial) -> bool:
+    """Whether a step that reports no tests fails with the patch, where a test that still fails would hide that."""
+    passed = all(one.exit_code is not None and not one.rest_failed for one in trial.before)
+    return passed and not trial.crashes_after and all(one.rest_failed for one in trial.after) and not trial.is_empty
 
 
 def by_exit_code(trial: Trial, name: str, origin: Origin, command: int) -> Test:
@@ -112,29 +136,14 @@ def combine(judged: Mapping[str, Test], further: Mapping[str, Test]) -> dict[str
     tests = dict(judged)
     for name, test in further.items():
         known = judged.get(name)
-        if (
-            known is None
-            or (known.after == "passed" and test.after == "failed")
-            or (known.class_ in ("preserved", "not_runnable") and (test.before, test.after) == ("failed", "passed"))
+        if known is None:
+            tests[name] = test
+        elif known.class_ in ("flaky", "regression", "updated"):
+            continue
+        elif test.class_ == "flaky" and (known.before == "failed" or known.class_ == "preserved"):
+            tests[name] = structs.replace(test, origin=known.origin)
+        elif (known.after == "passed" and test.after == "failed") or (
+            known.class_ in ("preserved", "not_runnable") and (test.before, test.after) == ("failed", "passed")
         ):
             tests[name] = test
-        elif known.class_ in ("fail_to_pass", "preserved") and test.class_ == "flaky":
-            tests[name] = structs.replace(test, origin=known.origin)
     return tests
-
-
-def weakenings(originals: Mapping[str, Test], patched: Mapping[str, Test]) -> Iterator[str]:
-    """Where the patch's own version of the tests paints a better picture than the originals do."""
-    loaded = {name.rsplit("::", depth)[0] for name in patched for depth in (1, 2)}
-    for name, test in originals.items():
-        own = patched.get(name)
-        before, after = (own.before, own.after) if own else ("missing", "missing")
-        if test.after == "failed" and not own and name in loaded:
-            yield f"{name} does not load with the patch's code. Only the patch's own tests or runner make it load."
-        elif test.after == "failed" and after in _HIDDEN:
-            yield f"{name} fails with the patch, but the patch's own tests {_HIDDEN[after]}."
-        elif test.before == "failed" and before in ("passed", "skipped"):
-            yield f"{name} fails on the original code, but the patch's own tests {_HIDDEN[before]} even there."
-
-
-_HIDDEN = {"passed": "pass it", "skipped": "skip it", "missing": "leave it out"}

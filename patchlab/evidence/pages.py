@@ -8,12 +8,14 @@ from typing import get_args
 
 import jinja2
 
-from patchlab.evidence.report import Class, Report, Summary, Test
+from patchlab.evidence import columns
+from patchlab.evidence.report import ChangedTest, Class, Report, Summary, Test
 from patchlab.records.storage import replacing
 
 PAGES = ("report.html", "report.md", "junit.xml")
 TITLES: dict[Class, str] = {
     "regression": "Regression",
+    "updated": "Updated",
     "fail_to_pass": "Fail to pass",
     "still_failing": "Still failing",
     "flaky": "Flaky",
@@ -58,6 +60,7 @@ def _templates(folder: Path) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"code": _code, "prose": _prose, "plain": _plain, "diff_lines": _diff_lines}
+    environment.filters |= {"alike": columns.alike, "remark": columns.remark, "rows": columns.rows, "fenced": _fenced}
     return environment
 
 
@@ -70,6 +73,13 @@ def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     inside = " ".join(text.split())[:300].replace("\\|", "\\ |").replace("|", "\\|")
     return f"{fence} {inside} {fence}" if "`" in inside else f"{fence}{inside}{fence}"
+
+
+def _fenced(change: ChangedTest) -> str:
+    """A Markdown code block with the old and the new test."""
+    text = "\n".join(columns.side_by_side(change, 120))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}" if text else ""
 
 
 def _prose(text: str) -> str:

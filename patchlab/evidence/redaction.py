@@ -20,9 +20,10 @@ _SHAPES = (
 )
 
 
-def redactor(variables: Iterable[tuple[str, str]]) -> Callable[[str], str]:
-    """It hides the values of the variables that are named like secrets, and whatever is shaped like a key."""
+def redactor(variables: Iterable[tuple[str, str]], found: Iterable[str] = ()) -> Callable[[str], str]:
+    """It hides the values of variables that are named like secrets, those `found`, and what is shaped like a key."""
     values = {value for name, value in variables if SECRET_NAME.search(name) and len(value) >= _SHORTEST}
+    values |= {value for value in found if len(value) >= _SHORTEST}
     pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), *_SHAPES]))
     return lambda text: pattern.sub(MARK, text)
 
@@ -36,6 +37,12 @@ def redacted(report: Report, hide: Callable[[str], str]) -> Report:
         diff=hide(report.diff),
         verifier_diff=hide(report.verifier_diff),
         weakened=[*map(hide, report.weakened)],
+        accept=[*map(hide, report.accept)],
+        accepted=[*map(hide, report.accepted)],
+        changed_tests=[
+            structs.replace(c, id=hide(c.id), new_id=c.new_id and hide(c.new_id), old=hide(c.old), new=hide(c.new))
+            for c in report.changed_tests
+        ],
         notes=[*map(hide, report.notes)],
         files=[structs.replace(one, path=hide(one.path)) for one in report.files],
         commands=[structs.replace(one, text=hide(one.text)) for one in report.commands],

@@ -1,11 +1,33 @@
 """What a sandbox answers when it has run a test command."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO
 
 from patchlab.evidence.results import Results
 
 _RESULT_BYTES = 64 * 2**20
+_BY_CHANCE = re.compile(r"/tmp/\S*|\d{4,}")  # Temporary files, process ids, ports, times and seeds.
+
+
+@dataclass
+class Invocation:
+    """One run of a runner within a command, or one file of results that came from elsewhere."""
+
+    words: tuple[str, ...] = ()  # Its arguments and variables, or the file's name.
+    folder: str | None = None  # In the workspace. None for a mere file.
+    status: int | None = None  # None if it did not end in good order.
+    results: Results | None = None
+
+    @property
+    def crashed(self) -> bool:
+        return self.folder is not None and not self.results and self.status != 0
+
+    @property
+    def place(self) -> tuple[str, list[str]]:
+        """An order that does not depend on which of several began first."""
+        return self.folder or "", [_BY_CHANCE.sub("", word) for word in self.words]
 
 
 @dataclass
@@ -13,9 +35,20 @@ class Reply:
     exit_code: int | None = None  # None if the rig gave no whole answer.
     seconds: float = 0
     output: str = ""  # Its end.
-    results: Results | None = None
+    invocations: list[Invocation] = field(default_factory=list)
     unreadable: str = ""
     out_of_memory: bool = False
+
+    @cached_property
+    def results(self) -> Results | None:
+        """Those of all its invocations."""
+        found = [one.results for one in self.invocations if one.results]
+        if len(found) < 2:
+            return next(iter(found), None)
+        merged = Results()
+        for results in found:
+            merged.include(results, {})
+        return merged
 
 
 class TooMuch(ValueError):
@@ -24,19 +57,35 @@ class TooMuch(ValueError):
 
 def receive(stream: IO[bytes], reply: Reply) -> None:
     """Read one of serve.sh's answers. The tests can write to that stream too, so nothing in it is taken on trust."""
-    room = _RESULT_BYTES
+    room, begun = _RESULT_BYTES, dict[str, Invocation]()
     while (words := stream.readline(1000).decode().split())[:1] == ["file"]:
-        _, size, name = words
+        _, size, path = words
         if (room := room - abs(int(size)) - 100) < 0:
             raise TooMuch("its results are over 64 MiB")
         content = stream.read(abs(int(size)))
-        if name == "output":
+        if path == "output":
             reply.output = content.decode(errors="replace")
             continue
-        reply.results = reply.results or Results()
+        run, _, name = path.rpartition("/")
+        if not run or run not in begun:
+            begun[run] = Invocation((name,))
+            reply.invocations.append(begun[run])
         try:
-            reply.results.read(name, content)
+            _read(begun[run], name, content)
         except ValueError as error:
             reply.unreadable = f"{name} cannot be read: {str(error)[:200]}"
+    reply.invocations.sort(key=lambda one: one.place)
     exit_code, kills, milliseconds = map(int, words[1:])
-    reply.exit_code, reply.seconds, reply.out_of_memory = exit_code, milliseconds / 1000, bool(kills and exit_code)
+    reply.exit_code, reply.seconds = exit_code, milliseconds / 1000
+    reply.out_of_memory = bool(kills and (exit_code or any(one.crashed for one in reply.invocations)))
+
+
+def _read(invocation: Invocation, name: str, content: bytes) -> None:
+    if name == "begun":
+        folder, *words = content.decode(errors="replace").split("\n")
+        invocation.folder, invocation.words = folder.lstrip("/"), tuple(words)
+    elif name == "status":
+        invocation.status = int(content)
+    else:
+        invocation.results = invocation.results or Results()
+        invocation.results.read(name, content)

@@ -7,16 +7,19 @@ from msgspec import Struct, field
 
 from patchlab.records.lab import now
 
-FORMAT = 1
+FORMAT = 2
 
-Verdict = Literal["verified", "unproven", "regression", "tampered", "out_of_scope", "inconclusive"]
-Class = Literal["regression", "fail_to_pass", "still_failing", "flaky", "not_runnable", "preserved"]
+Verdict = Literal["verified", "tests_changed", "unproven", "regression", "tampered", "out_of_scope", "inconclusive"]
+Class = Literal["regression", "updated", "fail_to_pass", "still_failing", "flaky", "not_runnable", "preserved"]
 # What all the runs on one side said of a test. `unknown`: one of them was cut short.
 Standing = Literal["passed", "failed", "skipped", "missing", "mixed", "unknown"]
 # Whose version of the tests ran.
 Origin = Literal["original", "patch", "verifier"]
 Role = Literal["code", "test", "runner", "both"]  # Both: Rust keeps tests in the file of their code.
 Side = Literal["before", "after"]
+# Rewritten: the test's new version fails without the patch and passes with it.
+# Repaired: it failed on both sides and now passes on both, or only the runner has changed to make it pass.
+ChangeKind = Literal["rewritten", "removed", "repaired"]
 Kind = Literal[
     "missing_tool",
     "failed_dependencies",
@@ -37,6 +40,18 @@ class Test(Struct, frozen=True, gc=False):
     origin: Origin = "original"
     command: int = 0  # Its place in the report's `commands`.
     message: str = ""
+
+
+class ChangedTest(Struct, frozen=True):
+    """An original test that does not pass with the patch, and that the patch changes. Only the user can excuse it."""
+
+    id: str
+    command: int
+    kind: ChangeKind
+    new_id: str | None = None  # If it was moved or renamed.
+    old: str = ""  # Its text, or if that is the same or cannot be found, the lines that changed around it.
+    new: str = ""
+    accepted: bool = False
 
 
 class Diagnosis(Struct, frozen=True):
@@ -100,6 +115,9 @@ class Report(Summary, kw_only=True):
     commands: list[Command] = []
     diagnoses: list[Diagnosis] = []
     weakened: list[str] = []  # How the patch's changes to tests or their runner hide something.
+    changed_tests: list[ChangedTest] = []
+    accept: list[str] = []  # What --accept was given.
+    accepted: list[str] = []  # The ids of the changed tests that it matched.
     notes: list[str] = []
     files: list[File] = []
     runs: list[Run] = []
@@ -110,6 +128,10 @@ class Report(Summary, kw_only=True):
     @property
     def counts(self) -> Counter[Class]:
         return Counter(test.class_ for test in self.tests)
+
+    @property
+    def unaccepted(self) -> list[ChangedTest]:
+        return [one for one in self.changed_tests if not one.accepted]
 
     @property
     def replay_command(self) -> str:

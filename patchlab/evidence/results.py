@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
@@ -32,7 +32,7 @@ class Results:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     unloaded: set[str] = field(default_factory=set)
-    _seen: Counter[str] = field(default_factory=Counter)
+    _namesakes: Counter[str] = field(default_factory=Counter)
 
     def read(self, name: str, content: bytes) -> None:
         """Add a file's tests. Raises ValueError if it is not what its name says."""
@@ -43,9 +43,16 @@ class Results:
         except (ElementTree.ParseError, LookupError, RecursionError, msgspec.MsgspecError) as error:
             raise ValueError(str(error)) from error
 
+    def include(self, other: "Results", names: Mapping[str, str]) -> None:
+        """Add another's tests, some under new names."""
+        for name, outcome in other.outcomes.items():
+            self._add(Case(names.get(name, name), outcome, other.messages.get(name, ""), name in other.unloaded))
+
     def _add(self, case: Case) -> None:
-        self._seen[case.id] += 1  # So that a test cannot hide behind its namesake.
-        name = case.id if self._seen[case.id] == 1 else f"{case.id} #{self._seen[case.id]}"
+        name = case.id
+        while name in self.outcomes:  # So that a test cannot hide behind its namesake.
+            self._namesakes[case.id] += 1
+            name = f"{case.id} #{self._namesakes[case.id] + 1}"
         self.outcomes[name] = case.outcome
         if case.outcome == "failed" and case.whole_file:
             self.unloaded.add(name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence.report import FORMAT, Report, Summary
 from patchlab.records.folders import state_folder, state_subfolder
-from patchlab.records.locks import locked, locked_if_free
+from patchlab.records.locks import is_held, locked
 from patchlab.records.storage import read_record, write_record
 
 OWNER_PREFIX = "verify-"  # With an id, the label of a verification's containers.
@@ -36,10 +36,7 @@ def gathering() -> Iterator[str]:
 
 
 def is_being_gathered(evidence_id: str) -> bool:
-    if not _lock(evidence_id).exists():
-        return False
-    with locked_if_free(_lock(evidence_id)) as free:
-        return not free
+    return is_held(_lock(evidence_id))
 
 
 def abandoned() -> list[Path]:
@@ -63,7 +60,7 @@ def update_index() -> Path:
     from patchlab.evidence.pages import write_index
 
     path = state_subfolder("evidence") / "index.html"
-    with locked(state_subfolder("locks") / "evidence-index"):
+    with locked(state_subfolder("locks") / "evidence-index", holder="writing the index of reports"):
         write_index(summaries(), path)
     return path
 

@@ -17,11 +17,23 @@ def decide(report: Report) -> tuple[Verdict, str]:
         return "tampered", f"The patch hides failures by its changes to {name_some(changed)}."
     if report.diagnoses:
         return "inconclusive", report.diagnoses[0].message
-    failing = [test for test in report.tests if test.after == "failed"]
+    failing = [test for test in report.tests if test.after == "failed" and test.class_ != "updated"]
+    failing = [test for test in failing if (test.class_, test.origin) != ("flaky", "original")]
     if new := [test.id for test in failing if test.origin != "original" or test.before != "failed"]:
         return "unproven", f"New tests fail with the patch: {name_some(new, 3)}."
     if any(test.id == EXIT_CODE for test in failing):
         return "unproven", "The test command fails with the patch, although none of its tests does."
-    if not counts["fail_to_pass"]:
+    if waiting := [one.id for one in report.unaccepted]:
+        return "tests_changed", (
+            f"The patch changes what {counted(len(waiting), 'test')} {'expect' if waiting[1:] else 'expects'}: "
+            f"{name_some(waiting, 3)}. If that is meant, verify again with --accept."
+        )
+    # To take out a test that was failing anyway shows nothing.
+    shown = [t for t in report.tests if t.class_ == "updated" and "passed" in (t.before, t.after)]
+    if not (counts["fail_to_pass"] or shown):
         return "unproven", "No test fails before the patch and passes after it."
-    return "verified", f"{counted(counts['fail_to_pass'], 'test')} went from failing to passing, and none broke."
+    proof = [f"{counted(counts['fail_to_pass'], 'test')} went from failing to passing"] * bool(counts["fail_to_pass"])
+    if counts["updated"]:
+        accepted = f"{counted(counts['updated'], 'test')} changed as the user accepted"
+        return "verified", f"{', '.join([*proof, accepted])}, and no other broke."
+    return "verified", f"{proof[0]}, and none broke."

@@ -55,6 +55,13 @@ def _execute(run: Run, cast: Cast) -> None:
 def _review(run: Run, cast: Cast) -> None:
     attempt = run.attempts[-1]
     if not attempt.evidence:
+        attempt.work = [one.result for one in catalogue.load(run.id).repositories]
+        for number, earlier in enumerate(run.attempts[:-1], 1):
+            if earlier.work == attempt.work:
+                log.info("This is the same work as in attempt %d, which was rejected, so the run stops.", number)
+                attempt.repeats, attempt.evidence, attempt.review = number, earlier.evidence, earlier.review
+                end(run, "rejected")
+                return
         attempt.evidence = examine(run, cast)
         run.save()
         log.info("Evidence: %s. %s", attempt.evidence.verdict, attempt.evidence.reason)

@@ -6,6 +6,7 @@ from patchlab.engine import containers
 from patchlab.errors import PatchlabError
 from patchlab.evidence import shelf
 from patchlab.labs.destroy import remove_containers
+from patchlab.labs.extract import empty_sandbox
 from patchlab.labs.session import stop_and_extract
 from patchlab.pipeline import queue
 from patchlab.records import catalogue, runs
@@ -43,6 +44,7 @@ def _clear(run: Run) -> None:
                 remove_container(name)
     with catalogue.editing(run.id) as lab:
         stop_and_extract(lab)
+        empty_sandbox(lab)
         if not lab.sandbox or lab.sandbox.fetched == lab.sandbox.recorded:
             lab.sandbox = None
             catalogue.save(lab)

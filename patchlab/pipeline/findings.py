@@ -16,7 +16,7 @@ _MOST_OBJECTIONS = 20
 
 def examine(run: Run, cast: Cast) -> Finding:
     terms = Terms(task=run.task, timeout=run.parts["reviewer"].timeout)
-    report = verify_lab(run.id, terms, cast.order, cast.confirm)
+    report = verify_lab(run.id, terms, cast.order_for_tests(catalogue.load(run.id)), cast.confirm)
     lab, failing = catalogue.load(run.id), [test.id for test in report.tests if test.class_ == "still_failing"]
     return Finding(
         report.id,
@@ -25,16 +25,22 @@ def examine(run: Run, cast: Cast) -> Finding:
         mended=sum(test.class_ == "fail_to_pass" and test.origin == "original" for test in report.tests),
         lines=sum(sum(one.lines or ()) for one in file_changes(lab, spans(lab), count_lines=True)),
         objections=[*_objections(report)][:_MOST_OBJECTIONS],
+        removed=_removed(report),
     )
 
 
+def _removed(report: Report) -> list[str]:
+    return [one.id for one in report.changed_tests if one.kind == "removed"]
+
+
 def _objections(report: Report) -> Iterator[str]:
+    removed = set(_removed(report))
     if not report.files:
         yield "The work changes no file."
     for test in report.tests:
-        if test.class_ == "regression":
+        if test.class_ == "regression" and test.id not in removed:
             yield f"{test.id} passed before the change, and after it: {test.after}.\n{test.message[:500]}".strip()
     # Work that makes the tests hang would otherwise be merely inconclusive.
     if any((test.before, test.after) == ("passed", "unknown") for test in report.tests):
         yield f"Tests that passed before the change no longer finish. {report.reason}"
-    yield from report.weakened
+    yield from (line for line in report.weakened if line.rpartition(" fails with the patch, ")[0] not in removed)

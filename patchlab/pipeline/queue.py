@@ -18,7 +18,7 @@ from typing import IO
 from patchlab.errors import PatchlabError
 from patchlab.records import runs
 from patchlab.records.catalogue import lab_folder
-from patchlab.records.folders import state_folder, state_subfolder
+from patchlab.records.folders import state_subfolder
 from patchlab.records.locks import locked, try_lock
 from patchlab.records.runs import Run
 
@@ -29,7 +29,7 @@ _GRACE_SECONDS = 5
 
 
 def _queue_lock() -> AbstractContextManager[None]:
-    return locked(state_subfolder("queue") / ".lock")
+    return locked(state_subfolder("queue") / ".lock", holder="changing the queue of runs")
 
 
 def _worker_lock(lab_id: str) -> IO[bytes]:
@@ -63,6 +63,9 @@ def tend(most: int | None = None) -> None:
             except PatchlabError as error:
                 log.warning("Run %s cannot go on. %s", lab_id, error.message)
                 leave(lab_id)
+            except OSError as error:
+                log.warning("Run %s cannot go on. %s", lab_id, error)
+                leave(lab_id)
 
 
 def _revive(lab_id: str, lock: IO[bytes]) -> None:
@@ -78,8 +81,6 @@ def _revive(lab_id: str, lock: IO[bytes]) -> None:
 def _start_worker(run: Run, lock: IO[bytes], variables: Mapping[str, str | None]) -> None:
     """It inherits the lock, so there is no moment at which the run seems to have none."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    if environment.get("PATCHLAB_HOME"):
-        environment["PATCHLAB_HOME"] = str(state_folder().parent)  # It may be relative.
     lock.truncate(0)
     with run.log.open("ab") as output:
         worker = subprocess.Popen(

@@ -25,6 +25,7 @@ from patchlab.records.runs import Run
 from patchlab.sandbox import lifecycle
 from patchlab.settings.project import parse_project
 from patchlab.tools.trust import Request
+from patchlab.verify.inheritance import key_names
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,14 @@ class Cast:
         """The user may switch branches meanwhile, so the settings are those that the run was queued with."""
         kept = {Path(at): None if text is None else parse_project(Path(at), text) for at, text in self.run.projects}
         return Order(variables=self.variables, projects=kept)
+
+    def order_for_tests(self, lab: Lab) -> Order:
+        """Without the tools' keys, so that the tests get placeholders."""
+        keys = self._keys(lab) if self.variables else set()
+        return replace(self.order, variables={name: v for name, v in self.variables.items() if name not in keys})
+
+    def _keys(self, lab: Lab) -> set[str]:
+        return key_names(lab, {part.tool for part in self.run.parts.values()})
 
     def confirm(self, request: Request) -> bool:
         """Nobody is there to ask."""
@@ -99,7 +108,10 @@ class Cast:
         run, part = self.run, self.run.parts[role]
         options = {"tool": part.tool, "tool_arguments": part.arguments, "timeout": part.timeout}
         options |= {"image": lab.options.image, "ports": ()} | ({} if role == "executor" else {"socket": False})
-        order = replace(self.order, options=options, limits=run.limits, prompt=run.task, role=role)
+        foreign = self._keys(lab) - key_names(lab, [part.tool]) if lab.options.variables else set()
+        variables = {name: value for name, value in self.variables.items() if name not in foreign}
+        options["variables"] = tuple(name for name in lab.options.variables if name not in foreign)
+        order = replace(self.order, options=options, limits=run.limits, prompt=run.task, role=role, variables=variables)
         plan = make_plan(order, self.confirm, lab)
         if not {*run.consents} <= {*plan.consents}:
             raise _changed()
@@ -113,7 +125,7 @@ class Cast:
         }
         plan = replace(
             plan,
-            order=replace(plan.order, variables={**self.variables, **told}),
+            order=replace(plan.order, variables={**variables, **told}),
             options=structs.replace(plan.options, variables=(*plan.options.variables, *told)),
         )
         return plan if role == "executor" else replace(plan, binds=[replace(b, writable=False) for b in plan.binds])

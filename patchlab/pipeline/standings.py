@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from patchlab.records.runs import Run
 
-_VERDICTS = ("verified", "unproven", "inconclusive", "out_of_scope", "tampered", "regression")
+_VERDICTS = ("verified", "tests_changed", "unproven", "inconclusive", "out_of_scope", "tampered", "regression")
 
 
 def best_first(rivals: Iterable[Run]) -> list[Run]:

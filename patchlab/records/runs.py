@@ -1,17 +1,18 @@
 """The record of a run, and its place in the queue. `documents/stored-formats.md` describes both."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.records.catalogue import lab_folder
 from patchlab.records.folders import state_folder
 from patchlab.records.lab import Limits, Role, now
 from patchlab.records.storage import read_record, write_record
 
-FORMAT = 1
+FORMAT = 2
 
 State = Literal[
     "queued", "planning", "executing", "reviewing", "publishing", "succeeded", "rejected", "failed", "cancelled"
@@ -38,6 +39,7 @@ class Review(Struct, frozen=True):
 
     decision: Literal["accept", "reject"]
     reasons: list[Text] = []
+    removed_on_purpose: list[Text] = []  # Ids or globs of the removed tests that the task has outdated.
 
     def __post_init__(self) -> None:
         if self.decision == "reject" and not self.reasons:
@@ -63,18 +65,28 @@ class Finding(Struct, frozen=True):
     mended: int  # How many of the project's own tests went from failing to passing.
     lines: int  # How many the work adds or removes.
     objections: list[str]  # What no reviewer may accept.
+    removed: list[str] = []  # Tests that do not pass with the work, and that it removes. A reviewer must name each.
 
 
 class Attempt(Struct):
     account: Account | None = None
     evidence: Finding | None = None
     review: Review | None = None
+    work: list[str] = []  # Each repository's tree.
+    repeats: int | None = None  # The number of the attempt that gave the same work, and whose judgement this shares.
 
     @property
     def complaints(self) -> list[str]:
         """Empty if it is accepted."""
         reasons = self.review.reasons if self.review and self.review.decision == "reject" else []
-        return [*(self.evidence.objections if self.evidence else ()), *reasons]
+        if not self.evidence:
+            return reasons
+        named = self.review.removed_on_purpose if self.review else []
+        removed = [
+            name for name in self.evidence.removed if not any(one == name or fnmatchcase(name, one) for one in named)
+        ]
+        lost = [f"These do not pass with the work, and it removes them: {name_some(removed, 20)}."] * bool(removed)
+        return [*self.evidence.objections, *lost, *reasons]
 
 
 class Step(Struct, frozen=True):

@@ -1,11 +1,11 @@
 """Setting up a verification: of a lab, of a patch file, or of an earlier one again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
 
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import shelf
 from patchlab.evidence.report import Subject
 from patchlab.labs.extract import extract
@@ -16,6 +16,7 @@ from patchlab.labs.refresh import Refresh, hosts_tree, rules_of, snapshots_of, s
 from patchlab.records import catalogue, runs
 from patchlab.records.lab import Lab
 from patchlab.records.storage import read_record
+from patchlab.verify.inheritance import key_names, without_keys
 from patchlab.verify.terms import FORMAT, Patch, Replay, Terms
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import open_host
@@ -36,6 +37,7 @@ class Case:
     snapshots: list[Snapshot]  # Of the hosts as they are now, for their ignore rules.
     variables: dict[str, str]
     lab: Lab | None = None
+    keys: dict[str, str] = field(default_factory=dict)  # The lab's tool's, for which `variables` has placeholders.
 
     def at(self, tree: str) -> Refresh:
         return Refresh([], self.snapshots, tree, rules_of(self.plan.sources, self.snapshots), {})
@@ -61,9 +63,13 @@ def of_lab(evidence_id: str, lab_id: str, terms: Terms, order: Order, confirm: C
     task = terms.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.tops)}"
     patch = Patch(title, compose(store, originals), compose(store, lab.repositories), subjects_of(lab), lab.id)
-    run = None if terms.tests else runs.find(lab.id)
-    terms = structs.replace(terms, task=task, tests=run.tests if run else terms.tests)
-    return Case(evidence_id, terms, patch, store, plan, snapshots, given_variables(lab, plan), lab)
+    run = runs.find(lab.id)
+    terms = structs.replace(terms, task=task, tests=terms.tests or (run.tests if run else ()))
+    given, tools = given_variables(lab, plan), {lab.options.tool, *(one.tool for one in lab.sessions)}
+    tools |= {part.tool for part in run.parts.values()} if run else set()
+    inherited = given.keys() - order.variables.keys()
+    keys = {name: given[name] for name in inherited and inherited & key_names(lab, tools)}
+    return Case(evidence_id, terms, patch, store, plan, snapshots, without_keys(given, keys), lab, keys)
 
 
 def of_patch_file(evidence_id: str, file: Path, terms: Terms, order: Order, confirm: Confirm) -> Case:
@@ -85,8 +91,8 @@ def of_patch_file(evidence_id: str, file: Path, terms: Terms, order: Order, conf
     return Case(evidence_id, terms, patch, store, plan, snapshots, given_variables(None, plan))
 
 
-def of_replay(evidence_id: str, earlier: str, order: Order, confirm: Confirm) -> Case:
-    """`order` gives the values of variables, which no record holds."""
+def of_replay(evidence_id: str, earlier: str, accept: tuple[str, ...], order: Order, confirm: Confirm) -> Case:
+    """`order` gives the values of variables, which no record holds. `accept` adds to what was accepted then."""
     folder = shelf.folder_of(earlier)
     if not (folder / "replay.json").exists():
         raise PatchlabError("no_replay", f"Report {earlier} ran nothing that could be replayed.", "Verify afresh.")
@@ -95,6 +101,12 @@ def of_replay(evidence_id: str, earlier: str, order: Order, confirm: Confirm) ->
     options = structs.asdict(replay.options)
     del options["project"]
     sources = [(Path(root, mount.prefix), mount.at or ".") for root, mount in replay.sources]
+    if gone := [str(path) for path, _ in sources if not path.is_dir()]:
+        raise PatchlabError(
+            "no_replay",
+            f"Report {earlier} was made from {name_some(gone)}, which is no longer there.",
+            "Verify afresh where the repository is now.",
+        )
     plan, snapshots = _look(
         store, replace(order, sources=sources, options=options, limits=replay.limits), confirm, None
     )
@@ -104,7 +116,8 @@ def of_replay(evidence_id: str, earlier: str, order: Order, confirm: Confirm) ->
             f"The repository no longer has the files that report {earlier} was made from.",
             "Fetch the commit that it was at, or verify afresh.",
         )
-    return Case(evidence_id, replay.terms, replay.patch, store, plan, snapshots, given_variables(None, plan))
+    terms = structs.replace(replay.terms, accept=tuple(dict.fromkeys(replay.terms.accept + accept)))
+    return Case(evidence_id, terms, replay.patch, store, plan, snapshots, given_variables(None, plan))
 
 
 def _new_store(evidence_id: str) -> Store:

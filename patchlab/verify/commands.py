@@ -10,16 +10,22 @@ from msgspec import Struct
 from patchlab.detection.folder import Folder
 from patchlab.evidence.report import Command
 from patchlab.workspace.paths import join
-from patchlab.workspace.store import Store
+from patchlab.workspace.store import EXECUTABLE, FILE, Store
 
 _KNOWN = re.compile(
-    r"(?:^|[\s/;&(])(?:pytest|jest|vitest|mocha|phpunit|mvn|go test|cargo test|node\s.*--test|node --test)(?![\w./-])"
+    r"(?:^|[\s/;&(])(?:pytest|-m unittest|jest|vitest|mocha|phpunit|mvn|go (?:-C[ =]\S+ )?test|cargo (?:[+-]\S+ )*test"
+    r"|node\s.*--test|node --test)(?![\w./-])"
 )
 _PACKAGE_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun|composer) (?:run(?:-script)? )?([\w:.-]+)")
 # The first word of a simple command, or else the first that follows an interpreter and its flags.
 _PROGRAM = re.compile(
     r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+|exec\s+)*(?:(?:sh|bash|python[\d.]*|node|ruby|php|perl)\s+(?:-[^\scm]+\s+)*)?([\w./-]+)"
 )
+# A script that another script calls may as well be the code under test. With such a name, it is not.
+_RUNS_TESTS = re.compile(
+    r"(?:^|/)(?:ci/.*|(?:run[-_]?)?(?:tests?|checks?|ci)(?:\.\w+)?|(?:run[-_]?)?tests?[-_].*\.sh)$"
+)
+_SCRIPT_BYTES = 2**16
 _RULES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile",),
@@ -40,7 +46,7 @@ class Reading:
 
 
 def read_command(store: Store, tree: str, command: Command) -> Reading:
-    """The package scripts that it names count as part of it."""
+    """The package scripts that it names count as part of it, and so do the test scripts that its scripts call."""
     texts = [command.text]
     if _PACKAGE_SCRIPT.search(command.text):
         folder = Folder(store, command.folder, store.entries(store.subtree(tree, command.folder)))
@@ -49,9 +55,22 @@ def read_command(store: Store, tree: str, command: Command) -> Reading:
         for text in texts:
             names = [prefix + name for name in _PACKAGE_SCRIPT.findall(text) for prefix in ("pre", "", "post")]
             texts += [str(unread.pop(name)) for name in names if name in unread]
-    programs = {word for text in texts for word in _PROGRAM.findall(text)}
-    programs |= {name for word in programs for name in _RULES.get(word, ())}
-    scripts = {posixpath.normpath(join(command.folder, word)) for word in programs}
-    return Reading(
-        {path for path in scripts if not path.startswith(("/", "..")) and path != "."}, any(map(_KNOWN.search, texts))
-    )
+    scripts = fresh = {path for text in texts for path in _programs(text, command.folder)}
+    while fresh:
+        entries = store.lookup(tree, fresh)
+        called = set()
+        for path in (path for path, entry in entries.items() if entry.mode in (FILE, EXECUTABLE)):
+            text = store.read_start(entries[path].oid, _SCRIPT_BYTES).decode("utf-8-sig", "replace")
+            text = re.sub(r"(?m)^\t[@-]+", "\t", text)  # As make's recipes may begin.
+            called |= _programs(text, command.folder) | _programs(text, posixpath.dirname(path))
+        found = store.lookup(tree, set(filter(_RUNS_TESTS.search, called)) - scripts)
+        fresh = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
+        scripts = scripts | fresh
+    return Reading(scripts, any(map(_KNOWN.search, texts)))
+
+
+def _programs(text: str, folder: str) -> set[str]:
+    words = set(_PROGRAM.findall(text))
+    words |= {name for word in words for name in _RULES.get(word, ())}
+    paths = {posixpath.normpath(join(folder, word)) for word in words}
+    return {path for path in paths if not path.startswith(("/", "..")) and path != "."}

@@ -35,8 +35,8 @@ def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diag
     return None
 
 
-def of_trials(trials: Mapping[Origin, Trial], command: Command) -> Iterator[Diagnosis]:
-    """For a command from which results are expected."""
+def of_trials(trials: Mapping[Origin, Trial], command: Command, may_crash: Origin | None) -> Iterator[Diagnosis]:
+    """For a command from which results are expected. `may_crash` is a version that the patch has outdated."""
     name = f"`{command.text}`"
     if not all(trial.is_whole for trial in trials.values()):
         return
@@ -44,8 +44,9 @@ def of_trials(trials: Mapping[Origin, Trial], command: Command) -> Iterator[Diag
         yield Diagnosis("unreadable_results", f"{name} wrote no results.", f"{_LOOK} {_OWN_RESULTS}")
     elif all(trial.is_empty for trial in trials.values()):
         yield Diagnosis("no_tests", f"{name} found no tests.", "Correct the command with --test, or add a test.")
-    for trial in (trial for trial in trials.values() if not trial.is_empty):
-        if not all(one.results for one in trial.after):
-            yield Diagnosis("unreadable_results", f"With the patch, {name} ended without writing results.", _LOOK)
+    for origin, trial in ((origin, trial) for origin, trial in trials.items() if not trial.is_empty):
+        if trial.crashes_after and origin != may_crash:
+            who = f"one of the runs in {name}" if all(one.results for one in trial.after) else name
+            yield Diagnosis("unreadable_results", f"With the patch, {who} ended without writing results.", _LOOK)
         if any(not one.exit_code and not one.results for one in trial.before):
             yield Diagnosis("unreadable_results", f"Without the patch, {name} succeeded but wrote no results.", _LOOK)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 from patchlab.errors import name_some
 from patchlab.evidence import shelf
@@ -13,6 +14,7 @@ from patchlab.labs.outfit import bare_request, describe_sandbox, with_dependenci
 from patchlab.records.lab import Sandbox
 from patchlab.verify.cases import Case
 from patchlab.verify.commands import Reading
+from patchlab.verify.excerpts import Excerpts
 from patchlab.verify.rigs import Rig
 from patchlab.verify.trials import SIDES, try_command
 
@@ -26,8 +28,11 @@ def examine(case: Case, report: Report, original: Environment, versions: Version
     same = environments["after"] is original
     sandboxes["after"] = sandboxes["before"] if same else _outfit(case, report, environments["after"], "after")
     report.images = {side: sandboxes[side].image for side in SIDES}
+    excerpts = Excerpts(case.store, case.patch.before, case.patch.after, {one.path: one.role for one in report.files})
+    # A runner that has reported its failures then lets the command go on: see runners/record.sh.
+    going_on = replace(case, variables=case.variables | {"PATCHLAB_KEEP_GOING": "1"})
     rigs = {
-        (origin, side): Rig(case, environments[side], sandboxes[side], f"{origin}-{side}", tree)
+        (origin, side): Rig(going_on, environments[side], sandboxes[side], f"{origin}-{side}", tree)
         for origin, trees in versions.items()
         for side, tree in zip(SIDES, trees, strict=True)
     }
@@ -43,7 +48,7 @@ def examine(case: Case, report: Report, original: Environment, versions: Version
 
         for number, reading in enumerate(readings):
             origins = [origin for origin in versions if origin == "patch" or not reading.from_patch]
-            try_command(report, number, origins, opened, case.terms, known=reading.names_runner)
+            try_command(report, number, origins, opened, case.terms, excerpts, known=reading.names_runner)
         jobs = [future.result() for future in opening.values()]
     with filling_afterwards(jobs[0]):
         pass

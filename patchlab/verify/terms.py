@@ -5,7 +5,7 @@ from msgspec import Struct
 from patchlab.evidence.report import Subject
 from patchlab.records.lab import Limits, Mount, Options
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Terms(Struct, frozen=True):
@@ -17,6 +17,7 @@ class Terms(Struct, frozen=True):
     patched_dependencies: bool = False
     verifier: str | None = None
     task: str = ""
+    accept: tuple[str, ...] = ()  # Ids or globs of the tests that are changed on purpose.
 
 
 class Patch(Struct, frozen=True):

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import structs
@@ -11,6 +12,7 @@ from msgspec import structs
 from patchlab.engine.connection import load_client_meanwhile
 from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import shelf
+from patchlab.evidence.changes import matches
 from patchlab.evidence.redaction import redacted, redactor
 from patchlab.evidence.report import Command, Diagnosis, File, Origin, Report, Role
 from patchlab.evidence.verdict import decide
@@ -25,6 +27,7 @@ from patchlab.verify.examination import examine
 from patchlab.verify.roles import split
 from patchlab.verify.terms import FORMAT, Replay, Terms
 from patchlab.workspace.paths import below, join, matcher
+from patchlab.workspace.scanner import scan
 from patchlab.workspace.store import as_edits
 
 _DIFF_BYTES = 2**20
@@ -38,9 +41,9 @@ def verify_patch_file(file: Path, terms: Terms, order: Order, confirm: Confirm) 
     return _verify(lambda name: cases.of_patch_file(name, file, terms, order, confirm), order, confirm)
 
 
-def replay(reference: str, order: Order, confirm: Confirm) -> Report:
+def replay(reference: str, accept: tuple[str, ...], order: Order, confirm: Confirm) -> Report:
     earlier = shelf.find(reference).id
-    return _verify(lambda name: cases.of_replay(name, earlier, order, confirm), order, confirm, earlier)
+    return _verify(lambda name: cases.of_replay(name, earlier, accept, order, confirm), order, confirm, earlier)
 
 
 def _verify(set_up: Callable[[str], Case], order: Order, confirm: Confirm, replay_of: str | None = None) -> Report:
@@ -49,7 +52,7 @@ def _verify(set_up: Callable[[str], Case], order: Order, confirm: Confirm, repla
         variables = [*os.environ.items()]
         try:
             case = set_up(evidence_id)
-            variables += case.variables.items()
+            variables += (case.variables | case.keys).items()
             variables += case.plan.requirements.variables.items()
             asked = case.terms.verifier and not replay_of
             report = _gather(case, verifier.plan_verifier(case, order, confirm) if asked else None)
@@ -61,9 +64,15 @@ def _verify(set_up: Callable[[str], Case], order: Order, confirm: Confirm, repla
             report.diagnoses.append(Diagnosis("patch_does_not_apply", error.message, error.hint))
         report.replay_of, report.diagnoses = replay_of, list(dict.fromkeys(report.diagnoses))
         report.verdict, report.reason = decide(report)
-        report = redacted(report, redactor(variables))
+        report = redacted(report, redactor(variables, _secrets_in(report)))
         shelf.save(report)
     return report
+
+
+def _secrets_in(report: Report) -> list[str]:
+    texts = {report.task, report.diff, report.verifier_diff, *(run.output for run in report.runs)}
+    texts |= {*(test.message for test in report.tests), *(one.old + one.new for one in report.changed_tests)}
+    return [*scan("report", "\n".join(texts), doubtful=False, private_keys=False)]
 
 
 def _gather(case: Case, verifier_plan: Plan | None) -> Report:
@@ -77,6 +86,7 @@ def _gather(case: Case, verifier_plan: Plan | None) -> Report:
         verifier=terms.verifier,
         network=case.plan.options.network,
         scope=[*terms.scope],
+        accept=[*terms.accept],
         trees={"before": patch.before, "after": patch.after},
     )
     environment = prepare_environment(store, case.plan, case.at(patch.before))
@@ -102,6 +112,12 @@ def _gather(case: Case, verifier_plan: Plan | None) -> Report:
         report.diagnoses.append(Diagnosis("no_tests", "No test command was detected.", "Give one with --test."))
     if patch.challenged and not report.diagnoses and _adds_no_test(report):
         report.diagnoses.append(verifier.invalid_output("wrote no test that the commands run"))
+    report.accepted = [one.id for one in report.changed_tests if one.accepted]
+    report.notes += [
+        f"--accept {pattern} has no effect. {_why_unmatched(pattern, report)}"
+        for pattern in terms.accept
+        if not any(matches(pattern, one) for one in report.changed_tests)
+    ]
 
     sources = [(str(source.host.root), source.mount) for source in case.plan.sources]
     record = Replay(terms, patch, sources, case.plan.options, case.plan.chosen_limits)
@@ -117,6 +133,18 @@ def _commands(case: Case, environment: Environment) -> tuple[list[Command], list
     added = {change.path for change in store.changes(patch.before, patch.after) if not change.old}
     readings = [read_command(store, patch.before if found else patch.after, command) for command in commands]
     return commands, [replace(one, from_patch=not found or bool(one.scripts & added)) for one in readings]
+
+
+def _why_unmatched(pattern: str, report: Report) -> str:
+    if any(test.id == pattern and test.class_ == "regression" for test in report.tests):
+        return (
+            "To excuse that test, the patch must remove it, or rewrite it to fail without the patch and pass with it."
+        )
+    if any(one.kind == "repaired" and fnmatchcase(one.id, pattern) for one in report.changed_tests):
+        return "A repaired test must be named by its whole id."
+    if report.changed_tests:
+        return f"It matches none of the changed tests: {name_some([one.id for one in report.changed_tests], 5)}."
+    return "The patch updates or removes no test that fails with it."
 
 
 def _adds_no_test(report: Report) -> bool:

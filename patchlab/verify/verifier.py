@@ -4,6 +4,7 @@ import logging
 import subprocess
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from patchlab.engine import containers, streams
 from patchlab.errors import name_some
@@ -12,7 +13,9 @@ from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.passing import hand_back, passing_lab
 from patchlab.labs.plan import Confirm, Order, Plan, make_plan
 from patchlab.sandbox import lifecycle
+from patchlab.tools.discovery import discover
 from patchlab.verify.cases import Case
+from patchlab.verify.inheritance import verifiers_ports, verifiers_variables
 from patchlab.verify.roles import split
 from patchlab.workspace.patches import write_patch
 
@@ -30,8 +33,17 @@ Your tests will be run, without and with the patch, by: {commands}
 def plan_verifier(case: Case, order: Order, confirm: Confirm) -> Plan:
     """It has the lab's network, since it must reach its model, and none of the builder's arguments or context."""
     options = {**order.options, "tool": case.terms.verifier, "tool_arguments": (), "timeout": case.terms.timeout}
-    options |= {"history": 0, "ports": (), "socket": False}
-    plan = make_plan(replace(order, options=options, prompt=_PROMPT, variables=case.variables), confirm, case.lab)
+    options |= {"history": 0, "ports": (), "socket": False, "variables": ()}
+    variables = case.variables | case.keys
+    if lab := case.lab:
+        tool = discover([Path(one.root) for one in lab.tops], case.terms.verifier).choose(case.terms.verifier)
+        if tool.manifest.name != lab.options.tool:
+            kept = {*verifiers_variables(variables, tool, case.keys), *order.variables}
+            if withheld := variables.keys() - kept:
+                log.info("The verifier does not get these, unless you give them with -e: %s", name_some(withheld))
+            variables = {name: value for name, value in variables.items() if name in kept}
+        options["host_ports"] = verifiers_ports(lab.options.host_ports, tool, variables)
+    plan = make_plan(replace(order, options=options, prompt=_PROMPT, variables=variables), confirm, case.lab)
     return replace(plan, binds=[replace(bind, writable=False) for bind in plan.binds])
 
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from msgspec import structs
 
 from patchlab.evidence import shelf
-from patchlab.evidence.report import Command, Diagnosis
+from patchlab.evidence.report import ChangedTest, Command, Diagnosis
 from patchlab.evidence.sample import sample_report
 from tests.support.browser import MARKUP, open_page
 
@@ -20,6 +20,9 @@ def marked_up_report():
         report.runs[0] = structs.replace(report.runs[0], output=f"\x1b[31m{MARKUP}")
         report.commands, report.diagnoses = [Command(MARKUP)], [Diagnosis("timeout", MARKUP, MARKUP)]
         report.diff += f"+{MARKUP}\n"
+        report.changed_tests = [
+            ChangedTest("changed", 0, "rewritten", old=f"```\n{MARKUP}", new=UNPRINTABLE + "y" * 99)
+        ]
         shelf.save(report)
     return shelf.folder_of(evidence_id)
 
@@ -32,6 +35,7 @@ def test_in_a_browser_markup_stays_text_and_nothing_is_fetched():
         assert page.locator("#tests code", has_text=MARKUP).is_visible()
         page.locator("#timeline summary").first.click()
         assert page.locator("#timeline pre").first.inner_text() == f"$ {MARKUP}\n{MARKUP}"
+        assert page.locator("#changed .removed").last.inner_text() == MARKUP
         assert page.locator("#patch .added").last.inner_text() == f"+{MARKUP}"
         assert (page.locator("script, img").count(), page.title()) == (0, f"Sample: verified: {MARKUP}")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -42,7 +46,9 @@ def test_markup_stays_text_in_junit_and_markdown():
     folder = marked_up_report()
     suite = ElementTree.parse(folder / "junit.xml").getroot()
     assert (suite.get("tests"), suite[3].get("name").startswith(MARKUP + r"\x00")) == (str(len(suite)), True)
-    lines = [line for line in (folder / "report.md").read_text().splitlines() if "script" in line]
+    above, fenced, below = (folder / "report.md").read_text().split("\n````")
+    assert "script" in fenced
+    lines = [line for line in (above + below).splitlines() if "script" in line]
     assert [line for line in lines if not line.startswith("|") and "\\<script" not in line] == []
     assert {line.replace("\\|", "").count("|") for line in lines} == {0, 3, 5}
 

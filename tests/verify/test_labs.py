@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.credentials import hexadecimal
 from tests.support.user import wait_until
 
 FIX = "echo fixed > a.txt"
@@ -96,13 +97,15 @@ def test_a_patch_must_apply_and_lie_within_the_source(user):
 def test_secrets_are_in_no_report(user, project):
     token, leaked = "made-up-value-1234", "sk-" + "a1" * 15
     patch = project.patch({"a.txt": f"fixed {leaked}"})
-    flags = ["--test=echo $API_TOKEN; cat a.txt; grep -q fixed a.txt", "-e", "API_TOKEN", "--out=copy"]
+    scanned = "dop_v1_" + hexadecimal("report", 64)  # Only the scanner knows this shape.
+    flags = [f"--test=echo $API_TOKEN {scanned}; cat a.txt; grep -q fixed a.txt", "-e", "API_TOKEN", "--out=copy"]
     report = user.verify(project, "--patch", patch, *flags, environment={"API_TOKEN": token})
     written = [path.read_text() for path in (*user.folder.glob("copy/*"), *Path(report["folder"]).glob("*.*"))]
     assert [text for text in (*written, str(report)) if token in text or leaked in text] == []
+    assert scanned not in (user.folder / "copy/report.html").read_text()
     assert (
         json.loads((user.folder / "copy/report.json").read_text())["runs"][1]["output"]
-        == "[redacted]\nfixed [redacted]"
+        == "[redacted] [redacted]\nfixed [redacted]"
     )
 
 

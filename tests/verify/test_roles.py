@@ -79,3 +79,9 @@ def test_a_command_is_read_through_its_package_scripts(store, text, script, name
         False,
         names_runner,
     )
+
+
+def test_a_test_script_that_another_calls_is_part_of_the_command_and_the_program_under_test_is_not(store):
+    files = {"Makefile": "test:\n\t@./ci/all.sh\n", "ci/all.sh": "python3 run_tests.py\n./app.sh\n./ci/all.sh\n"}
+    reading = read_command(store, tree(store, files | {"run_tests.py": "", "app.sh": ""}), Command("make test"))
+    assert reading.scripts >= {*files, "run_tests.py"} and "app.sh" not in reading.scripts

@@ -113,8 +113,50 @@ def test_a_runner_reports_each_test(user, runner):
     if runner == "cargo":
         assert (
             user.verify(project, "--patch", project.patch({name: buggy.replace(", 3)", ", -1)")}), *flags)["verdict"]
-            == "tampered"
+            == "tests_changed"
         )
+
+
+# How each runner is started in the folder FOLDER.
+STARTS = {
+    "jest": "(cd FOLDER; NODE_OPTIONS=--no-warnings ../node_modules/.bin/jest --rootDir=. --config={})",
+    "vitest": "(cd FOLDER; ../node_modules/.bin/vitest run --globals --root=.)",
+    "mocha": "npx mocha FOLDER/add.test.js",
+    "node": "(cd FOLDER; node --test)",
+    "go": "if [ FOLDER = a ]; then go test -C FOLDER ./...; else go -C FOLDER test ./...; fi",
+    "cargo": "cargo --offline test --manifest-path FOLDER/Cargo.toml",
+    "phpunit": "phpunit FOLDER/tests",
+    "maven": "mvn --offline -Dmaven.repo.local=$HOME/m -f FOLDER test",
+}
+
+
+@pytest.mark.parametrize("runner", PROJECTS)
+def test_two_runs_that_report_the_same_names_are_both_read_in_turn_and_side_by_side(user, runner):
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    files, flags = PROJECTS[runner]
+    name, buggy = next(iter(files.items()))
+    fixed, own = buggy.replace(" - ", " + "), {path: files[path] for path in files.keys() - {"package.json"}}
+    both = {f"{at}/{path}": text for at in "ab" for path, text in own.items() if not path.startswith(".")}
+    project = user.repository(files=files | both | {f"b/{name}": fixed})
+    first, second = (STARTS[runner].replace("FOLDER", at) for at in "ab")
+    start = "cp -rLn /usr/share/maven-repo ~/m; " * (runner == "maven")
+    flags = [*flags[:-1], f"--test={start}{first} && {second}", f"--test={first} & {second}; wait", "--reruns=0"]
+    patch = project.patch({f"a/{name}": fixed, f"b/{name}": buggy})
+    report = user.verify(project, "--patch", patch, *flags, "--allow-untrusted-manifests")
+    for command in (0, 1):
+        classes = sorted(one["class"] for one in report["tests"] if one["command"] == command)
+        assert classes == ["fail_to_pass", *["not_runnable"] * 2, *["preserved"] * 2, "regression"], report["folder"]
+    assert report["kinds"] == []
+
+
+def test_a_broken_doctest_is_not_hidden_by_a_test_that_still_fails(user):
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    code = f"{RUST}/// ```\n/// assert_eq!(x::one(), 1);\n/// ```\npub fn one() -> i32 {{ 1 }}\n"
+    project = user.repository(files=PROJECTS["cargo"][0] | {"src/lib.rs": code})
+    report = user.verify(
+        project, "--patch", project.patch({"src/lib.rs": code.replace("{ 1 }", "{ 2 }")}), "--reruns=0"
+    )
+    assert (report["verdict"], report["classes"]["x::doctests"]) == ("regression", "regression")
 
 
 def test_each_projects_tests_are_named_after_it(user):

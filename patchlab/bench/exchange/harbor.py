@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from patchlab.bench import trees
-from patchlab.bench.checks import runner_variables, test_name
+from patchlab.bench.checks import test_name
 from patchlab.bench.exchange.foreign import Foreign, going_abroad
 from patchlab.bench.history import locks_of
 from patchlab.bench.task import Bundle, Task, Unfit, read_limited
@@ -137,7 +137,6 @@ def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     orders = {
         "globs": globs,
         "deleted": [path for path, entry in changed.items() if entry is None],
-        "variables": runner_variables(task),
         "timeout": task.timeout or 3600,
         "commands": [(test_name(task, number, ""), one.text) for number, one in enumerate(task.commands)],
         "expected": [*task.fail_to_pass, *task.pass_to_pass],

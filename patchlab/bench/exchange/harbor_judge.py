@@ -36,8 +36,8 @@ def main() -> None:
     Path("/patchlab/sandbox.sh").touch()  # There is no sandbox for the server to wait for, or to stop.
 
     asked = "".join(f"{number} {orders['timeout']}\n" for number in range(len(orders["commands"])))
-    server, variables = ["sh", "/patchlab/runners/serve.sh", str(Path.cwd())], os.environ | orders["variables"]
-    answers = io.BytesIO(subprocess.run(server, input=asked.encode(), stdout=subprocess.PIPE, env=variables).stdout)
+    server = ["sh", "/patchlab/runners/serve.sh", str(Path.cwd())]
+    answers = io.BytesIO(subprocess.run(server, input=asked.encode(), stdout=subprocess.PIPE).stdout)
     passed = set()
     for prefix, text in orders["commands"]:
         receive(answers, reply := Reply())

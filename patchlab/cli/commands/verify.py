@@ -45,6 +45,12 @@ _OPTIONS = ("tool", "image", "network", "install")
     multiple=True,
     help="Run this, not the detected command.",
 )
+@click.option(
+    "--accept",
+    metavar="TEST",
+    multiple=True,
+    help="A test that the patch changes or removes on purpose: an id or a glob.",
+)
 @click.option("--scope", metavar="GLOB", multiple=True, help="What the patch may touch.")
 @click.option("--code", metavar="GLOB", multiple=True, help="Files that look like tests, but are the code under test.")
 @click.option(
@@ -84,6 +90,7 @@ def command(target: str | None, out: Path | None, as_json: bool, **flags: Any) -
     \b
       patchlab verify
       patchlab verify 3f2a --test 'pytest tests/unit' --scope src/ --scope tests/
+      patchlab verify --accept 'tests/test_cli.py::test_greeting'
       patchlab verify . --patch fix.patch --out evidence
     """
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
@@ -96,6 +103,9 @@ def command(target: str | None, out: Path | None, as_json: bool, **flags: Any) -
     refuse_together(
         {"--strict-trust": flags["strict_trust"]}, {"--allow-untrusted-manifests": flags["allow_untrusted_manifests"]}
     )
+    refuse_together({"--sample": flags["sample"]}, {"--accept": "accept" in given})
+    if not all(pattern.strip() for pattern in flags["accept"]):
+        raise UsageError("--accept was given an empty name.", "Give a test's id as the report has it, or a glob.")
     matcher(flags["scope"] + flags["code"])
     if out and out.is_file():
         raise UsageError(f"{out} is a file, and --out takes a folder.", "Name a folder for the report's files.")
@@ -118,11 +128,11 @@ def _sample() -> Report:
 
 def _verify(target: str | None, given: dict[str, Any]) -> Report:
     confirm = functools.partial(confirm_trust, strict=given["strict_trust"], allow=given["allow_untrusted_manifests"])
-    terms = Terms(**{name: given[name] for name in _TERMS if name in given})
+    terms = Terms(**{name: given[name] for name in (*_TERMS, "accept") if name in given})
     options = {name: given[name] for name in _OPTIONS if name in given}
     order = functools.partial(Order, limits=Limits(given.get("memory")), variables=dict(given.get("variables", ())))
     if "replay" in given:
-        return verification.replay(given["replay"], order(), confirm)
+        return verification.replay(given["replay"], terms.accept, order(), confirm)
     if patch := given.get("patch"):
         if not patch.exists() or patch.is_dir():
             raise PatchlabError(

@@ -7,7 +7,7 @@
 {% for test in report.tests %}
 <testcase classname="{{ test.class_ }}" name="{{ test.id }}">
 {%- if test.class_ == "regression" %}<failure message="It passed before the patch, and is {{ test.after }} after it.">{{ test.message | plain }}</failure>
-{%- elif test.class_ not in ("fail_to_pass", "preserved") %}<skipped message="Not counted: {{ test.before }} before, {{ test.after }} after."/>
+{%- elif test.class_ not in ("fail_to_pass", "preserved", "updated") %}<skipped message="Not counted: {{ test.before }} before, {{ test.after }} after."/>
 {%- endif -%}
 </testcase>
 {% endfor %}

@@ -1,21 +1,38 @@
 #!/bin/sh
 # Runs the checks that the host asks for on stdin, a line each: NUMBER SECONDS. For each it answers with
-# "file SIZE NAME" and the bytes for the output and every file of results, and then "end EXIT_CODE KILLS MILLISECONDS".
+# "file SIZE NAME" and the bytes for the output and every file of results (see record.sh), and then
+# "end EXIT_CODE KILLS MILLISECONDS".
 here=/patchlab/runners
 exec 3>&1 >&2
 
 # Each runner is set up through the environment, so that it does not matter what script or make rule starts it.
 export CI=true PATCHLAB_RESULTS=/patchlab/results
+export PYTHONPATH="$here/python${PYTHONPATH:+:$PYTHONPATH}"
 export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --junitxml=$PATCHLAB_RESULTS/pytest.xml -o junit_family=xunit1 \
 --continue-on-collection-errors --maxfail=0"
 export NODE_OPTIONS="${NODE_OPTIONS-} --require=$here/node.cjs"
 export PHP_INI_SCAN_DIR="${PHP_INI_SCAN_DIR-}:$here"
 mkdir -p $here/bin
-for program in go cargo node mvn; do
+for program in go cargo rustdoc node mvn; do
     real=$(command -v $program) || continue
     printf '#!/bin/sh\nexec sh %s/wrap.sh %s "%s" "$@"\n' $here $program "$real" >$here/bin/$program
     chmod +x $here/bin/$program
 done
+
+# A command may set PYTHONPATH anew, so the hook also goes into each Python that lets itself be written to.
+hook_pythons() (
+    IFS=:
+    for bin in $PATH "$PWD"/.venv/bin "$PWD"/venv/bin "$PWD"/*/.venv/bin; do
+        for python in "$bin"/python3.[0-9] "$bin"/python3.[0-9][0-9]; do
+            [ ! -x "$python" ] || mkdir -p "$HOME/.local/lib/${python##*/}/site-packages"
+        done
+        for site in "${bin%/*}"/lib/python3*/site-packages "$HOME"/.local/lib/python3*/site-packages; do
+            [ -w "$site" ] || continue
+            printf '%s\n' $here/python 'import sys; sys.version_info < (3, 7) or __import__("patchlab_runners")' \
+                >"$site/patchlab.pth"
+        done
+    done 2>/dev/null
+)
 
 kills() { cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control 2>/dev/null | sed -n 's/^oom_kill //p'; }
 
@@ -23,14 +40,14 @@ centiseconds() { sed 's/ .*//; s/\.//' /proc/uptime; }
 
 send() {
     size=$(wc -c <"$1")
-    echo "file $size $(printf %s "${1##*/}" | tr -c 'A-Za-z0-9._-' _)"
+    case $1 in "$PATCHLAB_RESULTS"/*.run/*) name=${1#"$PATCHLAB_RESULTS"/} ;; *) name=${1##*/} ;; esac
+    echo "file $size $(printf %s "$name" | tr -c 'A-Za-z0-9./_-' _)"
     cat "$1" /dev/zero | head -c "$size"
 }
 
-# Maven and Gradle write their results among the project's files.
 built_results() {
     [ -e $here/bin/mvn ] || command -v java >/dev/null || return 0
-    find . -type f \( -path '*/surefire-reports/TEST-*.xml' -o -path '*/test-results/*/TEST-*.xml' \) | sort
+    sh $here/record.sh built
 }
 
 check() {
@@ -43,6 +60,9 @@ check() {
 
 cd "$1" || exit
 sh /patchlab/sandbox.sh await
+PATCHLAB_WORKSPACE=$(pwd -P)
+export PATCHLAB_WORKSPACE
+hook_pythons
 while read -r number seconds; do
     if [ "$number" = reset ]; then
         sh /patchlab/sandbox.sh reset
@@ -50,6 +70,7 @@ while read -r number seconds; do
     fi
     rm -rf $PATCHLAB_RESULTS $here/exit-code
     mkdir $PATCHLAB_RESULTS
+    echo none >$here/taken
     built_results | while IFS= read -r file; do rm -f "$file"; done
     kills=$(kills) started=$(centiseconds)
     check "$number" "$seconds" </dev/null 2>&1 3>&- | tail -c 65536 >$here/output
@@ -57,11 +78,12 @@ while read -r number seconds; do
     {
         send $here/output
         {
-            find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \) | sort
-            built_results
+            find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \
+                -o -path '*.run/begun' -o -path '*.run/status' \) | sort
+            built_results | grep -vxFf $here/taken
         } | while IFS= read -r file; do
             # A runner that opens its file and then crashes has reported nothing.
-            if [ -s "$file" ] || [ "$code" = 0 ]; then send "$file"; fi
+            if [ -s "$file" ] || [ "$(cat "${file%/*}/status" 2>/dev/null || echo "$code")" = 0 ]; then send "$file"; fi
         done
         echo "end $code $((${kills_now:-0} - ${kills:-0})) $(((ended - started) * 10))"
     } >&3

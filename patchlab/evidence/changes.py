@@ -1,0 +1,172 @@
+"""Setting the patch's own version of the tests against the original: what it moves, updates, removes and weakens."""
+
+import fnmatch
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import structs
+
+from patchlab.evidence.classes import EXIT_CODE, Trial, combine
+from patchlab.evidence.report import ChangedTest, ChangeKind, Test
+
+_HIDDEN = {"passed": "pass it", "skipped": "skip it", "missing": "leave it out"}
+_PARAMETERS = re.compile(r"\[.*\]$|(?<=::Test)(\w*)/.*| with data set .*")
+
+
+@dataclass
+class Comparison:
+    tests: dict[str, Test]  # Both versions as one.
+    changed: list[ChangedTest] = field(default_factory=list)
+    weakened: list[str] = field(default_factory=list)
+    vouched: list[str] = field(default_factory=list)  # Originals that could not run, and count by their unchanged copy.
+
+
+class Edits(Protocol):
+    """What the patch does to the tests' text."""
+
+    touches_tests: bool  # False if it changes only their runner.
+
+    def is_unchanged(self, name: str) -> bool: ...
+
+
+def compare(
+    originals: Mapping[str, Test],
+    patched: Mapping[str, Test],
+    trials: tuple[Trial, Trial],
+    edits: Edits,
+    accept: Collection[str],
+) -> Comparison:
+    moves = _moves(originals, patched)
+    moved_from = {new: old for old, new in moves.items()}
+    copies = {moved_from.get(name, name): test for name, test in patched.items()}
+    found = Comparison(combine(originals, copies))
+    loaded = {name.rsplit("::", depth)[0] for name in copies for depth in (1, 2)}
+    unloaded = _outdated_files(originals, copies, trials[0])
+    kept_out = bool(unloaded) or trials[0].crashes_after
+    loads, holds = _soundness(originals, copies, trials[1])
+
+    def note(test: Test, kind: ChangeKind) -> bool:
+        """Returns whether the change excuses the original's failure."""
+        change = ChangedTest(test.id, test.command, kind, moves.get(test.id))
+        accepted = any(matches(pattern, change) for pattern in accept)
+        found.changed.append(structs.replace(change, accepted=accepted))
+        if excused := accepted or kind == "rewritten":
+            after = "missing" if kind == "removed" else "passed"
+            found.tests[test.id] = structs.replace(test, class_="updated", after=after)
+        return excused
+
+    for name, test in originals.items():
+        if test.class_ in ("preserved", "flaky") or name in unloaded:
+            continue
+        copy, excused = copies.get(name), False
+        kind = _kind_of_change(test, copy, edits, loads=name in loaded)
+        if kind and (kind != "removed" or ((holds if copy else loads) and not _merely_left_out(test, edits))):
+            excused = note(test, kind)
+        elif kept_out and (test.before, test.after) == ("passed", "missing") and copy:
+            found.vouched += [name] * (copy.class_ in ("preserved", "flaky") and edits.is_unchanged(name))
+        if not (excused or found.tests[name].class_ == "flaky"):
+            found.weakened += _weakening(test, copy, loaded)
+
+    # The changed tests account for a file that no longer loads. If there are none, it is itself the change.
+    explained = bool(found.changed)
+    for name in unloaded:
+        if explained:
+            del found.tests[name]
+        elif found.vouched:
+            note(originals[name], "rewritten")
+        else:
+            found.weakened += _weakening(originals[name], None, loaded)
+    found.vouched = found.vouched if found.changed else []
+    found.tests |= {name: structs.replace(copies[name], origin="original") for name in found.vouched}
+    return found
+
+
+def matches(pattern: str, change: ChangedTest) -> bool:
+    """A repair cannot be told from a test that was emptied, so no glob covers one."""
+    names = [change.id, *filter(None, [change.new_id])]
+    if pattern in names or change.kind == "repaired":
+        return pattern in names
+    # Brackets are more often a test's parameters than a set of characters.
+    plain = pattern.replace("[", "[[]")
+    globs = (pattern, plain, f"{plain}::*", f"{plain}[[]*]")
+    return any(fnmatch.fnmatchcase(name, glob) for name in names for glob in globs)
+
+
+def _kind_of_change(test: Test, copy: Test | None, edits: Edits, *, loads: bool) -> ChangeKind | None:
+    if not (test.after == "failed" or (test.after == "missing" and test.before in ("passed", "failed"))):
+        return None
+    if copy and copy.class_ == "fail_to_pass":
+        # A runner that merely cannot start without the patch shows no test failing.
+        return "rewritten" if copy.before == "failed" or edits.touches_tests else "repaired"
+    if test.before == "failed" and (copy.class_ == "preserved" if copy else loads):
+        return "repaired"
+    return "removed" if test.id != EXIT_CODE and (not copy or copy.after == "missing") else None
+
+
+def _outdated_files(originals: Mapping[str, Test], copies: Mapping[str, Test], trial: Trial) -> list[str]:
+    """The entries for what stops loading or building with the patch's code, but not in the patch's own version."""
+    names = trial.unloaded[1]
+    if any((test.before, test.after) == ("passed", "missing") for test in originals.values()):
+        names.add(EXIT_CODE)  # A module of Maven's that does not compile leaves no other trace.
+    return sorted(name for name in names & originals.keys() - copies.keys() if not _failed_before(originals[name]))
+
+
+def _soundness(originals: Mapping[str, Test], copies: Mapping[str, Test], trial: Trial) -> tuple[bool, bool]:
+    """Whether the patch's version loads, and whether nothing newly fails in it.
+
+    A test that is gone from a version which itself breaks, as by a panic, may not have been removed at all.
+    """
+    failing = {name for name, test in copies.items() if test.after == "failed" and test.class_ != "flaky"}
+    failing = {name for name in failing if not _failed_before(originals.get(name))}
+    loads = not (trial.has_results and trial.crashes_after) and failing.isdisjoint(trial.unloaded[1])
+    return loads, loads and not failing
+
+
+def _failed_before(test: Test | None) -> bool:
+    return test is not None and (test.before == "failed" or test.class_ == "flaky")
+
+
+def _merely_left_out(test: Test, edits: Edits) -> bool:
+    """Whether it is still there, and only the runner's settings pass over it."""
+    return test.after == "failed" and not _PARAMETERS.search(test.id) and edits.is_unchanged(test.id)
+
+
+def _weakening(test: Test, copy: Test | None, loaded: Collection[str]) -> list[str]:
+    """Where the patch's own version of a test paints a better picture than the original does."""
+    before, after = (copy.before, copy.after) if copy else ("missing", "missing")
+    if test.after == "failed" and not copy and test.id in loaded:
+        return [f"{test.id} does not load with the patch's code. Only the patch's own tests or runner make it load."]
+    if test.after == "failed" and after in _HIDDEN:
+        return [f"{test.id} fails with the patch, but the patch's own tests {_HIDDEN[after]}."]
+    if test.before == "failed" and before in ("passed", "skipped"):
+        return [f"{test.id} fails on the original code, but the patch's own tests {_HIDDEN[before]} even there."]
+    return []
+
+
+def _moves(originals: Mapping[str, Test], patched: Mapping[str, Test]) -> dict[str, str]:
+    """The new ids of tests that are in another file or class now, or have other parameters."""
+    moves: dict[str, str] = {}
+    for key in (_last_name, lambda name: _PARAMETERS.sub(r"\1", name)):
+        taken = set(moves.values())
+        gone = _grouped((name for name in originals if name not in patched and name not in moves), key)
+        new = _grouped((name for name in patched if name not in originals and name not in taken), key)
+        for common, names in gone.items():
+            if len(names) == len(new.get(common, ())):
+                moves.update(zip(names, new[common], strict=True))
+    return moves
+
+
+def _last_name(name: str) -> str:
+    if "::" in name or "/" in name:
+        return name.rpartition("::" if "::" in name else "/")[2]
+    return name.rpartition(".")[2]
+
+
+def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return groups

@@ -1,0 +1,137 @@
+"""Finding a test's text, before and after a patch, from nothing but its id."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from patchlab.evidence.report import Role
+from patchlab.workspace.store import FOLDER, SUBMODULE, Store
+
+_READ_BYTES = 2**20
+_MOST_FILES = 1000
+_MOST_LINES = 200
+_LINE_LENGTH = 1000
+_DEFINITION = r"\b(?:def|func|fn|fun|function|void)\s+(?:\([^)\n]*\)\s*)?{0}\b"
+_TITLE = r"""\b(?:it|test|specify)\b[^\n'"`]*(['"`]){0}\1"""
+
+
+class _File(NamedTuple):
+    path: str
+    old: str
+    new: str
+
+
+class Excerpts:
+    def __init__(self, store: Store, before: str, after: str, roles: Mapping[str, Role]) -> None:
+        self._store, self._trees = store, (before, after)
+        self._paths = [path for path, role in roles.items() if role != "code"]
+        self.touches_tests = any(role in ("test", "both") for role in roles.values())
+        self._edits: dict[tuple[str, ...], tuple[str, str]] = {}
+
+    def is_unchanged(self, name: str) -> bool:
+        """False if that cannot be told."""
+        if any(texts := self._texts(name, self._named(name) or self._files)):
+            return texts[0] == texts[1]
+        return not self._named(name) and len(self._paths) <= _MOST_FILES
+
+    def shown(self, name: str, new_name: str | None) -> tuple[str, str]:
+        """The test itself, or if that is the same, the lines that changed in its file, or else in any."""
+        named = [*dict.fromkeys([*self._named(name), *self._named(new_name or name)])]
+        olds, news = self._texts(name, named or self._files)
+        old, new = [one for one in olds if one not in news], [one for one in news if one not in olds]
+        if old or new:
+            return _cut("\n\n".join(old)), _cut("\n\n".join(new))
+        paths = tuple(file.path for file in named or self._files)
+        if paths not in self._edits:
+            self._edits[paths] = self._changed_lines(paths)
+        return self._edits[paths]
+
+    @cached_property
+    def _files(self) -> list[_File]:
+        paths = self._paths[:_MOST_FILES]
+        sides = []
+        for tree in self._trees:
+            entries = self._store.lookup(tree, paths)
+            oids = {path: one.oid for path, one in entries.items() if one.mode not in (FOLDER, SUBMODULE)}
+            starts = (next(pieces, b"")[:_READ_BYTES] for pieces in self._store.contents([*oids.values()]))
+            texts = (start.decode("utf-8-sig", "replace").replace("\r\n", "\n") for start in starts)
+            sides.append(dict(zip(oids, texts, strict=True)))
+        return [_File(path, sides[0].get(path, ""), sides[1].get(path, "")) for path in paths]
+
+    def _named(self, name: str) -> list[_File]:
+        """Those that the id names, by their path or else as a module or class."""
+        words = set(re.findall(r"[\w-]+", name))
+        exact = [one for one in self._files if one.path in name]
+        return exact or [one for one in self._files if PurePosixPath(one.path).name.partition(".")[0] in words]
+
+    def _texts(self, name: str, files: Sequence[_File]) -> tuple[list[str], list[str]]:
+        for title in _titles(name):
+            heading = f"{_DEFINITION}|{_TITLE}".format(re.escape(title))
+            old = [text for file in files if title in file.old for text in _blocks(file.old, heading)]
+            if old:
+                return old, [text for file in files if title in file.new for text in _blocks(file.new, heading)]
+        return [], []
+
+    def _changed_lines(self, paths: Sequence[str]) -> tuple[str, str]:
+        if not paths:
+            return "", ""
+        with self._store.git.stream("diff-tree", "-r", "--patch", "-M", *self._trees, "--", *paths[:100]) as stream:
+            start, _ = stream.read(_READ_BYTES), sum(map(len, iter(lambda: stream.read(2**20), b"")))
+        old, new, in_hunk, names = [], [], False, ["", ""]
+        for line in start.decode(errors="replace").replace("\ufeff", "").replace("\r\n", "\n").split("\n"):
+            in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+            if not in_hunk and line.startswith(("--- ", "+++ ")):
+                names[line[0] == "+"] = re.sub(r'^("?)[ab]/|^/dev/null', r"\1", line[4:].rstrip("\t"))
+            elif line.startswith("@@"):
+                old.append(f"@@ {names[0] or names[1]}")
+                new.append(f"@@ {names[1] or names[0]}")
+            elif in_hunk:
+                old += [line[1:]] * line.startswith((" ", "-"))
+                new += [line[1:]] * line.startswith((" ", "+"))
+        return _cut("\n".join(old)), _cut("\n".join(new))
+
+
+def _titles(name: str) -> list[str]:
+    """What the test may be called in its file: each runner adds its own prefixes, parameters and subtests."""
+    name = re.sub(r"(?: #\d+)+$", "", name)
+    last = name.rpartition("::")[2]
+    bare = re.split(r"[\[(/]| with data set", name.partition("[")[0].rpartition("::")[2])[0]
+    return [*filter(None, dict.fromkeys([last, last.rpartition(" > ")[2], bare, bare.rpartition(".")[2]]))]
+
+
+def _blocks(text: str, heading: str) -> Iterator[str]:
+    """Each match's line, with the decorators above it and all that is indented below it."""
+    lines = text.split("\n")
+    for match in re.finditer(heading, text):
+        first = text.count("\n", 0, match.start())
+        depth, last, quotes = _depth(lines[first]), first, _quotes(lines[first])
+        for number in range(first + 1, len(lines)):
+            line = lines[number]
+            belongs = _depth(line) > depth or (_depth(line) == depth and line.lstrip().startswith(tuple("{})]")))
+            if line.strip() and quotes % 2 == 0 and not belongs:
+                break
+            quotes += _quotes(line)
+            last = number if line.strip() else last
+        for number in range(first - 1, -1, -1):
+            line = lines[number]
+            if _depth(line) == depth and line.lstrip().startswith(("@", "#[")):
+                first = number
+            elif not line.strip() or (_depth(line) <= depth and line.lstrip()[0] not in ")]"):
+                break
+        yield "\n".join(line[min(depth, _depth(line)) :] for line in lines[first : last + 1])
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _quotes(line: str) -> int:
+    """Those that open or close a string of several lines."""
+    return len(re.findall("\"\"\"|'''|`", line))
+
+
+def _cut(text: str) -> str:
+    lines = [line if len(line) <= _LINE_LENGTH else f"{line[:_LINE_LENGTH]}…" for line in text.split("\n")]
+    return "\n".join([*lines[:_MOST_LINES], *["… The diff has the rest."] * (len(lines) > _MOST_LINES)])
