@@ -76,7 +76,8 @@ def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Appl
         return Application(root, "nothing")
     marked = still_marked(store, target, set(repository.conflicts).intersection(touched))
     if marked and not choices.markers:
-        return Application(root, "conflict", conflicts=marked, reason="the lab still has conflict markers in them")
+        reason = "the lab still has conflict markers in them, or holds both versions"
+        return Application(root, "conflict", conflicts=marked, reason=reason)
 
     now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
     plan = _plan_branch if choices.branch else _plan_checkout

@@ -16,15 +16,20 @@ from patchlab.workspace.store import FOLDER, Store
 _PROMPT_LENGTH = 72
 _SECRET_BYTES = 2**16
 
-_PASSWORD = r"(?<![a-z])(?:pass(?:word|phrase|code|wd)|pwd?|pin)"
+_PASSWORD = r"(?<![a-z])(?:pass(?:word|phrase|code|wd)|pw|(?-i:PIN))"
 _NAME = rf"(?:{_PASSWORD}|secret|token|(?:api|access|private|secret)[ _-]?key|credentials?)"
 _VALUE = r"""(?:"([^"\n]{3,})"|'([^'\n]{3,})'|`([^`\n]{3,})`|(\S{3,}?)(?=[.,;)]?(?:\s|$)))"""
 # `token=abc`, `password "abc"` and `password abc123` give a value in any text.
-_GIVEN = re.compile(rf"""(?i){_NAME}["']?(?: *= *|(?: is |:? +|:)(?=["'`]|(?=\S*[a-z])\S*\d)){_VALUE}""")
-# In a prompt, so does `the password for the database is abc`.
-_TOLD = re.compile(rf"(?i){_NAME}(?:(?: \S+){{0,5}}? (?:is|to) |\s*:\s*){_VALUE}|\b(?:with|use) {_PASSWORD} {_VALUE}")
+_ODD = r"""(?=["'`]|(?=\S*[a-z])(?=\S*\d)\S{7})"""
+_GIVEN = re.compile(rf"""(?i){_NAME}["']?(?: *= *|(?: is |:? +|:){_ODD}){_VALUE}""")
+# In a prompt, so do `the password for the database is abc` and `set the password to abc`.
+_TOLD = re.compile(
+    rf"(?i)(?:(?:{_PASSWORD}|secret)(?: (?:for|of|on|to)(?: \S+){{1,4}}?)?(?: is:? |\s*:\s*)"
+    rf"|\b(?:set|reset|change)(?: \S+){{0,3}} {_PASSWORD} to |\b(?:with|use|and)(?: the)? {_PASSWORD} ){_VALUE}"
+)
 _ORDINARY = re.compile(
-    r"(?i)[a-z]+(?:ed|ing|ly)|not|the|too|now|still|never|always|wrong|empty|blank|valid|invalid|null|none|set|sent|use"
+    r"(?i)[a-z]+(?:ed|ing|ly)|not|the|too|now|still|never|always|wrong|empty|blank|valid|invalid|null|none|true|false"
+    r"|set|sent|shown|and|for|from|reset|fields?|hash|validation"
 )
 # Plain words can give a password in too many ways to find it, so a prompt is cut where it speaks of one.
 _SPEAKS_OF_PASSWORD = re.compile(
@@ -72,10 +77,10 @@ def _from_prompt(lab: Lab, prompt: str) -> str:
 
 def _redacted(lab: Lab, text: str) -> str:
     prompts = "\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
-    told = [value for value in _values(_TOLD, prompts) if not _ORDINARY.fullmatch(value)]
     in_urls = re.findall(r"://[^\s/:@]+:([^\s/@]+)@", prompts)
     text = redactor(os.environ.items())(text)
-    return _without({*told, *in_urls, *_values(_GIVEN, f"{prompts}\n{text}")} - {MARK}, text)
+    values = {*_values(_TOLD, prompts), *_values(_GIVEN, f"{prompts}\n{text}")} - {MARK}
+    return _without({*in_urls, *(value for value in values if not _ORDINARY.fullmatch(value))}, text)
 
 
 def _values(pattern: re.Pattern[str], text: str) -> list[str]:

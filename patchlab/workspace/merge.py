@@ -57,10 +57,10 @@ def merge_keeping_both(store: Store, host: Host, base: str, host_side: str, lab_
 
 
 def still_marked(store: Store, tree: str, paths: Collection[str]) -> list[str]:
-    """Those of the files that hold a merge's markers."""
+    """Those of the files that hold a merge's markers, or that it put beside another."""
     files = {path: entry.oid for path, entry in store.lookup(tree, paths).items() if entry.mode[:2] == "10"}
     blobs = zip(files, store.contents(list(files.values())), strict=True)
-    return [path for path, pieces in blobs if any(b"<<<<<<< host" in piece for piece in pieces)]
+    return [path for path, pieces in blobs if "~lab" in path or any(b"<<<<<<< host" in piece for piece in pieces)]
 
 
 def beside(path: str) -> str:

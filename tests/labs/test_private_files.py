@@ -129,7 +129,8 @@ def test_a_lab_survives_git_gc_of_what_only_it_needs(user, project):
     assert "-Two\n+2\n" in user.run("patch", lab).out
     user.resume(lab, "grep swordfish42 conf/app.ini")
     project.git("gc", "--prune=now")
-    user.run("apply", lab)
+    assert user.verify(lab, "--test=grep swordfish42 conf/app.ini && grep x loose")["verdict"] == "verified"
+    user.run("apply", lab, "--require-verified")
     assert ((project / "crlf.txt").read_bytes(), project.read("loose")) == (b"One\r\n2\r\n", "Once staged\nx\n")
 
 

@@ -47,7 +47,9 @@ def test_a_conflict_is_named_and_loses_neither_side(user, project):
     assert files["b.txt"] == b"<<<<<<< host\nhost\n=======\nlab\n>>>>>>> lab\n"
     assert (files["i.png"], files["i~lab.png"], files["gone.txt"]) == (b"\0host", b"\0lab", b"g\nedited\n")
     assert "conflict markers" in user.run("apply", lab, code=1).err
-    user.resume(lab, "echo both > b.txt; rm i~lab.png")
+    user.shell(lab, "echo both > b.txt")
+    assert "conflicts in i~lab.png" in user.run("apply", lab, code=1).err
+    user.resume(lab, "rm i~lab.png")
     user.run("apply", lab)
     assert project.read("b.txt") == "both\n"
 
