@@ -68,3 +68,5 @@ personal_files:
 litter: [.claude/settings.local.json]
 extractable_artifacts:
   - {name: conversations, container_path: ~/.claude/projects, type: directory, archive_subpath: projects}
+  - {name: plans, container_path: ~/.claude/plans, type: directory, archive_subpath: plans}
+  - {name: memories, container_path: ~/.claude/agent-memory, type: directory, archive_subpath: agent-memory}

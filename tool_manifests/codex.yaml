@@ -62,3 +62,4 @@ personal_files:
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.codex/sessions, type: directory, archive_subpath: sessions}
+  - {name: memories, container_path: ~/.codex/memories, type: directory, archive_subpath: memories}

@@ -51,3 +51,4 @@ personal_files:
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.gemini/tmp/workspace/chats, type: directory, archive_subpath: chats}
+  - {name: plans and memories, container_path: ~/.gemini/tmp/workspace, type: directory, archive_subpath: project}

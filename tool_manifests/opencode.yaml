@@ -15,7 +15,7 @@ authentication:
     [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
   any_of: true
 passed_variables: [OPENCODE_CONFIG_CONTENT]
-hosts: [models.dev]
+hosts: [models.dev, models.opencode.ai]
 keys:
   - variable: ANTHROPIC_API_KEY
     headers: [x-api-key]
@@ -35,6 +35,15 @@ keys:
 login:
   command: [opencode, auth, login]
   files: [~/.local/share/opencode/auth.json]
+  hosts:
+    - opencode.ai
+    - api.anthropic.com
+    - api.openai.com
+    - auth.openai.com
+    - chatgpt.com
+    - "*.githubcopilot.com"
+    - generativelanguage.googleapis.com
+    - openrouter.ai
 launch_command: [sh, /opt/patchlab/start.sh, --auto]
 prompt_command: [sh, /opt/patchlab/start.sh, run, --auto, --, "{prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, --auto, --continue]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from patchlab.bench import history
+from patchlab.bench import consent, history
 from patchlab.bench.history import Commit, Terms
 from patchlab.bench.pool import Progress, local_pool
 from patchlab.bench.suite import Rejection, Suite
@@ -111,4 +111,5 @@ def admit(suite: Suite, workshop: Workshop, desk: Desk, draft: Bundle) -> Bundle
             raise
         bundle = validate(workshop, desk, other)
     suite.add(bundle, desk.store)
+    consent.grant(consent.wishes_in(bundle.task.setup))
     return bundle

@@ -140,9 +140,7 @@ def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, 
             yield f"{one.name}: {counted(one.faults, 'attempt')} could not be judged, which does not count against it."
         if 0 < one.costed < one.attempts:
             yield f"{one.name} reported a cost for only {one.costed:,} of its attempts."
-    if online := [
-        one.run.name for one in runs if one.run.agent.options.tool and one.run.agent.options.network == "open"
-    ]:
+    if online := [one.run.name for one in runs if one.run.agent.is_online]:
         yield f"The network was open to {name_some(online)}, so a fix that has been published could be looked up."
     if coarse := [name for name, known in tasks.items() if known.by_exit_code]:
         yield f"These are judged by a command's exit code, which a patch can fake: {name_some(coarse, 5)}."

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchlab.bench import consent
 from patchlab.bench.agents import Agent, Brief
 from patchlab.bench.attempts import Errand, attempt, classed
 from patchlab.bench.pool import Pool, Progress, local_pool
@@ -16,6 +17,7 @@ from patchlab.bench.suite import Suite
 from patchlab.bench.task import digest
 from patchlab.errors import PatchlabError, counted
 from patchlab.evidence.redaction import redactor
+from patchlab.labs.plan import Confirm
 from patchlab.records.locks import locked_if_free
 
 log = logging.getLogger(__name__)
@@ -37,18 +39,21 @@ class Manner:
 @dataclass(frozen=True)
 class Selection:
     seals: dict[str, str]  # Of the tasks that can be run.
-    repositories: list[Path]
+    places: list[tuple[Path, str]]  # Their repositories, and their folders in those.
     skipped: dict[str, str]
 
 
-def select(suite: Suite, ids: Sequence[str]) -> Selection:
-    seals, roots, skipped = {}, set(), dict[str, str]()
+def select(suite: Suite, ids: Sequence[str], confirm: Confirm) -> Selection:
+    seals, roots, wishes, skipped = {}, set(), set[str](), dict[str, str]()
     for bundle in suite.bundles(ids, skipped):
         seals[bundle.task.id] = bundle.task.seal
-        roots.add(Path(bundle.task.repository))
+        roots.add((Path(bundle.task.repository), bundle.task.folder))
+        wishes.update(consent.wishes_in(bundle.task.setup))
     if not seals:
         hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
         raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
+    if request := consent.request_for(suite.folder, wishes):
+        confirm(request)
     return Selection(seals, sorted(roots), skipped)
 
 

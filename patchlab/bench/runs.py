@@ -22,6 +22,8 @@ from patchlab.records.storage import read_record, replacing, write_record
 
 log = logging.getLogger(__name__)
 
+MANIFEST_FORMAT = 2
+
 Slot = tuple[str, int]  # A task, and the number of an attempt at it.
 
 
@@ -63,7 +65,7 @@ class RunFolder:
         return self.path / "attempts" / slot[0] / str(slot[1])
 
     def save(self) -> None:
-        write_record(self.path / "manifest.json", self.run, FORMAT)
+        write_record(self.path / "manifest.json", self.run, MANIFEST_FORMAT)
 
     def trace(self, events: Iterable[dict[str, Any]]) -> None:
         # In one write, so that a kill leaves no part of a line.
@@ -125,7 +127,7 @@ def runs_of(suite: Suite) -> list[RunFolder]:
     found = []
     for path in suite.folder.glob("runs/*/manifest.json"):
         try:
-            run = read_record(path, Run, FORMAT)
+            run = read_record(path, Run, MANIFEST_FORMAT)
         except PatchlabError as error:
             log.warning("Skipping a run. %s", error.message)
             continue

@@ -5,11 +5,13 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from patchlab.bench import artifacts
 from patchlab.bench.agents import Brief
 from patchlab.bench.task import Task
 from patchlab.bench.workshop import Desk, Workshop, at, variables_of
+from patchlab.detection.folder import Folder
 from patchlab.engine import containers
 from patchlab.errors import PatchlabError
 from patchlab.gateway import lifecycle as gateways
@@ -18,6 +20,7 @@ from patchlab.labs.passing import hand_back, passing_lab
 from patchlab.labs.plan import PROMPT_BYTES, Order, Plan
 from patchlab.sandbox import lifecycle
 from patchlab.sandbox.login import login_volume
+from patchlab.settings.project import FILE_NAME, NetworkWishes, parse_project
 from patchlab.tools.credentials import login_doubts
 
 _GRACE_SECONDS = 120  # The sandbox keeps the time. This is for an agent that has killed the timekeeper.
@@ -86,7 +89,21 @@ def _plan(workshop: Workshop, desk: Desk, task: Task, prompt: str, brief: Brief,
     order = Order(
         prompt=agent.command or prompt, limits=agent.limits, context=list(folder.iterdir()), variables=variables
     )
-    return workshop.plan(task, brief.tool, agent.options, order)
+    wishes = brief.wishes_for(task)
+    network = NetworkWishes(
+        deny_hosts=(*_denied_at_base(desk, task), *(host for one in wishes for host in one.deny_hosts)),
+        allow_hosts=tuple(host for one in wishes for host in one.allow_hosts),
+        host_ports=tuple(port for one in wishes for port in one.host_ports),
+    )
+    return workshop.plan(task, brief.tool, agent.options, order, network)
+
+
+def _denied_at_base(desk: Desk, task: Task) -> tuple[str, ...]:
+    """The task's own files deny hosts even where its repository is not at hand."""
+    if text := Folder(desk.store, "", desk.store.entries(task.base)).text(FILE_NAME):
+        with suppress(PatchlabError):
+            return parse_project(Path(task.repository), text.encode()).project.network.deny_hosts
+    return ()
 
 
 def _lacking(plan: Plan, brief: Brief) -> str:

@@ -1,11 +1,13 @@
 """Validating a suite's tasks again: to see that they still hold, or to accept edits to them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import Struct, structs
 
+from patchlab.bench import consent
 from patchlab.bench import task as tasks
 from patchlab.bench.pool import Progress, local_pool
 from patchlab.bench.suite import Suite
@@ -13,6 +15,7 @@ from patchlab.bench.task import Bundle, Unfit
 from patchlab.bench.validation import validate
 from patchlab.bench.workshop import Workshop
 from patchlab.errors import PatchlabError, name_some
+from patchlab.labs.plan import Confirm
 
 
 class Finding(Struct, frozen=True):
@@ -22,8 +25,10 @@ class Finding(Struct, frozen=True):
 
 
 def revalidate(
-    suite: Suite, ids: Sequence[str], jobs: int | None, progress: Progress, *, update: bool
+    suite: Suite, ids: Sequence[str], jobs: int | None, progress: Progress, confirm: Confirm, *, update: bool
 ) -> list[Finding]:
+    if request := consent.request_for(suite.folder, _wishes(suite, ids, as_edited=update)):
+        confirm(request)
     findings, skipped = [], dict[str, str]()
     with suite.changing(), local_pool(suite.objects, jobs) as pool:
         bundles = suite.bundles(ids, skipped, as_edited=update)
@@ -35,6 +40,12 @@ def revalidate(
             progress(len(findings) + len(skipped), len(ids), finding.task, finding.valid, finding.reason or "valid")
     findings += [Finding(name, False, reason) for name, reason in skipped.items()]
     return sorted(findings, key=lambda one: one.task)
+
+
+def _wishes(suite: Suite, ids: Sequence[str], *, as_edited: bool) -> Iterator[str]:
+    for task in ids:
+        with suppress(PatchlabError):  # It is named when its turn comes.
+            yield from consent.wishes_in(suite.load(task, as_edited=as_edited).task.setup)
 
 
 def _check(suite: Suite, update: bool, workshop: Workshop, old: Bundle) -> str:

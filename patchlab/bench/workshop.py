@@ -24,7 +24,7 @@ from patchlab.records import catalogue
 from patchlab.records.lab import Mount, Options
 from patchlab.sandbox.lifecycle import remove_container
 from patchlab.settings.configuration import CheckoutCache, load_configuration
-from patchlab.settings.project import Project, ProjectFile
+from patchlab.settings.project import NetworkWishes, Project, ProjectFile
 from patchlab.settings.values import Size
 from patchlab.tools.discovery import Tool, discover
 from patchlab.workspace.git import Git
@@ -33,6 +33,7 @@ from patchlab.workspace.sources import Source
 from patchlab.workspace.store import Store
 
 _INSTALL_TRIES = 2
+_NO_WISHES = NetworkWishes()
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,12 @@ class Workshop:
         return bool(self._owners)
 
     def plan(
-        self, task: Task, tool: Tool | None = None, options: Options | None = None, order: Order | None = None
+        self,
+        task: Task,
+        tool: Tool | None = None,
+        options: Options | None = None,
+        order: Order | None = None,
+        network: NetworkWishes = _NO_WISHES,
     ) -> Plan:
         """Without a tool, it is for the tests. The repository need not be on this machine."""
         root, setup, tool = Path(task.repository), task.setup, tool or self._shell
@@ -106,9 +112,10 @@ class Workshop:
             install=setup.install,
             variables=tuple(order.variables),
         )
-        project = Project(requirements=setup.requirements, ignore_detected=setup.ignore_detected)
+        project = Project(requirements=setup.requirements, network=network, ignore_detected=setup.ignore_detected)
         requirements = Requirements({root: ProjectFile(root, b"", project)}, {})
-        return Plan(order, self._configuration, sources, options, tool, [], order.limits, requirements, [], False)
+        plan = Plan(order, self._configuration, sources, options, tool, [], order.limits, requirements, [], False)
+        return replace(plan, opens_indexes=False)  # An index would serve the release that has the fix.
 
     def prepare(self, desk: Desk, task: Task, plan: Plan) -> Prepared:
         """Made once for all the tasks that share it, and one at a time."""

@@ -15,6 +15,7 @@ from patchlab.bench.suite import Suite
 from patchlab.cli.bench_progress import Progress
 from patchlab.cli.output import answer, answer_json, answer_table, say
 from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.labs.plan import Confirm
 
 
 def manner_of(flags: dict[str, Any]) -> Manner:
@@ -69,9 +70,9 @@ def answer_scores(scores: Sequence[Score]) -> None:
 
 
 def answer_predictions(
-    suite: Suite, ids: Sequence[str], file: Path, name: str | None, manner: Manner, *, as_json: bool
+    suite: Suite, ids: Sequence[str], file: Path, name: str | None, manner: Manner, confirm: Confirm, *, as_json: bool
 ) -> int:
-    chosen = select(suite, ids)
+    chosen = select(suite, ids, confirm)
     model, patches = read_predictions(file, suite.ids(), chosen.skipped)
     if unanswered := chosen.seals.keys() - {task for task, _ in patches}:
         say(f"Warning: There is no prediction for {name_some(unanswered, 3)}, so the figures leave that out.", "yellow")

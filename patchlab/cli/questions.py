@@ -2,11 +2,17 @@
 
 import os
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 from patchlab.cli.output import say
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence.printable import escaped
+from patchlab.settings.hosts import ANY_HOST, parse_host_pattern
+from patchlab.tools.hosts import HostsUnknown, remember_tool_hosts
 from patchlab.tools.trust import Request
+
+Outcome = TypeVar("Outcome")
 
 
 def can_ask() -> bool:
@@ -22,6 +28,33 @@ def ask(question: str) -> bool:
 def consent_to_loss(warning: str) -> bool:
     say(f"Warning: {warning}", "yellow")
     return can_ask() and ask("Remove it all the same?")
+
+
+def asking_for_hosts(start: Callable[[], Outcome]) -> Outcome:
+    """Start something, and start it again once the user has named the hosts of each tool that lacks them."""
+    while True:
+        try:
+            return start()
+        except HostsUnknown as unknown:
+            if not can_ask():
+                raise
+            say(unknown.message, bold=True)
+            if not (hosts := _ask_hosts()):
+                raise
+            say(f"Remembered for {unknown.tool}, as tool_hosts in {remember_tool_hosts(unknown.tool, hosts)}.")
+
+
+def _ask_hosts() -> list[str]:
+    while True:
+        sys.stderr.write("Let it reach every public host? Or type the hosts that it needs. [y/N/HOST...] ")
+        sys.stderr.flush()
+        answer = sys.stdin.readline().strip().lower()
+        if answer in ("", "n", "no", "y", "yes"):
+            return [ANY_HOST] if answer.startswith("y") else []
+        try:
+            return [parse_host_pattern(word) for word in answer.replace(",", " ").split()]
+        except ValueError as error:
+            say(f"{error}.", "red")
 
 
 def show_request(request: Request) -> None:
@@ -54,7 +87,7 @@ def confirm_trust(request: Request, *, strict: bool = False, allow: bool = False
         raise PatchlabError(
             "untrusted",
             f"{request.folder} is not trusted.",
-            f"Run `patchlab trust {request.folder}`{override}.",
+            f"{request.remedy}{override}.",
         )
     if not ask(f"Trust {request.folder}?"):
         raise PatchlabError(

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import click
 
 from patchlab.cli.arguments import PATH, Function, after_dashes, complete_tool, json_option, parsed_by, refuse_together
-from patchlab.cli.questions import confirm_trust
+from patchlab.cli.questions import asking_for_hosts, confirm_trust
 from patchlab.cli.summary import report_session
 from patchlab.errors import UsageError
 from patchlab.labs.plan import PROMPT_BYTES, Confirm, Order
@@ -173,7 +173,7 @@ def run_ordered(start: Callable[[Order, Confirm], Lab], flags: dict[str, Any], s
         raise UsageError("--test is for --verify.", "Pass both.")
     order, confirm = order_from(flags, sources), functools.partial(confirm_trust, strict=strict, allow=allow)
     try:
-        lab = start(order, confirm)
+        lab = asking_for_hosts(lambda: start(order, confirm))
     except Interrupted as interrupted:
         report_session(interrupted.lab, as_json=flags["as_json"])
         return 130

@@ -52,7 +52,8 @@ def detect_java(folder: Folder) -> Finding | None:
             [*builds, "gradle", "gradle.lockfile", "gradle.properties"],
             f"{gradle} test",
             re.findall(r"[\w.]+:([\w.-]+)", folder.text(builds[0])),
-            packages=[] if folder.has("gradlew") else ["gradle"],
+            # Gradle has no index of its own, and most builds use the one that Maven knows.
+            packages=["maven"] if folder.has("gradlew") else ["gradle", "maven"],
             ignored=["/.gradle/", "/build/"],
         )
     return None

@@ -1,11 +1,13 @@
 """Which keys the gateway holds in the sandbox's stead, and the servers that may have each."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from patchlab.errors import PatchlabError
+from patchlab.evidence.redaction import SECRET_NAME
 from patchlab.settings.hosts import THE_HOST, Origin, parse_origin
+from patchlab.tools.discovery import discover
 from patchlab.tools.manifest import Key, Manifest
 
 
@@ -28,16 +30,36 @@ def chosen_server(rule: Key, variables: Mapping[str, str]) -> Origin | None:
                 raise PatchlabError(
                     "invalid_url",
                     f"{name} names {origin}, which in a sandbox is the sandbox itself.",
-                    f"For a server on this machine, write {THE_HOST} there, and pass --host-port {origin.port}.",
+                    f"For a server on this machine, write {THE_HOST} there, and pass --host-port {origin.port}. "
+                    "For one in the sandbox, pass --network open.",
                 )
             return origin
     return None
 
 
-def broker(manifest: Manifest, variables: Mapping[str, str]) -> list[BrokeredKey]:
+def key_rules(manifest: Manifest, variables: Mapping[str, str]) -> list[Key]:
+    """The manifest's own, and for a provider's key that it does not list, what the bundled manifests know of that."""
+    rules = list(manifest.keys)
+    unlisted = sorted({*filter(SECRET_NAME.search, variables)} - {rule.variable for rule in rules})
+    known = (
+        [key for tool in discover().tools if tool.scope == "bundled" for key in tool.manifest.keys] if unlisted else []
+    )
+    own_hosts = [host for host in manifest.hosts or () if not re.search(r"[*:]", host)]
+    for name in unlisted:
+        if alike := [key for key in known if key.variable == name]:
+            headers, hosts, url_variables = (
+                tuple(dict.fromkeys(one for key in alike for one in getattr(key, part)))
+                for part in ("headers", "hosts", "url_variables")
+            )
+            query = next((key.query for key in alike if key.query), None)
+            rules.append(Key(name, headers, (*hosts, *own_hosts), url_variables, query, alike[0].placeholder))
+    return rules
+
+
+def broker(rules: Sequence[Key], variables: Mapping[str, str]) -> list[BrokeredKey]:
     """`variables` are those of the user's that the sandbox would otherwise get."""
     keys = []
-    for rule in manifest.keys:
+    for rule in rules:
         if value := variables.get(rule.variable, "").strip():
             if not re.fullmatch(r"[!-\[\]-~]{1,8000}", value):
                 raise PatchlabError(
@@ -47,5 +69,5 @@ def broker(manifest: Manifest, variables: Mapping[str, str]) -> list[BrokeredKey
                 )
             chosen = chosen_server(rule, variables)
             origins = [chosen] if chosen else [parse_origin(f"https://{host}") for host in rule.hosts]
-            keys.append(BrokeredKey(rule, origins, value))
+            keys.append(BrokeredKey(rule, list(dict.fromkeys(origins)), value))
     return keys

@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from patchlab.engine import containers, streams, volumes
 from patchlab.errors import PatchlabError
@@ -14,12 +14,12 @@ from patchlab.images.cache import KIND_LABEL, ensure_image
 from patchlab.images.recipe import DEBIAN, Recipe, authorities, run, scripts
 from patchlab.records.lab import Contact, Gateway
 from patchlab.settings.configuration import Configuration
-from patchlab.settings.hosts import expression
+from patchlab.settings.hosts import Origin, expression, parse_origin
 
 _SCRIPT = "/opt/patchlab/gateway.sh"
 _READY_SECONDS = 30
 _MOST_CONTACTS = 1000
-_CHATTER = ("[NOTICE", "[WARNING", "contact")
+_CHATTER = ("[NOTICE", "[WARNING", "contact", "-")
 
 
 def ensure_gateway_image(configuration: Configuration, *, rebuild: bool) -> str:
@@ -84,6 +84,24 @@ def starting(gateway: Gateway | None) -> Iterator[None]:
     _await_ready(gateway, earlier)
 
 
+@contextmanager
+def serving(
+    request: containers.Request, policy: Policy, configuration: Configuration
+) -> Iterator[tuple[containers.Request, Gateway]]:
+    """A running gateway for one short-lived container, and the request to make that with. Both go afterwards."""
+    image = ensure_gateway_image(configuration, rebuild=False)
+    containers.remove(request.name)
+    remove(request.name)
+    try:
+        gateway = Gateway(create(request.name, request.lab, image, policy), 0)
+        with starting(gateway):
+            pass
+        yield door.behind_gateway(request, policy), gateway
+    finally:
+        containers.remove(request.name)
+        remove(request.name)
+
+
 def _await_ready(gateway: Gateway, earlier: Sequence[int]) -> None:
     deadline = time.monotonic() + _READY_SECONDS
     for name, starts in zip(gateway.containers, earlier, strict=True):
@@ -134,9 +152,21 @@ def contacts(gateway: Gateway) -> list[Contact] | None:
     """What the sandbox has asked for, most often first. None if the gateway's container has gone."""
     if containers.state(name := gateway.containers[0]) is None:
         return None
-    matches = (re.fullmatch(r"contact (\w+) (\S+)", line) for line in _lines(name))
+    matches = (re.fullmatch(r"contact (\w+) (\S+)(?: \S+)?", line) for line in _lines(name))
     counts = Counter((match[2], match[1]) for match in matches if match)
     return [Contact(*kind, count) for kind, count in counts.most_common(_MOST_CONTACTS)]
+
+
+def servers_asked_for(gateway: Gateway) -> list[Origin]:
+    """Those that it allowed, whether or not they answered."""
+    found: dict[str, Origin] = {}
+    for line in _lines(gateway.containers[0]):
+        if match := re.fullmatch(r"contact (?:allowed|unresolved) (\S+) (https?)", line):
+            with suppress(ValueError):
+                origin = parse_origin(f"{match[2]}://{match[1]}")
+                if match[1] not in found or not origin.secure:  # A tunnel need not have TLS in it.
+                    found[match[1]] = origin
+    return list(found.values())
 
 
 def _is_running(name: str) -> bool:

@@ -47,9 +47,9 @@ def ensure_tool_image(tool: Tool, configuration: Configuration, chosen: str | No
     )
 
 
-def image_lock(key: str) -> AbstractContextManager[None]:
+def image_lock(key: str, doing: str) -> AbstractContextManager[None]:
     """Of several commands that need one image, the first builds it and the others wait."""
-    return locked(state_subfolder("locks") / key)
+    return locked(state_subfolder("locks") / key, holder=doing)
 
 
 def own_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -58,7 +58,7 @@ def own_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 def ensure_image(kind: str, recipe: Recipe, labels: Mapping[str, str], *, hint: str, rebuild: bool) -> str:
     name = f"localhost/patchlab/{kind}:{recipe.key}"
-    with image_lock(recipe.key):
+    with image_lock(recipe.key, f"building the image {name}"):
         base, built = images.find(recipe.base), images.find(name)
         if built and not rebuild and (base is None or built.labels.get(_BASE_LABEL) == base.id):
             log.info("Using cached image: %s", name)

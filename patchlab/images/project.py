@@ -77,7 +77,7 @@ def ensure_own_image(
     inputs = repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks)))
     key = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     name = f"localhost/patchlab/project:{key}"
-    with image_lock(key), tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
+    with image_lock(key, f"building the image {name}"), tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
         if rebuild or not images.find(name):
             log.info("Building image %s from %s", name, recipe.path)
             Path(folder, "context").mkdir()

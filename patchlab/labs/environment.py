@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchlab.detection.needs import Needs, detect
+from patchlab.detection.needs import Needs, Project, detect
 from patchlab.detection.services import Service
 from patchlab.errors import PatchlabError, name_some
 from patchlab.images.cache import ensure_tool_image
@@ -36,11 +36,14 @@ class Environment:
     services: list[tuple[Service, str]]  # Each with its image.
     tests: list[tuple[str, str]]  # Each project's test command, and its folder.
     complete: bool  # False if a toolchain or a service could not be installed.
+    managers: set[str]
+    own_image: bool  # Whether the project's recipe made the image.
+    added: Installation  # What the tool's changes to the projects call for. It may run only behind the allowlist.
 
 
 def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment:
     # Installing and building have the network. So that a tool without one cannot use them to get out, they then
-    # see only the host's files.
+    # see only the host's files. What the tool has added to them is installed behind its own gateway.
     untouched = all(one.base == one.result for one in fresh.repositories)
     hosts = fresh.tree if untouched else hosts_tree(store, fresh.snapshots)
     tree = fresh.tree if plan.options.network == "open" else hosts
@@ -49,10 +52,7 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
         tree, hosts = (store.edit(one, dict.fromkeys(secrets)) for one in (tree, hosts))
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
     needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements)
-    steps = [
-        Step(one.folder.at, one.finding.install, _ids(store, tree, one.folder.at, [*one.finding.locks, ".gitignore"]))
-        for one in needs.projects
-    ]
+    steps = [_step(store, tree, one) for one in needs.projects]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
     base, variables, rebuild = plan.options.image, dict[str, str](), plan.order.rebuild
     tests, complete = needs.tests, True
@@ -89,7 +89,24 @@ def prepare_environment(store: Store, plan: Plan, fresh: Refresh) -> Environment
     variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.requirements.variables
     installation = Installation(tree, steps if plan.options.install else [], origin)
     complete = complete and len(services) == len(needs.services)
-    return Environment(image, installation, variables, ignored, services, tests, complete)
+    added = Installation(tree, [], origin)
+    if installation.steps and plan.options.network == "allowlist" and not untouched:
+        added = _added(store, plan, store.edit(fresh.tree, dict.fromkeys(secrets)), needs, installation)
+    managers, own_image = {one.finding.manager for one in needs.projects}, base != plan.options.image
+    return Environment(image, installation, variables, ignored, services, tests, complete, managers, own_image, added)
+
+
+def _step(store: Store, tree: str, project: Project) -> Step:
+    at, finding = project.folder.at, project.finding
+    return Step(at, finding.install, _ids(store, tree, at, [*finding.locks, ".gitignore"]))
+
+
+def _added(store: Store, plan: Plan, tree: str, needs: Needs, done: Installation) -> Installation:
+    """Only for the projects that the host has too, since the image has no other's toolchain."""
+    known = {(one.language, one.folder.at) for one in needs.projects}
+    projects = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.requirements).projects
+    steps = [_step(store, tree, one) for one in projects if (one.language, one.folder.at) in known]
+    return Installation(tree, [step for step in steps if step not in done.steps], done.origin)
 
 
 def _ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:

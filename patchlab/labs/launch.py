@@ -9,15 +9,23 @@ from patchlab.engine.connection import connect
 from patchlab.errors import PatchlabError, name_some
 from patchlab.gateway import lifecycle as gateway
 from patchlab.gateway.door import behind_gateway
+from patchlab.gateway.policy import Policy
+from patchlab.labs.access import check_access, open_access
 from patchlab.labs.checkouts import Job
 from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.extract import empty_sandbox
 from patchlab.labs.kept import put_back, watch_home
-from patchlab.labs.outfit import add_workspace, bare_request, describe_sandbox, use_cache, with_dependencies
+from patchlab.labs.outfit import (
+    add_workspace,
+    bare_request,
+    describe_sandbox,
+    use_cache,
+    with_added_dependencies,
+    with_dependencies,
+)
 from patchlab.labs.plan import Plan
-from patchlab.labs.policy import make_policy, warn_of_redirected, warn_of_unbrokered
 from patchlab.labs.refresh import Refresh, store_of
 from patchlab.records.lab import Gateway, Lab, Sandbox, Session
 from patchlab.sandbox import overlay
@@ -46,13 +54,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     login = login_volume(manifest)
     credentials = gather_credentials(plan.tool, logged_in=bool(login), given=plan.options.variables)
     given = given_variables(lab, plan)
-    policy, indexes = make_policy(plan, credentials.variables | given)
-    if policy and policy.filtering:
-        others = [*map(str, credentials.files.values()), *([f"the login of {manifest.name}"] if login else [])]
-        warn_of_unbrokered(manifest, policy, credentials.variables | given, others)
-        if policy.keys and lab.sandbox and (previous := containers.state(lab.sandbox.container)):
-            warn_of_redirected(policy, credentials.variables | given, previous.environment)
-        given = {name: v for name, v in given.items() if name not in {key.rule.variable for key in policy.keys}}
+    access = check_access(lab, plan, credentials, given, logged_in=bool(login))
     environment = environment or prepare_environment(store, plan, fresh)
     conversation = {} if session.only_looks else saved_conversation(lab, manifest)
     private = personal_files(plan.tool) | credentials.files
@@ -62,10 +64,13 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     sandbox.artifacts = artifacts_of(manifest, [*private, *manifest.login_files])
     sandbox.logins = manifest.login_files if login else []
     watch_home(sandbox, plan, [*credentials.files, *manifest.login_files])
-    variables = environment.variables | given
     request = bare_request(plan, sandbox, environment, lab.id)
     log_file = lab.session_folder(session.number) / "install.log"
+    variables = environment.variables | access.keyless
     sandbox.image, _ = with_dependencies(store, plan, sandbox, request, environment, variables, log_file)
+    access = open_access(access, plan, environment, request)
+    if environment.added.steps:
+        sandbox.image = with_added_dependencies(store, plan, sandbox, request, environment.added, access, log_file)
 
     delta, job = use_cache(store, plan, fresh, sandbox, [*conversation, *private])
     if lab.ready:
@@ -77,14 +82,14 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
         network=plan.options.network,
         terminal=sandbox.terminal,
         stdin=sandbox.launched and plan.order.prompt is None,
-        environment=_host_variables(plan, sandbox) | indexes | credentials.variables | variables,
+        environment=_host_variables(plan, sandbox, access.policy) | access.variables,
         stop_signal=STOP_SIGNAL,
         volumes=[*overlay.mounts(sandbox, lab.id), result_mount(sandbox, lab.id), *([login] if login else [])],
         binds=[*plan.binds, *([containers.Bind(sandbox.socket, _SOCKET_FOLDER)] if sandbox.socket else [])],
         ports=plan.options.ports if plan.options.network == "open" else (),
     )
     try:
-        if policy:
+        if policy := access.policy:
             image = gateway.ensure_gateway_image(plan.configuration, rebuild=plan.order.rebuild)
             names = gateway.create(sandbox.container, lab.id, image, policy)
             sandbox.gateway, request = Gateway(names, session.number, [*policy.denied]), behind_gateway(request, policy)
@@ -94,6 +99,8 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
         with gateway.starting(sandbox.gateway), sending(store, sandbox) as payload:
             add_workspace(payload, store, plan, fresh, sandbox, delta)
             add_context(payload, lab, sandbox.home, store, fresh.snapshots)
+            for path, text in access.indexes.files.items():
+                payload.write(f"{sandbox.home}/{path}", text)
             for destination, source in (conversation | private).items():
                 if destination not in sandbox.logins:
                     payload.copy(source, destination)
@@ -118,11 +125,11 @@ def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
     return [*command[:place], *plan.options.tool_arguments, *command[place:]]
 
 
-def _host_variables(plan: Plan, sandbox: Sandbox) -> dict[str, str]:
+def _host_variables(plan: Plan, sandbox: Sandbox, policy: Policy | None) -> dict[str, str]:
     variables = {name: os.environ[name] for name in ("TERM", "COLORTERM") if sandbox.terminal and name in os.environ}
     if sandbox.socket:
         variables |= dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{_SOCKET_FOLDER}/{lent_socket.NAME}")
-    return variables | containers.proxy_variables(plan.options.network)
+    return variables if policy and policy.filtering else variables | containers.proxy_variables(plan.options.network)
 
 
 def given_variables(lab: Lab | None, plan: Plan) -> dict[str, str]:

@@ -1,21 +1,30 @@
 """What every sandbox of a project gets, whether a tool or the tests are to run in it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from patchlab.engine import capacity, containers, streams
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
+from patchlab.gateway import lifecycle as gateway
+from patchlab.gateway.index_settings import find_indexes
+from patchlab.gateway.indexes import Indexes
+from patchlab.gateway.policy import Policy
+from patchlab.labs.access import Access
 from patchlab.labs.checkouts import Job
 from patchlab.labs.environment import Environment
+from patchlab.labs.indexes import brokering_policy
 from patchlab.labs.plan import Plan
 from patchlab.labs.refresh import Refresh, write_rules
+from patchlab.labs.variables import for_install
 from patchlab.records import checkouts
 from patchlab.records.lab import Options, Sandbox
 from patchlab.sandbox import dependencies, overlay
+from patchlab.sandbox.dependencies import Installation, Route
 from patchlab.sandbox.lifecycle import entry_command
 from patchlab.sandbox.payload import Payload
 from patchlab.workspace.history import History, pack_history
@@ -73,14 +82,59 @@ def with_dependencies(
     log_file: Path,
 ) -> tuple[str, bool]:
     """The image to run, and whether everything was installed in it."""
-    job, name = environment.installation, f"{sandbox.container}-install"
-    if not job.steps:
+    if not environment.installation.steps:
         return sandbox.image, True
-    request = replace(
-        request, name=name, network="open", environment={**containers.proxy_variables("open"), **variables}
-    )
-    installing = structs.replace(sandbox, container=name, baseline=job.tree, logins=[])
-    return dependencies.install(store, installing, request, job, log_file, rebuild=plan.order.rebuild)
+    given = {name: value for name, value in variables.items() if name in plan.options.variables}
+    indexes, safe = find_indexes(given), for_install(given, secrets=plan.options.network == "open")
+    request = replace(request, network="open", environment={**indexes.variables, **variables, **safe})
+
+    def policy() -> Policy | None:
+        if withheld := [name for name, value in for_install(given, secrets=True).items() if value != safe[name]]:
+            log.info("Install scripts have the open network, so they do not get the secrets in %s", name_some(withheld))
+        return brokering_policy(plan, indexes)
+
+    return _install(store, plan, sandbox, request, environment.installation, indexes, policy, log_file)
+
+
+def with_added_dependencies(
+    store: Store,
+    plan: Plan,
+    sandbox: Sandbox,
+    request: containers.Request,
+    job: Installation,
+    access: Access,
+    log_file: Path,
+) -> str:
+    """The tool wrote what this runs. So it reaches no more than the tool does, and its image is for this lab alone."""
+    assert access.policy
+    job, closed = replace(job, origin=job.origin + request.lab), replace(access.policy, keys=(), published=(), held={})
+    request = replace(request, image=sandbox.image, environment=access.variables)
+    log_file = log_file.with_stem(f"{log_file.stem}-added")
+    return _install(store, plan, sandbox, request, job, access.indexes, lambda: closed, log_file)[0]
+
+
+def _install(
+    store: Store,
+    plan: Plan,
+    sandbox: Sandbox,
+    request: containers.Request,
+    job: Installation,
+    indexes: Indexes,
+    policy: Callable[[], Policy | None],
+    log_file: Path,
+) -> tuple[str, bool]:
+    request = replace(request, name=f"{sandbox.container}-install")
+
+    @contextmanager
+    def connect() -> Iterator[containers.Request]:
+        if chosen := policy():
+            with gateway.serving(request, chosen, plan.configuration) as (behind, _):
+                yield behind
+        else:
+            yield replace(request, environment={**containers.proxy_variables("open"), **request.environment})
+
+    installing = structs.replace(sandbox, container=request.name, baseline=job.tree, logins=[])
+    return dependencies.install(store, installing, Route(indexes, connect), job, log_file, rebuild=plan.order.rebuild)
 
 
 def use_cache(

@@ -25,6 +25,7 @@ from patchlab.settings.project import ProjectFile, load_project
 from patchlab.settings.values import parse_copy, parse_port, parse_variable
 from patchlab.tools import trust
 from patchlab.tools.discovery import Tool, discover
+from patchlab.tools.hosts import require_hosts, with_remembered_hosts
 from patchlab.workspace.host import find_host, open_host
 from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.sources import Source, resolve_sources
@@ -70,6 +71,7 @@ class Plan:
     binds: list[Bind]
     socket: bool
     consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
+    opens_indexes: bool = True  # Whether the tool may reach package indexes.
 
     @property
     def limits(self) -> Limits:
@@ -97,7 +99,7 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
     name = options.tool or configuration.default_tool
     catalogue = discover(roots, name)
     catalogue.warn_of_broken(but=name)
-    tool = catalogue.choose(name)
+    tool = with_remembered_hosts(catalogue.choose(name), configuration)
     if lab and tool.manifest.name != lab.options.tool:
         # These belonged to the other tool.
         options = structs.replace(options, **({"tool_arguments": (), "image": None} | dict(order.options)))
@@ -142,12 +144,25 @@ def make_plan(order: Order, confirm: Confirm, lab: Lab | None = None) -> Plan:
         else:
             del requirements.recipes[request.folder]
 
+    # A lab keeps what it began with, and a run's tools were looked at when it was queued.
+    new_tool = not lab or (tool.manifest.name != lab.options.tool and not order.role)
+    if new_tool and "network" not in order.options:
+        check_hosts(tool, options, [one for one, _ in defaults_for(configuration, sources)], requirements)
     if order.remember:
         remember_secrets(named, sources)
         remember_hosts(flagged.get("allowed_hosts", ()), flagged.get("private_hosts", ()), roots[0])
 
     chosen = capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), order.limits)
     return Plan(order, configuration, sources, options, tool, wishes, chosen, requirements, binds, socket, consents)
+
+
+def check_hosts(tool: Tool, options: Options, defaults: Sequence[Defaults], requirements: Requirements) -> None:
+    """Whoever has said anything about the allowlist knows of it. Anybody else's tool would fail to reach its model."""
+    said: list[object] = [options.allowed_hosts, options.private_hosts, options.host_ports]
+    said += [one.allow_host or one.allow_private_host or one.host_port for one in defaults]
+    said += [one.mode or one.allow_hosts or one.host_ports for one in (f.project.network for f in requirements.files)]
+    if options.network == "allowlist" and not any(said):
+        require_hosts(tool)
 
 
 def sources_of(lab: Lab) -> list[Source]:

@@ -106,8 +106,11 @@ class Configuration(RepositoryConfiguration, frozen=True):
     checkout_cache: CheckoutCache = field(default_factory=CheckoutCache)
     defaults: Defaults = Defaults()
     projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
+    tool_hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Added to the hosts of that tool's manifest.
 
     def __post_init__(self) -> None:
+        for host in (one for hosts in self.tool_hosts.values() for one in hosts):
+            parse_host_pattern(host)
         for name in self.base_image_overrides.values():
             check_image_name(name)
         if not re.fullmatch(r"(\w[\w-]*/)*\w[\w-]*/?", self.branch_prefix, re.ASCII):

@@ -17,7 +17,7 @@ from patchlab.settings.documents import parse
 
 def remember(keys: Sequence[str | Path], values: Sequence[str]) -> Path:
     """Add values to the list that the keys lead to, and return the file. A Path is a key under `projects`."""
-    with locked(state_subfolder("locks") / "configuration"):
+    with locked(state_subfolder("locks") / "configuration", holder="changing configuration.yaml"):
         load_configuration()  # A faulty file gets its usual error, and stays as it is.
         path = configuration_file() or _new_file()
         yaml = YAML()

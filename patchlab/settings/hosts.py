@@ -94,6 +94,10 @@ class Origin:
     def is_loopback(self) -> bool:
         return self.host in ("localhost", "[::1]", "0.0.0.0") or bool(re.fullmatch(r"127(\.\d+){3}", self.host))
 
+    @property
+    def is_this_machine(self) -> bool:
+        return self.is_loopback or self.host == THE_HOST
+
 
 def parse_origin(url: str) -> Origin:
     """The message leaves the URL out, since it may hold a password."""

@@ -110,6 +110,7 @@ class FirstRunFile(Settings, frozen=True):
 class Login(Settings, frozen=True):
     command: Command
     files: Command  # Where the tool keeps its tokens.
+    hosts: tuple[str, ...] = ()  # Allowed only once the user has logged in.
 
 
 class Validation(Settings, frozen=True):
@@ -143,7 +144,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     continue_command: Command | None = None
     continue_prompt_command: Command | None = None
     passed_variables: tuple[str, ...] = ()
-    hosts: tuple[str, ...] = ()
+    hosts: tuple[str, ...] | None = None  # An empty list says that it needs none.
     keys: tuple[Key, ...] = ()
     login: Login | None = None
     first_run_files: tuple[FirstRunFile, ...] = ()
@@ -168,7 +169,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
                 raise ValueError(f"{name} has no {{prompt}} in it")
         for name in self.passed_variables:
             check_variable_name(name)
-        for host in self.hosts:
+        for host in (*(self.hosts or ()), *(self.login.hosts if self.login else ())):
             parse_host_pattern(host)
         if len({key.variable for key in self.keys}) < len(self.keys):
             raise ValueError("two keys have the same variable")

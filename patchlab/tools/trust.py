@@ -44,6 +44,10 @@ class Request:
             return "new"
         return "trusted" if record.digest == self.digest else "changed"
 
+    @property
+    def remedy(self) -> str:
+        return f"Run `patchlab trust {self.folder}`"
+
     def grant(self) -> None:
         write_record(_record_path(self.folder), _Record(str(self.folder), self.digest), _FORMAT)
 
@@ -92,12 +96,13 @@ def _tool_lines(tool: Tool) -> Iterator[str]:
     yield f"authentication.method: {manifest.authentication.method}"
     variables = manifest.authentication.variable_names + manifest.passed_variables
     yield from (f"gets your variable: {name}" for name in variables)
-    yield from (f"may reach: {host}" for host in manifest.hosts)
+    yield from (f"may reach: {host}" for host in manifest.hosts or ())
     for key in manifest.keys:
         yield f"may send {key.variable} to: {', '.join([*key.hosts, *(f'${name}' for name in key.url_variables)])}"
     yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.host_files)
     if manifest.login:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
+        yield from (f"may reach, once logged in: {host}" for host in manifest.login.hosts)
 
 
 def _recipe_lines(recipe: OwnRecipe) -> Iterator[str]:

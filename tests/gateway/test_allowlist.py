@@ -186,14 +186,14 @@ def test_the_gateway_chains_to_a_company_proxy(user, project, serve):
     assert "pass%40" not in got["variables"]
 
 
-def test_the_users_package_index_is_allowed_without_its_login(user, project, serve):
+def test_the_users_package_index_is_allowed_and_its_login_is_added_outside(user, project, serve):
     index = serve()
     user.use_curl()
     user.write(".config/pip/pip.conf", f"[global]\nindex-url = http://me:secret@index.test:{index.port}/simple\n")
     done = user.closed(project, 'curl -s "$PIP_INDEX_URL" >page; env >variables')
     got = outcomes(project, done.id)
     assert (got["page"], index.seen[0].split()[1]) == ("hello", "/simple")
-    assert "secret" not in got["variables"]
+    assert ("secret" in got["variables"], "Basic bWU6c2VjcmV0" in index.seen[0]) == (False, True)
 
 
 def test_a_project_narrows_freely_and_widens_only_with_trust(user, serve):

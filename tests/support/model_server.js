@@ -3,7 +3,7 @@
 // To a conversation whose latest prompt holds `question-N`, it answers by having the tool write edit-N.txt, and then
 // says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
 // has a new server, so an earlier one can only be there if the tool sent it. Asked to play a role of a run,
-// it gives that role's result too.
+// it gives that role's result too. With `run-script` in the prompt, it has the tool run ~/context/script.sh instead.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
 const http = require("node:http");
@@ -48,6 +48,7 @@ function decide(request) {
     edited.add(latest);
     const result = RESULTS[text.match(/You are the (planner|executor|reviewer)\./)?.[1]];
     const [written, tag] = [text.match(/\/home\/[\w/-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
+    if (shell && text.includes("run-script")) return shellCall(shell, "sh -e ~/context/script.sh");
     if (shell) return shellCall(shell, `echo '${seen}' > ${file}${result ? `; echo '${result}' > ${written}` : ""}`);
     const block = ["```", "<<<<<<< SEARCH", "=======", seen, ">>>>>>> REPLACE", "```"];
     return { text: [`answer-${latest}`, "", file, ...block, result ? `\n<${tag}>${result}</${tag}>` : ""].join("\n") };

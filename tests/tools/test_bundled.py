@@ -117,6 +117,24 @@ def watch(terminal, seconds):
             terminal.read_nonblocking(2**16, 0.1)
 
 
+def start_model_server(user, tool, port, certificate=""):
+    """In a container of its own, from the tool's image."""
+    user.run("build-image", f"--tools={tool}", f"--tag=localhost/server-{port}")
+    files = [SERVER, user.engine / "trusted.pem", user.engine / "trusted.key"]
+    user.podman(
+        *("run", "--detach", "--user=0", "--network=host", "--ulimit=nofile=4096", "--ulimit=nproc=4096"),
+        *(f"--label=patchlab.state={user.state}", *(f"--volume={path}:/{path.name}:ro" for path in files)),
+        *(f"localhost/server-{port}", "sh", "-c"),
+        f"PATH=/opt/patchlab/node/bin:$PATH node /{SERVER.name} {port} {KEY} {certificate} && echo up && sleep 600",
+    )
+    wait_until(lambda: user.podman("logs", *user.containers()) == "up")
+
+
+def places_of_the_key(user):
+    search = f"echo {KEY} > /tmp/planted; env | grep {KEY[-20:]}; grep -rsl {KEY[-20:]} /home /tmp /patchlab*; :"
+    return user.run("exec", "trial", "--root", "--", "sh", "-c", search).out
+
+
 @pytest.fixture(params=CHOSEN)
 def tool(request, user):
     tool = Tool(request.param, user)
@@ -167,29 +185,20 @@ def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project,
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"https://model.test:{port}"
-    # The server is all that it may reach, and is now in a container of its own, from the tool's image.
+    # The server is all that it may reach.
     manifest = with_model_server(bundled(tool.name)) | {name: tool.manifest.get(name) for name in COMMANDS}
     manifest["hosts"] = []
     for key in manifest["keys"]:
         key["hosts"] = [f"model.test:{port}"]
     user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
     user.environment |= {name: value.replace(URL, url) for name, value in tool.trial.variables.items()}
-    user.run("build-image", f"--tools={tool.name}", f"--tag=localhost/server-{port}")
-    files = [SERVER, user.engine / "trusted.pem", user.engine / "trusted.key"]
-    user.podman(
-        *("run", "--detach", "--user=0", "--network=host", "--ulimit=nofile=4096", "--ulimit=nproc=4096"),
-        *(f"--label=patchlab.state={user.state}", *(f"--volume={path}:/{path.name}:ro" for path in files)),
-        *(f"localhost/server-{port}", "sh", "-c"),
-        f"PATH=/opt/patchlab/node/bin:$PATH node /{SERVER.name} {port} {KEY} /trusted && echo up && sleep 600",
-    )
-    wait_until(lambda: user.podman("logs", *user.containers()) == "up")
+    start_model_server(user, tool.name, port, "/trusted")
 
     flags = ["--tool", tool.name, "--name=trial", "--allow-private-host=model.test", "--timeout=2m", *tool.trial.flags]
     created = user.run("create", project, "--prompt=question-1", *flags)
     assert tool.added() == {"edit-1.txt": "questions 1; answers none"}, created.out + created.err
     assert "cannot broker" not in created.err
-    search = f"echo {KEY} > /tmp/planted; env | grep {KEY[-20:]}; grep -rsl {KEY[-20:]} /home /tmp /patchlab*; :"
-    assert user.run("exec", "trial", "--root", "--", "sh", "-c", search).out == "/tmp/planted\n"
+    assert places_of_the_key(user) == "/tmp/planted\n"
 
 
 @pytest.mark.slow
@@ -209,3 +218,32 @@ def test_a_tool_plays_every_role_of_a_run(user, project, tool):
     run = user.json("run", "question-1", *flags, cwd=project)
     assert (run["state"], run["verdict"], run["plan"]["steps"]) == ("succeeded", "verified", ["Write it."])
     assert tool.added() == {"edit-1.txt": "questions 1; answers none"}
+
+
+def install_packages_with_no_flags(user, project):
+    """Real claude, from its bundled manifest as it is. The project denies the provider's own hosts."""
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    project.commit({".patchlab.json": json.dumps({"network": {"deny_hosts": bundled("claude")["hosts"]}})})
+    user.environment |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"http://model.test:{port}"}
+    start_model_server(user, "claude", port)
+    user.write(
+        "script.sh",
+        """pip install -q cowsay; npm install --no-save is-odd
+        python -c 'import cowsay'; node -e 'require("is-odd")'
+        mkdir -p ~/.claude/plans; echo A plan >~/.claude/plans/next.md
+        tr '\\0' '\\n' </proc/$PPID/environ | grep ^ANTHROPIC_API_KEY= >held.txt""",
+    )
+    flags = ["--tool=claude", "--name=trial", "--context", user.home / "script.sh"]
+    created = user._session("create", project, *flags, "--prompt=question-1 run-script")
+    held = "ANTHROPIC_API_KEY=patchlab-placeholder-for-ANTHROPIC_API_KEY"
+    assert Tool("claude", user).added() == {"held.txt": held}, created.err
+    assert (created.folder / "artifacts/plans/next.md").read_text() == "A plan\n"
+    assert places_of_the_key(user) == "/tmp/planted\n"
+    return created
+
+
+@pytest.mark.slow
+def test_claude_installs_packages_with_no_flags_and_holds_only_a_placeholder(user):
+    install_packages_with_no_flags(user, user.repository(files={"requirements.txt": "", "package.json": "{}"}))

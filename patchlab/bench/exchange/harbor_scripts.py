@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -56,12 +57,25 @@ class _Settings(Struct):
     environment: _Environment = field(default_factory=_Environment)
 
 
-def draft(workshop: Workshop, desk: Desk, foreign: Foreign, folder: Path) -> Bundle:
-    """The base is the image's working folder, and the oracle is what the solution's script does to that."""
+def _settings(folder: Path) -> _Settings:
     try:
-        settings, store = msgspec.convert(settings_of(folder), _Settings), desk.store
+        return msgspec.convert(settings_of(folder), _Settings)
     except msgspec.ValidationError as error:
         raise Unfit(f"task.toml is malformed: {error}.") from error
+
+
+def wishes(folder: Path) -> Iterator[str]:
+    """What making its image would do, for the user's consent."""
+    if image := _settings(folder).environment.docker_image:
+        yield f"image: {image}"
+    if (path := folder / "environment" / "Dockerfile").exists():
+        lines = [line.strip() for line in read_limited(path).decode("utf-8-sig", "replace").splitlines()]
+        yield "\n".join([str(path.resolve()), *(f"  builds: {line}" for line in lines if line and line[0] != "#")])
+
+
+def draft(workshop: Workshop, desk: Desk, foreign: Foreign, folder: Path) -> Bundle:
+    """The base is the image's working folder, and the oracle is what the solution's script does to that."""
+    settings, store = _settings(folder), desk.store
     if missing := [name for name in ("solution/solve.sh", "tests/test.sh") if not (folder / name).is_file()]:
         raise Unfit(f"It has no {missing[0]}.")
     if any(folder.glob("environment/*compose.y*ml")):
@@ -88,7 +102,7 @@ def draft(workshop: Workshop, desk: Desk, foreign: Foreign, folder: Path) -> Bun
         timeout=settings.verifier.timeout_sec,
     )
     solve = "cp -R ~/context/solution/. /solution && bash /solution/solve.sh"
-    agent = Agent(kind="command", command=solve, options=Options(timeout=settings.agent.timeout_sec))
+    agent = Agent(kind="command", command=solve, options=Options(network="open", timeout=settings.agent.timeout_sec))
     shift = work(workshop, desk, task, foreign.prompt, Brief(agent, tool, {}, dict(files_of([folder / "solution"]))), 1)
     if shift.exit_code or shift.tree is None:
         raise Unfit(f"Its solution ended with exit code {shift.exit_code}: {' '.join(shift.output.split())[-200:]}")

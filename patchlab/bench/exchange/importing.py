@@ -3,12 +3,13 @@
 import functools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
 
-from patchlab.bench import history, trees
+from patchlab.bench import consent, history, trees
 from patchlab.bench.exchange import harbor, harbor_scripts, patchgym, swebench
 from patchlab.bench.exchange.foreign import Foreign, Listed, Passport, checked_passport
 from patchlab.bench.history import Terms
@@ -18,6 +19,7 @@ from patchlab.bench.suite import Suite
 from patchlab.bench.task import TASK_ID, Bundle, Unfit
 from patchlab.bench.workshop import Desk, Workshop
 from patchlab.errors import PatchlabError
+from patchlab.labs.plan import Confirm
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import find_host
 from patchlab.workspace.sources import Source
@@ -34,11 +36,13 @@ class Intake:
 
 
 def import_tasks(
-    path: Path, out: Path, source: Source | None, terms: Terms, jobs: int | None, progress: Progress
+    path: Path, out: Path, source: Source | None, terms: Terms, jobs: int | None, progress: Progress, confirm: Confirm
 ) -> Intake:
     if not (total := sum(1 for _ in _listed(path))):
         hint = "Name a file of SWE-bench instances, a Harbor or PatchGym task, or a folder of those."
         raise PatchlabError("invalid_file", f"{path} holds no tasks.", hint)
+    if request := consent.request_for(path, _wishes(path)):
+        confirm(request)
     suite, intake = Suite.create(out), Intake()
 
     def note(name: str, problem: str | None, line: str = "") -> None:
@@ -75,6 +79,15 @@ def import_tasks(
                 intake.imported.append(task.id)
                 note(task.id, None, task.title)
     return intake
+
+
+def _wishes(path: Path) -> Iterator[str]:
+    for _, read in _listed(path):
+        with suppress(PatchlabError, OSError):  # It is named when its turn comes.
+            if passport := checked_passport(foreign := read()):
+                yield from consent.wishes_of(passport.terms.image, passport.terms.requirements)
+            elif foreign.files:
+                yield from harbor_scripts.wishes(foreign.files)
 
 
 def _reason(error: Exception) -> str:

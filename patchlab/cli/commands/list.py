@@ -1,8 +1,10 @@
+import sys
 from contextlib import suppress
 from datetime import datetime
 
 from patchlab.cli.arguments import json_option, patchlab_command, recovered_labs
 from patchlab.cli.output import answer_json, answer_table, say
+from patchlab.cli.refusals import describe_refusals, open_refusals, refusals_json
 from patchlab.errors import PatchlabError
 from patchlab.labs.status import overview, statuses
 from patchlab.records import runs
@@ -18,11 +20,14 @@ def command(as_json: bool) -> None:
     STATUS  running, stopped, or missing if its container was removed from outside;
             for a run, its state
     WORK    none, unextracted, unapplied or applied
+
+    Below them are the hosts that a running tool has been refused, with the command that allows them.
     """
     labs = recovered_labs(warn=True)
     status = statuses(labs)
     labs = [_current(lab) if status[lab.id] == "running" else lab for lab in labs]
-    rows = [overview(lab, status[lab.id]) for lab in labs]
+    refused = {lab.id: open_refusals(lab) if status[lab.id] == "running" else [] for lab in labs}
+    rows = [overview(lab, status[lab.id]) | {"refused": refusals_json(lab, refused[lab.id])} for lab in labs]
     if as_json:
         answer_json(rows)
     elif not labs:
@@ -42,6 +47,9 @@ def command(as_json: bool) -> None:
                 for lab, row in zip(labs, rows, strict=True)
             ],
         )
+        sys.stdout.flush()
+        for line in (line for lab in labs for line in describe_refusals(lab, refused[lab.id])):
+            say(line, None if line.startswith(" ") else "yellow")
 
 
 def _current(lab: Lab) -> Lab:

@@ -16,7 +16,7 @@ from patchlab.cli.arguments import (
     refuse_together,
 )
 from patchlab.cli.output import answer, answer_json, say
-from patchlab.cli.questions import confirm_trust
+from patchlab.cli.questions import asking_for_hosts, confirm_trust
 from patchlab.cli.run_reports import follow, outcome_json, show_outcome
 from patchlab.cli.session_flags import order_from, some_flags
 from patchlab.pipeline.submission import Wishes, submit
@@ -79,7 +79,8 @@ def command(executors: tuple[str, ...], wait: bool, as_json: bool, **flags: Any)
         {"planner": flags["planner"], "reviewer": flags["reviewer"]},
         *(flags[name] for name in ("retries", "stage_timeout", "token_budget", "tests")),
     )
-    queued = submit(order, wishes, functools.partial(confirm_trust, strict=strict, allow=allow))
+    confirm = functools.partial(confirm_trust, strict=strict, allow=allow)
+    queued = asking_for_hosts(lambda: submit(order, wishes, confirm))
     for run in queued:
         lab = catalogue.load(run.id)
         named, places = f" ({lab.name})" if lab.name else "", ", ".join(one.root for one in lab.tops)

@@ -12,8 +12,9 @@ from rich.text import Text
 
 from patchlab.cli.arguments import recovered_labs
 from patchlab.cli.pager import colour_of
+from patchlab.cli.refusals import describe_refusals, open_refusals
 from patchlab.cli.run_reports import COLOURS, Line, compare, describe, race_of, time_taken
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import shelf
 from patchlab.evidence.printable import escaped
 from patchlab.labs.proof import subjects_of
@@ -39,9 +40,12 @@ class Row:
     time: str
     place: str
     task: str
+    refused: tuple[str, ...]
 
     def cell(self, name: str) -> Text:
         text: str = getattr(self, name)
+        if name == "task" and self.refused:
+            return Text.assemble((f"Refused {escaped(name_some(self.refused, 1))}. ", "yellow"), escaped(text))
         return Text(escaped(text), COLOURS.get(text, "") if name in ("state", "verdict") else "")
 
 
@@ -68,6 +72,7 @@ def rows() -> list[Row]:
                 time_taken(run) if run else "-",
                 ", ".join(Path(one.root).name for one in lab.tops),
                 (f"{lab.name}: " if lab.name else "") + prompt.strip().partition("\n")[0][:200],
+                tuple(one.target for one in open_refusals(lab)),
             )
         )
     return found
@@ -76,6 +81,7 @@ def rows() -> list[Row]:
 def summary(lab_id: str) -> Text:
     lab, run = catalogue.load(lab_id), runs.find(lab_id)
     lines: list[Line] = [*describe(run), *compare(race_of(run))] if run else [(f"Lab {lab.name or lab.id}", None)]
+    lines[1:1] = [(line, "yellow") for line in describe_refusals(lab, open_refusals(lab))]
     lines += [(f"Branch: {lab.branch} in {one.root}", None) for one in lab.tops]
     for one in lab.sessions:
         ending = f"exit code {one.exit_code}" if one.ending == "exited" else one.ending or "running"

@@ -35,11 +35,13 @@ def command(path: Path, out: Path, repository: Path | None, jobs: int | None, as
     """
     if not path.is_dir() and holds_predictions(path):
         suite = Suite.open(out)
-        return answer_predictions(suite, suite.ids(), path, None, Manner(Progress(), jobs), as_json=as_json)
+        return answer_predictions(
+            suite, suite.ids(), path, None, Manner(Progress(), jobs), confirm_of(flags), as_json=as_json
+        )
     source, terms = (
         source_and_terms(repository, terms_of(flags), confirm_of(flags)) if repository else (None, terms_of(flags))
     )
-    intake = import_tasks(path, out, source, terms, jobs, Progress())
+    intake = import_tasks(path, out, source, terms, jobs, Progress(), confirm_of(flags))
     if as_json:
         answer_json({"imported": intake.imported, "present": intake.present, "skipped": skipped_json(intake.skipped)})
     else:

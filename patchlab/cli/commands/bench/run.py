@@ -17,6 +17,7 @@ from patchlab.cli.arguments import (
 )
 from patchlab.cli.bench_flags import confirm_of, name_option, pool_flags, suite_argument, tasks_option, trust_flags
 from patchlab.cli.bench_runs import answer_run, manner_of
+from patchlab.cli.questions import asking_for_hosts
 from patchlab.labs.plan import Order
 from patchlab.records.lab import Limits
 from patchlab.settings import values
@@ -56,7 +57,7 @@ def command(suite: Suite, agent: str | None, attempts: int, as_json: bool, **fla
 
     \b
       patchlab bench run tasks --agent oracle
-      patchlab bench run tasks --tool claude --attempts 3 --network allowlist -- --model opus
+      patchlab bench run tasks --tool claude --attempts 3 -- --model opus
       patchlab bench run tasks --context agent.sh --agent 'sh ~/context/agent.sh'
     """
     refuse_together({"--tool": flags["tool"], "arguments after --": after_dashes()}, {"--agent": agent})
@@ -70,6 +71,6 @@ def command(suite: Suite, agent: str | None, attempts: int, as_json: bool, **fla
         context=context,
         variables=dict(flags["variables"]),
     )
-    manner, chosen = manner_of(flags), select(suite, suite.find(flags["tasks"]))
-    brief = brief_for(agent, order, chosen.repositories, confirm_of(flags))
+    manner, chosen = manner_of(flags), select(suite, suite.find(flags["tasks"]), confirm_of(flags))
+    brief = asking_for_hosts(lambda: brief_for(agent, order, chosen.places, confirm_of(flags)))
     return answer_run(run_agent(suite, chosen, brief, flags["name"], attempts, manner), chosen.skipped, as_json=as_json)
