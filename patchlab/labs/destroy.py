@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from patchlab.engine import containers, volumes
 from patchlab.errors import PatchlabError, explaining_system_errors
+from patchlab.labs import base_branch
 from patchlab.labs.extract import empty_sandbox, extract
 from patchlab.labs.leftovers import only_copies
 from patchlab.labs.losses import losses_of
@@ -98,10 +99,10 @@ def _destroy_asking(lab: Lab, consent: Consent, partly: bool) -> Destruction:
 def _discard_work(lab: Lab, repository: Repository) -> None:
     store = store_of(lab)
     with suppress(PatchlabError):
-        host = open_host(repository.root)
         undone = as_edits(store.changes(repository.result, repository.base))
-        repository.raw = store.edit(repository.raw, to_working(store, host, undone, []))
-        _delete_branch(host, lab.branch)
+        with base_branch.converting(store, repository) as host:
+            repository.raw = store.edit(repository.raw, to_working(store, host, undone, []))
+        _delete_branch(open_host(repository.root), lab.branch)
     repository.result, repository.unapplied, repository.published = repository.base, [], repository.tip
 
 

@@ -39,7 +39,7 @@ def watch_home(sandbox: Sandbox, plan: Plan, credentials: Collection[str]) -> No
 
     mounts = [path for path in sandbox.guests if all(path != copy.destination for copy in plan.options.copies)]
     sandbox.unsaved = not_work.in_workspace(mounts, manifest.litter)
-    sandbox.not_work = not_work.at_home(manifest.name, from_home(own))
+    sandbox.not_work = not_work.own_state(manifest.name, from_home(own))
     sandbox.personal = from_home([one.container for one in manifest.personal_files])
 
 
@@ -115,9 +115,13 @@ def _put_back_files(
     """Returns the shown names of the files that stay out."""
     assert session.kept
     named, refused = {one.path for one in session.leftovers}, session.kept.refused
+
+    def is_named(path: str) -> bool:
+        return not named.isdisjoint([path, *ancestors(path)])
+
     with store.scratch() as scratch:
         with tarfile.open(scratch / FILES, "w", format=tarfile.GNU_FORMAT) as archive, _opened(folder / FILES) as old:
-            members = {m.name: m for m in old if not named.isdisjoint([n := shown_name(m.name), *ancestors(n)])}
+            members = {one.name: one for one in old if is_named(shown_name(one.name))}
             wanted = [*members, *(f"workspace/{path}" for path in refused)]
             skipped = _in_the_way(store, wanted, session.kept, sandbox, sent)
             skipped |= {name for name, one in members.items() if one.islnk() and one.linkname in skipped}

@@ -54,7 +54,7 @@ def describe_leftovers(
         for path in result.paths("odd")
         if path not in emptied and ignored.isdisjoint([path, *ancestors(path)]) and not path.endswith("/.git")
     ]
-    explained = [*sandbox.guests, *(one.path for one in (*in_git, *files, *changes))]
+    explained = [*sandbox.guests, *(one.path for one in (*in_git, *files)), *(one.path for one in changes)]
     ignored -= {*result.paths("installed"), *(folder for path in explained for folder in (path, *ancestors(path)))}
     named = [*in_git, *files, *unreachable, *(Leftover(path, DEPENDENCIES, False) for path in sorted(ignored)), *odd]
     # All that was kept is named, since only what is named is put back.

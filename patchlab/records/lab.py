@@ -204,7 +204,7 @@ class Sandbox(Struct, kw_only=True):
     ignored: list[str] = []  # The rules beyond the hosts' own, such as for the tool's litter.
     guests: list[str] = []  # The workspace paths of copies and volume mounts.
     unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
-    not_work: list[str] = []  # The same for the home.
+    not_work: list[str] = []  # The same for the tool's own state in the home. Empty: the home is not looked at.
     personal: list[str] = []  # Paths from the home that are looked at all the same.
     created: float = field(default_factory=time.time)
     has_result_volume: bool = False  # Whether it describes its work in a volume, which outlasts it.

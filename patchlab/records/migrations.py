@@ -14,6 +14,12 @@ def _lab_from_1(lab: dict[str, Any]) -> None:
     if sandbox := lab["sandbox"]:
         started = lab["sessions"][int(sandbox["container"].rpartition("-")[2]) - 1]["started"]
         sandbox["created"] = datetime.fromisoformat(started).timestamp()
+        own = [
+            *sandbox["logins"],
+            *(path for one in sandbox["artifacts"] for path in (one["container_path"], *one["without"])),
+        ]
+        tool = lab["sessions"][-1]["tool"]
+        sandbox["not_work"] = [f"./.{tool}*", f"./.*/{tool}", *("." + p.removeprefix(sandbox["home"]) for p in own)]
         # The container may still hold what was overlooked. This makes the next `extract` look again.
         sandbox["run"] = ""
 

@@ -17,6 +17,12 @@ _CACHES_AT_HOME = """
     .config/chromium .config/matplotlib .config/yarn .pki .fontconfig patchlab-result.json context/sources
 """
 
+AT_HOME = [
+    *(f"*/{name}" for name in _DEPENDENCIES.split()),
+    *(f"./*/{name}" for name in _IN_A_PROJECT),
+    *(f"./{name}" for name in _CACHES_AT_HOME.split()),
+]
+
 # For paths from the home, with ./ in front. Both grep -E and Python read it.
 BUILD_OUTPUT = (
     r"^\./workspace/(.*/)?(dist|build|_build|obj|coverage|htmlcov|CMakeFiles|cmake-build-[^/]*|test-results"
@@ -45,12 +51,6 @@ def in_workspace(mounts: Sequence[str], litter: Sequence[str]) -> list[str]:
     return [*anywhere, *(f"{pattern}/*" for pattern in anywhere), *map(literal, mounts)]
 
 
-def at_home(tool: str, paths: Iterable[str]) -> list[str]:
-    """The same for the home. `paths` are more of the tool's own state, its credentials, and mounts."""
-    own = (f".{tool}", f".{tool}[.-]*", f".config/{tool}", f".local/share/{tool}")
-    return [
-        *(f"*/{name}" for name in _DEPENDENCIES.split()),
-        *(f"./*/{name}" for name in _IN_A_PROJECT),
-        *(f"./{name}" for name in (*_CACHES_AT_HOME.split(), *own)),
-        *map(literal, paths),
-    ]
+def own_state(tool: str, paths: Iterable[str]) -> list[str]:
+    """Patterns for a tool's own state in the home. `paths` are more of it, its credentials, and mounts."""
+    return [f"./.{tool}", f"./.{tool}[.-]*", f"./.config/{tool}", f"./.local/share/{tool}", *map(literal, paths)]

@@ -13,7 +13,7 @@ from typing import Literal
 from patchlab.engine import containers
 from patchlab.records.lab import Sandbox
 from patchlab.sandbox.archives import pieces
-from patchlab.sandbox.not_work import BUILD_OUTPUT, literal
+from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, literal
 from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
@@ -53,7 +53,7 @@ def collecting_settings(sandbox: Sandbox, limits: ReturnLimits, known: str) -> d
         "workspace": sandbox.workspace,
         "results": results_folder(sandbox),
         "unsaved": pruning(sandbox.unsaved),
-        "not_work": pruning(sandbox.not_work),
+        "not_work": pruning([*AT_HOME, *sandbox.not_work] if sandbox.not_work else []),
         "personal": shlex.join(f"./{path}" for path in sandbox.personal),
         "not_guests": " ".join(f"! -path {shlex.quote(pattern)}" for pattern in guests),
         "built": BUILD_OUTPUT,

@@ -140,4 +140,4 @@ def test_work_on_a_cached_checkout_outlives_pruning_and_a_broken_container(user,
     user.podman("volume", "prune", "--force", f"--filter=label=patchlab.state={user.state}")
     assert user.run("diff", lab).out == "- b.txt\n+ x\n"
     user.resume(lab, f"{CACHED} && test -e x")
-    assert len(volumes(user)) == 3
+    assert len(volumes(user)) == 4

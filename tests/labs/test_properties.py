@@ -122,65 +122,200 @@ def test_random_trees_and_edits_come_back_exact(user, request):
         user.run("destroy", report["id"])
 
 
-FILES = ["f0", "f1", "dir/f2", "dir/f3"]
-CHANGE = st.tuples(st.sampled_from(FILES), st.booleans())  # A file, and whether it is deleted.
-STEPS = st.lists(
-    st.tuples(st.sampled_from(["session", "session", "host edit", "host commit", "apply", "revert"]), CHANGE),
-    min_size=6,
-    max_size=10,
+NAMES_IN_MODEL = ["f0", "f1", "{}/f2", "{}/f3"]
+TOOL = ["edit", "commit", "branch", "side branch", "stash", "pop", "rename"]
+HOST = ["edit", "commit", "stash", "pop", "switch", "rename", "apply", "revert"]
+ACTIONS = [*(f"tool_{one}" for one in TOOL), *(f"host_{one}" for one in HOST)]
+# Every action comes once in each case, in any order, with a file and whether that is deleted.
+STEPS = st.tuples(
+    st.permutations([one.replace(" ", "_") for one in [*ACTIONS, "host_switch"]]),
+    st.lists(st.tuples(st.sampled_from(NAMES_IN_MODEL), st.booleans()), min_size=16, max_size=16),
 )
 
 
 def three_way(base, host, lab):
-    """Whole files at a time. None if both sides changed one."""
-    merged = {}
-    for name in FILES:
-        versions = [side.get(name) for side in (base, host, lab)]
-        if len(set(versions)) == 3:
+    """Whole files at a time, following renames. None for a conflict."""
+
+    def fate(side, name):
+        moved = (new for new, text in side.items() if new not in base and text == base[name] and name not in side)
+        place = next(moved, name)
+        return (place, side[place]) if place in side else None
+
+    def either(old, one, other):
+        return one if other == old else other if one in (old, other) else ...
+
+    merged, accounted = [], (set(), set())
+    for name, text in base.items():
+        fates = fate(host, name), fate(lab, name)
+        for names, one in zip(accounted, fates, strict=True):
+            names.update(one[:1] if one else ())
+        if all(fates):
+            merged.append((either(name, fates[0][0], fates[1][0]), either(text, fates[0][1], fates[1][1])))
+        elif any(one not in (None, (name, text)) for one in fates):
             return None
-        merged[name] = versions[2] if versions[0] == versions[1] else versions[1]
-    return {name: text for name, text in merged.items() if text}
+    for side, names in zip((host, lab), accounted, strict=True):
+        merged += [(name, text) for name, text in side.items() if name not in names]
+    clash = any(... in pair for pair in merged) or len(dict(merged)) < len(set(merged))
+    return None if clash else dict(merged)
+
+
+def texts(files):
+    return {name: content.decode() for name, (_, content) in files.items()}
+
+
+def changed(files, name, deleting):
+    """Every version of a file is unlike all others, so git sees only the renames that the model does."""
+    name = name.format("moved" if any(one.startswith("moved/") for one in files) else "dir")
+    return name, {one: files[one] for one in files if one != name} | ({} if deleting else {name: os.urandom(16).hex()})
+
+
+def renamed(files):
+    old, new = ("moved", "dir") if any(one.startswith("moved/") for one in files) else ("dir", "moved")
+    if any(one.startswith(f"{new}/") for one in files):
+        return "true", files
+    return f"[ ! -d {old} ] || mv {old} {new}", {one.replace(f"{old}/", f"{new}/"): files[one] for one in files}
+
+
+class Model:
+    """A lab on `main` and its host, as dicts, beside the real ones."""
+
+    def __init__(self, user, name, cached):
+        self.host = {name.format("dir"): os.urandom(16).hex() for name in NAMES_IN_MODEL[1:]}
+        self.user, self.project = user, user.repository(name, self.host)
+        user.configure("")
+        if cached:
+            user.warm(self.project)
+        self.lab = user.session(self.project, "true").id
+        self.base = self.result = self.committed = self.host
+        self.away, self.saw_uncommitted, self.before_apply, self.host_stashed = False, False, None, None
+        self.stashes, self.branches = [], {}
+
+    @property
+    def merged(self):
+        return three_way(self.base, self.host, self.result)
+
+    def session(self, script, result):
+        """It starts with the merged files, and with every stash and side branch."""
+        checks = [f"test $(git stash list | wc -l) = {len(self.stashes)}"]
+        checks += [f"test $(git show {branch}:{name}) = {text}" for branch, (name, text) in self.branches.items()]
+        done = self.user.run(
+            "resume", self.lab, "-p", "; ".join(["set -e; tar --exclude=.git -cf - .", *checks, script])
+        )
+        assert texts(files_of_tar(done.stdout_bytes)) == self.merged
+        self.base, self.result = self.host, result
+        self.saw_uncommitted = self.host != self.committed
+
+    def edit(self, name, deleting):
+        name, files = changed(self.merged, name, deleting)
+        return (
+            name,
+            files,
+            f"rm -f {name}" if deleting else f"mkdir -p $(dirname {name}); printf {files[name]} > {name}",
+        )
+
+    def tool_edit(self, *change):
+        _, files, script = self.edit(*change)
+        self.session(script, files)
+
+    def tool_commit(self, *change, first="true"):
+        _, files, script = self.edit(*change)
+        self.session(f"{first}; {script}; git add -A; git commit -q --allow-empty -m Work", files)
+
+    def tool_branch(self, *change):
+        self.tool_commit(*change, first="git switch -qc work")
+
+    def tool_side_branch(self, name, _):
+        name, files, script = self.edit(name, False)
+        self.session(f"git switch -qc side; {script}; git add -A; git commit -qm Side; git switch -q -", self.merged)
+        self.branches["side"] = name, files[name]
+
+    def tool_stash(self, name, _):
+        name, files, script = self.edit(name, False)
+        stash = name, self.merged.get(name), files[name]
+        self.session(f"{script}; git stash -qu", self.merged)
+        self.stashes.append(stash)
+
+    def tool_pop(self, *_):
+        if self.stashes and self.merged.get(self.stashes[-1][0]) == self.stashes[-1][1]:
+            self.session("git stash pop -q", self.merged | {self.stashes[-1][0]: self.stashes[-1][2]})
+            self.stashes.pop()
+
+    def tool_rename(self, *_):
+        self.session(*renamed(self.merged))
+
+    def write(self, files):
+        replace_files(self.project, {name: ("file", text.encode()) for name, text in files.items()})
+        if not self.away:
+            self.host = files
+
+    def host_edit(self, *change):
+        self.write(changed(texts(self.project.files()), *change)[1])
+
+    def commit(self):
+        self.project.commit()
+        self.committed = self.host
+
+    def host_commit(self, *change):
+        self.host_edit(*change)
+        self.commit()
+
+    def host_rename(self, *_):
+        self.write(renamed(texts(self.project.files()))[1])
+
+    def host_stash(self, *_):
+        if not self.away and self.host != self.committed:
+            self.project.git("stash", "--include-untracked")
+            self.host_stashed, self.host = (self.committed, self.host), self.committed
+
+    def host_pop(self, *_):
+        if not self.away and self.host_stashed and self.host == self.committed == self.host_stashed[0]:
+            self.project.git("stash", "pop")
+            self.host = self.host_stashed[1]
+
+    def host_switch(self, *change):
+        """The other branch always differs, and none of that may reach the lab."""
+        self.commit()
+        if self.away:
+            self.project.git("switch", "main")
+            self.away = False
+        elif self.merged is not None:
+            if self.saw_uncommitted:  # It would stay in the lab for as long as the branch is not checked out.
+                self.session("true", self.merged)
+            self.project.git("switch", "-C", "other")
+            self.away = True
+            self.host_commit(change[0], False)
+
+    def host_apply(self, *_):
+        if self.away:
+            self.host_switch()
+        merged = self.merged
+        self.user.run("apply", self.lab, code=1 if merged is None else 0)
+        if merged is not None:
+            self.before_apply, self.host, self.base = self.host, merged, self.result
+            names = self.project.git("ls-tree", "-r", "--name-only", "HEAD").split()
+            self.committed = {name: self.project.git("show", f"HEAD:{name}") for name in names}
+
+    def host_revert(self, *_):
+        if not self.away and self.before_apply is not None:
+            self.write(self.before_apply)
+            self.commit()
 
 
 def test_random_life_cycles_agree_with_a_model(user, request):
     numbers = itertools.count()
 
-    def texts(files):
-        return {name: content.decode() for name, (_, content) in files.items()}
-
-    def set_host(project, files):
-        replace_files(project, {name: ("file", text.encode()) for name, text in files.items()})
-
     @check(request, 2, STEPS, st.booleans())
     def _(case):
-        # Every version of a file is unlike all others, so git sees no renames.
-        host = {name: os.urandom(16).hex() for name in FILES[1:]}
-        project = user.repository(f"case-{next(numbers)}", host)
-        user.configure("")
-        if case[1]:
-            user.warm(project)
-        lab, base, result, before_apply = user.session(project, "true").id, dict(host), dict(host), None
-        for action, (name, deleting) in [*case[0], ("apply", ("", False))]:
-            text = os.urandom(16).hex()
-            change = {} if deleting else {name: text}
-            merged = three_way(base, host, result)
-            if action.startswith("host"):
-                set_host(project, host := {other: host[other] for other in host if other != name} | change)
-                if action == "host commit":
-                    project.commit()
-            elif action == "revert" and before_apply is not None:
-                set_host(project, host := before_apply)
-                project.commit()
-            elif action == "apply":
-                user.run("apply", lab, code=1 if merged is None else 0)
-                if merged is not None:
-                    before_apply, host, base = host, merged, result
-            elif action == "session" and merged is not None:
-                script = f"rm -f {name}" if deleting else f"mkdir -p dir; printf {text} > {name}"
-                done = user.run("resume", lab, "-p", f"tar --exclude=.git -cf - .; {script}")
-                assert texts(files_of_tar(done.stdout_bytes)) == merged
-                base, result = host, {other: merged[other] for other in merged if other != name} | change
-            assert texts(project.files()) == host
-        pending = sorted(name for name in FILES if base.get(name) != result.get(name))
-        assert sorted(one["path"] for one in user.json("diff", lab)) == pending
-        user.run("destroy", lab, "--force")
+        model = Model(user, f"case-{next(numbers)}", case[1])
+        for action, change in [*zip(*case[0], strict=True), ("host_apply", ())]:
+            print(action, change)
+            if action.startswith("host") or model.merged is not None:
+                getattr(model, action)(*change)
+            assert model.away or texts(model.project.files()) == model.host
+        pending = sorted(
+            name for name in {*model.base, *model.result} if model.base.get(name) != model.result.get(name)
+        )
+        assert sorted(one["path"] for one in user.json("diff", model.lab)) == pending
+        if model.stashes or model.branches:
+            user.run("destroy", model.lab, code=1)
+        user.run("destroy", model.lab, "--force")

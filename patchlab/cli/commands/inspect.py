@@ -34,6 +34,7 @@ def command(lab: str | None, as_json: bool) -> None:
             "root": one.root,
             "parent": one.parent,
             "mounts": [{"source": mount.prefix, "mount": mount.at} for mount in one.mounts],
+            "base_branch": one.branch and one.branch.removeprefix("refs/heads/"),
             "commit": one.tip,
             "branch_state": branch_state(found, one),
             "unapplied_sessions": one.unapplied,
