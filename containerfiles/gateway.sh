@@ -9,7 +9,7 @@ install() {
     mkdir -p /opt/patchlab/relay /run/gateway
     chown haproxy /run/gateway
     cd /opt/patchlab/relay
-    cp /usr/bin/socat ../relay.sh .
+    cp /usr/bin/socat ../relay.sh ../quiet.cjs .
     ldd socat | grep -o '/[^ ]*' | xargs cp -L -t .
     mv ld-* loader
 }

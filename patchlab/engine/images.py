@@ -6,7 +6,7 @@ import re
 import subprocess
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,6 +27,7 @@ class Image:
     size: int
     created: float = 0
     workdir: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 def find(name: str) -> Image | None:
@@ -35,7 +36,9 @@ def find(name: str) -> Image | None:
         return None
     found = response.json()
     workdir = found["Config"].get("WorkingDir", "")
-    return Image(found["Id"], found["RepoTags"] or [], found["Labels"] or {}, found["Size"], workdir=workdir)
+    variables = dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
+    names, labels = found["RepoTags"] or [], found["Labels"] or {}
+    return Image(found["Id"], names, labels, found["Size"], workdir=workdir, variables=variables)
 
 
 def listing() -> list[Image]:

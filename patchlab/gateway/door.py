@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from patchlab.engine import images
 from patchlab.engine.containers import Request, Volume
 from patchlab.gateway.policy import Policy
 from patchlab.images.recipe import BUNDLE_VARIABLES
@@ -41,14 +42,17 @@ def behind_gateway(sandbox: Request, policy: Policy) -> Request:
     """The request for a sandbox, with the door in it and the keys out of it."""
     variables = dict(sandbox.environment)
     # The relays have no IPv6, so an index at ::1 is reached through the proxy.
-    own = "localhost,127.0.0.1" + ",::1" * all(one.origin.host != "[::1]" for one in policy.indexes)
+    own = "localhost,127.0.0.1,0.0.0.0" + ",::1" * all(one.origin.host != "[::1]" for one in policy.indexes)
     direct = [variables.get("no_proxy") or own, "patchlab", THE_HOST, *sandbox.hosts]
     reads_tls = any(origin.secure for origin in policy.read_origins)
     if policy.filtering:
         variables |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{_PROXY_PORT}")
         variables["NODE_USE_ENV_PROXY"] = "1"
-        for name in ("MAVEN_OPTS", "GRADLE_OPTS"):
-            variables[name] = " ".join([*_java_options(reads_tls=reads_tls), variables.get(name, "")]).strip()
+        image = images.find(sandbox.image)
+        earlier = (image.variables if image else {}) | variables
+        options = dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), _java_options(reads_tls=reads_tls))
+        for name, ours in (options | {"NODE_OPTIONS": [f"--require={_DOOR}/quiet.cjs"]}).items():
+            variables[name] = " ".join([*ours, earlier.get(name, "")]).strip()
     if policy.filtering or "no_proxy" in variables:
         variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(direct))
     if reads_tls:

@@ -23,13 +23,13 @@ _CHATTER = ("[NOTICE", "[WARNING", "contact", "-")
 
 
 def ensure_gateway_image(configuration: Configuration, *, rebuild: bool) -> str:
-    files = scripts("prepare.sh", "gateway.sh", "gateway.lua", "relay.sh")
+    files = scripts("prepare.sh", "gateway.sh", "gateway.lua", "relay.sh", "quiet.cjs")
     files["authorities.pem"] = authorities(configuration.ca_certificates)
     steps = ["USER root", f"COPY {' '.join(files)} /opt/patchlab/", run(["sh", _SCRIPT, "install"])]
     recipe = Recipe(configuration.base_image_overrides.get(DEBIAN, DEBIAN), "\n".join(steps), files)
     hint = f"The gateway needs Debian's packages haproxy and socat, on top of {recipe.base}."
     try:
-        return ensure_image("gateway", recipe, {KIND_LABEL: "gateway"}, hint=hint, rebuild=rebuild)
+        return ensure_image("gateway", recipe, {KIND_LABEL: "gateway"}, hint=hint, rebuild=rebuild, quiet=True)
     except PatchlabError as error:
         if error.code in ("build_failed", "image_unavailable"):
             error.hint += " The image is for the gateway; --network none and --network open do without one."

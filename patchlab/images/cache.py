@@ -56,12 +56,14 @@ def own_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return {**labels, STATE_LABEL: str(state_folder())}
 
 
-def ensure_image(kind: str, recipe: Recipe, labels: Mapping[str, str], *, hint: str, rebuild: bool) -> str:
+def ensure_image(
+    kind: str, recipe: Recipe, labels: Mapping[str, str], *, hint: str, rebuild: bool, quiet: bool = False
+) -> str:
     name = f"localhost/patchlab/{kind}:{recipe.key}"
     with image_lock(recipe.key, f"building the image {name}"):
         base, built = images.find(recipe.base), images.find(name)
         if built and not rebuild and (base is None or built.labels.get(_BASE_LABEL) == base.id):
-            log.info("Using cached image: %s", name)
+            log.log(logging.DEBUG if quiet else logging.INFO, "Using cached image: %s", name)
             return built.id
         if base is None:
             log.info("Pulling %s", recipe.base)

@@ -43,6 +43,7 @@ def open_access(access: Access, plan: Plan, environment: Environment, request: c
     policy, indexes = open_indexes(plan, access.policy, environment, request, keyless)
     if policy and policy.filtering:
         passed, keyless = without_index_logins(passed), without_index_logins(keyless)
-        policy = replace(policy, held={name: value for name, value in access.given.items() if value != keyless[name]})
+        # `resume` takes -e's values from the last containers, and the gateway adds to some of them.
+        policy = replace(policy, held=access.given)
     variables = indexes.variables | passed | environment.variables | keyless
     return replace(access, policy=policy, indexes=indexes, variables=variables)

@@ -27,6 +27,7 @@ def test_with_no_settings_the_managers_download_and_what_the_tool_adds_is_there_
     script = f"""
         cat ~/seen; echo "the tool has $DEPLOY_TOKEN"
         pip install -q six; uv pip install -q idna; npm install --ignore-scripts is-number; echo six >requirements.txt
+        test -z "$(node -e '' 2>&1)"
         curl -s -X PUT "$(npm config get registry)made-up" | grep 'only downloads'
         curl -s http://other.test:{bait.port} | grep 'not on this sandbox'"""
     done = create(user, project, script, "-e", "DEPLOY_TOKEN=made-up-token", "-e", "COLOUR=green")
@@ -95,3 +96,39 @@ def test_the_images_index_and_the_host_of_its_files_are_learned_and_a_failure_is
     assert "Patchlab allows only downloads" in done.err
     assert [request.split()[0] for request in files.seen] == ["GET", "GET"]
     assert len(user.containers()) == 6  # Each lab's sandbox and gateway.
+
+
+@pytest.mark.slow
+def test_yarn_has_an_index_of_its_own(user):
+    user.configure(f"ca_certificates: [{SYSTEM}]\n")
+    create(user, user.repository(files=BOTH | {"yarn.lock": ""}), "yarn add is-number")
+
+
+@pytest.mark.slow
+def test_maven_goes_through_the_gateway_to_the_users_mirror(user, serve):
+    user.use_curl()
+    mirror = serve(tls=True)
+    as_index(mirror, f"https://index.test:{mirror.port}", BASIC)
+    start = "<project><modelVersion>4.0.0</modelVersion><groupId>ours</groupId><version>1</version>"
+    parent = f"{start}<artifactId>parent</artifactId><packaging>pom</packaging></project>"
+    mirror.pages["/maven/ours/parent/1/parent-1.pom"] = ("text/xml", parent.encode())
+    user.write(
+        ".m2/settings.xml",
+        f"<settings><servers><server><id>m</id><username>me</username><password>{PASSWORD}</password></server></servers>"
+        f"<mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>{mirror.url}/maven</url></mirror></mirrors></settings>",
+    )
+    named = "<parent><groupId>ours</groupId><artifactId>parent</artifactId><version>1</version><relativePath/></parent>"
+    project = user.repository(files={"pom.xml": f"{start}<artifactId>child</artifactId>{named}</project>"})
+    create(user, project, f"mvn -B validate; ! grep -r {PASSWORD} ~/.m2", "--no-install", tool="curl")
+    assert any("maven-parent" in request for request in mirror.seen)
+
+
+def test_an_index_given_by_flag_loses_its_login_and_has_it_again_after_resume(user, project, serve):
+    user.use_curl()
+    index = as_index(serve(), "", BASIC)
+    add_wheel(index, "ours")
+    script = 'curl -fsS "$PIP_INDEX_URL/ours/"; echo "[$PIP_INDEX_URL]"'
+    given = f"PIP_INDEX_URL=http://me:{PASSWORD}@localhost:{index.port}/ours/simple"
+    first = create(user, project, script, "-e", given, tool="curl")
+    for done in (first, user.resume(first.id, script)):
+        assert ("</a>" in done.err, f"[http://localhost:{index.port}/ours/simple]" in done.err) == (True, True)

@@ -26,7 +26,7 @@ from patchlab.tools.discovery import discover
 from patchlab.workspace.host import find_host
 
 _PATCHLAB = (sys.executable, "-P", "-m", "patchlab")
-_WIDTHS = {"id": 8, "state": 10, "verdict": 12, "work": 11, "tool": 14, "time": 6, "place": 24}
+_WIDTHS = {"id": 8, "state": 10, "verdict": 13, "work": 11, "tool": 14, "time": 6, "place": 24}
 _NARROW = ("id", "state", "verdict", "work")
 _WIDE_FROM = 120
 
