@@ -63,7 +63,8 @@ def purpose(run: Run) -> str:
     """What a session's commit says of it."""
     if len(run.attempts) < 2:
         return run.task
-    return f"Address the review: {run.title}\n\n{_listed(run.attempts[-2].complaints)}"
+    # Not the title: a secret that is cut in two would escape redaction.
+    return f"Address the review: {run.task.strip().splitlines()[0]}\n\n{_listed(run.attempts[-2].complaints)}"
 
 
 def _papers(run: Run, role: Role) -> Iterator[tuple[str, str]]:

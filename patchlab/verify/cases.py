@@ -8,6 +8,7 @@ from msgspec import structs
 from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import shelf
 from patchlab.evidence.report import Subject
+from patchlab.labs.base_branch import converting, project_files
 from patchlab.labs.extract import extract
 from patchlab.labs.launch import given_variables
 from patchlab.labs.plan import Confirm, Order, Plan, make_plan
@@ -19,7 +20,6 @@ from patchlab.records.storage import read_record
 from patchlab.verify.inheritance import key_names, without_keys
 from patchlab.verify.terms import FORMAT, Patch, Replay, Terms
 from patchlab.workspace.conversion import to_working
-from patchlab.workspace.host import open_host
 from patchlab.workspace.layout import compose, graft
 from patchlab.workspace.patches import patched_tree
 from patchlab.workspace.paths import below, collides_with
@@ -58,7 +58,8 @@ def of_lab(evidence_id: str, lab_id: str, terms: Terms, order: Order, confirm: C
     plan, snapshots = _look(store, order, confirm, lab)
     originals = []
     for one in (one for one in lab.repositories if one.mounts):
-        undone = to_working(store, open_host(one.root), as_edits(store.changes(one.result, one.base)), [])
+        with converting(store, one) as host:
+            undone = to_working(store, host, as_edits(store.changes(one.result, one.base)), [])
         originals.append(structs.replace(one, raw=store.edit(one.raw, undone)))
     task = terms.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.tops)}"
@@ -129,6 +130,8 @@ def _new_store(evidence_id: str) -> Store:
 def _look(store: Store, order: Order, confirm: Confirm, lab: Lab | None) -> tuple[Plan, list[Snapshot]]:
     """Whatever ways out a lab's tool had, its tests get none but the network that is asked for now."""
     closed = {"network": "none", **order.options, "ports": (), "host_ports": (), "socket": False, "history": 0}
+    if lab and not order.projects:
+        order = replace(order, projects=project_files(store, lab))
     plan = make_plan(replace(order, options=closed, mode="idle"), confirm, lab)
     plan = replace(plan, binds=[replace(bind, writable=False) for bind in plan.binds])
-    return plan, [snapshot for snapshot, _ in snapshots_of(store, plan.sources, plan.options)]
+    return plan, [snapshot for snapshot, _ in snapshots_of(store, plan.sources, plan.options, lab)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from patchlab.engine import containers, streams
 from patchlab.errors import name_some
 from patchlab.evidence.report import Diagnosis, Report
+from patchlab.labs.base_branch import project_files
 from patchlab.labs.launch import prepare_sandbox
 from patchlab.labs.passing import hand_back, passing_lab
 from patchlab.labs.plan import Confirm, Order, Plan, make_plan
@@ -42,6 +43,7 @@ def plan_verifier(case: Case, order: Order, confirm: Confirm) -> Plan:
             if withheld := variables.keys() - kept:
                 log.info("The verifier does not get these, unless you give them with -e: %s", name_some(withheld))
             variables = {name: value for name, value in variables.items() if name in kept}
+        order = replace(order, projects=order.projects or project_files(case.store, lab))
         options["host_ports"] = verifiers_ports(lab.options.host_ports, tool, variables)
     plan = make_plan(replace(order, options=options, prompt=_PROMPT, variables=variables), confirm, case.lab)
     return replace(plan, binds=[replace(bind, writable=False) for bind in plan.binds])
