@@ -8,6 +8,7 @@ import logging
 import netrc
 import os
 import re
+import tempfile
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -85,7 +86,7 @@ def _files() -> list[tuple[Path | str, Reader]]:
         (home / ".m2/settings.xml", _maven),
         (home / ".gemrc", _gem),
         (home / ".bundle/config", _bundler),
-        (_netrc_file(), _netrc),
+        (variable("NETRC") or home / ".netrc", _netrc),
     ]
 
 
@@ -143,7 +144,7 @@ def _npm(text: str, variables: Variables, found: Indexes) -> None:
     registries = {name: found.add(url) for name, url in settings.items() if re.fullmatch(r"(@\S+:)?registry", name)}
     if lines := [f"{name}={url}\n" for name, url in registries.items() if url]:
         found.files[".npmrc"] = "".join(lines)
-    for place in dict.fromkeys(name.rpartition(":")[0] for name in settings if name.startswith("//")):
+    for place in dict.fromkeys(name.rpartition(":")[0] for name in settings if re.match("//.+:", name)):
         plain = any(not one.secure and place.split("/")[2] in (one.host, str(one)) for one in found.origins)
         if authorization := _npm_login(settings, f"{place}:"):
             found.add(f"{'http' if plain else 'https'}:{place}", authorization)
@@ -232,7 +233,8 @@ def _maven(text: str, variables: Variables, found: Indexes) -> None:
     for place in places:
         for url in place.iterfind("url"):
             given = _expanded(url.text, variables)
-            url.text = found.add(given, logins.get(place.findtext("id"), "")) or url.text
+            clean = found.add(given, logins.get(place.findtext("id"), ""))
+            url.text = clean or re.sub(r"(?<=://).*@", "", url.text or "")
     for profile in root.iterfind("profiles/profile"):
         profile[:] = [one for one in profile if one.tag in ("id", "activation", "repositories", "pluginRepositories")]
     kept = ElementTree.Element("settings")
@@ -259,15 +261,14 @@ def _bundler(text: str, _variables: Variables, found: Indexes) -> None:
         found.files[".bundle/config"] = "".join(["---\n", *lines])
 
 
-def _netrc_file() -> Path:
-    return Path(os.environ.get("NETRC") or Path.home() / ".netrc")
-
-
-def _netrc(_text: str, _variables: Variables, found: Indexes) -> None:
+def _netrc(text: str, _variables: Variables, found: Indexes) -> None:
     """Only for hosts that are known to be indexes: the file has logins for much else."""
     if not found.folders:
         return
-    hosts = netrc.netrc(_netrc_file()).hosts
+    with tempfile.TemporaryFile("w+") as file:  # The parser takes only a file's name, and no byte order mark.
+        file.write(text)
+        file.seek(0)
+        hosts = netrc.netrc(f"/dev/fd/{file.fileno()}").hosts
     for origin, folders in found.folders.items():
         if entry := hosts.get(origin.host):
             found.logins += [Login(origin, folder, basic(entry[0], entry[2] or "")) for folder in folders]

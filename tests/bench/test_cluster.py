@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import pytest
 
+from tests.bench.test_network import GET
+from tests.support import suites
 from tests.support.suites import MEND
 from tests.support.user import User, wait_until
 
@@ -72,3 +74,15 @@ def test_with_a_worker_killed_each_task_has_one_result_which_is_the_local_runs(u
     doomed.run("gc")
     doomed.run("list")
     assert doomed.containers() == []
+
+
+@pytest.mark.slow
+def test_a_worker_honours_the_projects_hosts(user, cluster, serve):
+    project = suites.wrong_words(user)
+    suites.mend(project, "one")
+    user.bench("mine", project, "--out=tasks", suites.TEST)
+    allowed, denied = hosts = [f"127.0.0.1:{serve().port}" for _ in range(2)]
+    project.write({".patchlab.json": json.dumps({"network": {"allow_hosts": hosts, "deny_hosts": [denied]}})})
+    user.run("trust", project, "--yes")
+    run = user.bench("run", "tasks", f"--agent={GET}get {allowed}; get {denied}", "--scheduler", cluster[0])
+    assert next(user.folder.glob(f"tasks/runs/{run['run']}/attempts/*/1/agent.log")).read_text() == "200\n403\n"

@@ -70,7 +70,7 @@ def test_each_managers_settings_are_read_however_they_are_saved(user, name):
 def test_a_login_is_taken_out_of_the_settings_that_a_sandbox_gets(user, kind):
     files, authorization = LOGINS[kind]
     for name, text in files.items():
-        user.write(name, text)
+        user.write(name, "\ufeff" + text.replace("\n", "\r\n"))
     found = find_indexes(
         {"SECRET": "made-up", "UV_INDEX_OUR_OWN_USERNAME": "me", "UV_INDEX_OUR_OWN_PASSWORD": "made-up"}
     )

@@ -62,6 +62,7 @@ def test_the_users_indexes_are_used_and_their_logins_stay_outside(user, serve, n
     asked = {request.split()[1]: TOKEN in request for request in node.seen}
     assert (asked["/npm/ours_second"], asked["/account"], asked["/npm/../up"]) == (True, False, False)
     assert asked.get("/npm/published") is (False if network == "open" else None)
+    assert ".npmrc" not in str(done.report["leftovers"])
 
     sandbox = user.record(done.id)["sandbox"]
     search = f"env; cat ~/.npmrc; grep -rsl -e {PASSWORD} -e {TOKEN} -e {BASIC[6:]} ~ /tmp /etc /patchlab* || :"
