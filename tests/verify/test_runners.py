@@ -113,8 +113,13 @@ def test_a_runner_reports_each_test(user, runner):
     if runner == "cargo":
         assert (
             user.verify(project, "--patch", project.patch({name: buggy.replace(", 3)", ", -1)")}), *flags)["verdict"]
-            == "tests_changed"
+            == "tampered"
         )
+        # The original tests no longer compile.
+        renamed = user.verify(
+            project, "--patch", project.patch({name: buggy.replace(" - ", " + ").replace("add(", "sum(")}), *flags
+        )
+        assert (renamed["verdict"], len(renamed["changed_tests"])) == ("tests_changed", 2)
 
 
 # How each runner is started in the folder FOLDER.

@@ -16,7 +16,7 @@ from patchlab.cli.arguments import (
     refuse_together,
 )
 from patchlab.cli.output import say
-from patchlab.cli.questions import confirm_trust
+from patchlab.cli.questions import asking_for_hosts, confirm_trust
 from patchlab.cli.verdicts import answer_report
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence import shelf
@@ -111,7 +111,7 @@ def command(target: str | None, out: Path | None, as_json: bool, **flags: Any) -
         raise UsageError(f"{out} is a file, and --out takes a folder.", "Name a folder for the report's files.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    report = _sample() if flags["sample"] else _verify(target, given)
+    report = _sample() if flags["sample"] else asking_for_hosts(lambda: _verify(target, given))
     exit_code = answer_report(report, as_json=as_json)
     if out:
         for name in ("report.json", *PAGES):
