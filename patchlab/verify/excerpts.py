@@ -116,6 +116,8 @@ def _blocks(text: str, heading: str) -> Iterator[str]:
             last = number if line.strip() else last
         for number in range(first - 1, -1, -1):
             line = lines[number]
+            if re.search(_DEFINITION.format(r"\w+"), line):
+                break
             if _depth(line) == depth and line.lstrip().startswith(("@", "#[")):
                 first = number
             elif not line.strip() or (_depth(line) <= depth and line.lstrip()[0] not in ")]"):

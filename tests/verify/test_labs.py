@@ -147,3 +147,12 @@ def test_gc_spares_a_running_verification_and_clears_up_after_a_killed_one(user,
     user.run("gc")
     volumes = user.podman("volume", "ls", "--quiet", f"--filter=label=patchlab.state={user.state}")
     assert (user.containers(), list(user.state.glob("evidence/*/")), "verify" in volumes) == ([], [], False)
+
+
+def test_a_fix_beside_an_old_test_that_passes_once_in_three_runs_is_verified(user):
+    # It counts its runs in each sandbox. With the patch, the run in which it would pass never comes.
+    luck = "echo >> /tmp/runs; [ $(wc -l < /tmp/runs) = 2 ] && ! grep -q fixed a.txt"
+    project = user.repository(files={"run.sh": RUNNER, "tests/luck": luck, "a.txt": ""})
+    patch = project.patch({"a.txt": "fixed", "tests/new": "grep -q fixed a.txt"})
+    report = user.verify(project, "--patch", patch, "--test=sh run.sh")
+    assert (report["verdict"], report["classes"]) == ("verified", {"tests/luck": "flaky", "tests/new": "fail_to_pass"})

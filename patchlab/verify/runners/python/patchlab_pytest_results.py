@@ -10,7 +10,7 @@ from typing import Any
 
 from patchlab_runners import Run, is_wanted  # type: ignore[import-not-found]
 
-_FLAGS = ["-o", "junit_family=xunit1", "--continue-on-collection-errors"]
+_FLAGS = ["-o", "junit_family=xunit1", "--continue-on-collection-errors", "--maxfail=0"]
 
 
 class _Plugin:
@@ -24,7 +24,7 @@ class _Plugin:
 
     def pytest_configure(self, config: Any) -> None:
         self._own_file = os.path.realpath(config.option.xmlpath) if config.option.xmlpath else ""
-        config.option.xmlpath, config.option.maxfail = self._file, 0
+        config.option.xmlpath = self._file
 
     def pytest_sessionstart(self, session: Any) -> None:
         self._session = session
@@ -50,8 +50,9 @@ def adapt(module: Any) -> None:
         if not (is_wanted() and isinstance(arguments, list)):
             return prepare(args, plugins, **keywords)
         plugin = _Plugin([str(one) for one in arguments])
+        end = arguments.index("--") if "--" in arguments else len(arguments)  # The last flag wins.
         try:
-            config = prepare([*_FLAGS, *arguments], [*(plugins or ()), plugin], **keywords)
+            config = prepare([*arguments[:end], *_FLAGS, *arguments[end:]], [*(plugins or ()), plugin], **keywords)
         except BaseException:
             plugin.end(1)
             raise
