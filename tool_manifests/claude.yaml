@@ -65,8 +65,8 @@ personal_files:
   - {host: ~/.claude/skills, container: ~/.claude/skills}
   - {host: ~/.claude/commands, container: ~/.claude/commands}
   - {host: ~/.claude/agents, container: ~/.claude/agents}
+work_paths: [~/.claude/plans]
 litter: [.claude/settings.local.json]
 extractable_artifacts:
   - {name: conversations, container_path: ~/.claude/projects, type: directory, archive_subpath: projects}
-  - {name: plans, container_path: ~/.claude/plans, type: directory, archive_subpath: plans}
   - {name: memories, container_path: ~/.claude/agent-memory, type: directory, archive_subpath: agent-memory}

@@ -8,11 +8,11 @@ import msgspec
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.refusals import show_refusals
 from patchlab.errors import PatchlabError, counted, name_some
-from patchlab.labs.leftovers import AT_HOME, IN_GIT_FOLDER
+from patchlab.labs.leftovers import AT_HOME, DEPENDENCIES, IN_GIT_FOLDER
 from patchlab.labs.review import FileChange, file_changes, spans
 from patchlab.labs.status import is_unapplied
 from patchlab.records import runs
-from patchlab.records.lab import Contact, Lab, Session
+from patchlab.records.lab import Contact, Lab, Leftover, Session
 from patchlab.settings.values import format_size
 from patchlab.workspace.hazards import may_run_on_host
 from patchlab.workspace.store import EMPTY_TREE
@@ -121,8 +121,7 @@ def flag_hazards(changes: Sequence[FileChange]) -> None:
 
 def _show_leftovers(lab: Lab, session: Session) -> None:
     groups = defaultdict(list)
-    # Nobody needs to be told of a shell's history.
-    for leftover in (one for one in session.leftovers if one.only_copy or one.reason not in (AT_HOME, IN_GIT_FOLDER)):
+    for leftover in filter(_is_worth_saying, session.leftovers):
         groups[leftover.reason, leftover.saved].append(leftover.path)
     if groups:
         say("Not on a branch:", bold=True)
@@ -132,6 +131,12 @@ def _show_leftovers(lab: Lab, session: Session) -> None:
         say(f"  Saved files: {folder}")
     if any(one.is_carried for one in session.leftovers):
         say("  The tool gets its own back when you resume.")
+
+
+def _is_worth_saying(leftover: Leftover) -> bool:
+    """Nobody needs to be told of a shell's history, or of pytest's cache."""
+    is_cache = leftover.reason == DEPENDENCIES and leftover.path.rstrip("_").endswith("cache")
+    return bool(leftover.only_copy) or not (is_cache or leftover.reason in (AT_HOME, IN_GIT_FOLDER))
 
 
 def _show_next_steps(lab: Lab, running: bool) -> None:

@@ -206,13 +206,14 @@ def _as_leftovers(refused: Sequence[tuple[Change, str]], saved: set[str], place:
 
 
 def _replace_leftovers(lab: Lab, session: Session, sandbox: Sandbox, result: Result, scratch: Path) -> None:
-    folder, changes = lab.session_folder(session.number), store_of(lab).changes(sandbox.baseline, result.tree)
+    folder = lab.session_folder(session.number)
     # Only the first look at a change shows that git's conversion undoes it.
     lasting = [one for one in session.leftovers if one.reason == NORMALISED]
     for name in (defused(one.path) for one in lasting):
         with suppress(OSError):
             os.renames(folder / "saved" / name, scratch / "saved" / name)
-    session.leftovers = lasting + describe_leftovers(result, lab.repositories, sandbox, changes, scratch / "saved")
+    found = describe_leftovers(store_of(lab), result, lab.repositories, sandbox, scratch / "saved")
+    session.leftovers = lasting + found
     for name in ("saved", "kept"):
         shutil.rmtree(folder / name, ignore_errors=True)
     for name in ("saved", "kept", "artifacts"):

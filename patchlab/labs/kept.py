@@ -40,7 +40,7 @@ def watch_home(sandbox: Sandbox, plan: Plan, credentials: Collection[str]) -> No
     mounts = [path for path in sandbox.guests if all(path != copy.destination for copy in plan.options.copies)]
     sandbox.unsaved = not_work.in_workspace(mounts, manifest.litter)
     sandbox.not_work = not_work.own_state(manifest.name, from_home(own))
-    sandbox.personal = from_home([one.container for one in manifest.personal_files])
+    sandbox.personal = from_home([*(one.container for one in manifest.personal_files), *manifest.work_paths])
 
 
 def hold(lab: Lab, session: Session, sandbox: Sandbox, refused: Sequence[Change], *, restored: bool) -> None:

@@ -1,14 +1,14 @@
 """Naming and saving what a sandbox held that cannot go on a branch."""
 
-import re
+import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from patchlab.errors import name_some
 from patchlab.records.lab import Lab, Leftover, OnlyCopy, Repository, Sandbox
 from patchlab.sandbox.archives import defused, save_file, saved_name
-from patchlab.sandbox.not_work import BUILD_OUTPUT, PROGRAM_STATE
+from patchlab.sandbox.not_work import CACHE_MARKS, PROGRAM_STATE, PROJECT_FILES, is_build_output
 from patchlab.sandbox.result import Result
 from patchlab.workspace.fan_out import OUTSIDE, REJECTED
 from patchlab.workspace.layout import owner
@@ -26,7 +26,6 @@ UNSTORABLE = "an empty folder, a pipe or a socket, which git cannot hold"
 
 MOST_NAMED = 500
 _SHARED_FOLDERS = {".config", ".local", ".local/share", ".local/bin", "context"}
-_CACHE_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
 
 
 def shown_name(path: str) -> str:
@@ -42,12 +41,15 @@ def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Pa
 
 
 def describe_leftovers(
-    result: Result, repositories: Sequence[Repository], sandbox: Sandbox, changes: Sequence[Change], saved: Path
+    store: Store, result: Result, repositories: Sequence[Repository], sandbox: Sandbox, saved: Path
 ) -> list[Leftover]:
-    """What the sandbox left out of its tree, which differs from its baseline by `changes`. Work comes first."""
-    in_git, files = [*_in_git(result, sandbox)], [*_files(result, repositories, saved)]
+    """What the sandbox left out of its tree. Work comes first."""
+    changes, is_work = store.changes(sandbox.baseline, result.tree), _work_test(store, result, repositories, saved)
+    in_git, files = [*_in_git(result, sandbox)], [*_files(result, repositories, is_work)]
     unreachable = [Leftover(path, UNREACHABLE, False, "sandbox") for path in result.paths("unreachable")]
-    ignored = set(result.paths("ignored"))
+    # A folder that ignores itself from within is listed by its entries.
+    caches = {path.rpartition("/")[0] for path in result.paths("ignored") if path.endswith(CACHE_MARKS)} - {""}
+    ignored = caches | {path for path in result.paths("ignored") if caches.isdisjoint(ancestors(path))}
     emptied = {folder for change in changes if not change.new for folder in ancestors(change.path)}
     odd = [
         Leftover(path, UNSTORABLE, False)
@@ -67,7 +69,8 @@ def _in_git(result: Result, sandbox: Sandbox) -> Iterator[Leftover]:
     stashes = sum(kind == "stash" for kind, *_ in rows)
     for kind, commit, name, folder, *_ in rows:
         saved = "patch" in result.has and commit != "-"
-        place: OnlyCopy = "archive" if "git" in result.has and commit != "-" else "sandbox"
+        place: OnlyCopy | None = "archive" if "git" in result.has and commit != "-" else "sandbox"
+        place = None if commit in result.word("redundant").split() else place
         if kind == "stash":
             stashes -= 1
             yield Leftover(f"stash@{{{stashes}}}" if stashes else "stash", UNMERGED, saved, place)
@@ -80,7 +83,7 @@ def _in_git(result: Result, sandbox: Sandbox) -> Iterator[Leftover]:
             yield Leftover(path, WORKTREE, saved, place if kind == "worktree" else None)
 
 
-def _files(result: Result, repositories: Sequence[Repository], saved: Path) -> Iterator[Leftover]:
+def _files(result: Result, repositories: Sequence[Repository], is_work: Callable[[str], bool]) -> Iterator[Leftover]:
     roots = {f"workspace/{path}": IN_GIT_FOLDER for path in result.paths("odd") if path.endswith("/.git")}
     roots |= {f"workspace/{p}": IGNORED if owner(repositories, p) else OUTSIDE for p in result.paths("ignored")}
     roots |= {f"workspace/{path}": REJECTED for path in result.paths("rejected")}
@@ -93,8 +96,7 @@ def _files(result: Result, repositories: Sequence[Repository], saved: Path) -> I
         for (root, reason), paths in singles.items():
             groups["/".join(root.split("/")[:2]), reason] += paths
     for (root, reason), paths in sorted(groups.items()):
-        is_cache = any(f"{root}/{mark}" in paths for mark in _CACHE_MARKS)
-        work = [] if is_cache else [path for path in paths if _is_work(path, saved)]
+        work = [*filter(is_work, paths)]
         place: OnlyCopy | None = None if not work else "archive" if result.archived.issuperset(work) else "sandbox"
         name = paths[0] if reason == AT_HOME and len(paths) == 1 else root
         yield Leftover(shown_name(name), reason, result.saved.issuperset(paths), place)
@@ -110,14 +112,26 @@ def _root_of(path: str, roots: dict[str, str]) -> tuple[str, str] | None:
     return next((one for one in downwards if one not in _SHARED_FOLDERS), path), AT_HOME
 
 
-def _is_work(path: str, saved: Path) -> bool:
-    if re.search(BUILD_OUTPUT, f"./{path}") or PROGRAM_STATE.fullmatch(f"./{path}"):
-        return False
-    try:
-        with (saved / saved_name(path)).open("rb") as file:
-            return file.read(4) != b"\x7fELF"  # A compiled program can have any name.
-    except (OSError, ValueError):
-        return True
+def _work_test(store: Store, result: Result, repositories: Sequence[Repository], saved: Path) -> Callable[[str], bool]:
+    """A test for whether the user could miss a file, given its path from the home."""
+    tops = {mount.at for one in repositories for mount in one.mounts}
+
+    @functools.cache
+    def project_files(folder: str) -> list[str] | None:
+        found = [*filter(PROJECT_FILES.fullmatch, store.entries(store.subtree(result.tree, folder)))]
+        return found if found or folder in tops else None
+
+    def is_work(path: str) -> bool:
+        installed = path in result.links and path.startswith(".local/bin/")
+        if installed or PROGRAM_STATE.fullmatch(path) or is_build_output(path, project_files):
+            return False
+        try:
+            with (saved / saved_name(path)).open("rb") as file:
+                return file.read(4) != b"\x7fELF"  # A compiled program can have any name.
+        except (OSError, ValueError):
+            return True
+
+    return is_work
 
 
 def only_copies(lab: Lab) -> str | None:
@@ -125,4 +139,7 @@ def only_copies(lab: Lab) -> str | None:
     paths = {one.path for session in lab.sessions for one in session.leftovers if one.only_copy}
     if not paths:
         return None
-    return f"Lab {lab.id} holds the only copies of {name_some(paths)}. What was saved is in {lab.folder / 'sessions'}."
+    return (
+        f"Lab {lab.id} holds the only copies of {name_some(paths)}. `apply` does not bring these: `patchlab shell` "
+        f"shows them as the tool left them, and what was saved is in {lab.folder / 'sessions'}."
+    )

@@ -13,6 +13,9 @@ without() { sort -u | cat - "$1" "$1" | sort | uniq -u; }
 
 roots() { sed 's|/\("*\)$|\1|' | nul_separated; }
 
+gits_own='objects|refs|reftable|logs|info|branches|worktrees|lfs|rr-cache|rebase-[a-z]*|sequencer|filter-repo'
+gits_own="$gits_own|.*\.(lock|pid|cache|worktree)|gc\.log|sharedindex.*|fsmonitor.*"
+
 # Git needs its empty folders.
 storable='\( -type f -o -type l -o -path "*/.git/*" -type d -empty \) -print0'
 
@@ -75,12 +78,17 @@ list_files() {
         sort "$work/ignored" $state/installed | uniq -d | roots | files_under "-newer $state/installed"
         as_lines <"$out/odd" | grep '/\.git$' | as_arguments |
             xargs -0 -r sh -c 'find "$@" -prune -newer "$0" -print0' $state/since | files_under ""
-        printf '%s\0' ./.git/hooks ./.git/modules ./.git/*.md ./.git/*.txt ./.git/*.patch ./.git/*.diff |
-            xargs -0 sh -c "find \"\$@\" ! -name '*.sample' $storable" - || :
+        printf '%s\n' ./.git/*/ ./.git/*.* | grep -vE "^\./\.git/($gits_own)/?\$" | sed 's|/$||' | as_arguments |
+            xargs -0 -r sh -c "find \"\$@\" ! -name '*.sample' $storable" - || :
     } | in_workspace >"$work/found"
     home_files >>"$work/found"
     nul_separated <"$work/tracked" | in_workspace >"$work/returned"
-    { echo // && cut -f2 "$work/worktrees" | sed "s|^$home/|./|; s|\$|/|"; } >"$work/elsewhere"
+    {
+        echo //
+        cut -f2 "$work/worktrees" | sed "s|^$home/|./|; s|\$|/|"
+        # Virtual environments and caches can have any name, but each has its mark.
+        sed -n -e 's|/pyvenv\.cfg$|/|p' -e 's|/CACHEDIR\.TAG$|/|p' "$work/found" | grep -vxF -e ./ -e ./workspace/
+    } >"$work/elsewhere"
     cd "$home"
     {
         # With no list of what was given, only the times tell.
@@ -109,46 +117,75 @@ borrowed() {
         -c user.email=patchlab@localhost "$@"
 }
 
+# Git would keep only a pointer to a repository inside a worktree, so that becomes an archive of this name.
+packed_repository=.patchlab-repository.tar
+
+# Print the tree of this folder's files. It fails if any is left out.
+hash_worktree() {
+    chmod -R u+rX .
+    borrowed add --update && borrowed ls-files -z --others --exclude-standard >"$work/new" || return
+    borrowed ls-files --others --ignored --exclude-standard --directory | roots | files_under "" | as_lines |
+        sed 's|^\./|./workspace/|' | grep -vE -e "$built" -e '/\.git(/|$)' | cut -c13- | as_arguments >>"$work/new"
+    as_lines <"$work/new" | grep -v '/$' | as_arguments | borrowed update-index -z --add --stdin || return
+    as_lines <"$work/new" | grep '/$' | while IFS= read -r nested; do
+        tar -C "./$nested" -cf "$work/nested.tar" . && blob=$(borrowed hash-object -w --stdin <"$work/nested.tar") &&
+            borrowed update-index --add --cacheinfo "100644,$blob,$nested$packed_repository" || exit
+    done && borrowed write-tree
+}
+
 # describe_worktree NAME FOLDER: its files become a commit on top of its HEAD.
 describe_worktree() (
-    git_folder=$workspace/.git/worktrees/$1
-    cd "$2"
+    git_folder=$workspace/.git/worktrees/$1 kind=worktree commit=-
     cp -p "$git_folder/index" "$work/side-index" || rm -f "$work/side-index"
-    borrowed add --all
-    borrowed ls-files --others --ignored --exclude-standard --directory | roots | files_under "" | as_lines |
-        grep -vE "$built" | as_arguments | borrowed update-index -z --add --stdin
-    tree=$(borrowed write-tree) kind=worktree
-    [ "$tree" != "$(borrowed rev-parse 'HEAD^{tree}')" ] || kind=clean-worktree
     branch=$(borrowed symbolic-ref -q HEAD) || { branch=- && borrowed rev-parse HEAD >>"$work/left"; }
-    commit=$(borrowed commit-tree --no-gpg-sign -p HEAD -m "Uncommitted work in the worktree $2" "$tree") || commit=-
+    if cd "$2" && files=$(hash_worktree); then
+        [ "$files" != "$(borrowed rev-parse 'HEAD^{tree}')" ] || kind=clean-worktree
+        commit=$(borrowed commit-tree --no-gpg-sign -p HEAD -m "Uncommitted work in $2" "$files") || commit=-
+    fi
     echo "$kind $commit $branch $2"
 )
 
+# A change that is staged, and that the files have lost again, becomes a stash.
+describe_index() {
+    public diff-index --cached --name-only --no-renames --diff-filter=AM HEAD -- >"$work/staged"
+    [ -s "$work/staged" ] || return 0
+    borrowed diff-tree -r --name-only HEAD "$tree" >"$work/unstaged"
+    without "$work/unstaged" <"$work/staged" | nul_separated | as_lines >"$work/undone"
+    # The user's copies are in no tree, even when they are staged.
+    as_arguments <"$work/undone" | xargs -0 -r sh -c "find \"\$@\" -prune ! \\( -name '*' $not_guests \\) -print0" - |
+        as_lines >"$work/copied"
+    [ -n "$(without "$work/copied" <"$work/undone")" ] && cp -p .git/index "$work/side-index" &&
+        staged=$(borrowed write-tree) && [ "$staged" != "$(borrowed rev-parse 'HEAD^{tree}')" ] &&
+        first=$(borrowed commit-tree --no-gpg-sign -p HEAD -m index "$staged") &&
+        echo "stash $(borrowed commit-tree --no-gpg-sign -p HEAD -p "$first" -m Staged "$staged") Staged changes"
+}
+
 # Each line has a kind, a commit and a name.
 list_git() {
-    head=$(public rev-parse -q --verify HEAD) || head=
     echo "head ${head:--} $(public symbolic-ref -q HEAD)"
-    public for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags refs/notes refs/stash >"$work/refs"
-    shown="$head $(cat $state/first-commit)"
-    while read -r id ref; do
-        case $ref in
-            refs/stash) public log -g --no-show-signature --format='stash %H %gs' refs/stash | sed '1!G;h;$!d' ;;
-            refs/heads/*)
-                # shellcheck disable=SC2086
+    public for-each-ref --format='%(objecttype) %(objectname) %(refname)' | while read -r type id ref; do
+        # shellcheck disable=SC2086
+        case $type:$ref in
+            *:refs/remotes/* | *:refs/bisect/* | *:refs/rewritten/*) ;;
+            *:refs/stash) public log -g --no-show-signature --format='stash %H %gs' refs/stash | sed '1!G;h;$!d' ;;
+            *:refs/tags/* | *:refs/notes/*) echo "ref $id $ref" ;;
+            commit:*)
                 if [ "$id" != "$head" ] && [ -n "$(public rev-list -1 "$id" --not $shown --)" ]; then
                     echo "branch $id $ref"
                 else
                     echo "merged $id $ref"
                 fi
                 ;;
-            *) echo "ref $id $ref" ;;
         esac
-    done <"$work/refs"
+    done
     cat .git/rebase-*/autostash .git/MERGE_AUTOSTASH | sed 's/.*/stash & autostash/'
-    cat .git/logs/HEAD .git/worktrees/*/logs/HEAD |
-        sed -n 's/^\([0-9a-f]*\) .*	checkout: moving from \1 to .*/\1/p' >"$work/left"
+    describe_index
+    {
+        cat .git/logs/HEAD .git/worktrees/*/logs/HEAD | sed -n 's/^\([0-9a-f]*\) .*	checkout: moving from \1 to .*/\1/p'
+        for folder in .git .git/worktrees/*; do cat "$folder"/rebase-*/orig-head "$folder/MERGE_HEAD"; done
+    } >"$work/left"
     while IFS='	' read -r name folder; do describe_worktree "$name" "$folder"; done <"$work/worktrees"
-    # The commits that were left on a detached HEAD, and that nothing else leads to.
+    # The commits that were left on a detached HEAD or in the middle of a rebase, and that nothing else leads to.
     if [ -s "$work/left" ]; then
         # shellcheck disable=SC2046,SC2086
         public rev-list --ignore-missing --parents $(sort -u "$work/left") --not $shown --branches --tags -- >"$work/lone"
@@ -157,13 +194,27 @@ list_git() {
     fi
 }
 
+# is_in_workspace KIND COMMIT: whether each file that it changes is just so there, as after a squash or `stash apply`.
+is_in_workspace() {
+    if [ "$1" = stash ]; then start=$2^; else start=$(borrowed merge-base HEAD "$2") || return; fi
+    borrowed diff-tree -r --name-only "$start" "$2" >"$work/own" &&
+        borrowed diff-tree -r --name-only "$2" "$tree" >"$work/differing" || return
+    [ -z "$(sort "$work/own" "$work/differing" | uniq -d)" ] &&
+        { [ "$1" != stash ] || [ -z "$(borrowed diff-tree -r --name-only --diff-filter=a "$2^3" "$tree")" ]; }
+}
+
 # The pack is for the next sandbox, and leaves out the baseline's files. The patch is for the user to read.
 archive_git() {
+    head=$(public rev-parse -q --verify HEAD) || head=
+    shown="$head $(cat $state/first-commit)"
     list_git >"$out/git"
     grep -qvE '^(head|merged) ' "$out/git" || return 0
     { cut -d' ' -f2 "$out/git" | grep -v '^-$' && echo "^$(private rev-parse 'HEAD^{tree}')"; } |
         borrowed pack-objects -q --revs --stdout | head -c $((saved_bytes + 1)) >"$out/git.pack"
     [ ! -e .git/shallow ] || sed 's/.*/shallow & -/' .git/shallow >>"$out/git"
+    grep -E '^(branch|stash|detached) ' "$out/git" | while read -r kind id _; do
+        if is_in_workspace "$kind" "$id"; then echo "$id"; fi
+    done >"$out/redundant"
     as_patch="log --ignore-missing --no-show-signature --no-color --no-ext-diff --no-textconv --patch --binary"
     grep -E '^(branch|stash|worktree|detached|ref) ' "$out/git" | while read -r kind id _; do
         # shellcheck disable=SC2086
@@ -202,7 +253,9 @@ gather_leftovers() (
 restore_worktree() {
     public worktree add --detach --no-checkout "$3" "$1^" && (
         cd "$3" && isolated git read-tree --reset -u "$1" && isolated git read-tree --reset HEAD &&
-            { [ "$2" = - ] || isolated git symbolic-ref HEAD "$2"; }
+            { [ "$2" = - ] || isolated git symbolic-ref HEAD "$2"; } &&
+            find . -name $packed_repository -exec sh -c \
+                'for one; do tar -C "${one%/*}" -xpf "$one" && rm "$one" || exit; done' - {} +
     )
 }
 

@@ -13,7 +13,7 @@ from typing import Literal
 from patchlab.engine import containers
 from patchlab.records.lab import Sandbox
 from patchlab.sandbox.archives import pieces
-from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, literal
+from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
 from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
@@ -45,7 +45,8 @@ def collecting_settings(sandbox: Sandbox, limits: ReturnLimits, known: str) -> d
     """The script's variables for describing a workspace. `known` is a tree that need not be sent back."""
 
     def pruning(patterns: Sequence[str]) -> str:
-        return " ".join(f"-path {shlex.quote(pattern)} -prune -o" for pattern in patterns)
+        tests = [f"-path {shlex.quote(pattern)} -prune -o" for pattern in patterns]
+        return " ".join([*tests, MARKED_FOLDERS]) if tests else ""
 
     guests = [pattern for path in map(literal, sandbox.guests) for pattern in (path, f"{path}/*")]
     return {

@@ -40,6 +40,7 @@ _NOTES = (
     "files",
     "odd",
     "git",
+    "redundant",
     "code",
     "not-restored",
     "unreachable",
@@ -57,6 +58,7 @@ class Result:
     notes: dict[str, str] = field(default_factory=dict)
     saved: set[str] = field(default_factory=set)  # These and the next are paths from the home.
     archived: set[str] = field(default_factory=set)
+    links: set[str] = field(default_factory=set)  # Those that are archived and are not files.
     has: set[Literal["git", "patch"]] = field(default_factory=set)  # The forms in which the tool's git was saved.
     orderly: bool = False  # Whether the container wrote it by itself, as it ended.
 
@@ -241,7 +243,8 @@ class Collector:
             with (folder / "kept" / FILES).open("rb") as archive:
                 saved, _ = save_files(archive, folder / "saved", budget, saved_name)
             result.archived.update(copied)
-            result.saved.update(saved, (path for path, is_file in copied.items() if not is_file))
+            result.links.update(path for path, is_file in copied.items() if not is_file)
+            result.saved.update(saved, result.links)
         elif name == "unmerged.patch" and size <= budget:
             if size == 0 or save_file(folder / "saved", UNMERGED_PATCH, pieces(content), 0):
                 result.has.add("patch")

@@ -149,6 +149,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     login: Login | None = None
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
+    work_paths: tuple[str, ...] = ()  # Where in its own state folder it writes the user's work, such as plans.
     litter: tuple[str, ...] = ()
     cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
     validation: Validation | None = None
@@ -181,6 +182,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
             *(copy.container for copy in self.host_files),
             *(artifact.container_path for artifact in self.extractable_artifacts),
             *(file.path for file in self.first_run_files),
+            *self.work_paths,
             *(self.login.files if self.login else ()),
         ):
             container_path(path, self.home)

@@ -73,6 +73,49 @@ def test_caches_and_build_output_raise_no_question(user):
     user.run("destroy", done.id)
 
 
+def test_source_files_are_work_whatever_their_folder_is_called(user):
+    rules = "build/\nlib/\ntarget/\nvendor/\ndist/\n"
+    project = user.repository(files={".gitignore": rules, "src/a": "", "web/package.json": "{}"})
+    project.commit({".patchlab.json": '{"ignore_detected": ["node"]}'})
+    work = ["src/build/plan.json", "src/lib/api.js", "src/target/arm.py", "vendor/x/x.php", "build/make.py"]
+    others = ["web/dist/app.js", "web/lib/app.js", "target/CACHEDIR.TAG", "target/debug/x", "web/vendor/autoload.php"]
+    others += ["py/pyvenv.cfg", "py/bin/activate", "~/e/pyvenv.cfg", "~/e/bin/pip"]
+    paths = " ".join([*work, *others, "~/notes/target/plan.md", ".git/plans/p.md"])
+    script = f"for path in {paths}; do mkdir -p ${{path%/*}}; echo x > $path; done; echo '*' > py/.gitignore"
+    done = user.session(project, script)
+    roots = {"src/build", "src/lib", "src/target", "vendor", "build", "~/notes/target/plan.md", ".git/plans"}
+    assert only_copies(done) == roots
+    assert {"path": "py", "reason": "dependencies or a cache", "saved": False, "only_copy": None} in done.report[
+        "leftovers"
+    ]
+    user.resume(done.id, f"cat {' '.join(work)} && ! test -e py && ! test -e ~/e")
+
+
+def test_work_in_the_corners_of_git_survives(user, project):
+    script = """set -e
+        git worktree add -q ../wt -b wt; (cd ../wt; echo E >> a.txt; echo U > u; chmod 000 u; git init -q hollow
+            git clone -q ~/workspace inner; echo I > inner/i)
+        echo R > r; git add r; git commit -qm Backup; git update-ref refs/backup/r HEAD; git reset -q --hard HEAD~
+        git checkout -q --detach; for n in 1 2; do echo $n > n$n; git add -A; git commit -qm N$n; done
+        GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -q -i main
+        echo STAGED > s; git add s; rm s"""
+    done = user.session(project, script)
+    assert {name.partition("-")[0] for name in only_copies(done)} == {"~/wt", "backup/r", "detached", "stash"}
+    check = """set -e; git stash pop -q; cat s ../wt/u ../wt/inner/i; tail -n1 ../wt/a.txt; git show refs/backup/r:r
+        git -C ../wt/inner status -s; git log --branches --format=%s | grep N2"""
+    assert user.run("resume", done.id, "-p", check).out.splitlines() == ["STAGED", *"UIER", "?? i", "N2"]
+
+
+def test_a_stash_or_branch_that_the_workspace_has_taken_in_raises_no_question(user, project):
+    script = """set -e; git switch -qc side; echo S > s; git add s; git commit -qm S; git switch -q main
+        git merge -q --squash side; git commit -qm Squashed
+        echo x >> a.txt; echo u > u; git stash -qu; git stash apply -q; git add -A; echo y > later"""
+    done = user.session(project, script)
+    assert {one["path"]: one["only_copy"] for one in done.report["leftovers"]} == {"side": None, "stash": None}
+    user.run("apply", done.id)
+    user.run("destroy", done.id)
+
+
 def test_ignored_files_come_back_if_the_tools_git_tracks_them_or_they_were_moved(user):
     project = user.repository(files={"tests/in.log": "in\n", "data/in2.log": "in2\n"})
     project.commit({".gitignore": "*.log\n"})
@@ -142,15 +185,16 @@ def test_a_sandbox_that_cannot_describe_itself_still_gives_up_its_home_and_stash
     assert only_copies(done) == {"~/notes", "stash"}
 
 
-def test_credentials_are_never_saved(user, project):
+def test_of_a_tools_own_state_only_the_users_work_is_saved_and_no_credential(user, project):
     user.write("token", "made-up\n")
     user.write("rules.md", "mine\n")
     user.add_tool(
         "keyed",
         "authentication: {method: file_copy, copies: [{host: ~/token, container: ~/token}]}\n"
-        "personal_files: [{host: ~/rules.md, container: ~/.keyed/rules.md}]\n",
+        "personal_files: [{host: ~/rules.md, container: ~/.keyed/rules.md}]\nwork_paths: [~/.keyed/plan.md]\n",
     )
-    done = user.session(project, "echo renewed | tee -a ~/token ~/.keyed/rules.md ~/.keyed/state", tool="keyed")
-    assert only_copies(done) == {"~/.keyed/rules.md"}
+    done = user.session(project, "echo renewed | tee -a ~/token ~/.keyed/{rules.md,plan.md,state}", tool="keyed")
+    assert only_copies(done) == {"~/.keyed"}
+    assert sorted(path.name for path in done.folder.glob("saved/home~/.keyed/*")) == ["plan.md", "rules.md"]
     stored = [path for path in done.folder.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()]
     assert stored == []

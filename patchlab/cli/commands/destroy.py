@@ -28,7 +28,7 @@ def command(lab: str, force: bool, as_json: bool) -> int:
         say(f"Lab {lab_id} destroyed.")
     else:
         say(f"Lab {lab_id} is kept, with its branch in {', '.join(outcome.kept)}.")
-        say("Apply the work first, or pass --force to discard it.")
+        say("Apply or copy out what you need, or pass --force to discard it.")
     if as_json:
         answer_json({"id": lab_id, "destroyed": outcome.destroyed, "kept": outcome.kept})
     return 0 if outcome.destroyed else 1
