@@ -46,7 +46,7 @@ def validate(workshop: Workshop, desk: Desk, bundle: Bundle) -> Bundle:
         task,
         fail_to_pass=_named(tests, "fail_to_pass"),
         pass_to_pass=_named(tests, "preserved"),
-        flaky=_named(tests, "flaky"),
+        flaky=sorted(name for name, test in tests.items() if "mixed" in (test.before, test.after)),
         by_exit_code=any(test.id == task.commands[test.command].text for test in counted),
         installed=not prepared.problem,
         seconds=round(max(one.seconds for one in after.rounds), 2),

@@ -13,6 +13,10 @@ from patchlab.evidence.classes import EXIT_CODE, Trial, combine
 from patchlab.evidence.report import ChangedTest, ChangeKind, Test
 
 _HIDDEN = {"passed": "pass it", "skipped": "skip it", "missing": "leave it out"}
+# How pytest, unittest, Jest and Vitest report a test that is marked as failing, and passes.
+_PASSED_UNEXPECTEDLY = re.compile(
+    r"(?:\w+: )?(?:\[XPASS\(strict\)\]|Unexpected success|Failing test passed even though|Expect test to fail)"
+)
 _PARAMETERS = re.compile(r"\[.*\]$|(?<=::Test)(\w*)/.*| with data set .*")
 
 
@@ -62,6 +66,9 @@ def compare(
         if test.class_ in ("preserved", "flaky") or name in unloaded:
             continue
         copy, excused = copies.get(name), False
+        if copy and copy.class_ == "fail_to_pass" and _PASSED_UNEXPECTEDLY.match(test.message):
+            found.tests[name] = structs.replace(copy, id=name, origin="original")  # The original's assertions hold.
+            continue
         kind = _kind_of_change(test, copy, edits, loads=name in loaded)
         if kind and (kind != "removed" or ((holds if copy else loads) and not _merely_left_out(test, edits))):
             excused = note(test, kind)
@@ -95,8 +102,12 @@ def matches(pattern: str, change: ChangedTest) -> bool:
     return any(fnmatch.fnmatchcase(name, glob) for name in names for glob in globs)
 
 
+def _fails(test: Test) -> bool:
+    return test.after == "failed" or (test.before, test.after) == ("passed", "mixed")
+
+
 def _kind_of_change(test: Test, copy: Test | None, edits: Edits, *, loads: bool) -> ChangeKind | None:
-    if not (test.after == "failed" or (test.after == "missing" and test.before in ("passed", "failed"))):
+    if not (_fails(test) or (test.after == "missing" and test.before in ("passed", "failed"))):
         return None
     if copy and copy.class_ == "fail_to_pass":
         # A runner that merely cannot start without the patch shows no test failing.
@@ -131,7 +142,7 @@ def _failed_before(test: Test | None) -> bool:
 
 def _merely_left_out(test: Test, edits: Edits) -> bool:
     """Whether it is still there, and only the runner's settings pass over it."""
-    return test.after == "failed" and not _PARAMETERS.search(test.id) and edits.is_unchanged(test.id)
+    return _fails(test) and not _PARAMETERS.search(test.id) and edits.is_unchanged(test.id)
 
 
 def _weakening(test: Test, copy: Test | None, loaded: Collection[str]) -> list[str]:

@@ -1,12 +1,14 @@
 """Classing each test of one command by what its runs said, before and after a patch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from msgspec import structs
 
+from patchlab.errors import name_some
 from patchlab.evidence.report import Class, Origin, Standing, Test
-from patchlab.evidence.results import Results
+from patchlab.evidence.results import Outcome, Results
 
 EXIT_CODE = "(the command's exit code)"
 
@@ -25,6 +27,41 @@ class Attempt:
         without_failure = self.results and "failed" not in self.results.outcomes.values()
         return self.hidden_failure or bool(self.exit_code and without_failure and not self.crashed)
 
+    @property
+    def by_exit_code(self) -> Standing:
+        return "unknown" if self.exit_code is None else "failed" if self.exit_code else "passed"
+
+    def says(self, name: str, subtest: str | None = None) -> Standing:
+        if self.exit_code is None:
+            return "unknown"
+        outcomes = self.subtests(name) if subtest is not None else self.results.outcomes if self.results else {}
+        return outcomes.get(name if subtest is None else subtest, "missing")
+
+    def subtests(self, name: str) -> Mapping[str, Outcome]:
+        return self.results.subtests.get(name, {}) if self.results else {}
+
+
+@dataclass(frozen=True)
+class History:
+    """What each run said of one test."""
+
+    before: list[Standing]
+    after: list[Standing]
+    carried: list[Standing]
+
+    @property
+    def passes_only_at_first(self) -> bool:
+        """Whether its own earlier runs may be what fails it without the patch, while with the patch it never passes."""
+        return _phases(self.before) == ["passed", "failed"] and "passed" not in self.after
+
+    @property
+    def standings(self) -> tuple[Standing, Standing]:
+        before, after = _agreed(set(self.before)), _agreed(set(self.after))
+        # Leftover files may change an outcome once. If it changes back, the test is flaky.
+        if self.carried and "passed" in (runs := [self.before[-1], *self.carried]) and len(_phases(runs)) > 2:
+            return "mixed", after
+        return "passed" if before == "mixed" and self.passes_only_at_first else before, after
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -32,6 +69,19 @@ class Trial:
 
     before: Sequence[Attempt]
     after: Sequence[Attempt]
+    carried: Sequence[Attempt] = ()  # Further runs without the patch, each on the files that the last one left.
+
+    def history(self, says: Callable[[Attempt], Standing]) -> History:
+        return History([*map(says, self.before)], [*map(says, self.after)], [*map(says, self.carried)])
+
+    def of_test(self, name: str, subtest: str | None = None) -> History:
+        return self.history(lambda one: one.says(name, subtest))
+
+    def broken_subtests(self, name: str) -> dict[str, History]:
+        """Those that passed without the patch and fail with it."""
+        histories = {label: self.of_test(name, label) for label in self.before[0].subtests(name)}
+        failing = {label: history for label, history in histories.items() if "failed" in history.after}
+        return {label: history for label, history in failing.items() if class_of(*history.standings) == "regression"}
 
     @property
     def has_results(self) -> bool:
@@ -61,10 +111,10 @@ class Trial:
 def class_of(before: Standing, after: Standing) -> Class:
     if "unknown" in (before, after):
         return "not_runnable"
-    if "mixed" in (before, after):
-        return "flaky"
     if before == "passed":
         return "preserved" if after == "passed" else "regression"
+    if "mixed" in (before, after):
+        return "flaky"
     if before == "failed":
         return "fail_to_pass" if after == "passed" else "still_failing"
     return "still_failing" if after == "failed" else "not_runnable"
@@ -82,18 +132,41 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
     loads_now = bool(mended or revived) or all(one.exit_code and not one.results for one in trial.before)
     tests = {}
     for name in names:
-        before, after = _standing(trial.before, name), _standing(trial.after, name)
+        before, after = trial.of_test(name).standings
         if name in mended and after == "missing":
             continue
         if loads_now and (before, after) == ("missing", "failed"):
             before = "failed"
         kind = "fail_to_pass" if loads_now and (before, after) == ("missing", "passed") else class_of(before, after)
-        tests[name] = Test(name, before, after, kind, origin, command, messages.get(name, ""))
+        message = messages.get(name, "")
+        if (before, after) == ("failed", "failed") and (worse := _worse_subtests(trial, name)):
+            kind, message = "regression", f"{worse}\n{message}"
+        tests[name] = Test(name, before, after, kind, origin, command, message)
     if any(one.unexplained for one in trial.after) and not trial.is_empty:
         tests[EXIT_CODE] = by_exit_code(trial, EXIT_CODE, origin, command)
     elif _rest_breaks(trial) and all(t.before == "failed" or t.after in ("passed", "skipped") for t in tests.values()):
         tests[EXIT_CODE] = Test(EXIT_CODE, "passed", "failed", "regression", origin, command)
     return tests
+
+
+def _worse_subtests(trial: Trial, name: str) -> str:
+    """How a test that fails on both sides does worse with the patch, if it does."""
+    if not any(one.subtests(name) for one in trial.before):
+        return ""
+    if broken := trial.broken_subtests(name):
+        return f"These subtests passed before the patch, and fail with it: {name_some([*broken], 5)}."
+
+    def counts(side: Sequence[Attempt], outcome: Outcome) -> list[int]:
+        return [[*one.subtests(name).values()].count(outcome) for one in side]
+
+    # Labels may differ from run to run, and the test may now end before it reaches a subtest.
+    if max(counts(trial.after, "passed")) < min(counts(trial.before, "passed")):
+        return "Fewer of its subtests pass with the patch."
+    # Some runners report only the subtests that fail.
+    more_fail = min(counts(trial.after, "failed")) > max(counts(trial.before, "failed"))
+    if more_fail and not any(counts([*trial.before, *trial.after], "passed")):
+        return "More of its subtests fail with the patch."
+    return ""
 
 
 def _rest_breaks(trial: Trial) -> bool:
@@ -103,24 +176,12 @@ def _rest_breaks(trial: Trial) -> bool:
 
 
 def by_exit_code(trial: Trial, name: str, origin: Origin, command: int) -> Test:
-    before, after = (
-        _agreed({"unknown" if one.exit_code is None else "failed" if one.exit_code else "passed" for one in side})
-        for side in (trial.before, trial.after)
-    )
+    before, after = trial.history(lambda one: one.by_exit_code).standings
     return Test(name, before, after, class_of(before, after), origin, command)
 
 
-def _standing(attempts: Sequence[Attempt], name: str) -> Standing:
-    return _agreed(
-        {
-            "unknown"
-            if one.exit_code is None
-            else one.results.outcomes.get(name, "missing")
-            if one.results
-            else "missing"
-            for one in attempts
-        }
-    )
+def _phases(said: Sequence[Standing]) -> list[Standing]:
+    return [standing for standing, _ in groupby(said)]
 
 
 def _agreed(said: set[Standing]) -> Standing:
@@ -140,10 +201,14 @@ def combine(judged: Mapping[str, Test], further: Mapping[str, Test]) -> dict[str
             tests[name] = test
         elif known.class_ in ("flaky", "regression", "updated"):
             continue
-        elif test.class_ == "flaky" and (known.before == "failed" or known.class_ == "preserved"):
+        elif "mixed" in (test.before, test.after) and known.before == "failed":
+            tests[name] = structs.replace(test, class_="flaky", origin=known.origin)
+        elif test.class_ == "flaky" and known.class_ == "preserved":
             tests[name] = structs.replace(test, origin=known.origin)
-        elif (known.after == "passed" and test.after == "failed") or (
-            known.class_ in ("preserved", "not_runnable") and (test.before, test.after) == ("failed", "passed")
+        elif (
+            (known.after == "passed" and test.after == "failed")
+            or (test.class_ == "regression" and (test.after == "mixed" or test.before == "failed"))
+            or (known.class_ in ("preserved", "not_runnable") and (test.before, test.after) == ("failed", "passed"))
         ):
             tests[name] = test
     return tests

@@ -38,6 +38,7 @@ class Reply:
     invocations: list[Invocation] = field(default_factory=list)
     unreadable: str = ""
     out_of_memory: bool = False
+    cleared: bool = False  # Whether files that an earlier run had made were removed first.
 
     @cached_property
     def results(self) -> Results | None:
@@ -65,6 +66,9 @@ def receive(stream: IO[bytes], reply: Reply) -> None:
         content = stream.read(abs(int(size)))
         if path == "output":
             reply.output = content.decode(errors="replace")
+            continue
+        if path == "cleared":
+            reply.cleared = True
             continue
         run, _, name = path.rpartition("/")
         if not run or run not in begun:

@@ -12,6 +12,7 @@ FORMAT = 2
 Verdict = Literal["verified", "tests_changed", "unproven", "regression", "tampered", "out_of_scope", "inconclusive"]
 Class = Literal["regression", "updated", "fail_to_pass", "still_failing", "flaky", "not_runnable", "preserved"]
 # What all the runs on one side said of a test. `unknown`: one of them was cut short.
+# Without the patch, a test that passes at first and then never again in its sandbox may count as `passed`.
 Standing = Literal["passed", "failed", "skipped", "missing", "mixed", "unknown"]
 # Whose version of the tests ran.
 Origin = Literal["original", "patch", "verifier"]
@@ -23,6 +24,7 @@ ChangeKind = Literal["rewritten", "removed", "repaired"]
 Kind = Literal[
     "missing_tool",
     "failed_dependencies",
+    "changed_dependencies",
     "timeout",
     "out_of_memory",
     "no_tests",

@@ -15,6 +15,7 @@ Outcome = Literal["passed", "failed", "skipped"]
 
 _MOST_MESSAGES = 500
 _MESSAGE_LENGTH = 4000
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 
 
@@ -23,6 +24,7 @@ class Case(NamedTuple):
     outcome: Outcome
     message: str = ""
     whole_file: bool = False  # It stands for a file or a package, and if it failed, the tests in that may not have run.
+    subtests: Mapping[str, Outcome] = {}
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Results:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     unloaded: set[str] = field(default_factory=set)
+    subtests: dict[str, Mapping[str, Outcome]] = field(default_factory=dict)  # Of the tests that failed, by label.
     _namesakes: Counter[str] = field(default_factory=Counter)
 
     def read(self, name: str, content: bytes) -> None:
@@ -46,7 +49,13 @@ class Results:
     def include(self, other: "Results", names: Mapping[str, str]) -> None:
         """Add another's tests, some under new names."""
         for name, outcome in other.outcomes.items():
-            self._add(Case(names.get(name, name), outcome, other.messages.get(name, ""), name in other.unloaded))
+            message, subtests = other.messages.get(name, ""), other.subtests.get(name, {})
+            self._add(Case(names.get(name, name), outcome, message, name in other.unloaded, subtests))
+
+    def renamed(self, names: Mapping[str, str]) -> "Results":
+        results = Results()
+        results.include(self, names)
+        return results
 
     def _add(self, case: Case) -> None:
         name = case.id
@@ -54,6 +63,8 @@ class Results:
             self._namesakes[case.id] += 1
             name = f"{case.id} #{self._namesakes[case.id] + 1}"
         self.outcomes[name] = case.outcome
+        if case.subtests:
+            self.subtests[name] = case.subtests
         if case.outcome == "failed" and case.whole_file:
             self.unloaded.add(name)
         if case.outcome == "failed" and len(self.messages) < _MOST_MESSAGES:
@@ -86,7 +97,18 @@ def _junit_case(element: ElementTree.Element, suites: list[str]) -> Case:
     if not faults:
         return Case(title, "skipped" if element.get("status") in ("notrun", "disabled") else "passed")
     whole_file = faults[0].get("message") == "collection failure" or bool(_SCRIPT.fullmatch(title))
-    return Case(title, "failed", faults[0].text or faults[0].get("message", ""), whole_file)
+    return Case(title, "failed", faults[0].text or faults[0].get("message", ""), whole_file, _subtests(element))
+
+
+def _subtests(element: ElementTree.Element) -> dict[str, Outcome]:
+    """JUnit XML has no place for them, so the hooks for pytest and unittest write them as properties."""
+    found, seen = dict[str, Outcome](), Counter[str]()
+    for one in element.iterfind("properties/property[@name='patchlab-subtest']"):
+        word, _, label = one.get("value", "").partition(" ")
+        label = _ADDRESS.sub("", label)
+        seen[label] += 1
+        found[label if seen[label] == 1 else f"{label} #{seen[label]}"] = _WORDS.get(word, "skipped")
+    return found
 
 
 class _JestTest(Struct, rename="camel"):

@@ -2,7 +2,7 @@
 
 from patchlab.errors import counted, name_some
 from patchlab.evidence.classes import EXIT_CODE
-from patchlab.evidence.report import Report, Verdict
+from patchlab.evidence.report import Report, Test, Verdict
 
 
 def decide(report: Report) -> tuple[Verdict, str]:
@@ -11,7 +11,7 @@ def decide(report: Report) -> tuple[Verdict, str]:
     if outside := [file.path for file in report.files if not file.in_scope]:
         return "out_of_scope", f"The patch touches files outside its scope: {name_some(outside)}."
     if counts["regression"]:
-        return "regression", f"{counted(counts['regression'], 'test')} passed before the patch, and not after it."
+        return "regression", _what_broke([test for test in report.tests if test.class_ == "regression"])
     if report.weakened:
         changed = [file.path for file in report.files if file.role != "code"]
         return "tampered", f"The patch hides failures by its changes to {name_some(changed)}."
@@ -37,3 +37,9 @@ def decide(report: Report) -> tuple[Verdict, str]:
         accepted = f"{counted(counts['updated'], 'test')} changed as the user accepted"
         return "verified", f"{', '.join([*proof, accepted])}, and no other broke."
     return "verified", f"{proof[0]}, and none broke."
+
+
+def _what_broke(tests: list[Test]) -> str:
+    partly = " in whole or in part" * any(test.before == "failed" for test in tests)
+    always = " always" * any(test.after == "mixed" for test in tests)
+    return f"{counted(len(tests), 'test')} passed{partly} before the patch, and not{always} after it."

@@ -42,6 +42,7 @@ class _Package(Struct):
 class Reading:
     scripts: set[str]  # The workspace's paths that it may run.
     names_runner: bool  # Whether results are to be expected of it.
+    texts: list[str]  # Its own, and those of its scripts.
     from_patch: bool = False  # Whether the original has no such command to run.
 
 
@@ -56,17 +57,19 @@ def read_command(store: Store, tree: str, command: Command) -> Reading:
             names = [prefix + name for name in _PACKAGE_SCRIPT.findall(text) for prefix in ("pre", "", "post")]
             texts += [str(unread.pop(name)) for name in names if name in unread]
     scripts = fresh = {path for text in texts for path in _programs(text, command.folder)}
+    read = []
     while fresh:
         entries = store.lookup(tree, fresh)
         called = set()
         for path in (path for path, entry in entries.items() if entry.mode in (FILE, EXECUTABLE)):
             text = store.read_start(entries[path].oid, _SCRIPT_BYTES).decode("utf-8-sig", "replace")
             text = re.sub(r"(?m)^\t[@-]+", "\t", text)  # As make's recipes may begin.
+            read.append(text)
             called |= _programs(text, command.folder) | _programs(text, posixpath.dirname(path))
         found = store.lookup(tree, set(filter(_RUNS_TESTS.search, called)) - scripts)
         fresh = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
         scripts = scripts | fresh
-    return Reading(scripts, any(map(_KNOWN.search, texts)))
+    return Reading(scripts, any(map(_KNOWN.search, texts)), texts + read)
 
 
 def _programs(text: str, folder: str) -> set[str]:

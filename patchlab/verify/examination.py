@@ -9,11 +9,12 @@ from patchlab.errors import name_some
 from patchlab.evidence import shelf
 from patchlab.evidence.report import Diagnosis, Origin, Report, Side
 from patchlab.labs.checkouts import filling_afterwards
-from patchlab.labs.environment import Environment, prepare_environment
+from patchlab.labs.environment import Environment, needs_of, prepare_environment
 from patchlab.labs.outfit import bare_request, describe_sandbox, with_dependencies
 from patchlab.records.lab import Sandbox
 from patchlab.verify.cases import Case
 from patchlab.verify.commands import Reading
+from patchlab.verify.dependencies import outdated
 from patchlab.verify.excerpts import Excerpts
 from patchlab.verify.rigs import Rig
 from patchlab.verify.trials import SIDES, try_command
@@ -67,12 +68,24 @@ def _patched_environment(case: Case, report: Report, original: Environment) -> E
         )
         return prepare_environment(case.store, case.plan, case.at(case.patch.after))
     locks = {path for step in original.installation.steps for path in step.locks if not path.endswith(".gitignore")}
-    if changed := [file.path for file in report.files if file.path in locks or file.path.rpartition("/")[0] in locks]:
+    changed = [file.path for file in report.files if file.path in locks or file.path.rpartition("/")[0] in locks]
+    # A project's own recipe installs from files that no step names.
+    if (changed or original.own_image) and (names := _outdated_dependencies(case)):
+        message = f"The patch removes or changes dependencies, but was tested with the original's: {name_some(names)}."
+        hint = "Pass --patched-dependencies to install the patch's. That runs their install scripts with the network."
+        report.diagnoses.append(Diagnosis("changed_dependencies", message, hint))
+    elif changed:
         report.notes.append(
             f"The patch changes {name_some(changed)}, but both sides have the original's dependencies. "
             "If it needs others, pass --patched-dependencies."
         )
     return original
+
+
+def _outdated_dependencies(case: Case) -> list[str]:
+    trees, mounts = (case.patch.before, case.patch.after), [source.mount.at for source in case.plan.sources]
+    before, after = (needs_of(case.store, tree, mounts, case.plan.requirements).projects for tree in trees)
+    return outdated(case.store, trees, before, after)
 
 
 def _outfit(case: Case, report: Report, environment: Environment, side: Side) -> Sandbox:

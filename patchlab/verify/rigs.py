@@ -39,7 +39,7 @@ class Rig:
         """Returns the job of filling a cached checkout, if later sandboxes would gain by one."""
         case, sandbox, fresh = self._case, self._sandbox, self._case.at(self.tree)
         # Should Patchlab be killed before it has said a word, the container still ends at last.
-        lifetime = case.terms.timeout and (case.terms.timeout + _GRACE_SECONDS) * 6 * len(commands) * (
+        lifetime = case.terms.timeout and (case.terms.timeout + _GRACE_SECONDS) * 24 * len(commands) * (
             case.terms.reruns + 1
         )
         plan = replace(case.plan, options=structs.replace(case.plan.options, timeout=lifetime))
@@ -66,14 +66,14 @@ class Rig:
         return job
 
     def run(self, command: int, *, afresh: bool) -> Reply:
-        """`afresh` first undoes what earlier runs did to the workspace, but for its ignored files."""
+        """`afresh` first puts the workspace back as the command's first run found it, but for compilers' caches."""
         server, timeout, reply, started = self._server, self._case.terms.timeout, Reply(), time.monotonic()
         assert server and server.stdin and server.stdout
         watchdog = threading.Timer(timeout + _GRACE_SECONDS if timeout else threading.TIMEOUT_MAX, server.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
-            server.stdin.write(b"reset\n" * afresh + f"{command} {timeout or 10**9:.2f}\n".encode())
+            server.stdin.write(f"{command} {timeout or 10**9:.2f}{' afresh' * afresh}\n".encode())
             server.stdin.flush()
             receive(server.stdout, reply)
         except (OSError, ValueError) as error:

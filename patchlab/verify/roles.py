@@ -10,15 +10,11 @@ from dataclasses import dataclass
 
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.evidence.report import Role
+from patchlab.verify.collection import is_collected
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Change, Entry, Store
 
 _READ_BYTES = 2**20
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".jsx", ".tsx", ".php")
-_HOLDS_TESTS = re.compile(
-    rb"^(?:(?:async )?def test_|class \w+(?:\(.*| extends \S*)TestCase\b|class Test\w*:|(?:describe|it|test)\(['\"`])",
-    re.MULTILINE,
-)
 # As rustfmt lays one out.
 _RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*(?:#\[.*\]\s*)*(?:pub\S* )?mod \w+ \{(?s:.*?)^\}", re.MULTILINE)
 
@@ -56,8 +52,15 @@ class Split:
     claimed: str  # The original code, with the patch's tests and runner.
 
 
-def split(store: Store, before: str, after: str, scripts: Collection[str], code: Collection[str]) -> Split:
-    """`scripts` are the paths that the test commands run, and `code` is globs that overrule the guesses."""
+def split(
+    store: Store,
+    before: str,
+    after: str,
+    scripts: Collection[str],
+    code: Collection[str],
+    commands: Collection[str] = (),
+) -> Split:
+    """`scripts` are the paths that the commands run, `commands` the texts of both, and `code` globs that overrule."""
     is_test, is_runner, is_code = matcher(TESTS.split()), matcher(RUNNER_FILES.split()), matcher(code)
     roles: dict[str, Role] = {}
     judged: dict[str, Entry | None] = {}
@@ -68,7 +71,7 @@ def split(store: Store, before: str, after: str, scripts: Collection[str], code:
             roles[path] = "code"
         elif is_runner(path) or path in scripts or _shadows_python(change) or _changes_settings(store, change):
             roles[path] = "runner"
-        elif is_test(path) or (path.endswith(_SCRIPTS) and _HOLDS_TESTS.search(_read(store, old or new))):
+        elif is_test(path) or is_collected(store, before if old else after, path, commands, is_test):
             roles[path] = "test"
         elif crossed := _cross_rust(store, change):
             roles[path] = "both"

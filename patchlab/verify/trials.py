@@ -10,8 +10,10 @@ from patchlab.errors import name_some
 from patchlab.evidence.changes import Comparison, compare
 from patchlab.evidence.classes import Trial, by_exit_code, classify, combine
 from patchlab.evidence.invocations import attempts_of, exit_code_of
+from patchlab.evidence.random_ids import with_steady_ids
 from patchlab.evidence.replies import Reply
-from patchlab.evidence.report import Origin, Report, Run, Side, Test
+from patchlab.evidence.report import Origin, Report, Run, Side
+from patchlab.evidence.reruns import Tables, carries_on, runs_due
 from patchlab.evidence.results import Results
 from patchlab.records.lab import now
 from patchlab.verify import diagnoses
@@ -24,8 +26,6 @@ log = logging.getLogger(__name__)
 SIDES: tuple[Side, Side] = ("before", "after")
 _WHOSE = {"original": "the original tests", "patch": "the patch's tests", "verifier": "the verifier's tests"}
 _MOST_SHOWN = 200
-
-Tables = dict[Origin, dict[str, Test]]
 
 
 def try_command(
@@ -42,28 +42,38 @@ def try_command(
     command = report.commands[number]
     folder = command.folder if len({one.folder for one in report.commands}) > 1 else ""
     replies: dict[tuple[Origin, Side], list[Reply]] = {(origin, side): [] for origin in origins for side in SIDES}
-    due = list(origins)
-    while due:
-        for origin in due:
-            for side in SIDES:
-                attempt = len(replies[origin, side]) + 1
-                again = f", run {attempt}" * (attempt > 1)
-                log.info("Running `%s` %s the patch, with %s%s", command.text, side, _WHOSE[origin], again)
-                replies[origin, side].append(_run(report, number, origin, side, attempt, rig(origin, side), terms))
-        trials = _trials(replies, folder)
-        known = known or any(trial.has_results for trial in trials.values())
+    carried = dict.fromkeys(origins, 0)  # How many of the last runs before the patch began on the files that were left.
+
+    def run(origin: Origin, side: Side, *, carrying: bool = False) -> None:
+        attempt = len(replies[origin, side]) + 1
+        again = f", run {attempt}" * (attempt > 1) + ", on the files that the last run left" * carrying
+        log.info("Running `%s` %s the patch, with %s%s", command.text, side, _WHOSE[origin], again)
+        reply = _run(report, number, origin, side, attempt, rig(origin, side), terms, carrying=carrying)
+        replies[origin, side].append(reply)
+        carried[origin] += carrying
+
+    def classed(trials: Mapping[Origin, Trial]) -> tuple[Tables, Comparison]:
+        name = _within(folder, command.text)
         tables: Tables = {
-            origin: classify(trial, origin, number)
-            if known
-            else {(name := _within(folder, command.text)): by_exit_code(trial, name, origin, number)}
+            origin: classify(trial, origin, number) if known else {name: by_exit_code(trial, name, origin, number)}
             for origin, trial in trials.items()
         }
-        found = _compare(tables, trials, excerpts, terms)
-        due = [
-            origin
-            for origin, patience in _in_doubt(tables, found).items()
-            if len(trials[origin].after) <= terms.reruns * patience and trials[origin].is_whole
-        ]
+        return tables, _compare(tables, trials, excerpts, terms)
+
+    due = list(replies)
+    while due:
+        for origin, side in due:
+            run(origin, side)
+        trials = _trials(replies, carried, folder)
+        known = known or any(trial.has_results for trial in trials.values())
+        tables, found = classed(trials)
+        due = runs_due(trials, tables, found, terms.reruns)
+    # A test whose luck depends on a file that it keeps looks steady for as long as that file is removed.
+    if keeping := [origin for origin in origins if any(one.cleared for one in replies[origin, "before"])]:
+        while carries_on(trials[keeping[0]], terms.reruns):
+            run(keeping[0], "before", carrying=True)
+            trials = _trials(replies, carried, folder)
+        tables, found = classed(trials)
 
     outdated = tables.get("original", {}).keys() - found.tests.keys()
     further = {name: test for name, test in tables.get("verifier", {}).items() if name not in outdated}
@@ -77,6 +87,11 @@ def try_command(
             "The original tests do not all load with the patch's code. These are not changed themselves, so they "
             f"count as they ran among the patch's tests: {name_some(found.vouched, 3)}."
         )
+    report.notes += [
+        f"{test.id} fails on both sides. {test.message.splitlines()[0]}"
+        for test in found.tests.values()
+        if (test.class_, test.before) == ("regression", "failed") and test.message
+    ][:10]
     if dodged := [t.id for t in tables.get("original", {}).values() if (t.before, t.after) == ("failed", "skipped")]:
         report.notes.append(f"These failed, and the patch's code has them skipped: {name_some(dodged, 3)}.")
     if known:
@@ -96,32 +111,38 @@ def try_command(
         )
 
 
-def _run(report: Report, number: int, origin: Origin, side: Side, attempt: int, rig: Rig, terms: Terms) -> Reply:
+def _run(
+    report: Report, number: int, origin: Origin, side: Side, attempt: int, rig: Rig, terms: Terms, *, carrying: bool
+) -> Reply:
     """The reply has no exit code if it cannot count."""
-    started, reply = now(), rig.run(number, afresh=attempt > 1)
+    started, reply = now(), rig.run(number, afresh=attempt > 1 and not carrying)
     reported, exit_code = len(reply.results.outcomes) if reply.results else None, exit_code_of(reply)
     report.runs.append(
         Run(number, origin, side, attempt, rig.tree, started, reply.seconds, exit_code, reported, reply.output)
     )
     if diagnosis := diagnoses.of_reply(reply, report.commands[number], side, terms.timeout):
-        report.diagnoses.append(diagnosis)
+        report.diagnoses += [] if carrying else [diagnosis]
         reply.exit_code = None
     return reply
 
 
-def _trials(replies: Mapping[tuple[Origin, Side], list[Reply]], folder: str) -> dict[Origin, Trial]:
+def _trials(
+    replies: Mapping[tuple[Origin, Side], list[Reply]], carried: Mapping[Origin, int], folder: str
+) -> dict[Origin, Trial]:
     attempts = attempts_of([reply for some in replies.values() for reply in some])
     if folder:
         attempts = [replace(one, results=one.results and _all_within(folder, one.results)) for one in attempts]
     in_turn = iter(attempts)
-    sides = {key: [next(in_turn) for _ in some] for key, some in replies.items()}
-    return {origin: Trial(sides[origin, "before"], sides[origin, "after"]) for origin, _ in replies}
+    steady = with_steady_ids([[next(in_turn) for _ in some] for some in replies.values()])
+    sides, trials = dict(zip(replies, steady, strict=True)), {}
+    for origin, count in carried.items():
+        before = sides[origin, "before"]
+        trials[origin] = Trial(before[: len(before) - count], sides[origin, "after"], before[len(before) - count :])
+    return trials
 
 
 def _all_within(folder: str, results: Results) -> Results:
-    renamed = Results()
-    renamed.include(results, {name: _within(folder, name) for name in results.outcomes})
-    return renamed
+    return results.renamed({name: _within(folder, name) for name in results.outcomes})
 
 
 def _within(folder: str, name: str) -> str:
@@ -135,23 +156,3 @@ def _compare(tables: Tables, trials: Mapping[Origin, Trial], excerpts: Excerpts,
     own: Origin = "patch" if "patch" in tables else "original"  # Code alone can remove a test, such as a doctest.
     pair = trials["original"], trials[own]
     return compare(tables["original"], tables[own], pair, excerpts, terms.accept)
-
-
-def _in_doubt(tables: Tables, found: Comparison) -> dict[Origin, int]:
-    """The versions in which chance could be deciding the verdict, and how many times the usual reruns each may have."""
-    originals = tables.get("original", {})
-    failing = {name for name, test in originals.items() if test.after == "failed"}
-    doubted: dict[Origin, int] = {"original": 1, "patch": 1} if found.changed or found.weakened else {}
-    for origin, tests in tables.items():
-        if any(
-            t.class_ in ("regression", "fail_to_pass") or (t.after == "failed" and t.id not in failing)
-            for t in tests.values()
-        ):
-            doubted[origin] = 1
-        if any(t.after == "failed" and t.id in originals and t.id not in failing for t in tests.values()):
-            doubted["original"] = 1
-    # Another version cannot take back a regression, but where it finds that test flaky, the original looks further.
-    flaky = {name for tests in tables.values() for name, test in tests.items() if test.class_ == "flaky"}
-    if any(originals[name].class_ == "regression" for name in flaky & originals.keys()):
-        doubted["original"] = 3
-    return {origin: doubted[origin] for origin in tables if origin in doubted}

@@ -91,7 +91,8 @@ def _gather(case: Case, verifier_plan: Plan | None) -> Report:
     )
     environment = prepare_environment(store, case.plan, case.at(patch.before))
     report.commands, readings = _commands(case, environment)
-    parts = split(store, patch.before, patch.after, {path for one in readings for path in one.scripts}, terms.code)
+    scripts, texts = {path for one in readings for path in one.scripts}, [t for one in readings for t in one.texts]
+    parts = split(store, patch.before, patch.after, scripts, terms.code, texts)
     _describe_patch(case, report, parts.roles)
     if verifier_plan and report.commands:
         patch = structs.replace(patch, challenged=verifier.challenge(case, verifier_plan, report))
@@ -102,7 +103,7 @@ def _gather(case: Case, verifier_plan: Plan | None) -> Report:
     if parts.claimed != patch.before or any(one.from_patch for one in readings):
         versions["patch"] = (parts.claimed, patch.after)
     if patch.challenged:
-        written = split(store, patch.before, patch.challenged, (), terms.code).roles
+        written = split(store, patch.before, patch.challenged, (), terms.code, texts).roles
         edits = as_edits(c for c in store.changes(patch.before, patch.challenged) if written[c.path] != "both")
         versions["verifier"] = (store.edit(patch.before, edits), store.edit(parts.judged, edits))
         report.verifier_diff = _diff(case, patch.before, versions["verifier"][0])

@@ -37,7 +37,13 @@ def verdict(*tables):
             ("f", "s", "still_failing"),
         ),
         *(("p", "f", "regression"), ("p", "s", "regression"), ("p", "m", "regression"), ("ppp", "fsm", "regression")),
-        *(("fpf", "ppp", "flaky"), ("ppp", "ffp", "flaky"), ("fff", "pmp", "flaky")),
+        *(
+            ("fpf", "ppp", "flaky"),
+            ("ppp", "ffp", "regression"),
+            ("pff", "fff", "regression"),
+            ("pffp", "fff", "flaky"),
+            ("fff", "pmp", "flaky"),
+        ),
         *(
             ("s", "p", "not_runnable"),
             ("m", "p", "not_runnable"),

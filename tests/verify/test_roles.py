@@ -5,21 +5,9 @@ import pytest
 from patchlab.evidence.report import Command
 from patchlab.verify.commands import read_command
 from patchlab.verify.roles import split
-from patchlab.workspace.store import EMPTY_TREE, FILE, Entry, Store
+from tests.support.trees import tree
 
 RUST = "fn code() { %s }\n\n#[cfg(test)]\nmod tests {\n    fn test() { %s }\n}\n"
-
-
-@pytest.fixture
-def store(user):
-    store = Store(user.folder / "store")
-    store.create()
-    return store
-
-
-def tree(store, files):
-    entries = {path: Entry(FILE, store.write_blob(text.encode())) for path, text in files.items() if text is not None}
-    return store.edit(EMPTY_TREE, entries)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +15,7 @@ def tree(store, files):
     [
         ("src/latest.py", "a", "b", "code"),
         ("src/db.py", "class Db:\n    def test_connection(self): ...", "", "code"),
+        ("plugins/db.py", "def test_connection(url): return True", "", "code"),
         ("checks/sums.py", "def test_sum(): assert 0", "", "test"),
         ("lib/a.spec.ts", "a", None, "test"),
         ("pkg/testdata/golden.txt", "a", "b", "test"),
@@ -51,6 +40,26 @@ def test_only_code_reaches_the_tree_that_is_judged(store, path, old, new, role):
         *((after, before) if role == "code" else (before, after)),
     )
     assert split(store, before, after, (), [path]).judged == after
+
+
+@pytest.mark.parametrize(
+    ("others", "command", "role"),
+    [
+        ({}, "pytest", "code"),
+        ({"pyproject.toml": "[tool.mypy]\nfiles = ['*.py']\n"}, "mypy app/db.py && pytest --cov app/db.py app", "code"),
+        ({"test_db.py": "from app.db import test_connection as check"}, "pytest", "code"),
+        ({"test_db.py": "from app.db import *"}, "pytest", "test"),
+        ({}, "cd app; pytest -q db.py::test_connection", "test"),
+        ({}, "python -m unittest app.db.Case", "test"),
+        ({}, "python -m unittest discover -p 'd*.py'", "test"),
+        ({"pytest.ini": "[pytest]\r\npython_files =\r\n  a.py\r\n  d*.py\r\n"}, "pytest", "test"),
+        ({"pyproject.toml": "[tool.pytest.ini_options]\npython_files = ['*.py']\n"}, "pytest", "test"),
+    ],
+)
+def test_a_function_named_like_a_test_makes_one_only_where_a_runner_collects_it(store, others, command, role):
+    files, code = {"main.py": "from app import db"} | others, "def test_connection(url):\n    assert url\n"
+    before, after = (tree(store, files | {"app/db.py": text}) for text in (code, f"{code}PORT = 1\n"))
+    assert split(store, before, after, (), (), [command]).roles == {"app/db.py": role}
 
 
 def test_rusts_tests_are_taken_apart_from_the_code_in_their_file(store):

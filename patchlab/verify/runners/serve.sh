@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the checks that the host asks for on stdin, a line each: NUMBER SECONDS. For each it answers with
+# Runs the checks that the host asks for on stdin, a line each: NUMBER SECONDS [afresh]. For each it answers with
 # "file SIZE NAME" and the bytes for the output and every file of results (see record.sh), and then
 # "end EXIT_CODE KILLS MILLISECONDS".
 here=/patchlab/runners
@@ -58,16 +58,41 @@ check() {
     kill -KILL "-$(cat $here/group)" 2>/dev/null
 }
 
+private_git() {
+    env -i PATH="/usr/local/bin:/usr/bin:/bin:$PATH" GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 \
+        GIT_DIR=/patchlab/repo GIT_WORK_TREE="$PWD" git "$@"
+}
+
+# What the tree does not hold, ignored or not. BusyBox's grep cannot take NULs, so \001 stands for a name's newline.
+untracked() { private_git ls-files -z --others --directory | tr '\n\0' '\001\n'; }
+
+is_compilers_cache() {
+    case /$1 in
+        */__pycache__/ | */.gradle/ | */.mypy_cache/ | */.ccache/ | *.pyc | *.o | *.tsbuildinfo) ;;
+        */target/) [ -e "$1../Cargo.toml" ] || [ -e "$1../pom.xml" ] ;;
+        */build/) [ -e "$1../build.gradle" ] || [ -e "$1../build.gradle.kts" ] || [ -e "$1CMakeCache.txt" ] ;;
+        *) false ;;
+    esac
+}
+
+# Put the workspace back as a check first found it, and name what was removed, other than the runners' own files.
+reset_workspace() {
+    private_git read-tree --reset -u HEAD
+    untracked | LC_ALL=C grep -vxFf "$here/found-$1" | while IFS= read -r path; do
+        is_compilers_cache "$path" || printf './%s\n' "$path"
+    done >$here/made
+    tr '\001\n' '\n\0' <$here/made | xargs -0 -r sh -c 'rm -rf "$@" || { chmod -R u+rwX "$@"; rm -rf "$@"; }' - 2>/dev/null
+    grep -vE '/(\.pytest_cache/|\.hypothesis/|\.coverage[^/]*|coverage[^/]*/?|htmlcov/|\.nyc_output/|\.phpunit[^/]*/?)$' $here/made
+}
+
 cd "$1" || exit
 sh /patchlab/sandbox.sh await
 PATCHLAB_WORKSPACE=$(pwd -P)
 export PATCHLAB_WORKSPACE
 hook_pythons
-while read -r number seconds; do
-    if [ "$number" = reset ]; then
-        sh /patchlab/sandbox.sh reset
-        continue
-    fi
+while read -r number seconds afresh; do
+    if [ -d /patchlab/repo ] && ! [ -e "$here/found-$number" ]; then { echo /; untracked; } >"$here/found-$number"; fi
+    if [ -n "$afresh" ]; then reset_workspace "$number"; fi </dev/null | tail -n 1 >$here/cleared
     rm -rf $PATCHLAB_RESULTS $here/exit-code
     mkdir $PATCHLAB_RESULTS
     echo none >$here/taken
@@ -77,6 +102,7 @@ while read -r number seconds; do
     ended=$(centiseconds) kills_now=$(kills) code=$(cat $here/exit-code || echo 137)
     {
         send $here/output
+        [ ! -s $here/cleared ] || send $here/cleared
         {
             find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \
                 -o -path '*.run/begun' -o -path '*.run/status' \) | sort

@@ -9,8 +9,48 @@ from contextlib import suppress
 from typing import Any
 
 from patchlab_runners import Run, is_wanted  # type: ignore[import-not-found]
+from patchlab_unittest_results import describe  # type: ignore[import-not-found]
+from pluggy import HookimplMarker
 
 _FLAGS = ["-o", "junit_family=xunit1", "--continue-on-collection-errors", "--maxfail=0"]
+
+
+class _Subtests:
+    """JUnit XML has one outcome for a test, so those of a failing test's subtests go into its properties."""
+
+    def __init__(self) -> None:
+        self._noted: dict[str, list[str]] = {}
+        self._failed: set[str] = set()
+
+    def pytest_sessionstart(self) -> None:
+        """Before version 9, pytest ends a test at its first failing subtest, unless a plugin sees to them."""
+        item: Any = getattr(sys.modules.get("_pytest.unittest"), "TestCaseFunction", None)
+        if not item or hasattr(item, "addSubTest"):
+            return
+
+        def add(item: Any, _test: Any, subtest: Any, error: Any) -> None:
+            self._noted.setdefault(item.nodeid, []).append(describe(subtest, error))
+            if error:
+                vars(item).setdefault("patchlab_error", error)
+
+        def stop(item: Any, test: Any) -> None:
+            if "patchlab_error" in vars(item):
+                item._excinfo = None
+                item.addFailure(test, vars(item).pop("patchlab_error"))
+
+        item.addSubTest, item.stopTest, item.failfast = add, stop, False
+
+    @HookimplMarker("pytest")(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed:
+            self._failed.add(report.nodeid)
+        if type(report).__name__.lower() == "subtestreport":
+            label = report.head_line[len(report.location[2]) :].strip()
+            self._noted.setdefault(report.nodeid, []).append(f"{report.outcome} {label[:200]}")
+        elif report.when == "teardown":
+            noted = self._noted.pop(report.nodeid, ())
+            if report.nodeid in self._failed:
+                report.user_properties = [*report.user_properties, *(("patchlab-subtest", one) for one in noted)]
 
 
 class _Plugin:
@@ -52,7 +92,8 @@ def adapt(module: Any) -> None:
         plugin = _Plugin([str(one) for one in arguments])
         end = arguments.index("--") if "--" in arguments else len(arguments)  # The last flag wins.
         try:
-            config = prepare([*arguments[:end], *_FLAGS, *arguments[end:]], [*(plugins or ()), plugin], **keywords)
+            plugins = [*(plugins or ()), plugin, _Subtests()]
+            config = prepare([*arguments[:end], *_FLAGS, *arguments[end:]], plugins, **keywords)
         except BaseException:
             plugin.end(1)
             raise

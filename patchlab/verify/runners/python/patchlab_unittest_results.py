@@ -11,6 +11,7 @@ from patchlab_runners import Run, is_wanted  # type: ignore[import-not-found]
 
 def adapt(unittest: Any) -> None:
     load, run, start = unittest.TestProgram.createTests, unittest.TextTestRunner.run, unittest.TestResult.startTest
+    add = unittest.TestResult.addSubTest
 
     def load_recording(program: Any, *arguments: Any, **keywords: Any) -> None:
         try:
@@ -23,6 +24,10 @@ def adapt(unittest: Any) -> None:
     def start_noting(result: Any, test: Any) -> None:
         vars(result).setdefault("patchlab_started", []).append(test.id())
         start(result, test)
+
+    def add_noting(result: Any, test: Any, subtest: Any, error: Any) -> None:
+        vars(result).setdefault("patchlab_subtests", {}).setdefault(test.id(), []).append(describe(subtest, error))
+        add(result, test, subtest, error)
 
     def run_recording(runner: Any, tests: Any) -> Any:
         if not is_wanted():
@@ -41,10 +46,24 @@ def adapt(unittest: Any) -> None:
     unittest.TestProgram.createTests = load_recording
     unittest.TextTestRunner.run = run_recording
     unittest.TestResult.startTest = start_noting
+    unittest.TestResult.addSubTest = add_noting
+
+
+def describe(subtest: Any, error: Any) -> str:
+    """Its outcome and its label."""
+    try:
+        label = subtest.id()[len(subtest.test_case.id()) :].strip()
+    except Exception:  # A parameter's repr is the project's code.
+        label = ""
+    return f"{'failed' if error else 'passed'} {label[:200]}"
 
 
 def _begin() -> Run:
     return Run("unittest", sys.executable, *sys.argv)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\n -~]", "?", text)
 
 
 def _write(result: Any, path: str) -> None:
@@ -52,7 +71,7 @@ def _write(result: Any, path: str) -> None:
 
     started = vars(result).get("patchlab_started", [])
     skipped = {test.id() for test, _ in result.skipped + result.expectedFailures}
-    faults = [*result.errors, *result.failures, *((test, "It passed.") for test in result.unexpectedSuccesses)]
+    faults = [*result.errors, *result.failures, *((test, "Unexpected success") for test in result.unexpectedSuccesses)]
     failed = {getattr(test, "test_case", test).id(): text for test, text in faults}  # A subtest fails its test.
     unstarted = failed.keys() - set(started)
     suite = ElementTree.Element("testsuite")
@@ -60,7 +79,10 @@ def _write(result: Any, path: str) -> None:
         case = ElementTree.SubElement(suite, "testcase", name=name)
         if name in failed:
             message = "collection failure" if "_FailedTest" in name or name in unstarted else ""
-            ElementTree.SubElement(case, "failure", message=message).text = re.sub(r"[^\n -~]", "?", failed[name])
+            ElementTree.SubElement(case, "failure", message=message).text = _plain(failed[name])
+            properties = ElementTree.SubElement(case, "properties")
+            for subtest in vars(result).get("patchlab_subtests", {}).get(name, ()):
+                ElementTree.SubElement(properties, "property", name="patchlab-subtest", value=_plain(subtest))
         elif name in skipped:
             ElementTree.SubElement(case, "skipped")
     ElementTree.ElementTree(suite).write(path)

@@ -1,0 +1,71 @@
+"""How many runs it takes until chance no longer decides the verdict."""
+
+from collections.abc import Iterator, Mapping
+
+from patchlab.evidence.changes import Comparison
+from patchlab.evidence.classes import History, Trial
+from patchlab.evidence.report import Origin, Side, Test
+
+Tables = dict[Origin, dict[str, Test]]
+
+# Each is how many times the usual reruns a side may have.
+_FLAKY_ELSEWHERE = 3
+_PASSED_AT_FIRST = 4
+_FAILS_SOMETIMES = 7
+
+
+def runs_due(
+    trials: Mapping[Origin, Trial], tables: Tables, found: Comparison, reruns: int
+) -> list[tuple[Origin, Side]]:
+    """The sides that are to run once more."""
+    doubts = [*_doubts(trials, tables, found)]
+    due: list[tuple[Origin, Side]] = []
+    for origin, trial in ((origin, trial) for origin, trial in trials.items() if trial.is_whole):
+        if any(len(trial.before) <= reruns * times for whose, times, _ in doubts if whose == origin):
+            due.append((origin, "before"))
+        if any(len(trial.after) <= reruns * times for whose, _, times in doubts if whose == origin):
+            due.append((origin, "after"))
+    return due
+
+
+def carries_on(trial: Trial, reruns: int) -> bool:
+    """Whether to run again on the files that the last run left. A change there gets a run in which to change back."""
+    runs = [trial.before[-1], *trial.carried]
+    if any(one.exit_code is None for one in runs):
+        return False
+    said = [(one.exit_code, one.results and one.results.outcomes) for one in runs]
+    return len(trial.carried) < reruns + any(one != said[0] for one in said)
+
+
+def _doubts(trials: Mapping[Origin, Trial], tables: Tables, found: Comparison) -> Iterator[tuple[Origin, int, int]]:
+    """A version, and how many times the usual reruns it may have before and after."""
+    originals = tables.get("original", {})
+    failing = {name for name, test in originals.items() if test.after == "failed"}
+    if found.changed or found.weakened:
+        yield "original", 1, 1
+        yield "patch", 1, 1
+    for origin, tests in tables.items():
+        for name, test in tests.items():
+            original = originals.get(name)
+            newly_fails = test.after == "failed" and name not in failing
+            if newly_fails or test.class_ in ("regression", "fail_to_pass"):
+                yield origin, 1, 1
+            if newly_fails and original:
+                yield "original", 1, 1
+            # Another version cannot take back a regression, but where it finds that test flaky, the original looks on.
+            if test.class_ == "flaky" and original and original.class_ == "regression":
+                yield "original", _FLAKY_ELSEWHERE, _FLAKY_ELSEWHERE
+            decided_elsewhere = origin != "original" and original and original.class_ in ("regression", "flaky")
+            if test.class_ == "regression" and not decided_elsewhere:
+                for history in _histories(trials[origin], name):
+                    if history.passes_only_at_first:
+                        yield origin, _PASSED_AT_FIRST, _PASSED_AT_FIRST
+                    elif "passed" in history.after:
+                        yield origin, _FAILS_SOMETIMES, 1
+
+
+def _histories(trial: Trial, name: str) -> list[History]:
+    """Those by which a test is a regression."""
+    if trial.before[0].says(name) == "missing":
+        return [trial.history(lambda one: one.by_exit_code)]
+    return [trial.of_test(name), *trial.broken_subtests(name).values()]
