@@ -45,7 +45,7 @@ def apply(
         planned = [plan_application(lab, one, choices) for one in chosen]
         for warning in (warning for one in planned for warning in one.warnings):
             log.warning("%s", warning)
-        pending = any(one.base != one.result for one in chosen)
+        pending = any(one.base != one.result for one in chosen) or any(one.changes for one in planned)
         if choices.paths and pending and all(one.outcome == "nothing" and not one.tree for one in planned):
             raise PatchlabError(
                 "no_match", "--path matches none of the unapplied files.", f"`patchlab diff {lab_id}` lists them."

@@ -11,14 +11,17 @@ from msgspec import structs
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
 from patchlab.labs.base_branch import short
+from patchlab.labs.gains import with_gains
 from patchlab.labs.messages import message_for
 from patchlab.labs.refresh import store_of
+from patchlab.labs.set_aside import merge_base
 from patchlab.records.lab import Lab, Repository, Session, Standing, Transition
 from patchlab.workspace import branches
 from patchlab.workspace.checkout import obstacles
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host, find_host, open_host
+from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.merge import beside, merge, merge_keeping_both, still_marked
 from patchlab.workspace.paths import below, collides_with, join, matcher
 from patchlab.workspace.private import Private, find_private
@@ -42,6 +45,7 @@ class Choices:
     no_commit: bool = False
     markers: bool = False
     verified: bool = False
+    keep_markers: bool = False  # Whether the markers that the tool wrote belong in their files.
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,15 @@ class Application:
     warnings: list[str] = field(default_factory=list)
 
 
-def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Application:
-    root, store = repository.root, store_of(lab)
-    if repository.base == repository.result:
+def plan_application(lab: Lab, recorded: Repository, choices: Choices) -> Application:
+    root, store = recorded.root, store_of(lab)
+    # Sessions that cancel out still have something to apply if the host has merged only the first.
+    if recorded.base == recorded.result and not (recorded.unapplied and Path(root).is_dir()):
         return Application(root, "nothing")
     host = open_host(root)
+    repository = with_gains(store, lab, recorded, host, "HEAD")
+    if recorded.base == repository.base == repository.result:
+        return Application(root, "nothing")
     if host.head_ref() == f"refs/heads/{lab.branch}":
         raise PatchlabError(
             "on_lab_branch", f"{lab.branch} is checked out in {root}.", "Switch to the branch that should get the work."
@@ -71,17 +79,27 @@ def plan_application(lab: Lab, repository: Repository, choices: Choices) -> Appl
     target, conflicts = _target(store, lab, repository, choices)
     if conflicts:
         return Application(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
-    touched = [change.path for change in store.changes(repository.base, target)]
-    if not touched:
+    work = store.changes(repository.base, target)
+    touched = [change.path for change in work]
+    if gained := [change.path for change in store.changes(recorded.base, repository.base)]:
+        log.info("In %s, git has already brought the lab's work on %s.", root, name_some(gained))
+    if not touched and not (gained and target == repository.result):
         return Application(root, "nothing")
     marked = still_marked(store, target, set(repository.conflicts).intersection(touched))
     if marked and not choices.markers:
         reason = "the lab still has conflict markers in them, or holds both versions"
         return Application(root, "conflict", conflicts=marked, reason=reason)
+    marked = sorted({*marked, *(() if choices.keep_markers else newly_marked(store, work))})
+    if marked and not choices.markers:
+        reason = "the tool left conflict markers in them. If they belong there, --keep-markers applies them as they are"
+        return Application(root, "conflict", conflicts=marked, reason=reason)
 
     now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
     plan = _plan_branch if choices.branch else _plan_checkout
     application = plan(store, lab, repository, now, target, choices, marked)
+    if transition := application.transition:  # --undo returns to what was on record.
+        before = structs.replace(transition.before, base=recorded.base, unapplied=list(recorded.unapplied))
+        application = replace(application, transition=structs.replace(transition, before=before))
     return _for_branch_at_hand(store, lab, repository, host, application, choices)
 
 
@@ -89,7 +107,7 @@ def _plan_checkout(
     store: Store, lab: Lab, repository: Repository, now: Snapshot, target: str, choices: Choices, marked: list[str]
 ) -> Application:
     root = repository.root
-    merged = merge_keeping_both(store, now.host, repository.base, now.tree, target)
+    merged = merge_keeping_both(store, now.host, _base_for(store, lab, repository, now.tree, target), now.tree, target)
     changes = store.changes(now.tree, merged.tree)
     if blocked := _blocked(now, changes):
         return Application(root, "conflict", conflicts=blocked, reason="files that the lab never saw are in the way")
@@ -115,7 +133,8 @@ def _plan_branch(
     root, head, private = repository.root, now.head_tree, _private(store, repository, now)
     # An untracked file that the lab has changed is new to the branch.
     untracked = [change.path for change in store.changes(repository.base, target) if change.path in now.untracked]
-    base = store.edit(repository.base, dict.fromkeys(untracked - store.lookup(head, untracked).keys()))
+    added = untracked - store.lookup(head, untracked).keys()
+    base = store.edit(_base_for(store, lab, repository, head, target), dict.fromkeys(added))
     merged = merge_keeping_both(store, now.host, base, head, target)
     entangled = {name for path in private.hidden_paths if path in merged.conflicts for name in (path, beside(path))}
     if conflicts := sorted(set(merged.conflicts) - entangled):
@@ -129,6 +148,9 @@ def _plan_branch(
         f"{choices.branch} lacks the lab's version of {name_some(left_off)}, where {_PRIVATE} would be published. "
         f"`patchlab apply {lab.id}` brings it to your working tree."
     )
+    warnings = [warning] if left_off else []
+    if whole := added & as_edits(changes).keys():
+        warnings.append(f"{choices.branch} gets untracked files of yours that the lab changed: {name_some(whole, 50)}.")
     return Application(
         root,
         "committed" if changes else "nothing",
@@ -137,8 +159,12 @@ def _plan_branch(
         tree=tree,
         transition=_transition(store, lab, repository, now, changes, target, choices),
         exports=target == repository.result and not left_off,
-        warnings=[warning] if left_off else [],
+        warnings=warnings,
     )
+
+
+def _base_for(store: Store, lab: Lab, repository: Repository, host_tree: str, target: str) -> str:
+    return merge_base(store, lab, structs.replace(repository, result=target), host_tree)
 
 
 def _private(store: Store, repository: Repository, now: Snapshot) -> Private:
@@ -273,7 +299,7 @@ def _steps(
     changes: Sequence[Change],
     choices: Choices,
 ) -> list[tuple[str, str]]:
-    """A commit for each session. One that does not merge by itself joins the next."""
+    """A commit for each session. One that does not merge by itself, or that leaves markers, joins the next."""
     numbers = repository.unapplied if choices.session is None else [choices.session]
     sessions = [lab.sessions[number - 1] for number in numbers]
     head, touched = private.public, {change.path for change in changes}
@@ -284,7 +310,8 @@ def _steps(
         done = session.contributions[repository.root]
         further = merge(store, done.before, reached, done.after)
         on_host = merge(store, repository.base, start, further.tree)
-        if not further.conflicts and not on_host.conflicts:
+        marked = not choices.keep_markers and newly_marked(store, store.changes(repository.base, further.tree))
+        if not (further.conflicts or on_host.conflicts or marked):
             reached = further.tree
             so_far = [change for change in store.changes(start, on_host.tree) if change.path in touched]
             tree = store.edit(head, private.screen(so_far).edits)

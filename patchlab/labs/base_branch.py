@@ -43,7 +43,7 @@ def here(host: Host) -> Place:
 
 
 def check_onto(lab: Lab, onto: str) -> None:
-    if onto == lab.branch or (onto == "HEAD" and any(_is_reviewing(lab, open_host(one.root)) for one in lab.tops)):
+    if onto == lab.branch or (onto == "HEAD" and any(is_reviewing(lab, open_host(one.root)) for one in lab.tops)):
         raise PatchlabError("on_lab_branch", f"{lab.branch} is the lab's own branch.", "Name one of yours.")
     if not any(_named(open_host(one.root), onto) for one in lab.tops):
         raise PatchlabError(
@@ -71,7 +71,7 @@ def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str
     if head is None:
         return present
     rewritten = not repository.branch and present.branch and branches.has_been_at(host, present.branch, head)
-    reviewing = _is_reviewing(lab, host) or head != host.head() == repository.tip
+    reviewing = is_reviewing(lab, host) or head != host.head() == repository.tip
     return present if not reviewing and (rewritten or builds_on(store, host, head)) else Place(repository.branch, head)
 
 
@@ -195,5 +195,5 @@ def _named(host: Host, name: str) -> Place | None:
     return Place(ref, ref) if host.git.attempt("show-ref", "--verify", ref) else None
 
 
-def _is_reviewing(lab: Lab, host: Host) -> bool:
+def is_reviewing(lab: Lab, host: Host) -> bool:
     return host.head_ref() == f"refs/heads/{lab.branch}"

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.base_branch import converting, private_of
 from patchlab.labs.messages import message_for, redact_subjects
 from patchlab.records import catalogue
@@ -12,6 +12,7 @@ from patchlab.records.storage import replacing
 from patchlab.workspace import branches
 from patchlab.workspace.fan_out import NORMALISED, Division, stored_result
 from patchlab.workspace.host import open_host
+from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.patches import write_patch
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Change, Store, as_edits
@@ -47,18 +48,22 @@ def _commit(
     with converting(store, repository) as host:
         before, after = repository.result, stored_result(store, host, repository, share)
     raw, changes = store.edit(repository.raw, as_edits(share)), store.changes(before, after)
-    screened = private_of(store, repository).screen(changes)
+    private = private_of(store, repository)
+    screened = private.screen(changes)
     if changes:
         host, held = open_host(repository.root), store.tree_of(repository.tip)
         tree = after if held == before and screened.edits == as_edits(changes) else store.edit(held, screened.edits)
         store.keep(tree, [after])
         branches.deliver(store, host, held, tree)
         trailers = f"Patchlab-Lab: {lab.id}\nPatchlab-Session: {session.number}"
+        untracked = private.untracked_in(store.changes(held, tree)) if private.untracked else []
+        marked = newly_marked(store, changes)
         tip = branches.commit(host, tree, [repository.tip], f"{message_for(lab, [session])}\n\n{trailers}")
         patch = _write_patch(store, lab, session, repository, before, after, ".patch")
         session.contributions[repository.root] = Contribution(before, after, raw, tip, patch)
         repository.result, repository.tip = after, tip
         repository.unapplied.append(session.number)
+        _warn(lab, repository, untracked, marked)
     repository.raw = raw
     changed, left_off = ({change.path for change in some} for some in (changes, screened.left_off))
     return [
@@ -66,6 +71,24 @@ def _commit(
         for change in share
         if change.path in left_off or change.path not in changed
     ]
+
+
+def _warn(lab: Lab, repository: Repository, untracked: list[str], marked: list[str]) -> None:
+    if untracked:
+        log.warning(
+            "The session changed untracked files of yours in %s, so they are now on %s, whole: %s. "
+            "Look at them before you push that branch.",
+            repository.root,
+            lab.branch,
+            name_some(untracked, 50),
+        )
+    if marked:
+        log.warning(
+            "The session left conflict markers in %s: %s. `apply` refuses the work until they are gone. "
+            "If they belong there, as in a test's data, `apply --keep-markers` takes them.",
+            repository.root,
+            name_some(marked, 50),
+        )
 
 
 def _write_patch(

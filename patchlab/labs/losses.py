@@ -1,7 +1,10 @@
 """What destroying a lab would lose. The hosts are asked, since they may have gained the work or dropped it."""
 
+from msgspec import structs
+
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
+from patchlab.labs.gains import with_gains
 from patchlab.labs.refresh import store_of
 from patchlab.labs.status import is_unapplied
 from patchlab.records import catalogue
@@ -11,7 +14,7 @@ from patchlab.workspace.checkout import undone
 from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import take_snapshot
-from patchlab.workspace.store import EMPTY_TREE, Change, Entry
+from patchlab.workspace.store import EMPTY_TREE, Change, Entry, as_edits
 
 
 def losses_of(lab: Lab) -> dict[str, str]:
@@ -27,7 +30,7 @@ def _loss(lab: Lab, repository: Repository) -> str | None:
             return f"Lab {lab.id} has work for {host.root} that could not be committed."
         if paths := _unapplied(lab, repository, host):
             return f"Lab {lab.id} has unapplied work in {host.root}: {name_some(paths)}."
-        if paths := _dropped(lab, repository, host):
+        if paths := _dropped(lab, repository, host) | _found_and_dropped(lab, repository, host):
             return f"Lab {lab.id} was applied to {host.root}, which no longer has its work on {name_some(paths)}."
     except PatchlabError as error:
         return f"Lab {lab.id} has unapplied work. {error.message}" if unrecorded or is_unapplied(repository) else None
@@ -40,18 +43,20 @@ def _loss(lab: Lab, repository: Repository) -> str | None:
 
 def _unapplied(lab: Lab, repository: Repository, host: Host) -> set[str]:
     exported = repository.exported == repository.result and _is_on_a_branch(host, repository.exported_as)
-    if repository.base == repository.result or exported:
+    if (repository.base == repository.result and not repository.unapplied) or exported:
         return set()
     store = store_of(lab)
-    touched = [change.path for change in store.changes(repository.base, repository.result)]
-    lacking, place = set(touched), base_branch.locate(store, lab, repository, host)
+    place = base_branch.locate(store, lab, repository, host)
+    at_home = with_gains(store, lab, repository, host, place.ref)
+    touched = [change.path for change in store.changes(at_home.base, at_home.result)]
+    lacking = set(touched)
     if not place.checked_out:
-        lacking = _lacking(lab, repository, base_branch.files_at(store, lab, repository, host, place))
+        lacking = _lacking(lab, at_home, base_branch.files_at(store, lab, repository, host, place))
     # On a branch that never had the lab's starting point, a removal would look as if it had been applied.
     comparable = place.checked_out or base_branch.builds_on(store, host, base_branch.last_head(repository, host))
     if lacking and comparable and host.head_ref() != f"refs/heads/{lab.branch}":
         now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
-        found = _lacking(lab, repository, now)
+        found = _lacking(lab, at_home if place.checked_out else with_gains(store, lab, repository, host, "HEAD"), now)
         return found if place.checked_out or not found else lacking
     return lacking
 
@@ -78,6 +83,22 @@ def _dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
     since = store.changes(mine[0].before.head or EMPTY_TREE, host.resolve(place.ref) or EMPTY_TREE)
     carried = undone(host.root, [Change(path, new, old) for path, old, new in changes])
     return {path for path, old, new in changes if old != new} - carried - {change.path for change in since}
+
+
+def _found_and_dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
+    """Work that an apply found to be there already, and that is gone again, as after a reset of a merge."""
+    store, mine = store_of(lab), [one for journal in lab.applied for one in journal if one.root == repository.root]
+    if not mine:
+        return set()
+    start = mine[0].before
+    written = {change.path for one in mine for change in store.changes(one.before.files, one.after.files)}
+    if not (found := [c for c in store.changes(start.base, repository.base) if c.path not in written]):
+        return set()
+    tip = host.resolve(base_branch.locate(store, lab, repository, host).ref) or EMPTY_TREE
+    present = store.lookup(tip, as_edits(found))
+    result = store.edit(start.base, as_edits(change for change in found if present.get(change.path) == change.old))
+    earlier = structs.replace(repository, base=start.base, result=result, unapplied=start.unapplied)
+    return _unapplied(structs.replace(lab, applied=[]), earlier, host) if result != start.base else set()
 
 
 def _is_on_a_branch(host: Host, commit: str | None) -> bool:

@@ -9,7 +9,9 @@ from msgspec import structs
 from patchlab.errors import name_some
 from patchlab.labs import base_branch
 from patchlab.labs.base_branch import Place, short
+from patchlab.labs.gains import with_gains
 from patchlab.labs.messages import message_for
+from patchlab.labs.set_aside import merge_base, stashed_edits
 from patchlab.labs.withheld import report_withheld
 from patchlab.records.lab import Lab, Mount, Options, Repository
 from patchlab.workspace import branches
@@ -18,7 +20,7 @@ from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
 from patchlab.workspace.ignores import outside_rules
 from patchlab.workspace.layout import compose, graft
-from patchlab.workspace.merge import merge_keeping_both, still_marked
+from patchlab.workspace.merge import Merge, beside, merge_keeping_both, still_marked
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
@@ -66,7 +68,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | N
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    _report(snapshots, conflicts)
+    _report(snapshots)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
     return Refresh(repositories, snapshots, compose(store, repositories), rules_of(sources, snapshots), conflicts)
 
@@ -159,8 +161,20 @@ def _merged(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: 
         old = structs.replace(old, tip="")  # The repository has been cloned afresh.
     private = _private_now(store, lab, snapshot, old)
     new = _from_host(store, snapshot, old.parent, place, private)
+    old = with_gains(store, lab, old, snapshot.host, place.ref)
+    base = merge_base(store, lab, old, new.base)
     with base_branch.converting(store, new) as host:
-        merged = merge_keeping_both(store, host, old.base, new.base, old.result)
+        merged = merge_keeping_both(store, host, base, new.base, old.result)
+        if not place.moved and (stashed := stashed_edits(store, lab, old, snapshot, merged.conflicts)):
+            # Markers would be wrong as soon as the stash was popped.
+            new.base = store.edit(new.base, stashed)
+            merged = merge_keeping_both(store, host, base, new.base, old.result)
+            log.warning(
+                "The lab's work builds on edits that you have stashed in %s, so it keeps them: %s. "
+                "Pop the stash before you apply, or drop it and resume.",
+                old.root,
+                name_some(stashed, 50),
+            )
         changes = store.changes(new.base, merged.tree)
         work = {change.path: change.new for change in changes if change.path not in snapshot.hidden}
         new.raw = store.edit(new.raw, to_working(store, host, work, [(old.result, old.raw)]))
@@ -168,6 +182,8 @@ def _merged(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: 
     new.exported, new.exported_as = merged.tree if old.exported == old.result else None, old.exported_as
     new.conflicts = still_marked(store, merged.tree, {*old.conflicts, *merged.conflicts})
     _commit_merge(store, lab, snapshot, old, new, store.edit(private.public, private.screen(changes).edits), place)
+    if merged.conflicts:
+        _report_conflicts(store, lab, snapshot, old, merged)
     return new, merged.conflicts
 
 
@@ -223,15 +239,28 @@ def _report_place(old: Repository, place: Place) -> None:
         )
 
 
-def _report(snapshots: Sequence[Snapshot], conflicts: dict[str, list[str]]) -> None:
+def _report(snapshots: Sequence[Snapshot]) -> None:
     report_withheld(snapshots)
     if clones := [workspace_path(path, one.mounts) for one in snapshots for path in one.clones]:
         log.warning("Left out, being repositories of their own (--source adds one): %s", name_some(clones))
-    for root, paths in conflicts.items():
-        if paths:
-            log.warning(
-                "The host and the lab both changed these files in %s: %s. "
-                "The sandbox has both versions, between conflict markers or side by side.",
-                root,
-                name_some(paths, 50),
-            )
+
+
+def _report_conflicts(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, merged: Merge) -> None:
+    paths = set(merged.conflicts)
+    seen, hosts, labs, kept = (
+        store.lookup(tree, paths).keys() for tree in (old.base, snapshot.tree, old.result, merged.tree)
+    )
+    copies, paired = {path for path in paths if "~lab" in path}, {path for path in paths if beside(path) in paths}
+    marked = set(still_marked(store, merged.tree, paths - copies))
+    outcomes = {
+        "The sandbox has both versions of {}, between conflict markers.": marked,
+        "The lab's version is beside yours, as {}.": copies,
+        "Your files lack {}, so the sandbox keeps the lab's version.": (kept & labs) - hosts - marked - copies,
+        "The lab lacks {}, so the sandbox keeps your version.": (kept & hosts) - labs - marked - paired,
+    }
+    said = [text.format(name_some(some, 50)) for text, some in outcomes.items() if some]
+    if untracked := (marked & snapshot.untracked) - seen:
+        said.append(f"Your untracked {name_some(untracked, 50)} is therefore now on {lab.branch}.")
+    log.warning(
+        "The host and the lab both changed these files in %s: %s. %s", old.root, name_some(paths, 50), " ".join(said)
+    )

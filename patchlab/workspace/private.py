@@ -72,6 +72,20 @@ class Private:
                 left_off.append(change)
         return Screened(edits, left_off)
 
+    def untracked_in(self, changes: Sequence[Change]) -> list[str]:
+        """The untracked files that these changes to a branch add to it, under their own names or by likeness."""
+        added = {change.path: change.new for change in changes if change.new and not change.old}
+        if not (added and self.untracked):
+            return []
+        loose = as_edits(c for c in self.store.changes(self.public, self.seen) if c.new and c.new.oid in self.untracked)
+        others = {path: new for path, new in added.items() if path not in loose and new.oid not in self.untracked}
+        found = [path for path in added if path in loose]
+        if others:
+            trees = (self.store.edit(EMPTY_TREE, side) for side in (loose, others))
+            rows = self.store.git.fields("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", *trees)
+            found += [f"{old} (as {new})" for old, new in zip(rows[1::3], rows[2::3], strict=True)]
+        return found
+
     def words_in(self, text: str) -> set[str]:
         """The words of a text that come from hidden edits, and may be secrets."""
         words = set(_WORD.findall(text.encode(errors="replace")))

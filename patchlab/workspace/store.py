@@ -118,6 +118,17 @@ class Store:
         folders = [folder or "." for folder in within]
         return list(_parse_changes(self.git.fields("diff-tree", "-r", "-z", old, new, "--", *folders)))
 
+    def changes_by(self, commits: Collection[str]) -> dict[str, list[Change]]:
+        """What each commit changes in its one parent."""
+        fields = iter(self.git.fields("diff-tree", "--stdin", "--root", "-r", "-z", stdin=lines(commits)))
+        found, own = dict[str, list[Change]](), list[Change]()
+        for field in fields:
+            if field.startswith(":"):
+                own += _parse_changes([field, next(fields)])
+            else:
+                own = found[field] = []
+        return found
+
     def new_objects(self, old: str, new: str) -> list[str]:
         """What a holder of the tree `old` needs in order to hold `new`."""
         changes = _parse_changes(self.git.fields("diff-tree", "-r", "-t", "-z", old, new))

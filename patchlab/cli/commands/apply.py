@@ -35,6 +35,7 @@ from patchlab.workspace.patches import apply_patch_file
 @click.option("--branch", metavar="NAME", help="Commit to a new branch off HEAD, and leave the working tree alone.")
 @click.option("--no-commit", is_flag=True, help="Change the working tree only.")
 @click.option("--conflicts", is_flag=True, help="Write conflict markers instead of refusing.")
+@click.option("--keep-markers", is_flag=True, help="Take conflict markers that the tool wrote as ordinary text.")
 @click.option("--require-verified", is_flag=True, help="Refuse unless `verify` has proved the very tree that results.")
 @click.option("--undo", is_flag=True, help="Take back the lab's latest apply.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
@@ -54,6 +55,7 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
         "everywhere": "--all",
         "paths": "--path",
         "no_commit": "--no-commit",
+        "keep_markers": "--keep-markers",
         "require_verified": "--require-verified",
     }
     given = {
@@ -80,7 +82,7 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
             say(f"{one.root}: {'would take' if dry_run else 'took'} back {counted(len(one.changes), 'file')}")
     else:
         chosen = ("session", "paths", "squash", "message", "branch", "no_commit", "conflicts", "require_verified")
-        choices = Choices(*(flags[name] for name in chosen))
+        choices = Choices(*(flags[name] for name in (*chosen, "keep_markers")))
         applications = apply(lab_id, choices, flags["repository"], everywhere=flags["everywhere"], dry_run=dry_run)
         warn_if_not_accepted(lab_id)
         _show(lab_id, applications, choices, dry_run)
