@@ -16,6 +16,7 @@ from patchlab.labs.context import add_context, keep_context
 from patchlab.labs.conversation import artifacts_of, saved_conversation
 from patchlab.labs.environment import Environment, prepare_environment
 from patchlab.labs.extract import empty_sandbox
+from patchlab.labs.given_secrets import note_given_secrets
 from patchlab.labs.kept import put_back, watch_home
 from patchlab.labs.outfit import (
     add_workspace,
@@ -69,6 +70,7 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     variables = environment.variables | access.keyless
     sandbox.image, _ = with_dependencies(store, plan, sandbox, request, environment, variables, log_file)
     access = open_access(access, plan, environment, request)
+    note_given_secrets(store, plan.options, access, credentials)
     if environment.added.steps:
         sandbox.image = with_added_dependencies(store, plan, sandbox, request, environment.added, access, log_file)
 

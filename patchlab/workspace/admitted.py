@@ -1,21 +1,19 @@
 """Keeping the secrets that the user let into a lab from coming back in other files."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from patchlab.records.storage import replacing
-from patchlab.workspace import secret_names as names
+from patchlab.workspace import secret_parts
+from patchlab.workspace.fingerprints import Fingerprints
 from patchlab.workspace.git import joined, split
-from patchlab.workspace.secret_content import secrets_in, texts
+from patchlab.workspace.secret_content import texts
 from patchlab.workspace.secret_scans import missing_from
-from patchlab.workspace.secret_values import Strength, strength
 from patchlab.workspace.secrets import is_file
 from patchlab.workspace.store import LINK, Change, Entry, Store
 
 # It outlasts --withhold-secrets, since a conversation or a saved file may carry a secret into a later session.
 _LIST = "admitted"
-_SHORTEST = 6
 
 
 def note_admitted(store: Store, files: Mapping[str, Entry]) -> None:
@@ -29,20 +27,23 @@ def copies_of_admitted(store: Store, changes: Sequence[Change], tips: Sequence[s
     """The changed files that have gained such a secret. What the commits `tips` hold already is none."""
     admitted = dict(row.split(" ", 1) for row in _rows(store))
     admitted = {oid: admitted[oid] for oid, size in store.sizes(admitted).items() if size}
-    if not admitted:
+    given = Fingerprints.load(store)
+    if not admitted and not given.rows:
         return set()
     blobs = zip(admitted.values(), store.contents(admitted), strict=True)
-    values = {value for path, pieces in blobs for value in _values(path, next(pieces)) if len(value) >= _SHORTEST}
+    values = {value for path, pieces in blobs for value in secret_parts.of_file(path, next(pieces))}
     tips = [tip for tip in tips if tip and store.sizes([tip])]
 
     files = [(path, old, new) for path, old, new in changes if new and (is_file(new) or new.mode == LINK)]
     gained = {}
     for (path, old, _), pieces in zip(files, store.contents([new.oid for _, _, new in files]), strict=True):
-        held = {value for text in texts(pieces) for value in values if value in text}
+        held: set[str] = set()
+        for text in texts(pieces):
+            held.update((value for value in values if value in text), given.found_in(text))
         gained[path] = missing_from(store, old.oid, held) if old and is_file(old) else held
     private = {value for value in set().union(*gained.values()) if not _is_committed(store, value, tips)}
 
-    whole = {new.oid for _, _, new in files if new.oid in admitted}
+    whole = {new.oid for _, _, new in files if new.oid in admitted or new.oid in given}
     for tip in tips if whole else []:
         whole.difference_update(store.git.text("ls-tree", "-r", "--object-only", tip).split())
     return {path for path, _, new in files if new.oid in whole or gained[path] & private}
@@ -52,25 +53,6 @@ def _rows(store: Store) -> set[str]:
     with suppress(FileNotFoundError):
         return set(split((store.path / _LIST).read_bytes()))
     return set()
-
-
-def _values(path: str, content: bytes) -> Iterator[str]:
-    """What would give a file's secrets away, in pieces of at most a line."""
-    found = [*secrets_in(path, [content], "overlooked")]
-    if names.has_secret_name(path) or names.is_private_settings(path):
-        text = next(texts([content]))
-        yield from (word for word in _words(text) if strength(word) == Strength.RANDOM)
-        yield from re.findall(r"\bpassword[ \t]+([^\s=:]\S*)", text) if path.endswith("netrc") else []
-    for secret in found:
-        if re.search(r"\n|\\n", secret) or names.is_store(path):  # A whole key or file, of which a part may be copied.
-            yield from (word for word in _words(secret) if strength(word) >= Strength.LIKELY and len(word) >= 8)
-            yield from re.findall(r"(?m):([^:\s]+)$", secret) if "pgpass" in path else []
-        elif strength(secret) >= Strength.WORDS:
-            yield secret
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[\w+/~!#$%^&*-]+", text.replace("\\n", "\n"), re.ASCII)
 
 
 def _is_committed(store: Store, value: str, tips: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ OUTSIDE = "outside every mount"
 REJECTED = "git rejects it"
 WITHHELD = "it collides with a path that was kept out of the sandbox"
 SECRET = "a secret, which is never put on a branch"
-COPIED_SECRET = "it holds a secret from a file that was let in, which is never put on a branch"
+COPIED_SECRET = "it holds a secret that the sandbox was given, which is never put on a branch"
 SUBMODULE_REMOVED = "the removal of a submodule, which `git rm` on the host carries out"
 NORMALISED = "git's conversion for this path undoes the change"
 

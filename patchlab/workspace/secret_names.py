@@ -9,7 +9,7 @@ def _names(*patterns: str) -> re.Pattern[str]:
 
 
 _SECRET = _names(
-    r"\.env|\.env\.[^/]*(?<!\.example)(?<!\.sample)(?<!\.template)|[._]netrc",
+    r"\.env~?|\.env(?!(\.[^/]*)?\.(example|sample|template|tmpl|tpl|dist|schema|d\.[cm]?ts)$)\.[^/]*|[._]netrc",
     r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]*\.(p12|pfx|ppk)",
 )
 _STORE = _names(
@@ -21,6 +21,11 @@ _SETTINGS = _names(
     r"[^/]*\.env|\.envrc(\.[^/]*)?|\.env[-_][^/]*|\.dev\.vars|\.secrets|[^/]*\.tfvars(\.json)?|\.pypirc",
     r"kubeconfig(\.[^/]*)?|[^/]*\.kubeconfig|\.kube/config|credentials|client_secret[^/]*\.json",
     r"\.?(secrets?|([^/]*[-_.])?credentials)\.(json|ya?ml|toml|ini|txt|csv|properties)",
+    r"([^/]*[-_. ])?(passwords?|cookies?)\.(txt|csv)|\.?cookie[-_.]?jar",
+)
+_TRANSLATION = _names(
+    r"(locales?|i18n|l10n|langs?|languages|translations?|messages)/([^/]+/)?[a-z]{2,3}([-_]\w{2,4})?/"
+    r"([^/]+/)?[^/]*\.(json|ya?ml|properties)"
 )
 _LOGIN = _names(
     r"\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|\.pypirc|pip\.(conf|ini)|auth\.(json|toml)|\.m2/settings\.xml",
@@ -39,8 +44,8 @@ _SERVICE_ACCOUNT = r"-[0-9a-f]{12}\.json"
 
 _TEST_WORDS = """
     test tests testing testdata conftest spec specs e2e fixture fixtures testfixtures mock mocks fake dummy cassettes
-    doc docs documentation documents example examples sample samples demo readme changelog
 """
+_EXAMPLE_WORDS = "doc docs documentation documents example examples sample samples demo readme changelog"
 _TEMPLATE_WORDS = "example sample template tmpl tpl dist default defaults"
 _DEVELOPMENT_WORDS = "dev development devcontainer local debug ci"
 _HINT_WORDS = """
@@ -66,12 +71,16 @@ def is_store(path: str) -> bool:
 
 def is_private_settings(path: str) -> bool:
     """A kind of file that people keep out of git because of the secrets among its settings."""
-    return bool(_SETTINGS.fullmatch(path)) and not is_template(path)
+    return bool(_SETTINGS.fullmatch(path)) and not is_template(path) and not is_translation(path)
 
 
 def may_hold_login(path: str) -> bool:
     """A program's settings, which a project may need. A password in them is never just an illustration."""
-    return bool(_LOGIN.fullmatch(path))
+    return bool(_LOGIN.fullmatch(path)) and not is_translation(path)
+
+
+def is_translation(path: str) -> bool:
+    return bool(_TRANSLATION.fullmatch(path))
 
 
 def is_lock_file(path: str) -> bool:
@@ -88,7 +97,11 @@ def is_template(path: str) -> bool:
 
 def is_test_or_example(path: str) -> bool:
     # Java keeps its packages in folders, and many begin with com.example.
-    return _has_word(path.replace("/com/example/", "/"), _TEST_WORDS)
+    return _has_word(path.replace("/com/example/", "/"), _TEST_WORDS + _EXAMPLE_WORDS)
+
+
+def is_test(path: str) -> bool:
+    return _has_word(path, _TEST_WORDS)
 
 
 def is_fixture(path: str) -> bool:

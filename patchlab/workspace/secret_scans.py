@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from patchlab.records.folders import state_subfolder
 from patchlab.records.storage import replacing
-from patchlab.workspace.secret_content import Origin, secrets_in, texts
+from patchlab.workspace.secret_content import Finding, Origin, line_of, secrets_in, texts
 from patchlab.workspace.store import Store
 
 _MOST_REMEMBERED = 100_000
@@ -23,22 +23,32 @@ class Suspect(NamedTuple):
     known: str | None = None  # A blob whose secrets do not count, such as the committed version.
 
 
-def holding_secrets(store: Store, suspects: Collection[Suspect]) -> set[str]:
-    """The paths of those that hold a secret."""
+def holding_secrets(store: Store, suspects: Collection[Suspect]) -> dict[str, str]:
+    """The paths of those that hold a secret, each with the line and the kind of one."""
     if not suspects:
-        return set()
+        return {}
     cache, rules = state_subfolder("cache") / "index-of-scans", _rules_version()
-    answers: dict[str, bool] = {}
+    answers: dict[str, str] = {}
     with suppress(OSError, ValueError, TypeError):  # It is only a cache.
         answers = dict(json.loads(cache.read_bytes()))
     keys = {one: hashlib.sha256(ascii((rules, *one)).encode()).hexdigest()[:32] for one in suspects}
     if new := [one for one, key in keys.items() if key not in answers]:
         for one, pieces in zip(new, store.contents([one.oid for one in new]), strict=True):
-            found = secrets_in(one.path, pieces, one.origin)
-            answers[keys[one]] = bool(missing_from(store, one.known, set(found))) if one.known else any(found)
+            answers[keys[one]] = _describe(store, one, secrets_in(one.path, pieces, one.origin))
         with suppress(OSError), replacing(cache) as file:
             file.write(json.dumps(list(answers.items())[-_MOST_REMEMBERED:]).encode())
-    return {one.path for one, key in keys.items() if answers[key]}
+    return {one.path: answers[key] for one, key in keys.items() if answers[key]}
+
+
+def _describe(store: Store, suspect: Suspect, findings: Iterator[Finding]) -> str:
+    if suspect.known:
+        every = list(findings)
+        new = missing_from(store, suspect.known, {one.value for one in every})
+        findings = (one for one in every if one.value in new)
+    if not (first := next(findings, None)):
+        return ""
+    (line,) = (line_of(first.value, texts(pieces)) for pieces in store.contents([suspect.oid]))
+    return f"line {line}: {first.kind}"
 
 
 def missing_from(store: Store, oid: str, values: set[str]) -> set[str]:

@@ -7,27 +7,28 @@ from contextlib import suppress
 from patchlab.workspace import secret_names as names
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
-from patchlab.workspace.secret_content import KEY_BYTES, is_key, texts
+from patchlab.workspace.secret_content import KEY_BYTES, PRIVATE_KEY, is_key, key_line, texts
 from patchlab.workspace.secret_scans import Suspect, holding_secrets
 from patchlab.workspace.store import EXECUTABLE, FILE, Change, Entry, Store
 
 
-def find_secrets(host: Host, paths: Collection[str], untracked: Collection[str]) -> set[str]:
-    """Those that need no scan to be known, and so are never even hashed."""
-    found = {
-        path
-        for path in names.hinting_at_keys(paths)
-        if names.has_secret_name(path) or _holds_key(os.path.join(host.root, path))
-    }
-    named = {path for path in untracked if path in paths and _is_private(path)}
+def find_secrets(host: Host, paths: Collection[str], new: Collection[str]) -> dict[str, str]:
+    """Those that need no scan to be known, and so are never even hashed. `new` are the files that were not committed.
+
+    Each comes with what was found in it, which is nothing if its name was enough.
+    """
+    hinted = names.hinting_at_keys(paths)
+    found = set(filter(names.has_secret_name, hinted))
+    keys = {path: key for path in hinted - found if (key := _key_in(os.path.join(host.root, path)))}
+    named = {path for path in new if path in paths and _is_private(path)}
     links = {path for path in found | named if (host.root / path).is_symlink()}
     # What .env points to is the real .env, whatever it is called.
     targets = {os.path.relpath(os.path.realpath(host.root / path), host.root) for path in links}
-    targets = {path for path in targets if path in paths and path in untracked and not names.is_template(path)}
-    return found | (named - links) | (targets - links) | _decrypted(host, paths)
+    targets = {path for path in targets if path in paths and path in new and not names.is_template(path)}
+    return keys | dict.fromkeys(found | (named - links) | (targets - links) | _decrypted(host, paths), "")
 
 
-def scan_committed(store: Store, tree: str, paths: Collection[str]) -> set[str]:
+def scan_committed(store: Store, tree: str, paths: Collection[str]) -> dict[str, str]:
     """The secrets among those of a tree's files whose names hint at credentials."""
     entries = store.lookup(tree, names.hinting_at_credentials(paths))
     return holding_secrets(
@@ -35,7 +36,7 @@ def scan_committed(store: Store, tree: str, paths: Collection[str]) -> set[str]:
     )
 
 
-def scan_changes(store: Store, changes: Sequence[Change], overlooked: Collection[str]) -> set[str]:
+def scan_changes(store: Store, changes: Sequence[Change], overlooked: Collection[str]) -> dict[str, str]:
     """The files that have gained a secret since the commit that these are changes to."""
     deleted = {path.rpartition("/")[2]: old for path, old, new in changes if not new}
     suspects = []
@@ -60,7 +61,7 @@ def stored_secrets(store: Store, files: Mapping[str, str]) -> set[str]:
     contents = zip(hinted, store.contents([files[path] for path in hinted]), strict=True)
     found = {path for path, pieces in contents if names.has_secret_name(path) or is_key(path, next(texts(pieces), ""))}
     suspects = [Suspect(path, files[path], "committed") for path in names.hinting_at_credentials(files) - found]
-    return found | holding_secrets(store, suspects)
+    return found.union(holding_secrets(store, suspects))
 
 
 def written_secrets(store: Store, changes: Sequence[Change]) -> set[str]:
@@ -81,10 +82,11 @@ def _is_private(path: str) -> bool:
     return by_name and not names.is_fixture(path)
 
 
-def _holds_key(path: str) -> bool:
+def _key_in(path: str) -> str | None:
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return is_key(path, next(texts([file.read(KEY_BYTES) or b""])))
-    return False
+        if is_key(path, text := next(texts([file.read(KEY_BYTES) or b""]))):
+            return f"line {key_line(text)}: {PRIVATE_KEY}"
+    return None
 
 
 def _decrypted(host: Host, paths: Collection[str]) -> set[str]:

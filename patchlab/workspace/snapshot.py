@@ -30,6 +30,7 @@ class Snapshot:
     secrets: set[str]  # Withheld, unless they are admitted.
     admitted: set[str]  # The secrets that the user lets in.
     as_committed: set[str]  # Their uncommitted changes hold a secret, so both trees have HEAD's version.
+    findings: dict[str, str]  # The line and kind of a secret, for the files that were judged by content.
     own_folders: set[str]
     untracked: set[str]
     unchecked: set[str]  # Marked assume-unchanged or skip-worktree: git does not show local edits to these.
@@ -54,10 +55,11 @@ def take_snapshot(
 ) -> Snapshot:
     """`also` names paths that are about to be written. They are taken as they are, even if ignored or withheld."""
     prefixes = [mount.prefix for mount in mounts]
-    with cached_index(store, host, prefixes) as index, ThreadPoolExecutor(1) as pool:
+    with cached_index(store, host, prefixes) as index, ThreadPoolExecutor(2) as pool:
         survey = pool.submit(index.survey)
         head = host.head()
         head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else EMPTY_TREE
+        added = pool.submit(_added, host, head_tree, prefixes)
         own = own_folders(host.root, prefixes)
         listing = _list(host, prefixes, own)
         allowed = _allowed(host, mounts, options, listing)
@@ -67,7 +69,8 @@ def take_snapshot(
         excluded = _excluded(paths | listing.submodules, listing.submodules, mounts, options)
         excluded |= own | {path for folder in own for path in paths if below(path, folder)}
         paths -= excluded | listing.absent
-        secrets = find_secrets(host, paths, listing.untracked) | (ignored & paths)
+        findings = find_secrets(host, paths, listing.untracked | added.result())
+        secrets = findings.keys() | (ignored & paths)
         allowed = paths if options.include_secrets else allowed
         wanted = (paths - (secrets - allowed)).union(also)
         raw, differences = _hash(store, index, survey.result(), wanted, head_tree, prefixes)
@@ -78,9 +81,11 @@ def take_snapshot(
     clean = _clean(host, kinds, listing, _pathspecs(prefixes))
     local = [change for change in differences if change.path not in clean or clean[change.path] != change.old]
 
-    gained = scan_changes(store, local, listing.unchecked) - secrets
+    in_changes = scan_changes(store, local, listing.unchecked)
+    gained = in_changes.keys() - secrets
     committed = paths - listing.untracked - secrets - {change.path for change in local if not change.old}
-    secrets |= scan_committed(store, raw, committed - gained)
+    in_commit = scan_committed(store, raw, committed - gained)
+    secrets.update(in_commit)
     fallbacks = harmless_versions(store, [c for c in local if c.path in gained and c.path not in allowed])
     secrets |= gained - fallbacks.keys()
 
@@ -105,6 +110,7 @@ def take_snapshot(
         secrets=secrets,
         admitted=admitted,
         as_committed=set(as_committed),
+        findings={path: found for path, found in (findings | in_changes | in_commit).items() if found},
         own_folders=own,
         untracked=listing.untracked,
         unchecked=listing.unchecked,
@@ -133,6 +139,12 @@ def _hash(
         raw = index.update(forget=(), read=lost)
         differences = store.changes(head_tree, raw, prefixes)
     return raw, differences
+
+
+def _added(host: Host, head_tree: str, prefixes: Sequence[str]) -> set[str]:
+    """The files that git tracks and HEAD lacks, as after `git add` or `git add -N`."""
+    options = ("--cached", "-z", "--name-only", "--no-renames", "--diff-filter=A", "--ita-visible-in-index")
+    return set(host.git.fields("diff-index", *options, head_tree, *_pathspecs(prefixes)))
 
 
 def _allowed(host: Host, mounts: Sequence[Mount], options: Options, listing: _Listing) -> set[str]:

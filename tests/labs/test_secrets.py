@@ -53,6 +53,7 @@ def test_the_committed_version_stands_in_and_edits_to_it_are_merged_into_the_rea
     project.write({"app.ini": text.format(password, 1)})
     done = user.session(project, f"{EVERYTHING}; sed -i 's/retries = 1/retries = 5/' app.ini")
     assert "the committed versions go in (--allow-secret PATH lets yours in): app.ini" in done.err
+    assert "app.ini, line 1: a value that is labelled as a password or key" in done.err
     assert text.format("", 1) in done.err and password not in done.err
     assert "retries = 5" in project.git("show", f"patchlab/{done.id}:app.ini")
     user.run("apply", done.id)
@@ -167,3 +168,26 @@ def test_patchlabs_own_folders_are_no_part_of_a_snapshot(user, project, variable
     assert "found ." in done.err and "Patchlab's own folders" in done.err
     assert project.git("diff", "--name-only", "main", f"patchlab/{done.id}") == "new"
     user.run("destroy", "--force", done.id, cwd=project, environment=environment)
+
+
+@pytest.mark.parametrize("network", ["none", "open"])
+def test_secrets_from_copies_variables_and_credentials_do_not_return(user, project, network):
+    copied, given, key, token = (noise(seed, 16) for seed in range(4))
+    project.commit({".gitignore": "local.json\nplain.json\n"})
+    project.write({"local.json": f'{{"db_password": "{copied}"}}', "plain.json": '{"colour": "green"}'})
+    user.write("token", f"{token}\n")
+    user.add_tool(
+        "keyed",
+        "authentication: {method: file_copy, copies: [{host: ~/token, container: ~/token}]}\n"
+        "passed_variables: [MODEL_KEY]\n",
+    )
+    script = """
+        cp local.json local.backup.json; cp plain.json fine.json; echo "use $(cat ~/token)" > login.txt
+        echo "mysql -p$DB_PASSWORD" > db.sh; echo "$MODEL_KEY" > model.txt; echo "$MODE" > fine.txt
+    """
+    flags = [f"--copy={project / name}.json" for name in ("local", "plain")]
+    flags += ["-e", "DB_PASSWORD", "-e", "MODE=production", f"--network={network}"]
+    done = user.session(project, script, *flags, tool="keyed", environment={"DB_PASSWORD": given, "MODEL_KEY": key})
+    assert saved(done) == {"local.backup.json", "login.txt", "db.sh", "model.txt"}
+    assert on_branch(project, done.id) == {"a.txt", "b.txt", ".gitignore", "fine.json", "fine.txt"}
+    assert not any(secret in objects(project) for secret in (copied, given, key, token))

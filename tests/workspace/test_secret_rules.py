@@ -33,6 +33,10 @@ HARMLESS = {
     "server.pem": f"-----BEGIN CERTIFICATE-----\n{noise(9, 64)}\n-----END CERTIFICATE-----\n",
     "id_rsa.pub": f"ssh-rsa {noise(10, 372)} me@here\n",
     "public.key": private_key(noise(11, 64), "PUBLIC"),
+    "locales/en/auth.json": '{"password": "Password"}',
+    "locales/de/credentials.json": '{"password": "Passwort"}',
+    ".env.dist": "DB_PASSWORD=\n",
+    ".env.d.ts": "declare const DB_PASSWORD: string\n",
     "empty": "",
 }
 
@@ -148,3 +152,27 @@ print("kingfisher_sdk" in sys.modules)
     assert (loads(), loads()) == (True, False)
     (user.state / "cache" / "index-of-scans").write_text("[1")
     assert loads()
+
+
+@pytest.mark.parametrize("adding", [["add"], ["add", "-N"]])
+def test_a_file_that_was_never_committed_is_judged_by_name_even_once_added(project, snapshot, adding):
+    project.commit({"staging.tfvars": "size = 1\n"})
+    names = {"prod.tfvars", ".envrc", "prod.env", "credentials.json", "passwords.txt", "cookies.txt"}
+    project.write(dict.fromkeys([*names, "staging.tfvars"], "tulip\n"))
+    project.git(*adding, ".")
+    taken, files = snapshot()
+    assert (taken.secrets, files, taken.findings) == (names, {"staging.tfvars"}, {})
+
+
+def test_each_finding_has_its_line_and_kind(project, snapshot):
+    old, key = f'password = "{noise(1, 16)}"\n', private_key("MIIE" + noise(2, 60), "RSA PRIVATE")
+    project.commit({"app.py": old})
+    project.write({"app.py": f"{old}\nauth = ('me', '{noise(3, 16)}')\n", "docs/server.txt": f"The key:\n{key}"})
+    project.write({"a.pem": f"\n\n{key}", "large.csv": "1,2,3,4\n" * 200_000 + github_token()})
+    for _ in ("scanned", "remembered"):
+        assert snapshot()[0].findings == {
+            "app.py": "line 3: a password in a command or a login",
+            "docs/server.txt": "line 2: a private key",
+            "a.pem": "line 3: a private key",
+            "large.csv": "line 200001: a provider's key or token",
+        }

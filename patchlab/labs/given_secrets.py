@@ -1,0 +1,24 @@
+"""Noting the secrets that a sandbox gets from outside the repositories, so that none comes back onto a branch."""
+
+from pathlib import Path
+
+from patchlab.labs.access import Access
+from patchlab.records.lab import Options
+from patchlab.tools.credentials import Credentials
+from patchlab.workspace import secret_parts
+from patchlab.workspace.fingerprints import Fingerprints
+from patchlab.workspace.store import Store
+
+
+def note_given_secrets(store: Store, options: Options, access: Access, credentials: Credentials) -> None:
+    policy = access.policy
+    if policy and policy.filtering:
+        variables = {name: access.variables.get(name, "") for name in credentials.variables | access.given}
+        for key in policy.keys:
+            variables = {name: value.replace(key.rule.stand_in, "") for name, value in variables.items()}
+        values = secret_parts.of_variables(variables)
+    else:  # The logins of package indexes go in as well.
+        values = secret_parts.of_variables(access.variables | access.indexes.files)
+    values.update(*map(secret_parts.of_credentials, credentials.files.values()))
+    values.update(*(secret_parts.of_copy(Path(copy.host)) for copy in options.copies))
+    Fingerprints.load(store).add(store, values)
