@@ -182,7 +182,7 @@ def test_a_sources_sibling_is_never_read(user):
     assert [path.stat().st_atime for path in watched] == [1, 1, 1]
 
 
-def test_context_and_copies_go_in_and_never_return(user, project):
+def test_context_and_copies_go_in_and_reach_no_branch(user, project):
     project.commit({".gitignore": "local.db\n"}, "Ignore the database")
     project.write({"local.db": "rows\n", "a.txt": "edited\n"})
     user.write("notes/plan.md", "the plan\n")
@@ -191,8 +191,9 @@ def test_context_and_copies_go_in_and_never_return(user, project):
     done = user.session(project, f"{read}; echo x | tee local.db docs/plan.md", *flags)
     for expected in ("the plan\nrows\nthe plan\nmain\n", "Ignore the database", "+edited"):
         assert expected in done.err
-    assert (done.report["commit_shas"][str(project)], done.report["leftovers"]) == (None, [])
-    assert "the plan\nrows\n" in user.resume(done.id, read).err
+    assert done.report["commit_shas"][str(project)] is None
+    assert {one["path"] for one in done.report["leftovers"] if one["saved"]} == {"docs/plan.md", "local.db"}
+    assert "the plan\nx\nx\n" in user.resume(done.id, read).err
     assert user.error("create", project, "--tool=shell", "--copy=home/notes/plan.md:a.txt")["code"] == "invalid_copy"
 
 
