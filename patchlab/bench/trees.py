@@ -65,8 +65,9 @@ def with_oracle(store: Store, bundle: Bundle) -> str:
 
 
 def divide(store: Store, task: Task, before: str, after: str) -> Split:
-    scripts = {path for command in task.commands for path in read_command(store, before, command).scripts}
-    return split(store, before, after, scripts, task.code)
+    readings = [read_command(store, before, command) for command in task.commands]
+    scripts, texts = {path for one in readings for path in one.scripts}, [t for one in readings for t in one.texts]
+    return split(store, before, after, scripts, task.code, texts)
 
 
 def to_grade(store: Store, task: Task, hidden: str, work: str) -> tuple[str, list[str]]:

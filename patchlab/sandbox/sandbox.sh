@@ -61,7 +61,7 @@ change_files() {
 # one_side NAME PATTERN: go on with an index of the modes and ids that the pattern picks from that list.
 one_side() {
     index=$delta/$1
-    sed "s/^:$2 ./\\1 \\2/" $delta/list | private update-index --index-info
+    sed "s/^:$2 ./\\1 \\2/" "$delta/list" | private update-index --index-info
 }
 
 # Turn the cached checkout that lies under the workspace into the tree $tree, and keep nothing else of it.
@@ -277,7 +277,7 @@ run_tool() {
         wait $tool
         status=$?
         # 127 can mean that an earlier round already had the tool's own code.
-        if [ $status != 127 ] || [ $code = 0 ]; then code=$status; fi
+        if [ $status != 127 ] || [ "$code" = 0 ]; then code=$status; fi
     done
 }
 
@@ -384,8 +384,6 @@ verb_login() {
 }
 
 verb_await() { await; }
-
-verb_reset() { await && private read-tree --reset -u HEAD && private clean -ffdq; }
 
 verb_stop() { end_processes stopped; }
 

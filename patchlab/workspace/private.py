@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import Snapshot
-from patchlab.workspace.store import EMPTY_TREE, FILE, SUBMODULE, Change, Entry, Store, as_edits
+from patchlab.workspace.store import EMPTY_TREE, FILE, LINK, SUBMODULE, Change, Entry, Store, as_edits
 
 _MEBIBYTES_READ = 8
 _SHORTEST = 4  # Shorter files and lines are alike by chance.
@@ -56,7 +56,8 @@ class Private:
         """The changes as a branch may have them. A file that cannot be parted from a hidden edit has no edit."""
         edits, left_off = as_edits(changes), []
         written = [(change, change.new) for change in changes if change.new and change.new.mode != SUBMODULE]
-        sizes = self.store.sizes({new.oid for _, new in written} & self.untracked)
+        # Two links can point to one place without either being a copy.
+        sizes = self.store.sizes({new.oid for _, new in written if new.mode != LINK} & self.untracked)
         copied = {oid for oid, size in sizes.items() if size >= _SHORTEST and oid not in self._public_blobs}
         for change in (change for change, new in written if new.oid in copied):
             edits[change.path] = self._public_entry(change.path)

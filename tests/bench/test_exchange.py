@@ -87,7 +87,9 @@ def test_one_of_harbors_own_tasks_is_made_from_its_image_and_its_scripts(user):
     }
     for name, text in files.items():
         user.write(f"word/{name}", text)
-    assert user.bench("import", user.home / "word", "--out=tasks")["imported"] == ["word"]
+    assert user.bench("import", user.home / "word", "--out=tasks", "--allow-untrusted-manifests")["imported"] == [
+        "word"
+    ]
     agent = "--agent=test ! -e /tests/word && echo right > /app/word.txt"
     assert user.bench("run", "tasks", agent, "--network=none")["solved"] == 1
     assert "exit code" in user.bench("report", "tasks")["notes"][0]

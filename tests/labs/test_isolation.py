@@ -13,6 +13,8 @@ from patchlab.records import catalogue
 from tests.support.suites import RUNNER
 from tests.support.user import Repository
 
+SUDO = ["sudo"] if os.geteuid() else []  # Mounting a small disk needs root, so others run that test only on request.
+
 
 @pytest.mark.parametrize("damage", ["empty", "deleted", "newer"])
 def test_a_bare_command_does_not_fall_back_on_the_lab_before_a_damaged_one(user, project, damage):
@@ -62,11 +64,10 @@ def test_a_lab_whose_folder_is_damaged_can_be_destroyed(user, project, part):
     assert_only_it_is_affected(user, project, broken, sound)
 
 
-@pytest.mark.parametrize("place", ["x", "~/x"])
+@pytest.mark.parametrize("place", [pytest.param(one, marks=[pytest.mark.slow] * len(SUDO)) for one in ("x", "~/x")])
 def test_a_result_that_does_not_fit_the_disk_leaves_it_free(user, project, place):
-    assert not os.geteuid(), "Mounting a small disk needs root."
     user.state.mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", user.state], check=True)
+    subprocess.run([*SUDO, "mount", "-t", "tmpfs", "-o", f"size=3m,uid={os.getuid()}", "tmpfs", user.state], check=True)
     try:
         sound = user.session(project, "touch sound").id
         broken = ended_unattended(user, project, f"head -c 4M /dev/urandom > {place}")
@@ -74,7 +75,7 @@ def test_a_result_that_does_not_fit_the_disk_leaves_it_free(user, project, place
         assert shutil.disk_usage(user.state).free > 2**19
         assert_only_it_is_affected(user, project, broken, sound)
     finally:
-        subprocess.run(["umount", user.state], check=True)
+        subprocess.run([*SUDO, "umount", user.state], check=True)
 
 
 def test_storage_that_the_user_cannot_enter_does_not_break_a_listing(user, project):

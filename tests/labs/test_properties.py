@@ -99,6 +99,7 @@ def test_random_trees_and_edits_come_back_exact(user, request):
         files = edited({".gitattributes": ("file", attributes.encode())}, committed)
         replace_files(project, files)
         project.commit()
+        tracked = set(files)
         user.configure("")
         if cached:
             user.warm(project)
@@ -115,9 +116,13 @@ def test_random_trees_and_edits_come_back_exact(user, request):
 
         # A change that git's own conversion undoes cannot be committed; it must be named and saved.
         undone = [one["path"] for one in report["leftovers"] if one["saved"] and "conversion" in one["reason"]]
-        assert len(undone) == len(report["leftovers"])
+        copies = [one["path"] for one in report["leftovers"] if "untracked file of yours" in one["reason"]]
+        assert len(undone) + len(copies) == len(report["leftovers"])
+        assert {wanted[path][1] for path in copies} <= {files[path][1] for path in files.keys() - tracked}
         assert project.files() == wanted | {path: files[path] for path in undone}
-        replace_files(twin, wanted)
+        # The branch has an untracked file only if the session changed it.
+        private = {path for path in files.keys() - tracked if wanted.get(path) == files[path] or path in undone}
+        replace_files(twin, edited(wanted, [(p, files.get(p) if p in tracked else None) for p in {*private, *copies}]))
         assert project.git("rev-parse", f"{report['branch']}^{{tree}}") == as_git_stores(twin)
         user.run("destroy", report["id"])
 

@@ -59,7 +59,7 @@ def test_two_repositories_go_in_and_two_branches_come_out(user):
 
     both = user.run("patch", done.id)
     assert f"# === Patch for {web} ===" in both.out
-    assert "git would apply them all to one" in both.err
+    assert "so `git apply` refuses it" in both.err
     assert "--repository" in user.error("apply", done.id, code=2)["hint"]
     user.run("apply", done.id, "--repository", api)
     assert (api.read("c.txt"), web.read("src/app.js")) == ("c\n", "a\n")
