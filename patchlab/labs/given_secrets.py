@@ -1,16 +1,17 @@
 """Noting the secrets that a sandbox gets from outside the repositories, so that none comes back onto a branch."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from patchlab.labs.access import Access
-from patchlab.records.lab import Options
 from patchlab.tools.credentials import Credentials
 from patchlab.workspace import secret_parts
 from patchlab.workspace.fingerprints import Fingerprints
 from patchlab.workspace.store import Store
 
 
-def note_given_secrets(store: Store, options: Options, access: Access, credentials: Credentials) -> None:
+def note_given_secrets(store: Store, copied: Iterable[Path], access: Access, credentials: Credentials) -> None:
+    """`copied` are the files and folders of --copy and --context."""
     policy = access.policy
     if policy and policy.filtering:
         variables = {name: access.variables.get(name, "") for name in credentials.variables | access.given}
@@ -20,5 +21,5 @@ def note_given_secrets(store: Store, options: Options, access: Access, credentia
     else:  # The logins of package indexes go in as well.
         values = secret_parts.of_variables(access.variables | access.indexes.files)
     values.update(*map(secret_parts.of_credentials, credentials.files.values()))
-    values.update(*(secret_parts.of_copy(Path(copy.host)) for copy in options.copies))
+    values.update(*map(secret_parts.of_copy, copied))
     Fingerprints.load(store).add(store, values)

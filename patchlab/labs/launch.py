@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from patchlab.engine import containers, lent_socket
 from patchlab.engine.connection import connect
@@ -70,7 +71,9 @@ def prepare_sandbox(lab: Lab, plan: Plan, fresh: Refresh, environment: Environme
     variables = environment.variables | access.keyless
     sandbox.image, _ = with_dependencies(store, plan, sandbox, request, environment, variables, log_file)
     access = open_access(access, plan, environment, request)
-    note_given_secrets(store, plan.options, access, credentials)
+    # A run's briefs come as context too, and hold the tool's own work.
+    copied = [*(Path(copy.host) for copy in plan.options.copies), *(() if plan.order.role else plan.order.context)]
+    note_given_secrets(store, copied, access, credentials)
     if environment.added.steps:
         sandbox.image = with_added_dependencies(store, plan, sandbox, request, environment.added, access, log_file)
 

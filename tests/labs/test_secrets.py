@@ -186,8 +186,10 @@ def test_secrets_from_copies_variables_and_credentials_do_not_return(user, proje
         echo "mysql -p$DB_PASSWORD" > db.sh; echo "$MODEL_KEY" > model.txt; echo "$MODE" > fine.txt
     """
     flags = [f"--copy={project / name}.json" for name in ("local", "plain")]
+    user.write("deploy.md", f"password: {given[::-1]}\n")
+    script, flags = script + "cp ~/context/deploy.md .", [*flags, f"--context={user.home / 'deploy.md'}"]
     flags += ["-e", "DB_PASSWORD", "-e", "MODE=production", f"--network={network}"]
     done = user.session(project, script, *flags, tool="keyed", environment={"DB_PASSWORD": given, "MODEL_KEY": key})
-    assert saved(done) == {"local.backup.json", "login.txt", "db.sh", "model.txt"}
+    assert saved(done) == {"local.backup.json", "login.txt", "db.sh", "model.txt", "deploy.md"}
     assert on_branch(project, done.id) == {"a.txt", "b.txt", ".gitignore", "fine.json", "fine.txt"}
     assert not any(secret in objects(project) for secret in (copied, given, key, token))
