@@ -239,7 +239,9 @@ def install_packages_with_no_flags(user, project):
     created = user._session("create", project, *flags, "--prompt=question-1 run-script")
     held = "ANTHROPIC_API_KEY=patchlab-placeholder-for-ANTHROPIC_API_KEY"
     assert Tool("claude", user).added() == {"held.txt": held}, created.err
-    assert (created.folder / "artifacts/plans/next.md").read_text() == "A plan\n"
+    assert (created.folder / "saved/home~/.claude/plans/next.md").read_text() == "A plan\n"
+    # Nothing else that claude, pip or npm leave behind would make `destroy` ask.
+    assert [one["path"] for one in created.report["leftovers"] if one["only_copy"]] == ["~/.claude/plans/next.md"]
     assert places_of_the_key(user) == "/tmp/planted\n"
     return created
 
