@@ -23,7 +23,7 @@ def _results(side: Side, attempt: int) -> Results:
         "test_basket.py::test_small_order": "passed",
         "test_basket.py::test_large_order": "passed",
         "test_basket.py::test_free_at_the_limit": "failed" if side == "before" else "passed",
-        "test_basket.py::test_quote_in_time": "failed" if (side, attempt) == ("after", 2) else "passed",
+        "test_basket.py::test_quote_in_time": "failed" if attempt == 2 else "passed",
         "test_basket.py::test_live_rates": "skipped",
     }
     return Results(outcomes, {"test_basket.py::test_free_at_the_limit": _FAILURE} if side == "before" else {})

@@ -32,7 +32,7 @@ def test_runs_start_in_order_and_never_more_than_the_limit(user, crew, count):
 
 def test_a_queued_run_keeps_the_files_and_the_environment_that_it_was_given(user, crew):
     user.configure("concurrent_runs: 1\n")
-    crew.add("keyed", "echo $MODEL_KEY > key.txt; ", "passed_variables: [MODEL_KEY]\n")
+    crew.add("keyed", "echo $MODEL_KEY | wc -c > length.txt; ", "passed_variables: [MODEL_KEY]\n")
     ahead, dropped = (crew.queue(planner="hold")["id"] for _ in range(2))
     lab = crew.queue(tool="keyed", environment={"MODEL_KEY": "made-up-7c1f"})["id"]
     crew.project.commit({"kept.txt": "The user has gone on.\n"})
@@ -43,7 +43,7 @@ def test_a_queued_run_keeps_the_files_and_the_environment_that_it_was_given(user
     assert (user.json("cancel", dropped)["state"], crew.state(ahead)) == ("cancelled", "planning")
     user.run("destroy", ahead, "--force")
     assert crew.wait(lab)["verdict"] == "verified"
-    assert crew.project.git("show", f"patchlab/{lab}:key.txt") == "made-up-7c1f"
+    assert crew.project.git("show", f"patchlab/{lab}:length.txt") == str(len("made-up-7c1f\n"))
     assert user.json("cancel", lab)["state"] == "succeeded"
 
 
