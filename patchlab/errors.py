@@ -1,8 +1,10 @@
 """The one family of errors that the core raises."""
 
 import errno
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
 
 
 class PatchlabError(Exception):
@@ -23,6 +25,58 @@ class UsageError(PatchlabError):
         super().__init__("usage", message, hint)
 
 
+class ConsentRequired(PatchlabError):
+    """Files that the user has not trusted would be acted on. Show the `summary`, settle it, and call again."""
+
+    def __init__(
+        self,
+        folder: str,
+        summary: list[str],
+        hint: str,
+        *,
+        changed: bool,
+        optional: bool,
+        strict: bool,
+        grant: Callable[[], None],
+        decline: Callable[[], None],
+    ) -> None:
+        super().__init__("untrusted", f"{folder} is not trusted.", hint)
+        self.folder = folder
+        self.summary = summary
+        self.changed = changed  # Whether an earlier version of the files was trusted.
+        self.optional = optional  # It is only a recipe for the image. After `decline()`, the call goes without it.
+        self.strict = strict  # The user wants a refusal, and no question.
+        self.grant = grant
+        self.decline = decline
+
+
+class HostsUnknown(PatchlabError):
+    """A tool has credentials, but no hosts for the allowlist. `remember(hosts)` saves some; then call again."""
+
+    def __init__(self, tool: str, message: str, hint: str, remember: Callable[[Sequence[str]], object]) -> None:
+        super().__init__("hosts_unknown", message, hint)
+        self.tool = tool
+        self.remember = remember
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Something that would be gone for good if a lab, or what one has left behind, were removed."""
+
+    kind: Literal["running", "unfetched", "half_applied", "unapplied", "only_copy", "damaged", "orphan"]
+    owner: str  # The lab's id, or the name of what it has left behind.
+    message: str = field(compare=False)
+    repository: str | None = None
+    version: str = field(default="", repr=False)  # It changes with the work, so an answer covers only what was shown.
+
+
+class WorkWouldBeLost(PatchlabError):
+    def __init__(self, losses: Sequence[Loss]) -> None:
+        hint = "Apply or copy out what you need, or pass force=True to discard it."
+        super().__init__("work_would_be_lost", " ".join(one.message for one in losses), hint)
+        self.losses = list(losses)
+
+
 def system_error(error: OSError) -> PatchlabError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return PatchlabError("disk_full", "The disk is full.", "Free some space and try again.")
@@ -32,9 +86,11 @@ def system_error(error: OSError) -> PatchlabError:
 
 @contextmanager
 def explaining_system_errors() -> Iterator[None]:
-    """For work on one lab, whose callers go on to other labs after a PatchlabError."""
+    """Turn an OSError into a PatchlabError."""
     try:
         yield
+    except BrokenPipeError:  # The caller's reader has gone, which is no failure of Patchlab's.
+        raise
     except OSError as error:
         raise system_error(error) from error
 

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import tempfile
 from pathlib import Path
@@ -23,35 +24,48 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """One Podman serves every worker."""
+    """One Podman serves every worker. The first test that needs it sets it up."""
     if hasattr(config, "workerinput"):
         return
     kept = config.getoption("engine")
     folder = kept.resolve() if kept else Path(tempfile.mkdtemp(prefix="pl-", dir="/tmp"))  # Short, for its sockets.
+    folder.mkdir(exist_ok=True)
     if not kept:
         config.add_cleanup(lambda: engine.tear_down(folder))
     os.environ[ENGINE] = str(folder)
-    if not (folder / "builder").exists():
-        folder.mkdir(exist_ok=True)
-        engine.set_up(folder)
-        certify(folder)
-        (folder / "builder").mkdir()
-        User(folder / "builder", folder).run("build-image", "--tools=shell")
-    if config.getoption("container_host"):
-        engine.start_service(folder)
+
+
+@pytest.fixture(scope="session")
+def engine_folder(pytestconfig):
+    folder = Path(os.environ[ENGINE])
+    with (folder / "set-up.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "builder").exists():
+            engine.set_up(folder)
+            certify(folder)
+            (folder / "builder").mkdir()
+            User(folder / "builder", folder).run("build-image", "--tools=shell")
+        if pytestconfig.getoption("container_host") and not (folder / "run" / "user.sock").exists():
+            engine.start_service(folder)
+    return folder
 
 
 @pytest.fixture(autouse=True)
-def user(tmp_path, monkeypatch, pytestconfig):
+def user(tmp_path, monkeypatch, pytestconfig, request):
     """Every test has a scratch home and a scrubbed environment, whether it asks for them or not."""
-    user = User(tmp_path.resolve(), Path(os.environ[ENGINE]), forking=not pytestconfig.getoption("no_fork"))
+    pure = request.node.get_closest_marker("pure") or os.environ.get("ALLPURE")
+    folder = Path(os.environ[ENGINE]) if pure else request.getfixturevalue("engine_folder")
+    user = User(tmp_path.resolve(), folder, forking=not pytestconfig.getoption("no_fork"))
+    if pure:  # If it asks for Podman after all, it finds none.
+        user.environment["CONTAINER_HOST"] = f"unix://{folder}/no-podman.sock"
     for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
         monkeypatch.delenv(name)
     for name, value in user.environment.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(user.folder)
     yield user
-    user.leave()
+    if not pure:
+        user.leave()
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ dockerfile:
     - click>=8.2
     - jinja2>=3.1
     - pathspec>=1.0
-    - platformdirs>=4.2
     - ruamel.yaml>=0.18
     - deepagents~=0.7.32
     - genai-prices~=0.4.0

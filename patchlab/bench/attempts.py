@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from patchlab.bench import artifacts, trees
-from patchlab.bench.agents import Brief
+from patchlab.bench.agent_session import AgentResult, run_agent_session
+from patchlab.bench.agents import AgentSetup
+from patchlab.bench.environments import ScratchStore, TaskEnvironments, variables_of
 from patchlab.bench.grading import Grade, grade
 from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Outcome, Result, event
-from patchlab.bench.shift import Shift, work
-from patchlab.bench.task import Bundle, Unfit
-from patchlab.bench.workshop import Desk, Workshop, variables_of
+from patchlab.bench.task import Bundle, InvalidTask
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import redactor
 
@@ -25,102 +25,110 @@ _MOST_FILES = 200
 
 
 @dataclass(frozen=True)
-class Errand:
+class AttemptRequest:
     bundle: Bundle
     attempt: int
-    brief: Brief
+    agent_setup: AgentSetup
     patch: bytes = b""  # For an agent that is patches.
     from_root: bool = False  # Whether that patch's paths start at the repository's root, and not the task's folder.
 
 
-def attempt(workshop: Workshop, errand: Errand) -> Outcome:
+def attempt(environments: TaskEnvironments, request: AttemptRequest) -> Outcome:
     """Whatever goes wrong ends up in the result."""
-    task, started = errand.bundle.task, time.monotonic()
-    result = Result(task=task.id, attempt=errand.attempt, machine=platform.node())
+    task, started = request.bundle.task, time.monotonic()
+    result = Result(task=task.id, attempt=request.attempt, machine=platform.node())
     outcome = Outcome(result, events=[event("attempt_started", machine=result.machine, process=os.getpid())])
     try:
-        with workshop.desk() as desk:
-            _attempt(workshop, desk, errand, outcome)
+        with environments.scratch() as scratch:
+            _attempt(environments, scratch, request, outcome)
     except Exception as error:
         log.debug("The failure in full:", exc_info=error)
-        result.failure_class, result.detail = classed(error)
+        result.failure_class, result.detail = failure_of(error)
     result.solved, result.seconds = result.failure_class is None, round(time.monotonic() - started, 2)
     outcome.events.append(event("graded", solved=result.solved, failure_class=result.failure_class))
-    _redact(outcome, _redactor(workshop, errand))
+    _redact(outcome, _redactor(environments, request))
     return outcome
 
 
-def classed(error: BaseException) -> tuple[FailureClass, str]:
+def failure_of(error: BaseException) -> tuple[FailureClass, str]:
     if not isinstance(error, PatchlabError):
         return "harness", f"{type(error).__name__}: {error}"
     kind: FailureClass = "environment" if error.code == "environment" else "harness"
     return (
-        ("invalid_task", error.message) if isinstance(error, Unfit) else (kind, f"{error.message} {error.hint}".strip())
+        ("invalid_task", error.message)
+        if isinstance(error, InvalidTask)
+        else (kind, f"{error.message} {error.hint}".strip())
     )
 
 
-def _attempt(workshop: Workshop, desk: Desk, errand: Errand, outcome: Outcome) -> None:
-    bundle, store, result, shift = errand.bundle, desk.store, outcome.result, None
-    task, kind = bundle.task, errand.brief.agent.kind
+def _attempt(environments: TaskEnvironments, scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -> None:
+    bundle, store, result, agent = request.bundle, scratch.store, outcome.result, None
+    task, kind = bundle.task, request.agent_setup.agent.kind
     # Before the agent spends anything, see that its work could be graded.
     trees.require_files(store, task)
-    prepared = workshop.prepare(desk, task, workshop.plan(task))
-    if prepared.problem and task.installed:
-        raise PatchlabError("environment", prepared.problem, "")
-    result.image = prepared.environment.image
+    environment = environments.prepare(scratch, task, environments.plan(task))
+    if environment.problem and task.installed:
+        raise PatchlabError("environment", environment.problem, "")
+    result.image = environment.setup.image
     outcome.events.append(event("environment_ready", image=result.image))
 
     tree: str | None = trees.with_oracle(store, bundle) if kind == "oracle" else task.base
-    if errand.brief.tool:
-        shift = work(workshop, desk, task, bundle.prompt, errand.brief, errand.attempt)
-        result.exit_code, result.agent_seconds, result.cost = shift.exit_code, round(shift.seconds, 2), shift.cost
-        tree, outcome.files[AGENT_LOG] = shift.tree, shift.output.encode()
-        if shift.artifacts:
-            outcome.files[ARTIFACTS] = artifacts.pack(shift.artifacts, _redactor(workshop, errand))
-        outcome.events.append(event("agent_ended", exit_code=shift.exit_code, seconds=result.agent_seconds))
+    if request.agent_setup.tool:
+        agent = run_agent_session(environments, scratch, task, bundle.prompt, request.agent_setup, request.attempt)
+        result.exit_code, result.agent_seconds, result.cost = agent.exit_code, round(agent.seconds, 2), agent.cost
+        tree, outcome.files[AGENT_LOG] = agent.tree, agent.output.encode()
+        if agent.artifacts:
+            outcome.files[ARTIFACTS] = artifacts.pack(agent.artifacts, _redactor(environments, request))
+        outcome.events.append(event("agent_ended", exit_code=agent.exit_code, seconds=result.agent_seconds))
     try:
         if kind == "patches":
-            outcome.files[PATCH] = errand.patch
-            tree = trees.apply(store, task.base, errand.patch, "The patch", task.folder if errand.from_root else "")
+            outcome.files[PATCH] = request.patch
+            tree = trees.apply(store, task.base, request.patch, "The patch", task.folder if request.from_root else "")
         if tree is None:
-            raise Unfit("Its changes are past return_limits in configuration.yaml.")
+            raise InvalidTask("Its changes are past return_limits in configuration.yaml.")
         outcome.files[PATCH] = trees.difference(store, task.base, tree)
-    except Unfit as unfit:
-        result.failure_class, result.detail = "bad_patch", unfit.message
+    except InvalidTask as invalid:
+        result.failure_class, result.detail = "bad_patch", invalid.message
         return
     result.files = [change.path for change in store.changes(task.base, tree)][:_MOST_FILES]
     outcome.events.append(event("patch_taken", files=result.files))
 
-    found = grade(workshop, desk, bundle, tree)
+    found = grade(environments, scratch, bundle, tree)
     result.failed, result.flaky, result.set_aside = found.failed, found.flaky, found.set_aside[:_MOST_FILES]
     result.test_seconds, outcome.files[TEST_LOG] = round(found.seconds, 2), found.output.encode()
-    result.failure_class, result.detail = _cause(found, shift, changed=tree != task.base)
+    result.failure_class, result.detail = _cause(found, agent, changed=tree != task.base)
     outcome.events.append(event("tests_ran", seconds=result.test_seconds))
 
 
-def _cause(found: Grade, shift: Shift | None, *, changed: bool) -> tuple[FailureClass | None, str]:
+def _cause(found: Grade, agent: AgentResult | None, *, changed: bool) -> tuple[FailureClass | None, str]:
     """Work that passes counts however its agent ended. Otherwise that ending may say more than the tests do."""
     if found.failure_class is None or found.failure_class in FAULTS:
         return found.failure_class, found.detail
-    if shift and shift.ending == "cut_off":
+    if agent and agent.ending == "cut_off":
         return "harness", "The agent's gateway stopped, so that it could not reach its model."
-    if shift and shift.ending == "timeout":
+    if agent and agent.ending == "timeout":
         return "agent_timeout", f"The agent was ended at its timeout. {found.detail}"
-    if shift and shift.ending == "out_of_memory":
+    if agent and agent.ending == "out_of_memory":
         return "out_of_memory", f"The agent ran out of memory. {found.detail}"
-    if shift and shift.exit_code and not changed:
-        last = shift.output.strip().rpartition("\n")[2][:200]
-        detail = f"The agent changed nothing, and ended with exit code {shift.exit_code}. {last}".strip()
-        if shift.lacking:
-            return "environment", f"On {platform.node()}: {shift.lacking} {detail}"
+    if agent and agent.exit_code and not changed:
+        last = agent.output.strip().rpartition("\n")[2][:200]
+        detail = f"The agent changed nothing, and ended with exit code {agent.exit_code}. {last}".strip()
+        if agent.lacking:
+            return "environment", f"On {platform.node()}: {agent.lacking} {detail}"
         return "agent_error", detail
     return (found.failure_class, found.detail) if changed else ("no_patch", "Nothing was changed.")
 
 
-def _redactor(workshop: Workshop, errand: Errand) -> Callable[[str], str]:
+def _redactor(environments: TaskEnvironments, request: AttemptRequest) -> Callable[[str], str]:
     """Only this machine knows its keys."""
-    given = [(name, value) for name, value in errand.brief.variables.items() if value]
-    return redactor([*os.environ.items(), *variables_of(workshop.plan(errand.bundle.task)).items(), *given])
+    given = [(name, value) for name, value in request.agent_setup.variables.items() if value]
+    return redactor(
+        [
+            *environments.context.environment.items(),
+            *variables_of(environments.plan(request.bundle.task)).items(),
+            *given,
+        ]
+    )
 
 
 def _redact(outcome: Outcome, hide: Callable[[str], str]) -> None:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from patchlab.bench.environments import ScratchStore, TaskEnvironments, variables_of
 from patchlab.bench.task import Task
-from patchlab.bench.workshop import Desk, Workshop, at, variables_of
 from patchlab.evidence.classes import Attempt
 from patchlab.evidence.report import Diagnosis
-from patchlab.labs.outfit import describe_sandbox
-from patchlab.verify.cases import Case
+from patchlab.planning.specs import base_spec, spec_for_tests
 from patchlab.verify.diagnoses import of_reply
-from patchlab.verify.rigs import Rig
-from patchlab.verify.terms import Patch, Terms
+from patchlab.verify.sandboxes import TestSandbox
+from patchlab.workspace.workspace_input import WorkspaceInput
 
 RERUNS = 2
 
@@ -30,14 +29,14 @@ class Round:
 @dataclass
 class Checker:
     task: Task
-    rig: Rig
+    sandbox: TestSandbox
     timeout: float
     rounds: list[Round] = field(default_factory=list)
 
     def run(self) -> Round:
         done = Round()
         for number, command in enumerate(self.task.commands):
-            reply = self.rig.run(number, afresh=bool(self.rounds) and not number)
+            reply = self.sandbox.run(number, afresh=bool(self.rounds) and not number)
             fault = of_reply(reply, command, "after", self.timeout)
             done.attempts.append(Attempt(None if fault else reply.exit_code, reply.results))
             done.faults.append(fault)
@@ -48,18 +47,19 @@ class Checker:
 
 
 @contextmanager
-def checking(workshop: Workshop, desk: Desk, task: Task, name: str, tree: str, timeout: float) -> Iterator[Checker]:
-    plan = workshop.plan(task)
-    environment = workshop.prepare(desk, task, plan).environment
-    variables = variables_of(plan)
-    terms, patch = Terms(timeout=timeout, reruns=RERUNS), Patch(task.title, task.base, tree)
-    pattern = describe_sandbox(desk.store, plan, at(tree), environment, f"patchlab-bench-{desk.id}")
-    rig = Rig(Case(desk.id, terms, patch, desk.store, plan, [], variables), environment, pattern, name, tree)
+def checking(
+    environments: TaskEnvironments, scratch: ScratchStore, task: Task, name: str, tree: str, timeout: float
+) -> Iterator[Checker]:
+    plan = environments.plan(task)
+    setup = environments.prepare(scratch, task, plan).setup
+    spec = base_spec(plan, WorkspaceInput(tree), setup, f"patchlab-bench-{scratch.id}-{name}", scratch.owner)
+    spec = spec_for_tests(spec, plan, setup.variables | variables_of(plan))
+    sandbox = TestSandbox(scratch.store, spec, task.commands, timeout, RERUNS)
     try:
-        rig.open(task.commands)
-        yield Checker(task, rig, timeout)
+        sandbox.open()
+        yield Checker(task, sandbox, timeout)
     finally:
-        rig.close()
+        sandbox.close()
 
 
 def test_name(task: Task, command: int, name: str) -> str:

@@ -12,16 +12,16 @@ from urllib.parse import urlsplit
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from patchlab import __version__
+from patchlab.bench.environments import TaskEnvironments
 from patchlab.bench.pool import Pool
-from patchlab.bench.workshop import Workshop, clear_up
+from patchlab.cancellation import Cancelled
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-
-log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 15
 
 
-class _Outpost(WorkerPlugin):
+class _WorkerPlugin(WorkerPlugin):
     """The scheduler hands this to each worker, also to one that joins later."""
 
     def __init__(self, name: str, packs: dict[str, bytes]) -> None:
@@ -30,43 +30,52 @@ class _Outpost(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         self._folder = Path(worker.local_directory, str(self.name))
         try:
-            await asyncio.to_thread(self._move_in)
+            await asyncio.to_thread(self._unpack)
         except PatchlabError as error:  # It would not survive pickling.
             raise RuntimeError(f"{worker.address}: {error.message} {error.hint}") from None
 
-    def _move_in(self) -> None:
+    def _unpack(self) -> None:
         if self._version != __version__:
             message = f"It has Patchlab {__version__}, and the client has {self._version}."
             raise PatchlabError("cluster", message, "Install the same on all.")
-        clear_up()
         (self._folder / "pack").mkdir(mode=0o700, parents=True, exist_ok=True)
         while self._packs:
             name, content = self._packs.popitem()
             (self._folder / "pack" / name).write_bytes(content)
-        self.workshop = Workshop(self._folder)
+        self.environments, self.running = TaskEnvironments(Context.of_process(), self._folder), set[object]()
 
     async def teardown(self, worker: Worker) -> None:
-        while hasattr(self, "workshop") and await asyncio.to_thread(self.workshop.abort):
-            await asyncio.sleep(0.2)
+        if hasattr(self, "environments"):
+            with self.environments.context as context:
+                await asyncio.to_thread(context.cancellation.cancel)
+                while self.running:
+                    await asyncio.sleep(0.2)
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _perform(name: str, work: Callable[[Workshop, Any], Any], item: Any) -> Any:
-    outpost = get_worker().plugins[name]
-    assert isinstance(outpost, _Outpost)
-    return work(outpost.workshop, item)
+def _perform(name: str, work: Callable[[TaskEnvironments, Any], Any], item: Any) -> Any:
+    plugin = get_worker().plugins[name]
+    assert isinstance(plugin, _WorkerPlugin)
+    plugin.running.add(token := object())
+    try:
+        return work(plugin.environments, item)
+    except Cancelled:
+        raise RuntimeError("The worker is leaving.") from None
+    finally:
+        plugin.running.discard(token)
 
 
 @contextmanager
-def cluster_pool(address: str, name: str, objects: Path, jobs: int | None) -> Iterator[Pool]:
+def cluster_pool(context: Context, address: str, name: str, objects: Path, jobs: int | None) -> Iterator[Pool]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     certificates = " With tls://, this machine needs ~/.config/dask/tls.yaml too." * address.startswith("tls://")
     hint = f"Check the address, and that `dask scheduler` runs.{certificates}"
     with _explained(f"No Dask scheduler answers at {address}", hint):
         place = urlsplit(address if "://" in address else f"tcp://{address}")
         if place.scheme != "tls" and place.hostname not in ("localhost", "127.0.0.1", "::1"):
-            log.warning(
-                "Without tls://, whoever can reach the scheduler can read the tasks and run code on the workers."
+            context.warn(
+                "cluster_unencrypted",
+                "Without tls://, whoever can reach the scheduler can read the tasks and run code on the workers.",
             )
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
 
@@ -74,16 +83,16 @@ def cluster_pool(address: str, name: str, objects: Path, jobs: int | None) -> It
         with _explained("The cluster has gone", "The same command goes on with the run."):
             threads = sum(client.nthreads().values())
         if not threads:
-            log.info("Waiting for a worker to join %s.", address)
+            context.info("waiting_for_worker", f"Waiting for a worker to join {address}.")
         return jobs or max(threads, 1)
 
     try:
         packs = {path.name: path.read_bytes() for path in objects.glob("pack/pack-*")}
         with _explained("A worker cannot take part", "Each needs Patchlab, git and Podman."):
-            client.register_plugin(_Outpost(name, packs), name=name)
+            client.register_plugin(_WorkerPlugin(name, packs), name=name)
         del packs
         executor = client.get_executor(pure=False)
-        yield Pool(lambda work, item: executor.submit(_perform, name, work, item), width)
+        yield Pool(context.cancellation, lambda work, item: executor.submit(_perform, name, work, item), width)
     finally:
         with suppress(Exception):
             client.unregister_worker_plugin(name)

@@ -5,30 +5,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchlab.bench.task import Setup, digest
-from patchlab.records.folders import state_subfolder
+from patchlab.context import Context
 from patchlab.settings.project import Requirements
 from patchlab.tools import trust
+from patchlab.tools.trust import confirm
 
 
 @dataclass(frozen=True)
-class TasksRequest(trust.Request):
-    """Each wish is granted by itself, so that a folder which gains tasks is asked only about what is new."""
+class TasksRequest(trust.TrustRequest):
+    """Each need is granted by itself, so that a folder which gains tasks is asked only about what is new."""
 
-    wishes: frozenset[str] = frozenset()
+    needs: frozenset[str] = frozenset()
 
     @property
     def status(self) -> str:
-        return "trusted" if all(_mark(wish).exists() for wish in self.wishes) else "new"
+        return "trusted" if all(_mark(self.context, need).exists() for need in self.needs) else "new"
 
     @property
     def remedy(self) -> str:
         return "Run this at a terminal"
 
     def grant(self) -> None:
-        grant(self.wishes)
+        grant(self.context, self.needs)
 
 
-def wishes_of(image: str | None, requirements: Requirements) -> Iterator[str]:
+def describe_needs(image: str | None, requirements: Requirements) -> Iterator[str]:
     if image:
         yield f"image: {image}"
     yield from (f"installs the package: {package}" for package in requirements.system_packages)
@@ -36,22 +37,21 @@ def wishes_of(image: str | None, requirements: Requirements) -> Iterator[str]:
     yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
 
 
-def wishes_in(setup: Setup) -> Iterator[str]:
-    return wishes_of(setup.image, setup.requirements)
+def needs_of_setup(setup: Setup) -> Iterator[str]:
+    return describe_needs(setup.image, setup.requirements)
 
 
-def request_for(folder: Path, wishes: Iterable[str]) -> TasksRequest | None:
-    """None if all have been granted."""
-    if not (new := sorted({wish for wish in wishes if not _mark(wish).exists()})):
-        return None
-    summary = [f"    {line}" for wish in new for line in wish.splitlines()]
-    return TasksRequest(folder, digest(ascii(new).encode()), summary, False, frozenset(new))
+def require(context: Context, folder: Path, needs: Iterable[str]) -> None:
+    """Raises ConsentRequired, unless all have been granted."""
+    if new := sorted({need for need in needs if not _mark(context, need).exists()}):
+        summary = [f"    {line}" for need in new for line in need.splitlines()]
+        confirm(TasksRequest(context, folder, digest(ascii(new).encode()), summary, False, frozenset(new)))
 
 
-def grant(wishes: Iterable[str]) -> None:
-    for wish in wishes:
-        _mark(wish).touch()
+def grant(context: Context, needs: Iterable[str]) -> None:
+    for need in needs:
+        _mark(context, need).touch()
 
 
-def _mark(wish: str) -> Path:
-    return state_subfolder("trust") / f"task-{digest(ascii(wish).encode())}"
+def _mark(context: Context, need: str) -> Path:
+    return context.state_subfolder("trust") / f"task-{digest(ascii(need).encode())}"

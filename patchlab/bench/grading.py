@@ -5,11 +5,11 @@ from pathlib import Path
 
 from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Round, checking, test_name
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
 from patchlab.bench.results import Failed, FailureClass
 from patchlab.bench.task import Bundle, Task, digest
-from patchlab.bench.workshop import Desk, Workshop
+from patchlab.context import Context
 from patchlab.errors import counted, name_some
-from patchlab.records.folders import state_subfolder
 
 _MOST_NAMED = 50
 _CLASSES: dict[str, FailureClass] = {"timeout": "tests_timeout", "out_of_memory": "out_of_memory"}
@@ -26,14 +26,14 @@ class Grade:
     output: str = ""
 
 
-def grade(workshop: Workshop, desk: Desk, bundle: Bundle, work: str) -> Grade:
-    task, store = bundle.task, desk.store
+def grade(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
+    task, store = bundle.task, scratch.store
     hidden = trees.with_hidden_tests(store, bundle)
     tree, set_aside = trees.to_grade(store, task, hidden, work)
     # Code that is unchanged is run once, to see that it does fail.
-    found = _run(workshop, desk, task, tree, reruns=RERUNS if tree != hidden else 0)
+    found = _run(environments, scratch, task, tree, reruns=RERUNS if tree != hidden else 0)
     if found.failure_class == "harness":  # Its sandbox died. If a second one does too, the work has killed it.
-        found = _run(workshop, desk, task, tree, reruns=RERUNS)
+        found = _run(environments, scratch, task, tree, reruns=RERUNS)
         found.failure_class = "no_results" if found.failure_class == "harness" else found.failure_class
     found.set_aside = set_aside
 
@@ -41,32 +41,32 @@ def grade(workshop: Workshop, desk: Desk, bundle: Bundle, work: str) -> Grade:
         found.failure_class, found.detail = "invalid_task", "The tests pass here although the code is unchanged."
     elif found.failure_class:
         solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
-        image = workshop.prepare(desk, task, workshop.plan(task)).environment.image
+        image = environments.prepare(scratch, task, environments.plan(task)).setup.image
         plain = found.failure_class in ("tests_failed", "regression") and tree != solved
-        if not (plain and _sound(task, solved, image).exists()):
-            control = found if tree == solved else _run(workshop, desk, task, solved, reruns=RERUNS)
+        if not (plain and _oracle_marker(store.context, task, solved, image).exists()):
+            control = found if tree == solved else _run(environments, scratch, task, solved, reruns=RERUNS)
             found.seconds += control.seconds * (control is not found)
             if control.failure_class:
                 found.failure_class, found.detail = "invalid_task", f"Here the oracle fails too. {control.detail}"
             else:
-                note_sound(task, solved, image)
+                remember_oracle_passes(store.context, task, solved, image)
     return found
 
 
-def note_sound(task: Task, solved: str, image: str) -> None:
+def remember_oracle_passes(context: Context, task: Task, solved: str, image: str) -> None:
     """Remember that the oracle passes in this image, so that it need not be run after every failure."""
-    _sound(task, solved, image).touch()
+    _oracle_marker(context, task, solved, image).touch()
 
 
-def _sound(task: Task, solved: str, image: str) -> Path:
+def _oracle_marker(context: Context, task: Task, solved: str, image: str) -> Path:
     key = repr((solved, image, task.commands, task.fail_to_pass, task.pass_to_pass))
-    (folder := state_subfolder("cache") / "sound-tasks").mkdir(exist_ok=True)
+    (folder := context.state_subfolder("cache") / "sound-tasks").mkdir(exist_ok=True)
     return folder / digest(key.encode(errors="replace"))[:32]
 
 
-def _run(workshop: Workshop, desk: Desk, task: Task, tree: str, *, reruns: int) -> Grade:
+def _run(environments: TaskEnvironments, scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
     expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, task.timeout and max(task.timeout, 5 * task.seconds)
-    with checking(workshop, desk, task, "tests", tree, timeout) as checker:
+    with checking(environments, scratch, task, "tests", tree, timeout) as checker:
         first = checker.run()
         said = _outcomes(task, first)
         steady = doubted = {name for name in expected if said.get(name) != "passed"}

@@ -8,10 +8,11 @@ from msgspec import Struct, field, structs
 
 from patchlab.bench import trees
 from patchlab.bench.prompts import write_prompt
-from patchlab.bench.task import Bundle, Setup, Task, Unfit
+from patchlab.bench.task import Bundle, InvalidTask, Setup, Task
 from patchlab.detection.needs import detect
 from patchlab.evidence.report import Command
 from patchlab.settings.project import Requirements
+from patchlab.workspace.ancestry import repository_of
 from patchlab.workspace.host import Host, find_host
 from patchlab.workspace.paths import join, matcher
 from patchlab.workspace.secrets import stored_secrets
@@ -23,7 +24,7 @@ _PROSE = "/*.md /*.rst /docs/ /doc/ /.github/ /LICENSE* /AUTHORS* /CHANGE* /HIST
 _MOST_MESSAGES = 20
 
 
-class Terms(Struct, frozen=True):
+class TaskOptions(Struct, frozen=True):
     """How tasks are to be made."""
 
     tests: tuple[str, ...] = ()  # None given: those that are detected.
@@ -47,11 +48,20 @@ class Commit:
         return self.message.partition("\n")[0]
 
 
-def commits_of(host: Host, *selection: str) -> list[Commit]:
+def commits_of(host: Host, revisions: str, most: int = -1) -> list[Commit]:
     """Along first parents, newest first."""
-    flags = ["--first-parent", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%cI%n%B"]
-    rows = host.git.run("log", *flags, *selection, "--").decode(errors="replace").split("\0")[:-1]
-    return [Commit(a, b.split(), c, d.strip()) for a, b, c, d in (row.split("\n", 3) for row in rows)]
+    shallow = host.common_folder / "shallow"
+    cut_off = shallow.read_text().split() if shallow.exists() else []  # A shallow clone lacks their parents.
+    with repository_of(host) as repository:
+        return [
+            Commit(
+                one.hexsha,
+                [] if one.hexsha in cut_off else [p.hexsha for p in one.parents],
+                one.committed_datetime.isoformat(),
+                str(one.message).strip(),
+            )
+            for one in repository.iter_commits(revisions, first_parent=True, max_count=most)
+        ]
 
 
 def task_id(source: Source, commit: str) -> str:
@@ -59,16 +69,16 @@ def task_id(source: Source, commit: str) -> str:
     return f"{name or 'task'}-{commit[:10]}"
 
 
-def draft(store: Store, source: Source, commit: Commit, terms: Terms) -> Bundle:
+def draft(store: Store, source: Source, commit: Commit, terms: TaskOptions) -> Bundle:
     """Raises Unfit."""
     if not commit.parents:
-        raise Unfit("It has no parent here, so there is no base to start from.")
+        raise InvalidTask("It has no parent here, so there is no base to start from.")
     merged = commits_of(source.host, f"{commit.parents[0]}..{commit.parents[1]}") if commit.parents[1:] else []
     if len(requests := [one for one in merged if _PULL_REQUEST.search(one.subject)]) > 1:
-        raise Unfit(f"It merges {len(requests)} pull requests, so it is not one change.")
+        raise InvalidTask(f"It merges {len(requests)} pull requests, so it is not one change.")
     base, target = (workspace_at(store, source, one) for one in (commit.parents[0], commit.id))
     if base == target:
-        raise Unfit("It changes no file of the source.")
+        raise InvalidTask("It changes no file of the source.")
     task = outline(store, task_id(source, commit.id), base, target, terms)
     task = structs.replace(
         task, repository=str(source.host.root), folder=source.mount.prefix, base_commit=commit.parents[0]
@@ -76,9 +86,9 @@ def draft(store: Store, source: Source, commit: Commit, terms: Terms) -> Bundle:
     parts, is_prose = trees.divide(store, task, base, target), matcher(_PROSE.split())
     roles = {role for path, role in parts.roles.items() if not is_prose(path)}
     if not roles & {"test", "both"}:
-        raise Unfit("It changes no test.")
+        raise InvalidTask("It changes no test.")
     if not roles & {"code", "both"}:
-        raise Unfit("It changes tests, but no code.")
+        raise InvalidTask("It changes tests, but no code.")
     require_commands(task)
     messages = [one.message for one in merged[:_MOST_MESSAGES] if len(one.parents) == 1]
     title, prompt = write_prompt(store, commit.message, messages[::-1], base, parts.claimed, parts.judged)
@@ -87,7 +97,7 @@ def draft(store: Store, source: Source, commit: Commit, terms: Terms) -> Bundle:
     return Bundle(task, prompt, *(trees.difference(store, base, tree) for tree in (parts.claimed, parts.judged)))
 
 
-def outline(store: Store, name: str, base: str, tested: str, terms: Terms) -> Task:
+def outline(store: Store, name: str, base: str, tested: str, terms: TaskOptions) -> Task:
     """`tested` is a tree with the hidden tests, which may be the project's first."""
     given = [(text, "") for text in terms.tests]
     return Task(
@@ -108,7 +118,7 @@ def outline(store: Store, name: str, base: str, tested: str, terms: Terms) -> Ta
 
 def require_commands(task: Task) -> None:
     if not task.commands:
-        raise Unfit("No test command was detected; --test gives one.")
+        raise InvalidTask("No test command was detected; --test gives one.")
 
 
 def workspace_at(store: Store, source: Source, commit: str) -> str:
@@ -123,7 +133,7 @@ def _whole(store: Store, folder: Path, tree: str) -> str:
     files = {path: entry.oid for path, entry in entries.items() if entry.mode != SUBMODULE}
     edits: dict[str, Entry | None] = dict.fromkeys(stored_secrets(store, files))
     for path in entries.keys() - files.keys():
-        if (folder / path / ".git").exists() and (host := find_host(folder / path)):
+        if (folder / path / ".git").exists() and (host := find_host(store.context, folder / path)):
             store.borrow_from(host)
         inner = store.git.attempt("rev-parse", "--verify", "--quiet", f"{entries[path].oid}^{{tree}}")
         whole = _whole(store, folder / path, inner) if inner else EMPTY_TREE

@@ -1,33 +1,31 @@
 """Mining a repository's history for tasks."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
 
+from patchlab import events
 from patchlab.bench import consent, history
-from patchlab.bench.history import Commit, Terms
-from patchlab.bench.pool import Progress, local_pool
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.history import Commit, TaskOptions
+from patchlab.bench.pool import local_pool
 from patchlab.bench.suite import Rejection, Suite
-from patchlab.bench.task import Bundle, Unfit, digest
+from patchlab.bench.task import Bundle, InvalidTask, digest
 from patchlab.bench.validation import validate
-from patchlab.bench.workshop import Desk, Workshop
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.labs.plan import Confirm
-from patchlab.labs.requirements import Requirements
-from patchlab.settings.project import Requirements as Wishes
-from patchlab.settings.project import load_project
-from patchlab.tools.discovery import Catalogue
+from patchlab.planning.project_files import ProjectFiles
+from patchlab.settings.project import Requirements, load_project
+from patchlab.tools.discovery import ToolCatalogue
+from patchlab.tools.trust import confirm
 from patchlab.workspace.sources import Source, resolve_sources
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
-class Yield:
+class MiningResult:
     candidates: int
     new: int  # Those that were looked at this time.
     tasks: list[str] = field(default_factory=list)
@@ -35,56 +33,59 @@ class Yield:
     faults: int = 0  # Of the rejected, those that could not be judged, and are tried again the next time.
 
 
-def source_and_terms(repository: Path, terms: Terms, confirm: Confirm) -> tuple[Source, Terms]:
+def source_and_options(context: Context, repository: Path, terms: TaskOptions) -> tuple[Source, TaskOptions]:
     """The terms gain what today's .patchlab.json asks for, once that is trusted."""
-    (source,) = resolve_sources([(repository, ".")])
-    wishes = Requirements({folder: load_project(folder) for folder in (source.host.root, source.path)}, {})
-    for request in wishes.trust_requests(Catalogue([], {})):
-        if request.status != "trusted":
-            confirm(request)
-    services = tuple(name for file in wishes.files for name in file.project.requirements.services)
-    needed = Wishes(tuple(sorted(wishes.packages)), services, environment_variables=wishes.variables)
-    return source, structs.replace(terms, requirements=needed, ignore_detected=tuple(sorted(wishes.ignored)))
+    (source,) = resolve_sources(context, [(repository, ".")])
+    needs = ProjectFiles({folder: load_project(folder) for folder in (source.host.root, source.path)}, {})
+    for request in needs.trust_requests(context, ToolCatalogue([], {})):
+        confirm(request)
+    services = tuple(name for file in needs.present for name in file.project.requirements.services)
+    needed = Requirements(tuple(sorted(needs.packages)), services, environment_variables=needs.variables)
+    return source, structs.replace(terms, requirements=needed, ignore_detected=tuple(sorted(needs.ignored)))
 
 
-def mine(
-    source: Source, out: Path, terms: Terms, most: int, jobs: int | None, progress: Progress, *, retry: bool
-) -> Yield:
+def mine(source: Source, out: Path, terms: TaskOptions, most: int, jobs: int | None, *, retry: bool) -> MiningResult:
+    context = source.host.context
     if not source.host.head():
         raise PatchlabError("no_history", f"{source.host.root} has no commits.", "Mine a repository that has some.")
-    commits, suite = history.commits_of(source.host, f"--max-count={most}", "HEAD"), Suite.create(out)
+    commits, suite = history.commits_of(source.host, "HEAD", most), Suite.create(context, out)
     if suite.folder.is_relative_to(source.host.root):
-        log.warning("%s is inside the repository, where a tool that works on it can find the answers.", out)
-    key = digest(repr((source.mount.prefix, terms)).encode(errors="replace"))[:16]
+        context.warn(
+            "tasks_inside_repository",
+            f"{out} is inside the repository, where a tool that works on it can find the answers.",
+        )
+    # suite.json stores this hash, so the text is part of its format.
+    fields = ", ".join(f"{name}={value!r}" for name, value in structs.asdict(terms).items())
+    key = digest(f"({source.mount.prefix!r}, Terms({fields}))".encode(errors="replace"))[:16]
     with suite.changing():
-        ledger, found = suite.ledger(), Yield(len(commits), 0)
+        record, found = suite.record(), MiningResult(len(commits), 0)
         known = _known_tasks(suite, source, commits)
         for one in commits:
-            if one.id in ledger.mined and one.id not in known:
-                ledger.rejected[one.id] = Rejection(one.subject, "Its task was deleted. --retry makes it again.", key)
-        suite.save_ledger(ledger)
-        settled = {commit for commit, one in ledger.rejected.items() if one.terms == key and not retry}
+            if one.id in record.mined and one.id not in known:
+                record.rejected[one.id] = Rejection(one.subject, "Its task was deleted. --retry makes it again.", key)
+        suite.save_record(record)
+        settled = {commit for commit, one in record.rejected.items() if one.terms == key and not retry}
         due = [commit for commit in commits if commit.id not in known and commit.id not in settled]
         found.new, faults = len(due), {}
-        with local_pool(suite.objects, jobs) as pool:
+        with local_pool(suite.context, suite.objects, jobs) as pool:
             done = pool.each(functools.partial(_mine_one, suite, source, terms), due)
             for number, (commit, future) in enumerate(done, 1):
                 try:
                     task = future.result().task
                     known[commit.id] = task.id
-                    ledger.rejected.pop(commit.id, None)
-                    ledger.mined = sorted({*ledger.mined, commit.id})
+                    record.rejected.pop(commit.id, None)
+                    record.mined = sorted({*record.mined, commit.id})
                     line = f"{task.title} ({len(task.fail_to_pass):,} to mend, {len(task.pass_to_pass):,} to keep)"
-                except Unfit as unfit:
-                    ledger.rejected[commit.id], line = Rejection(commit.subject, unfit.message, key), unfit.message
+                except InvalidTask as invalid:
+                    record.rejected[commit.id], line = Rejection(commit.subject, invalid.message, key), invalid.message
                 except PatchlabError as error:
                     if error.code in ("environment", "disk_full", "invalid_settings"):
                         raise
                     faults[commit.id] = Rejection(commit.subject, line := f"It could not be tried: {error.message}", "")
-                suite.save_ledger(ledger)
-                progress(number, len(due), commit.id[:10], commit.id in known, line)
+                suite.save_record(record)
+                suite.context.emit(events.TaskDone(number, len(due), commit.id[:10], commit.id in known, line))
     found.tasks, found.faults = [known[one.id] for one in commits if one.id in known], len(faults)
-    found.rejected = {one.id: faults.get(one.id) or ledger.rejected[one.id] for one in commits if one.id not in known}
+    found.rejected = {one.id: faults.get(one.id) or record.rejected[one.id] for one in commits if one.id not in known}
     return found
 
 
@@ -96,20 +97,22 @@ def _known_tasks(suite: Suite, source: Source, commits: Sequence[Commit]) -> dic
     return {task.commit: task.id for task in others if task.folder == source.mount.prefix} | known
 
 
-def _mine_one(suite: Suite, source: Source, terms: Terms, workshop: Workshop, commit: Commit) -> Bundle:
-    with workshop.desk() as desk:
-        desk.store.borrow_from(source.host)
-        return admit(suite, workshop, desk, history.draft(desk.store, source, commit, terms))
+def _mine_one(
+    suite: Suite, source: Source, terms: TaskOptions, environments: TaskEnvironments, commit: Commit
+) -> Bundle:
+    with environments.scratch() as scratch:
+        scratch.store.borrow_from(source.host)
+        return add_if_valid(suite, environments, scratch, history.draft(scratch.store, source, commit, terms))
 
 
-def admit(suite: Suite, workshop: Workshop, desk: Desk, draft: Bundle) -> Bundle:
+def add_if_valid(suite: Suite, environments: TaskEnvironments, scratch: ScratchStore, draft: Bundle) -> Bundle:
     """Add a draft to the suite if it is valid, with the base's dependencies or else with its own."""
     try:
-        bundle = validate(workshop, desk, draft)
-    except Unfit:
-        if not (other := history.with_own_dependencies(desk.store, draft)):
+        bundle = validate(environments, scratch, draft)
+    except InvalidTask:
+        if not (other := history.with_own_dependencies(scratch.store, draft)):
             raise
-        bundle = validate(workshop, desk, other)
-    suite.add(bundle, desk.store)
-    consent.grant(consent.wishes_in(bundle.task.setup))
+        bundle = validate(environments, scratch, other)
+    suite.add(bundle, scratch.store)
+    consent.grant(suite.context, consent.needs_of_setup(bundle.task.setup))
     return bundle

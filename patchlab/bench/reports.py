@@ -1,6 +1,5 @@
 """Runs side by side, as JSON, Markdown and HTML, with a page of evidence for each attempt."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Result
 from patchlab.bench.runs import RunFolder
-from patchlab.bench.scores import Mark, Score, Thresholds, breaches, score
+from patchlab.bench.scores import AttemptSummary, Score, Thresholds, breaches, score
 from patchlab.bench.suite import Suite
 from patchlab.bench.task import FORMAT
 from patchlab.errors import PatchlabError, counted, name_some
@@ -54,8 +53,11 @@ class _Known:
     by_exit_code: bool = False
 
 
-def marks_of(folder: RunFolder) -> list[Mark]:
-    return [Mark(*(getattr(result, name) for name in Mark.__struct_fields__)) for result in folder.results()]
+def summaries_of(folder: RunFolder) -> list[AttemptSummary]:
+    return [
+        AttemptSummary(*(getattr(result, name) for name in AttemptSummary.__struct_fields__))
+        for result in folder.results()
+    ]
 
 
 def write_report(
@@ -68,7 +70,7 @@ def write_report(
     rows, scores = {name: Row(name, known.title, []) for name, known in tasks.items()}, []
     out.mkdir(parents=True, exist_ok=True)
     for folder in runs:
-        scores.append(score(folder.run, marks_of(folder)))
+        scores.append(score(folder.run, summaries_of(folder)))
         for result in folder.results():
             page = folder.place((result.task, result.attempt)).relative_to(suite.folder) / "evidence.html"
             _write_evidence(folder, result, tasks[result.task].title, out / page)
@@ -121,7 +123,7 @@ def _write_evidence(folder: RunFolder, result: Result, title: str, path: Path) -
         result=result,
         title=title,
         fault=result.failure_class in FAULTS,
-        patch=redactor(os.environ.items())(patch[:_SHOWN_BYTES].decode(errors="replace")),
+        patch=redactor(folder.suite.context.environment.items())(patch[:_SHOWN_BYTES].decode(errors="replace")),
         artifacts=ARTIFACTS in result.hashes and recorded.with_name(ARTIFACTS).relative_to(folder.suite.folder),
         cut=len(patch) > _SHOWN_BYTES,
         logs={"The agent's output": agent, "The tests' output": tests},

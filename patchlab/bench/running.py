@@ -1,35 +1,30 @@
 """Carrying out a run, or going on with one that was cut short."""
 
-import logging
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchlab import events
 from patchlab.bench import consent
-from patchlab.bench.agents import Agent, Brief
-from patchlab.bench.attempts import Errand, attempt, classed
-from patchlab.bench.pool import Pool, Progress, local_pool
+from patchlab.bench.agents import Agent, AgentSetup
+from patchlab.bench.attempts import AttemptRequest, attempt, failure_of
+from patchlab.bench.pool import Pool, local_pool
 from patchlab.bench.results import FAULTS, PATCH, Outcome, Result, event
 from patchlab.bench.runs import Entry, Run, RunFolder, Slot, runs_of
 from patchlab.bench.suite import Suite
 from patchlab.bench.task import digest
 from patchlab.errors import PatchlabError, counted
 from patchlab.evidence.redaction import redactor
-from patchlab.labs.plan import Confirm
-from patchlab.records.locks import locked_if_free
-
-log = logging.getLogger(__name__)
+from patchlab.locks import locked_if_free
 
 _NAME_LENGTH = 60
 
 
 @dataclass(frozen=True)
-class Manner:
+class ExecutionOptions:
     """How a run is carried out, which does not change what it is."""
 
-    progress: Progress
     jobs: int | None = None
     scheduler: str | None = None
     afresh: bool = False  # Never go on with an earlier run.
@@ -43,52 +38,67 @@ class Selection:
     skipped: dict[str, str]
 
 
-def select(suite: Suite, ids: Sequence[str], confirm: Confirm) -> Selection:
-    seals, roots, wishes, skipped = {}, set(), set[str](), dict[str, str]()
+def select(suite: Suite, ids: Sequence[str]) -> Selection:
+    seals, roots, needs, skipped = {}, set(), set[str](), dict[str, str]()
     for bundle in suite.bundles(ids, skipped):
         seals[bundle.task.id] = bundle.task.seal
         roots.add((Path(bundle.task.repository), bundle.task.folder))
-        wishes.update(consent.wishes_in(bundle.task.setup))
+        needs.update(consent.needs_of_setup(bundle.task.setup))
     if not seals:
         hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
         raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
-    if request := consent.request_for(suite.folder, wishes):
-        confirm(request)
+    consent.require(suite.context, suite.folder, needs)
     return Selection(seals, sorted(roots), skipped)
 
 
 def run_agent(
-    suite: Suite, chosen: Selection, brief: Brief, name: str | None, attempts: int, manner: Manner
+    suite: Suite,
+    chosen: Selection,
+    agent_setup: AgentSetup,
+    name: str | None,
+    attempts: int,
+    execution: ExecutionOptions,
 ) -> RunFolder:
-    hide = redactor([*os.environ.items(), *((name, value) for name, value in brief.variables.items() if value)])
-    if len(name := name or hide(brief.name)) > _NAME_LENGTH:
+    hide = redactor(
+        [*suite.context.environment.items(), *((name, value) for name, value in agent_setup.variables.items() if value)]
+    )
+    if len(name := name or hide(agent_setup.name)) > _NAME_LENGTH:
         name = f"{name[: _NAME_LENGTH - 8]}...{digest(name.encode(errors='replace'))[:5]}"
     tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in chosen.seals.items()}
-    run = Run(name=name, agent=brief.agent, tasks=tasks)
-    return _carry_out(suite, run, lambda slot: Errand(suite.load(slot[0]), slot[1], brief), manner)
+    run = Run(name=name, agent=agent_setup.agent, tasks=tasks)
+    return _carry_out(suite, run, lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup), execution)
 
 
 def grade_patches(
-    suite: Suite, chosen: Selection, patches: Mapping[Slot, bytes], name: str, manner: Manner, *, from_root: bool
+    suite: Suite,
+    chosen: Selection,
+    patches: Mapping[Slot, bytes],
+    name: str,
+    execution: ExecutionOptions,
+    *,
+    from_root: bool,
 ) -> RunFolder:
     run = _of_patches(name, chosen, {slot: digest(patch) for slot, patch in patches.items()})
-    brief = Brief(run.agent)
+    agent_setup = AgentSetup(run.agent)
     return _carry_out(
-        suite, run, lambda slot: Errand(suite.load(slot[0]), slot[1], brief, patches[slot], from_root), manner
+        suite,
+        run,
+        lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup, patches[slot], from_root),
+        execution,
     )
 
 
-def replay(earlier: RunFolder, chosen: Selection, manner: Manner) -> RunFolder:
+def replay(earlier: RunFolder, chosen: Selection, execution: ExecutionOptions) -> RunFolder:
     """Grade a run's patches again, on the tasks as they are now."""
     earlier.require_unaltered()
     suite, hashes = earlier.suite, {(one.task, one.attempt): one.hashes[PATCH] for one, _ in earlier.patches()}
     run = _of_patches(earlier.run.name, chosen, hashes)
-    run.replay_of, brief = earlier.run.id, Brief(run.agent)
+    run.replay_of, agent_setup = earlier.run.id, AgentSetup(run.agent)
 
-    def errand(slot: Slot) -> Errand:
-        return Errand(suite.load(slot[0]), slot[1], brief, (earlier.place(slot) / PATCH).read_bytes())
+    def request(slot: Slot) -> AttemptRequest:
+        return AttemptRequest(suite.load(slot[0]), slot[1], agent_setup, (earlier.place(slot) / PATCH).read_bytes())
 
-    return _carry_out(suite, run, errand, manner)
+    return _carry_out(suite, run, request, execution)
 
 
 def _of_patches(name: str, chosen: Selection, hashes: Mapping[Slot, str]) -> Run:
@@ -101,22 +111,24 @@ def _of_patches(name: str, chosen: Selection, hashes: Mapping[Slot, str]) -> Run
     return Run(name=name, agent=agent, tasks=tasks)
 
 
-def _carry_out(suite: Suite, run: Run, errand: Callable[[Slot], Errand], manner: Manner) -> RunFolder:
-    with _claimed(suite, run, manner) as folder:
+def _carry_out(
+    suite: Suite, run: Run, request: Callable[[Slot], AttemptRequest], execution: ExecutionOptions
+) -> RunFolder:
+    with _claimed(suite, run, execution) as folder:
         run, slots = folder.run, folder.run.slots
         done = {
-            (one.task, one.attempt) for one in folder.results() if not (manner.retry and one.failure_class in FAULTS)
+            (one.task, one.attempt) for one in folder.results() if not (execution.retry and one.failure_class in FAULTS)
         }
         due = [slot for slot in slots if slot not in done]
-        with _pool(suite, run, manner) as pool:
+        with _pool(suite, run, execution) as pool:
             resumed = (folder.path / "manifest.json").exists()
             run.finished, run.hashes = None, {}
             folder.save()
             folder.trace([event("run_resumed" if resumed else "run_started", run=run.id, due=len(due))])
             start = f"Going on with run {run.id} (--afresh starts another)" if resumed else f"Run {run.id}"
             work = "to grade again" if run.replay_of else "to make"
-            log.info("%s: %s %s, by %s.", start, counted(len(due), "attempt"), work, run.name)
-            for number, (asked, future) in enumerate(pool.each(attempt, map(errand, due)), len(done) + 1):
+            suite.context.info("bench_run_started", f"{start}: {counted(len(due), 'attempt')} {work}, by {run.name}.")
+            for number, (asked, future) in enumerate(pool.each(attempt, map(request, due)), len(done) + 1):
                 if future.cancelled():
                     raise PatchlabError("cluster", "The cluster has gone.", "The same command goes on with the run.")
                 outcome = _fault(asked, error) if (error := future.exception()) else future.result()
@@ -124,25 +136,27 @@ def _carry_out(suite: Suite, run: Run, errand: Callable[[Slot], Errand], manner:
                 result = outcome.result
                 label = result.task + f" #{result.attempt}" * (len(slots) > len(run.tasks))
                 line = "solved" if result.solved else f"{result.failure_class}: {result.detail}"
-                manner.progress(number, len(slots), label, result.solved, line)
+                suite.context.emit(events.TaskDone(number, len(slots), label, result.solved, line))
         folder.trace([event("run_finished", run=run.id)])
         folder.finish()
     return folder
 
 
 @contextmanager
-def _claimed(suite: Suite, run: Run, manner: Manner) -> Iterator[RunFolder]:
+def _claimed(suite: Suite, run: Run, execution: ExecutionOptions) -> Iterator[RunFolder]:
     """The latest run of just this kind, if there is more to do in it and no other command is at it. Else a new one."""
     same = (run.name, run.agent, run.tasks, run.replay_of)
     alike = [one for one in runs_of(suite) if (one.run.name, one.run.agent, one.run.tasks, one.run.replay_of) == same]
-    earlier = [one for one in alike[-1:] if not manner.afresh and (manner.retry or not one.run.finished)]
-    if manner.retry and not earlier:
+    earlier = [one for one in alike[-1:] if not execution.afresh and (execution.retry or not one.run.finished)]
+    if execution.retry and not earlier:
         hint = "Give --retry with the flags that the run had, on the same tasks."
         raise PatchlabError("unknown_run", "There is no such run to try again.", hint)
     last = [one.run for one in runs_of(suite) if (one.run.name, one.run.replay_of) == (run.name, run.replay_of)][-1:]
-    if last and not (last[0].finished or earlier or manner.afresh):
+    if last and not (last[0].finished or earlier or execution.afresh):
         what = "tasks or attempts" if last[0].agent == run.agent else "flags, variables or files"
-        log.warning("Run %s is unfinished, but had other %s, so this one starts over.", last[0].id, what)
+        suite.context.warn(
+            "bench_run_abandoned", f"Run {last[0].id} is unfinished, but had other {what}, so this one starts over."
+        )
     for folder in (*earlier, RunFolder(suite, run)):
         with ExitStack() as stack:
             folder.path.mkdir(parents=True, exist_ok=True)
@@ -158,19 +172,19 @@ def _drop_if_unstarted(folder: RunFolder) -> None:
         folder.path.rmdir()
 
 
-def _pool(suite: Suite, run: Run, manner: Manner) -> AbstractContextManager[Pool]:
-    if not manner.scheduler:
-        return local_pool(suite.objects, manner.jobs)
+def _pool(suite: Suite, run: Run, execution: ExecutionOptions) -> AbstractContextManager[Pool]:
+    if not execution.scheduler:
+        return local_pool(suite.context, suite.objects, execution.jobs)
     try:
         from patchlab.bench.cluster import cluster_pool
     except ModuleNotFoundError as error:
         hint = "In a clone of Patchlab, run: pip install '.[cluster]'"
         raise PatchlabError("no_extra", "--scheduler needs Dask, which is not installed.", hint) from error
-    return cluster_pool(manner.scheduler, f"patchlab-{run.id}", suite.objects, manner.jobs)
+    return cluster_pool(suite.context, execution.scheduler, f"patchlab-{run.id}", suite.objects, execution.jobs)
 
 
-def _fault(errand: Errand, error: BaseException) -> Outcome:
+def _fault(request: AttemptRequest, error: BaseException) -> Outcome:
     """As when an attempt has taken several workers down in turn."""
-    failure_class, detail = classed(error)
-    result = Result(task=errand.bundle.task.id, attempt=errand.attempt, failure_class=failure_class, detail=detail)
+    failure_class, detail = failure_of(error)
+    result = Result(task=request.bundle.task.id, attempt=request.attempt, failure_class=failure_class, detail=detail)
     return Outcome(result, events=[event("graded", solved=False, failure_class=failure_class)])

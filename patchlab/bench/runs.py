@@ -1,7 +1,6 @@
 """A run's folder: its manifest, its trace, and the evidence of each attempt."""
 
 import json
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -19,8 +18,6 @@ from patchlab.bench.task import FORMAT, TASK_ID, digest, read_limited
 from patchlab.errors import PatchlabError, name_some
 from patchlab.records.lab import now
 from patchlab.records.storage import read_record, replacing, write_record
-
-log = logging.getLogger(__name__)
 
 MANIFEST_FORMAT = 2
 
@@ -129,7 +126,7 @@ def runs_of(suite: Suite) -> list[RunFolder]:
         try:
             run = read_record(path, Run, MANIFEST_FORMAT)
         except PatchlabError as error:
-            log.warning("Skipping a run. %s", error.message)
+            suite.context.warn("run_skipped", f"Skipping a run. {error.message}")
             continue
         if run.id == path.parent.name and re.fullmatch("[0-9a-f]{8}", run.id):
             found.append(RunFolder(suite, run))

@@ -13,7 +13,7 @@ from patchlab.bench.runs import Run
 _Z = statistics.NormalDist().inv_cdf(0.975)
 
 
-class Mark(Struct, frozen=True):
+class AttemptSummary(Struct, frozen=True):
     """What the figures need of a result."""
 
     task: str
@@ -53,7 +53,7 @@ class Thresholds(Struct, frozen=True):
     max_faults: int | None = None
 
 
-def score(run: Run, marks: Sequence[Mark]) -> Score:
+def score(run: Run, marks: Sequence[AttemptSummary]) -> Score:
     by_task = defaultdict(list)
     for mark in marks:
         if mark.failure_class not in FAULTS:

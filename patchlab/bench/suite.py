@@ -1,6 +1,5 @@
 """A suite is the folder that holds tasks, the files that they start from, and the runs on them."""
 
-import logging
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -13,12 +12,11 @@ from msgspec import Struct
 
 from patchlab.bench import task as tasks
 from patchlab.bench.task import FORMAT, Bundle
+from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
-from patchlab.records.locks import locked_if_free
+from patchlab.locks import locked_if_free
 from patchlab.records.storage import read_record, write_record
 from patchlab.workspace.store import EMPTY_TREE, Store
-
-log = logging.getLogger(__name__)
 
 _packing = threading.Lock()
 
@@ -29,7 +27,7 @@ class Rejection(Struct, frozen=True):
     terms: str  # A hash of the settings that it was tried with.
 
 
-class Ledger(Struct):
+class SuiteRecord(Struct):
     """`suite.json`."""
 
     rejected: dict[str, Rejection] = {}  # By commit.
@@ -38,31 +36,32 @@ class Ledger(Struct):
 
 @dataclass(frozen=True)
 class Suite:
+    context: Context
     folder: Path
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def open(cls, context: Context, folder: Path) -> Self:
         if not (folder / "suite.json").is_file():
             raise PatchlabError(
                 "no_suite",
                 f"{folder} is not a folder of tasks: it has no suite.json.",
                 "`patchlab bench mine` makes one, and so does `patchlab bench import`.",
             )
-        suite = cls(folder.resolve())
-        suite.ledger()
+        suite = cls(context, folder.resolve())
+        suite.record()
         return suite
 
     @classmethod
-    def create(cls, folder: Path) -> Self:
+    def create(cls, context: Context, folder: Path) -> Self:
         """Or open it, if it is there."""
         if not (folder / "suite.json").exists():
             require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            write_record(folder / "suite.json", Ledger(), FORMAT)
+            write_record(folder / "suite.json", SuiteRecord(), FORMAT)
             (folder / ".gitattributes").write_text("# Converted line endings would alter the tasks.\n* -text\n")
         for name in ("tasks", "objects/pack"):
             (folder / name).mkdir(parents=True, exist_ok=True)
-        return cls.open(folder)
+        return cls.open(context, folder)
 
     @property
     def objects(self) -> Path:
@@ -72,8 +71,7 @@ class Suite:
     @contextmanager
     def reading(self) -> Iterator[Store]:
         with tempfile.TemporaryDirectory(prefix="patchlab-") as folder:
-            store = Store(Path(folder))
-            store.create()
+            store = Store(self.context, Path(folder)).create()
             store.borrow(self.objects)
             yield store
 
@@ -84,11 +82,11 @@ class Suite:
                 raise PatchlabError("busy", f"Another command is changing {self.folder}.", "Wait for it to end.")
             yield
 
-    def ledger(self) -> Ledger:
-        return read_record(self.folder / "suite.json", Ledger, FORMAT)
+    def record(self) -> SuiteRecord:
+        return read_record(self.folder / "suite.json", SuiteRecord, FORMAT)
 
-    def save_ledger(self, ledger: Ledger) -> None:
-        write_record(self.folder / "suite.json", ledger, FORMAT)
+    def save_record(self, record: SuiteRecord) -> None:
+        write_record(self.folder / "suite.json", record, FORMAT)
 
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("tasks/[!.]*") if path.is_dir())
@@ -113,7 +111,7 @@ class Suite:
             try:
                 yield self.load(task_id, as_edited=as_edited)
             except PatchlabError as error:
-                log.warning("Skipping a task. %s %s", error.message, error.hint)
+                self.context.warn("task_skipped", f"Skipping a task. {error.message} {error.hint}")
                 skipped[task_id] = error.message
 
     def add(self, bundle: Bundle, store: Store) -> None:

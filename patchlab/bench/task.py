@@ -74,7 +74,7 @@ class Bundle:
         return {PROMPT: self.prompt.encode(errors="replace"), HIDDEN_TESTS: self.hidden_tests, ORACLE: self.oracle}
 
 
-class Unfit(PatchlabError):
+class InvalidTask(PatchlabError):
     """A commit or an imported record that makes no valid task, and why."""
 
     def __init__(self, reason: str) -> None:

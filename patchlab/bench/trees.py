@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from patchlab.bench.task import PATCH_BYTES, Bundle, Task, Unfit
+from patchlab.bench.task import PATCH_BYTES, Bundle, InvalidTask, Task
 from patchlab.errors import PatchlabError
 from patchlab.verify.commands import read_command
-from patchlab.verify.roles import Split, split
+from patchlab.verify.file_roles import Split, split
 from patchlab.workspace.patches import patched_tree
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
@@ -15,7 +15,7 @@ from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
 def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") -> str:
     """`within` is the folder that the patch takes the tree to lie in."""
     if len(patch) > PATCH_BYTES:
-        raise Unfit(f"{name} is over 16 MiB.")
+        raise InvalidTask(f"{name} is over 16 MiB.")
     with store.scratch() as scratch:
         (scratch / name).write_bytes(patch)
         whole = store.edit(EMPTY_TREE, {within: Entry(FOLDER, tree)}) if within else tree
@@ -24,7 +24,9 @@ def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") ->
         except PatchlabError as error:
             if error.code != "patch_does_not_apply":
                 raise
-            raise Unfit(error.message + (f" {error.hint}" if error.hint.startswith("The file") else "")) from error
+            raise InvalidTask(
+                error.message + (f" {error.hint}" if error.hint.startswith("The file") else "")
+            ) from error
 
 
 def difference(store: Store, old: str, new: str, within: str = "") -> bytes:
@@ -32,14 +34,14 @@ def difference(store: Store, old: str, new: str, within: str = "") -> bytes:
     prefixes = [f"--src-prefix={join('a', within)}/", f"--dst-prefix={join('b', within)}/"]
     with store.git.stream("diff-tree", "-r", "--patch", "--binary", *prefixes, old, new) as stream:
         if len(patch := stream.read(PATCH_BYTES + 1)) > PATCH_BYTES:
-            raise Unfit("Its patch is over 16 MiB.")
+            raise InvalidTask("Its patch is over 16 MiB.")
     return patch
 
 
 def of_folder(store: Store, folder: Path) -> str:
     """A tree of all its files. Links stay links."""
     if folder.is_symlink() or not folder.is_dir():
-        raise Unfit(f"It has no folder {folder.name}.")
+        raise InvalidTask(f"It has no folder {folder.name}.")
     with store.scratch() as scratch:
         git = replace(store.git, folder=folder).using(
             GIT_INDEX_FILE=str(scratch / "index"), GIT_WORK_TREE=str(folder.resolve())
@@ -53,7 +55,7 @@ def of_folder(store: Store, folder: Path) -> str:
 
 def require_files(store: Store, task: Task) -> None:
     if store.git.attempt("rev-list", "--quiet", "--objects", task.base, task.setup.tree) is None:
-        raise Unfit("The suite's `objects` folder lacks files that the task starts from.")
+        raise InvalidTask("The suite's `objects` folder lacks files that the task starts from.")
 
 
 def with_hidden_tests(store: Store, bundle: Bundle) -> str:

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Checker, checking, test_name
-from patchlab.bench.grading import note_sound
-from patchlab.bench.task import Bundle, Task, Unfit
-from patchlab.bench.workshop import Desk, Workshop
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.grading import remember_oracle_passes
+from patchlab.bench.task import Bundle, InvalidTask, Task
 from patchlab.errors import name_some
 from patchlab.evidence.classes import Trial, by_exit_code, classify
 from patchlab.evidence.report import Test
@@ -19,20 +19,20 @@ from patchlab.workspace.store import Store
 _PASSES_ANYWAY = "Its tests pass without the fix, or are skipped."
 
 
-def validate(workshop: Workshop, desk: Desk, bundle: Bundle) -> Bundle:
+def validate(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bundle) -> Bundle:
     """The task with its lists of tests. Raises Unfit."""
-    task, store = bundle.task, desk.store
+    task, store = bundle.task, scratch.store
     trees.require_files(store, task)
     hidden = trees.with_hidden_tests(store, bundle)
     solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
     if solved == hidden:
-        raise Unfit("The oracle changes no code.")
-    prepared = workshop.prepare(desk, task, workshop.plan(task))
-    with checking(workshop, desk, task, "before", hidden, task.timeout) as before:
+        raise InvalidTask("The oracle changes no code.")
+    environment = environments.prepare(scratch, task, environments.plan(task))
+    with checking(environments, scratch, task, "before", hidden, task.timeout) as before:
         first = before.run().attempts
         if all(one.exit_code == 0 and not (one.results and "failed" in one.results.outcomes.values()) for one in first):
-            raise Unfit(_PASSES_ANYWAY)
-        with checking(workshop, desk, task, "after", solved, task.timeout) as after:
+            raise InvalidTask(_PASSES_ANYWAY)
+        with checking(environments, scratch, task, "after", solved, task.timeout) as after:
             after.run()
             tests = _classified(store, hidden, before, after)
             while _named(tests, "fail_to_pass") and len(after.rounds) <= RERUNS:
@@ -40,7 +40,7 @@ def validate(workshop: Workshop, desk: Desk, bundle: Bundle) -> Bundle:
                 after.run()
                 tests = _classified(store, hidden, before, after)
     if not _named(tests, "fail_to_pass"):
-        raise Unfit(f"{_why_not(task, tests, before, after)} {prepared.problem}".strip())
+        raise InvalidTask(f"{_why_not(task, tests, before, after)} {environment.problem}".strip())
     counted = [test for test in tests.values() if test.class_ in ("fail_to_pass", "preserved")]
     task = structs.replace(
         task,
@@ -48,10 +48,10 @@ def validate(workshop: Workshop, desk: Desk, bundle: Bundle) -> Bundle:
         pass_to_pass=_named(tests, "preserved"),
         flaky=sorted(name for name, test in tests.items() if "mixed" in (test.before, test.after)),
         by_exit_code=any(test.id == task.commands[test.command].text for test in counted),
-        installed=not prepared.problem,
+        installed=not environment.problem,
         seconds=round(max(one.seconds for one in after.rounds), 2),
     )
-    note_sound(task, solved, prepared.environment.image)
+    remember_oracle_passes(store.context, task, solved, environment.setup.image)
     return replace(bundle, task=task)
 
 

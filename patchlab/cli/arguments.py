@@ -1,16 +1,15 @@
 """What the commands' arguments have in common."""
 
-import os
+import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from patchlab import Patchlab
 from patchlab.cli.output import start_logging
-from patchlab.errors import UsageError
-from patchlab.records import catalogue, runs
-from patchlab.records.lab import Lab
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,79 +55,28 @@ def after_dashes() -> list[str] | None:
     return rest
 
 
-def parsed_by(parser: Callable[[str], object], name: str) -> "click.ParamType[Any]":
-    kind: click.ParamType[Any] = click.types.FuncParamType(lambda text: _parse(parser, text))
-    kind.name = name
-    return kind
-
-
-def _parse(parser: Callable[[str], object], text: str) -> object:
-    try:
-        return parser(text)
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.") from error
-
-
-def lab_name(name: str) -> str:
-    if not name or len(name) > 64 or name[0] == "-" or not all(one.isalnum() or one in "._-" for one in name):
-        raise ValueError(f"'{name}' cannot be a name; use up to 64 letters, digits and ._-")
-    if catalogue.LAB_ID.fullmatch(name):
-        raise ValueError(f"'{name}' would pass for a lab's id")
-    return name
-
-
 def complete_lab(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    return [word for lab in catalogue.load_all() for word in (lab.id, lab.name) if word and word.startswith(typed)]
+    return [word for word in Patchlab().lab_names() if word.startswith(typed)]
 
 
 def complete_tool(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from patchlab.tools.discovery import discover
-
-    return [name for name in discover().names() if name.startswith(typed)]
+    return [name for name in Patchlab().setup.tool_names() if name.startswith(typed)]
 
 
 lab_argument = click.argument("lab", required=False, shell_complete=complete_lab)
 
 
-def recovered_labs(*, warn: bool = False) -> list[Lab]:
-    """Every lab, once anything that a killed command left undone has been done."""
-    if runs.tickets():
-        from patchlab.pipeline.queue import tend
-
-        tend()
-    labs = catalogue.load_all(warn=warn)
-    if any(not os.path.lexists(f"{one.root}/.git") for lab in labs for one in lab.tops) and _follow_moves(labs):
-        labs = catalogue.load_all()
-    if waiting := [lab for lab in labs if lab.needs_attention]:
-        from patchlab.labs.recovery import recover
-
-        recover(waiting)
-        labs = catalogue.load_all()
-    return [lab for lab in labs if lab.ready]
+def combined(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator."""
+    return lambda function: functools.reduce(lambda decorated, option: option(decorated), reversed(options), function)
 
 
-def _follow_moves(labs: list[Lab]) -> bool:
-    from patchlab.labs.choice import follow_moves, host_at
-
-    try:
-        folder = Path.cwd()
-    except FileNotFoundError:
-        return False
-    return any(one.root != str(folder) for lab in labs for one in lab.tops) and follow_moves(labs, host_at(folder))
+def read_prompt(prompt: str | None) -> str | None:
+    """`-` is stdin. More than any prompt may hold is not read."""
+    return sys.stdin.buffer.read(2**17).decode("utf-8-sig", "replace") if prompt == "-" else prompt
 
 
-def find_lab(reference: str | None) -> str:
-    """The id of the lab that the user means."""
-    from patchlab.labs.choice import latest_here
-
-    labs = recovered_labs()
-    if _follow_moves(labs):  # Another repository may have taken the old place.
-        labs = recovered_labs()
-    return latest_here(labs, Path.cwd().resolve()).id if reference is None else catalogue.find(reference)
-
-
-def refuse_together(these: dict[str, object], those: dict[str, object]) -> None:
-    """A usage error if a flag from each group was given."""
-    first, second = ([name for name, value in group.items() if value] for group in (these, those))
-    if first and second:
-        raise UsageError(f"{first[0]} and {second[0]} cannot be used together.", "Leave out one of them.")
+trust_flags = combined(
+    click.option("--strict-trust", is_flag=True, help="Refuse an untrusted repository instead of asking."),
+    click.option("--allow-untrusted-manifests", is_flag=True, help="Use an untrusted repository's files this once."),
+)

@@ -1,56 +1,58 @@
-"""What `bench` prints of runs."""
+"""What `bench` prints while it works, and of runs."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-import msgspec
+from patchlab import events
+from patchlab.api.bench import Bench
+from patchlab.api.bench_views import BenchRun, Score
+from patchlab.api.jobs import Job
+from patchlab.cli.client import client, finish, show_event
+from patchlab.cli.output import answer, answer_json, answer_table, is_verbose, say
+from patchlab.cli.questions import asking
+from patchlab.cli.run_reports import minutes
+from patchlab.errors import counted
 
-from patchlab.bench.exchange.swebench import read_predictions
-from patchlab.bench.reports import marks_of, write_report
-from patchlab.bench.running import Manner, grade_patches, select
-from patchlab.bench.runs import RunFolder, latest_runs
-from patchlab.bench.scores import Score, Thresholds, score
-from patchlab.bench.suite import Suite
-from patchlab.cli.bench_progress import Progress
-from patchlab.cli.output import answer, answer_json, answer_table, say
-from patchlab.errors import PatchlabError, counted, name_some
-from patchlab.labs.plan import Confirm
-
-
-def manner_of(flags: dict[str, Any]) -> Manner:
-    return Manner(Progress(), flags["jobs"], flags["scheduler"], flags.get("afresh", False), flags.get("retry", False))
+T = TypeVar("T")
 
 
-def answer_run(folder: RunFolder, skipped: dict[str, str], *, as_json: bool) -> int:
+def with_progress(start: Callable[[Bench], Job[T]]) -> T:
+    """A line for each piece of work. What every sandbox would say again is said once."""
+    started, said = time.monotonic(), set[events.Event]()
+
+    def on_event(event: events.Event) -> None:
+        match event:
+            case events.TaskDone(done, total):
+                hours, seconds = divmod(time.monotonic() - started, 3600)
+                taken = f"{hours:.0f}h{seconds // 60:02.0f}m" if hours else minutes(seconds)
+                say(f"[{done:>{len(str(total))}}/{total}, {taken}] {event}", "green" if event.ok else None)
+            case _ if is_verbose() or isinstance(event, events.BuildOutput):
+                show_event(event)
+            case events.ImageReady() | events.Warning(code="install_changed_files"):
+                pass
+            case events.Warning(code, message, log) if log:  # That file goes with its scratch folder.
+                on_event(events.Warning(code, message))
+            case _ if event not in said:
+                said.add(event)
+                show_event(event)
+
+    bench = client(on_event=on_event).bench
+    return asking(lambda: finish(start(bench)))
+
+
+def answer_run(run: BenchRun, *, as_json: bool) -> int:
     """Returns the exit code, which is 0 if every attempt could be judged."""
-    marks, page = marks_of(folder), folder.suite.folder / "report.html"
-    found = score(folder.run, marks)
-    try:
-        write_report(folder.suite, latest_runs(folder.suite), Thresholds(), page.parent)
-    except PatchlabError as error:
-        say(f"Warning: The report was not written. {error.message} {error.hint}", "yellow")
     if as_json:
-        counts = {"total": len(marks), "solved": found.solved, "faults": found.faults}
-        places = {"folder": str(folder.path), "report": str(page)}
-        results = {"results": msgspec.to_builtins(marks), "skipped": skipped_json(skipped)}
-        answer_json({"run": found.run, "name": found.name, **counts, **places, **results})
+        answer_json(run)
     else:
-        classes = ", ".join(f"{number:,} {kind}" for kind, number in found.failure_classes.items())
-        answer(
-            f"{found.name} solved {found.solved:,} of {counted(found.attempts, 'attempt')}."
-            + f" Failures: {classes}." * bool(classes)
-        )
-        say(f"Report: {page}")
-    if found.faults:
-        say(
-            f"{counted(found.faults, 'attempt')} could not be judged. The same command with --retry tries again.", "red"
-        )
-    return int(bool(found.faults))
-
-
-def skipped_json(skipped: dict[str, str]) -> list[dict[str, str]]:
-    return [{"task": task, "reason": reason} for task, reason in skipped.items()]
+        classes = ", ".join(f"{number:,} {kind}" for kind, number in run.score.failure_classes.items())
+        failures = f" Failures: {classes}." if classes else ""
+        answer(f"{run.name} solved {run.solved:,} of {counted(run.score.attempts, 'attempt')}.{failures}")
+        say(f"Report: {run.report}")
+    if run.faults:
+        say(f"{counted(run.faults, 'attempt')} could not be judged. The same command with --retry tries again.", "red")
+    return int(bool(run.faults))
 
 
 def answer_scores(scores: Sequence[Score]) -> None:
@@ -67,14 +69,3 @@ def answer_scores(scores: Sequence[Score]) -> None:
         for one in scores
     ]
     answer_table(["RUN", "SOLVED", "RATE", "95% INTERVAL", "MEDIAN", "COST", "NAME"], rows)
-
-
-def answer_predictions(
-    suite: Suite, ids: Sequence[str], file: Path, name: str | None, manner: Manner, confirm: Confirm, *, as_json: bool
-) -> int:
-    chosen = select(suite, ids, confirm)
-    model, patches = read_predictions(file, suite.ids(), chosen.skipped)
-    if unanswered := chosen.seals.keys() - {task for task, _ in patches}:
-        say(f"Warning: There is no prediction for {name_some(unanswered, 3)}, so the figures leave that out.", "yellow")
-    graded = grade_patches(suite, chosen, patches, name or model, manner, from_root=True)
-    return answer_run(graded, chosen.skipped, as_json=as_json)

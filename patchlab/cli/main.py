@@ -61,9 +61,10 @@ SECTIONS = {
 _SUMMARIES = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 # These pass on the exit code of what they ran, so a failure of their own needs one that stands out.
 _RUNNERS = ("create", "resume", "exec", "shell", "attach")
+_INTERRUPTED = PatchlabError("interrupted", "Interrupted.", "Any work in a sandbox is kept.")
 
 
-class _Terminated(BaseException):
+class Terminated(BaseException):
     """SIGTERM or SIGHUP. Unlike Ctrl-C, these leave the sandbox running."""
 
 
@@ -113,23 +114,24 @@ def patchlab(verbose: bool) -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports and lists of paths make many objects, and little garbage.
+    sys.setswitchinterval(0.0002)  # podman-py is imported in one thread while another waits for git.
     arguments, rest = sys.argv[1:], None
     if "--" in arguments:
         arguments, rest = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Some of the processes that Patchlab starts work in other folders.
-    for name in filter(os.environ.get, ("PATCHLAB_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")):
-        os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))  # noqa: PTH100, PTH111
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _terminate)
     exit_code = _run(arguments, rest)
+    if exit_code in (129, 130, 143):  # After a second signal, a job may still be cleaning up.
+        sys.stderr.flush()
+        os._exit(exit_code)
     gc.freeze()  # Python would otherwise spend its last moments collecting them.
     sys.exit(exit_code)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
-    raise _Terminated(number)
+    raise Terminated(number)
 
 
 def _run(arguments: list[str], rest: list[str] | None) -> int:
@@ -139,7 +141,7 @@ def _run(arguments: list[str], rest: list[str] | None) -> int:
         returned = patchlab.main(arguments, "patchlab", standalone_mode=False, obj=rest)
         sys.stdout.flush()
         return returned or 0
-    except _Terminated as terminated:
+    except Terminated as terminated:
         return 128 + int(terminated.args[0])
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -148,14 +150,15 @@ def _run(arguments: list[str], rest: list[str] | None) -> int:
         request.show()
         return 2
     except (click.Abort, KeyboardInterrupt):
-        error, exit_code = PatchlabError("interrupted", "Interrupted.", "Any work in a sandbox is kept."), 130
+        error = _INTERRUPTED
     except Exception as failure:
         error = _explained(failure)
-        exit_code = 2 if error.code == "usage" else exit_code
+    exit_code = {"usage": 2, "interrupted": 130}.get(error.code, exit_code)
 
     from patchlab.cli.output import show_error
 
     show_error(error, as_json="--json" in arguments)
+    sys.stdout.flush()
     return exit_code
 
 
@@ -164,7 +167,7 @@ def _explained(failure: Exception) -> PatchlabError:
 
     logging.getLogger("patchlab").debug("The failure in full:", exc_info=failure)
     if isinstance(failure, PatchlabError):
-        return failure
+        return _INTERRUPTED if failure.code == "cancelled" else failure
     if isinstance(failure, click.ClickException):
         context = getattr(failure, "ctx", None)
         hint = f"See `{context.command_path if context else 'patchlab'} --help`."

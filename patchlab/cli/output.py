@@ -4,15 +4,17 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import IO
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING
 
 import click
 
+from patchlab.api.text import escaped, is_enabled
+from patchlab.api.views import to_json
 from patchlab.errors import PatchlabError
-from patchlab.evidence.printable import escaped
 
-_ERASE_LINE = "\r\x1b[K"
+if TYPE_CHECKING:
+    from rich.live import Live
 
 
 def colours(stream: IO[str]) -> bool:
@@ -21,7 +23,7 @@ def colours(stream: IO[str]) -> bool:
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
     """One line on stderr."""
-    _handler.clear_progress()
+    progress_line.clear()
     _write(sys.stderr, text, colour, bold)
 
 
@@ -38,12 +40,25 @@ def _write(stream: IO[str], text: str, colour: str | None, bold: bool) -> None:
 
 
 def answer_json(value: object) -> None:
-    sys.stdout.write(json.dumps(value, indent=2) + "\n")
+    sys.stdout.write(json.dumps(to_json(value), indent=2) + "\n")
 
 
 def answer_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """The headings appear only on a terminal, so that a pipe gets nothing but rows."""
-    cells = [[escaped(cell) for cell in row] for row in [*([headings] if sys.stdout.isatty() else []), *rows]]
+    """A terminal gets headings, and a last column that fits its width. A pipe gets nothing but rows."""
+    cells = [[escaped(cell) for cell in row] for row in rows]
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        console = Console(markup=False, emoji=False, highlight=False)
+        columns = [Column(heading, no_wrap=True) for heading in headings[:-1]]
+        table = Table(*columns, Column(headings[-1], overflow="fold"), box=None, pad_edge=False, header_style="")
+        for row in cells:
+            table.add_row(*row)
+        needed = sum(max(map(len, column)) + 2 for column in [*zip(headings, *cells, strict=True)][:-1])
+        console.width = max(console.width, needed + 20)  # No id or name is ever cut short.
+        console.print(table)
+        return
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         answer("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -59,46 +74,47 @@ def show_error(error: PatchlabError, *, as_json: bool) -> None:
         answer_json({"error": {"code": error.code, "message": error.message, "hint": error.hint, **details}})
 
 
-class _Handler(logging.Handler):
-    """On a terminal, each line of a build's progress takes the place of the one before."""
+class ProgressLine:
+    """On a terminal, each line of a build takes the place of the one before."""
 
-    showing_progress = False
+    def __init__(self) -> None:
+        self._live: Live | None = None
 
+    def show(self, line: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        if not self._live:
+            self._live = Live(
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        self._live.update(Text(f"  {escaped(line)}", "dim", no_wrap=True, overflow="ellipsis"), refresh=True)
+
+    def clear(self) -> None:
+        if live := self._live:
+            self._live = None
+            live.stop()
+
+
+class _DebugLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        self.clear_progress()
-        if record.levelno == logging.DEBUG:
-            for line in self.format(record).split("\n"):
-                say(f"patchlab[verbose]: {line}")
-        elif record.levelno > logging.INFO:
-            say(f"Warning: {record.getMessage()}", "yellow")
-        elif record.name != "patchlab.progress":
-            say(record.getMessage())
-        elif colours(sys.stderr) and not is_verbose():
-            width = (os.get_terminal_size(2).columns or 80) - 4
-            sys.stderr.write(click.style(f"  {escaped(record.getMessage())[:width]}", dim=True))
-            sys.stderr.flush()
-            self.showing_progress = True
-        elif is_verbose() or record.getMessage().startswith("STEP "):
-            say(f"  {record.getMessage()[:200]}")
-
-    def clear_progress(self) -> None:
-        if self.showing_progress:
-            sys.stderr.write(_ERASE_LINE)
-            self.showing_progress = False
+        for line in self.format(record).split("\n"):
+            say(f"patchlab[verbose]: {line}")
 
 
-_handler = _Handler()
+progress_line, _debug_log = ProgressLine(), _DebugLog()
 
 
 def start_logging(verbose: bool) -> None:
-    verbose = verbose or os.environ.get("PATCHLAB_VERBOSE", "").lower() not in ("", "0", "false", "off")
-    logger = logging.getLogger("patchlab")
-    logger.setLevel(logging.DEBUG if verbose or is_verbose() else logging.INFO)
-    logger.addHandler(_handler)
-
-
-def filter_log(test: Callable[[logging.LogRecord], bool]) -> None:
-    _handler.addFilter(test)
+    if verbose or is_enabled(os.environ, "PATCHLAB_VERBOSE"):
+        logging.getLogger("patchlab").setLevel(logging.DEBUG)
+        logging.getLogger("patchlab").addHandler(_debug_log)
 
 
 def is_verbose() -> bool:

@@ -7,8 +7,8 @@ from typing import IO
 
 import click
 
+from patchlab.api.text import escaped
 from patchlab.cli.output import colours
-from patchlab.evidence.printable import escaped
 
 _COLOURS = {"diff ": "yellow", "+++ ": "yellow", "--- ": "yellow", "@@": "cyan", "+": "green", "-": "red"}
 

@@ -2,35 +2,18 @@
 
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import msgspec
-
-from patchlab.cli.output import answer, answer_json, say
-from patchlab.cli.summary import session_json
-from patchlab.evidence import shelf
-from patchlab.evidence.columns import alike, remark, side_by_side
-from patchlab.evidence.pages import TITLES
-from patchlab.evidence.report import Report
-from patchlab.labs.plan import Confirm, Order
-from patchlab.records.lab import Lab
-from patchlab.verify.terms import Terms
-from patchlab.verify.verification import verify_lab
+from patchlab.api import views
+from patchlab.api.text import TITLES, alike, remark, side_by_side
+from patchlab.cli.output import say
 
 _COLOURS = {"verified": "green", "fail_to_pass": "green", "regression": "red", "tampered": "red", "out_of_scope": "red"}
 _MOST_LISTED = 10
 _MOST_LINES = 60
 
 
-def report_json(report: Report) -> dict[str, object]:
-    """The record, but for its long texts."""
-    fields = {name: getattr(report, name) for name in report.__struct_fields__ if not name.endswith("diff")}
-    fields["runs"] = [msgspec.structs.replace(run, output="") for run in report.runs]
-    folder = shelf.folder_of(report.id)
-    return {**msgspec.to_builtins(fields), "report": str(folder / "report.html"), "folder": str(folder)}
-
-
-def show_report(report: Report, write: Callable[[str, str | None], None]) -> None:
+def show_report(report: views.Verification, write: Callable[[str, str | None], None]) -> None:
     if report.sample:
         write("SAMPLE. Nothing was run: this shows what evidence looks like.", "yellow")
     counts = report.counts
@@ -53,7 +36,7 @@ def show_report(report: Report, write: Callable[[str, str | None], None]) -> Non
         write(f"Problem: {one.message} {one.next_step}", "yellow")
     said = report.verdict == "inconclusive"
     write(report.verdict if said else f"{report.verdict}: {report.reason}", _COLOURS.get(report.verdict, "yellow"))
-    say(f"Report: {shelf.folder_of(report.id) / 'report.html'}")
+    say(f"Report: {report.report}")
     if report.replay_command:
         say(f"Replay: {report.replay_command}")
     if (waiting := [one.id for one in report.unaccepted]) and report.replay_command:
@@ -63,7 +46,7 @@ def show_report(report: Report, write: Callable[[str, str | None], None]) -> Non
         say(f"If these changes to tests are meant: {report.replay_command} {shlex.join(flags)}")
 
 
-def _show_changed_tests(report: Report, write: Callable[[str, str | None], None]) -> None:
+def _show_changed_tests(report: views.Verification, write: Callable[[str, str | None], None]) -> None:
     groups = alike(report.changed_tests)
     if groups:
         write("Changed tests:", "yellow")
@@ -77,20 +60,3 @@ def _show_changed_tests(report: Report, write: Callable[[str, str | None], None]
             write(f"    {line}", None)
     if rest := sum(map(len, groups[_MOST_LISTED:])):
         write(f"  and {rest:,} more, which the report shows", None)
-
-
-def answer_report(report: Report, *, as_json: bool) -> int:
-    show_report(report, say if as_json else answer)
-    if as_json:
-        answer_json(report_json(report))
-    return int(report.verdict != "verified")
-
-
-def verify_session(lab: Lab, tests: Sequence[str], confirm: Confirm, *, as_json: bool) -> int:
-    """For --verify."""
-    say()
-    report = verify_lab(lab.id, Terms(tests=tuple(tests)), Order(), confirm)
-    show_report(report, say)
-    if as_json:
-        answer_json(session_json(lab, lab.sessions[-1]) | {"verification": report_json(report)})
-    return int(report.verdict != "verified")

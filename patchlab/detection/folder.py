@@ -1,7 +1,6 @@
 """A folder of a workspace tree, read from git so that no link is followed and no withheld file is seen."""
 
 import json
-import logging
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,8 +14,6 @@ from ruamel.yaml.error import YAMLError
 from patchlab.settings.documents import MAXIMUM_BYTES
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import FOLDER, Entry, Store
-
-log = logging.getLogger(__name__)
 
 Model = TypeVar("Model")
 
@@ -80,4 +77,7 @@ class Folder:
 
     def _warn(self, name: str, error: Exception) -> None:
         reason = " ".join(str(error).split())[:200]
-        log.warning("%s cannot be read, so what it asks for is not detected: %s", join(self.at, name), reason)
+        self.store.context.warn(
+            "unreadable_project_file",
+            f"{join(self.at, name)} cannot be read, so what it asks for is not detected: {reason}",
+        )

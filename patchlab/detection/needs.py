@@ -1,7 +1,6 @@
 """Everything that a workspace's projects need, put together."""
 
 import difflib
-import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,8 +9,6 @@ from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 from patchlab.detection.services import Service
 from patchlab.workspace.store import FOLDER, Store
-
-log = logging.getLogger(__name__)
 
 _DETECTORS: dict[str, Callable[[Folder], Finding | None]] = {
     "python": python.detect,
@@ -99,5 +96,8 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
     needs.services = {kind: service for kind, service in needs.services.items() if kind not in ignore}
     for name in sorted(ignore):
         if meant := difflib.get_close_matches(name.lower(), [*needs.toolchains, *needs.services], cutoff=0.75):
-            log.warning("ignore_detected names %r, but %s is still set up. Is that what it means?", name, meant[0])
+            store.context.warn(
+                "ignored_name_unknown",
+                f"ignore_detected names {name!r}, but {meant[0]} is still set up. Is that what it means?",
+            )
     return needs

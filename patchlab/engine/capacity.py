@@ -1,8 +1,6 @@
 """What the engine's machine has and can enforce, and the limits that follow from it."""
 
-import functools
 import hashlib
-import logging
 import os
 import resource
 import sys
@@ -13,13 +11,11 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from patchlab.engine.connection import connect, runtime_folder
+from patchlab.context import Context
+from patchlab.engine.connection import Connection, runtime_folder
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import state_subfolder
 from patchlab.records.lab import Limits
 from patchlab.records.storage import read_record, write_record
-
-log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 3600
 _CONTROLLERS = {"memory": {"memory"}, "cpus": {"cpu"}, "pids": {"pids"}, "blkio_weight": {"io", "blkio"}}
@@ -36,20 +32,18 @@ class Machine(Struct, frozen=True):
     storage_driver: str
 
 
-@functools.cache
-def machine() -> Machine:
+def cached_machine(connection: Connection) -> Machine:
     """The engine's own figures, which are a virtual machine's on macOS. Asking takes 0.4 s, so it is cached."""
-    engine = connect()
-    cache = runtime_folder() / f"{hashlib.sha256(engine.identity.encode()).hexdigest()[:16]}.json"
+    cache = runtime_folder(connection.context) / f"{hashlib.sha256(connection.identity.encode()).hexdigest()[:16]}.json"
     with suppress(FileNotFoundError, PatchlabError):
         if time.time() - cache.stat().st_mtime < _FRESH_SECONDS:
             return read_record(cache, Machine, 1)
-    write_record(cache, found := ask_machine(), 1)
+    write_record(cache, found := ask_machine(connection), 1)
     return found
 
 
-def ask_machine() -> Machine:
-    info = connect().request("get", "/info").json()
+def ask_machine(connection: Connection) -> Machine:
+    info = connection.request("get", "/info").json()
     host = info["host"]
     return Machine(
         version=info["version"]["Version"],
@@ -63,9 +57,9 @@ def ask_machine() -> Machine:
     )
 
 
-def lacks_tun() -> bool:
+def lacks_tun(connection: Connection) -> bool:
     """Rootless networking needs the tun device, which some hosts keep for root."""
-    return bool(connect().socket and os.geteuid() and not os.access("/dev/net/tun", os.R_OK | os.W_OK))
+    return bool(connection.socket and os.geteuid() and not os.access("/dev/net/tun", os.R_OK | os.W_OK))
 
 
 def default_limits(memory: int, cpus: int) -> Limits:
@@ -78,11 +72,11 @@ def override(weaker: Limits, stronger: Limits) -> Limits:
     return structs.replace(weaker, **given)
 
 
-def tighten(limits: Limits, wishes: Iterable[Limits]) -> Limits:
+def tighten(limits: Limits, requested: Iterable[Limits]) -> Limits:
     """Let repositories lower each limit, but never raise or lift it."""
-    for wish in wishes:
+    for one in requested:
         for name in ("memory", "cpus", "pids"):
-            wanted, present = getattr(wish, name), getattr(limits, name)
+            wanted, present = getattr(one, name), getattr(limits, name)
             if wanted and (not present or wanted < present):
                 limits = structs.replace(limits, **{name: wanted})
     return limits
@@ -93,15 +87,15 @@ def unenforceable(host: Machine, limits: Limits) -> list[str]:
     return [name for name, needs in _CONTROLLERS.items() if getattr(limits, name) and not needs & available]
 
 
-def enforceable(limits: Limits) -> Limits:
+def enforceable(context: Context, limits: Limits) -> Limits:
     """Drop the limits that this engine cannot enforce, with a warning the first time."""
-    dropped = unenforceable(machine(), limits)
-    warned = state_subfolder("cache") / f"warned-{'-'.join(dropped)}"
+    dropped = unenforceable(context.engine.machine, limits)
+    warned = context.state_subfolder("cache") / f"warned-{'-'.join(dropped)}"
     if dropped and not warned.exists():
-        log.warning(
-            "Podman cannot enforce these limits here, so sandboxes run without them: %s. "
-            "See documents/configuration.md#cgroup-delegation.",
-            ", ".join(dropped),
+        context.warn(
+            "limits_not_enforced",
+            f"Podman cannot enforce these limits here, so sandboxes run without them: {', '.join(dropped)}. See "
+            "documents/configuration.md#cgroup-delegation.",
         )
         warned.touch()
     return structs.replace(limits, **dict.fromkeys(dropped))

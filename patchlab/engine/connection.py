@@ -1,6 +1,5 @@
 """Reaching Podman's API service, and starting one where none answers."""
 
-import functools
 import hashlib
 import importlib
 import json
@@ -8,16 +7,17 @@ import logging
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records.locks import locked
+from patchlab.locks import locked
 
 if TYPE_CHECKING:
     from podman.api.client import APIClient, APIResponse
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 300
 _START_SECONDS = 30
-_MOST_VANISHED = 100
+_MOST_LISTING_FAILURES = 100
 
 
 class PodmanError(PatchlabError):
@@ -35,7 +35,8 @@ class PodmanError(PatchlabError):
 
 
 @dataclass(frozen=True)
-class Engine:
+class Connection:
+    context: Context
     api: "APIClient"
     command: tuple[str, ...]  # The `podman` command, aimed at the same engine as `api`.
     identity: str
@@ -65,13 +66,20 @@ class Engine:
             try:
                 return self.request("get", path, params=parameters).json()
             except PodmanError as error:
-                if error.message in failures or len(failures) == _MOST_VANISHED:
+                if error.message in failures or len(failures) == _MOST_LISTING_FAILURES:
                     raise
                 failures.add(error.message)
 
     def post_json(self, path: str, body: object) -> Any:
         headers = {"content-type": "application/json"}
         return self.request("post", path, data=json.dumps(body), headers=headers).json()
+
+    def start(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Start the `podman` command."""
+        log.debug("podman %s", arguments[0])
+        # Not in the user's folder: when memory runs out, conmon leaves a file named `oom` where Podman was started.
+        options = {"cwd": runtime_folder(self.context), "env": self.context.environment, **options}
+        return subprocess.Popen([*self.command, *arguments], **options)
 
     def answers(self) -> bool:
         try:
@@ -80,57 +88,50 @@ class Engine:
             return False
 
 
-def load_client_meanwhile() -> None:
-    """Import podman-py while git, in other processes, does what comes first."""
-    sys.setswitchinterval(0.0002)
-    threading.Thread(target=importlib.import_module, args=["podman"]).start()
-
-
-@functools.cache
-def connect() -> Engine:
+def connect(context: Context) -> Connection:
     # podman-py takes 0.2 s to import, which commands that need no container should not pay.
     importlib.import_module("podman")  # The package first, in case another thread is importing it.
     from podman.api.client import APIClient
 
-    podman = shutil.which("podman")
+    podman = shutil.which("podman", path=context.environment.get("PATH"))
     if podman is None:
         raise PatchlabError(
             "no_podman",
             "Podman is not installed: there is no `podman` on PATH.",
             "Install Podman 4.3 or later (on Debian and Ubuntu: apt install podman).",
         )
-    if remote := _remote_service():
+    if remote := _remote_service(context.environment):
         url, key = remote
-        command = (podman, "--url", url, *(("--identity", str(Path(key).absolute())) if key else ()))
+        command = (podman, "--url", url, *(("--identity", str(context.path(key))) if key else ()))
         try:
-            engine = Engine(APIClient(url, **({"identity": key} if key else {})), command, url, None)  # type: ignore[arg-type]
+            connection = Connection(context, APIClient(url, **({"identity": key} if key else {})), command, url, None)  # type: ignore[arg-type]
         except ValueError as error:
             raise PodmanError(f"'{url}' is not a Podman address.", "Correct CONTAINER_HOST.") from error
-        if not engine.answers():
+        if not connection.answers():
             raise PodmanError(
                 f"No Podman service answers at {url}.",
                 "Start it (`podman machine start` for a machine), or unset CONTAINER_HOST.",
             )
-        return engine
+        return connection
 
     command = (podman, *(("--runtime", "runc") if _needs_runc() else ()))
     # One service for each set of settings. The home matters only as the place of Podman's own, and of its storage.
-    settings = {name: value for name, value in os.environ.items() if name.startswith(("CONTAINERS_", "XDG_"))}
+    settings = {name: value for name, value in context.environment.items() if name.startswith(("CONTAINERS_", "XDG_"))}
     explicit = {"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"} <= settings.keys()
-    identity = repr((command, Path(podman).stat().st_mtime, explicit or Path.home(), sorted(settings.items())))
-    socket = runtime_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
-    engine = Engine(APIClient(f"unix://{socket}"), command, str(socket), socket)
-    _ensure_service(engine)
-    return engine
+    identity = repr((command, Path(podman).stat().st_mtime, explicit or context.home, sorted(settings.items())))
+    socket = runtime_folder(context) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
+    connection = Connection(context, APIClient(f"unix://{socket}"), command, str(socket), socket)
+    _ensure_service(connection)
+    return connection
 
 
-def _remote_service() -> tuple[str, str | None] | None:
+def _remote_service(environment: Mapping[str, str]) -> tuple[str, str | None] | None:
     """The address and SSH key of CONTAINER_HOST, CONTAINER_CONNECTION or the default machine."""
     from podman.domain.config import PodmanConfig
 
-    if url := os.environ.get("CONTAINER_HOST"):
-        return url, os.environ.get("CONTAINER_SSHKEY")
-    name = os.environ.get("CONTAINER_CONNECTION")
+    if url := environment.get("CONTAINER_HOST"):
+        return url, environment.get("CONTAINER_SSHKEY")
+    name = environment.get("CONTAINER_CONNECTION")
     try:
         service = PodmanConfig().services[name] if name else PodmanConfig().active_service
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -148,9 +149,9 @@ def _needs_runc() -> bool:
     return Path("/sys/fs/cgroup/unified/cgroup.procs").exists() and shutil.which("runc") is not None
 
 
-def runtime_folder() -> Path:
+def runtime_folder(context: Context) -> Path:
     # Not in the state folder: a socket's whole path must fit in about 100 bytes.
-    parents = (os.environ.get("XDG_RUNTIME_DIR", ""), tempfile.gettempdir(), "/tmp")
+    parents = [context.environment.get(name, "") for name in ("XDG_RUNTIME_DIR", "TMPDIR")] + ["/tmp"]
     parent = next(path for path in parents if 0 < len(path) < 60 and os.access(path, os.W_OK))
     folder = Path(parent) / f"patchlab-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -160,26 +161,28 @@ def runtime_folder() -> Path:
     return folder
 
 
-def _ensure_service(engine: Engine) -> None:
-    assert engine.socket
-    if engine.answers():
+def _ensure_service(connection: Connection) -> None:
+    assert connection.socket
+    if connection.answers():
         return
-    with locked(engine.socket.parent / "lock"), tempfile.TemporaryFile() as errors:
-        if engine.answers():
+    with locked(connection.socket.parent / "lock"), tempfile.TemporaryFile() as errors:
+        if connection.answers():
             return
-        log.debug("Starting a Podman service on %s", engine.socket)
-        engine.socket.unlink(missing_ok=True)
+        log.debug("Starting a Podman service on %s", connection.socket)
+        connection.socket.unlink(missing_ok=True)
         service = subprocess.Popen(
-            [*engine.command, "system", "service", "--time", str(_IDLE_SECONDS), f"unix://{engine.socket}"],
+            [*connection.command, "system", "service", "--time", str(_IDLE_SECONDS), f"unix://{connection.socket}"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            cwd=engine.socket.parent,
+            cwd=connection.socket.parent,
+            env=connection.context.environment,
             start_new_session=True,
         )
         deadline = time.monotonic() + _START_SECONDS
-        while not engine.answers():
-            if service.poll() is not None or time.monotonic() > deadline:
+        threading.Thread(target=service.wait, daemon=True).start()  # It leaves when idle, and must be reaped.
+        while not connection.answers():
+            if service.returncode is not None or time.monotonic() > deadline:
                 service.kill()
                 errors.seek(0)
                 reason = errors.read().decode(errors="replace").strip() or "it gave no reason"

@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import structs
 
 from patchlab.errors import name_some
-from patchlab.evidence.report import Class, Origin, Standing, Test
+from patchlab.evidence.report import Class, Origin, SideOutcome, Test
 from patchlab.evidence.results import Outcome, Results
 
 EXIT_CODE = "(the command's exit code)"
@@ -28,10 +28,10 @@ class Attempt:
         return self.hidden_failure or bool(self.exit_code and without_failure and not self.crashed)
 
     @property
-    def by_exit_code(self) -> Standing:
+    def by_exit_code(self) -> SideOutcome:
         return "unknown" if self.exit_code is None else "failed" if self.exit_code else "passed"
 
-    def says(self, name: str, subtest: str | None = None) -> Standing:
+    def says(self, name: str, subtest: str | None = None) -> SideOutcome:
         if self.exit_code is None:
             return "unknown"
         outcomes = self.subtests(name) if subtest is not None else self.results.outcomes if self.results else {}
@@ -45,9 +45,9 @@ class Attempt:
 class History:
     """What each run said of one test."""
 
-    before: list[Standing]
-    after: list[Standing]
-    carried: list[Standing]
+    before: list[SideOutcome]
+    after: list[SideOutcome]
+    carried: list[SideOutcome]
 
     @property
     def passes_only_at_first(self) -> bool:
@@ -55,7 +55,7 @@ class History:
         return _phases(self.before) == ["passed", "failed"] and "passed" not in self.after
 
     @property
-    def standings(self) -> tuple[Standing, Standing]:
+    def standings(self) -> tuple[SideOutcome, SideOutcome]:
         before, after = _agreed(set(self.before)), _agreed(set(self.after))
         # Leftover files may change an outcome once. If it changes back, the test is flaky.
         if self.carried and "passed" in (runs := [self.before[-1], *self.carried]) and len(_phases(runs)) > 2:
@@ -71,7 +71,7 @@ class Trial:
     after: Sequence[Attempt]
     carried: Sequence[Attempt] = ()  # Further runs without the patch, each on the files that the last one left.
 
-    def history(self, says: Callable[[Attempt], Standing]) -> History:
+    def history(self, says: Callable[[Attempt], SideOutcome]) -> History:
         return History([*map(says, self.before)], [*map(says, self.after)], [*map(says, self.carried)])
 
     def of_test(self, name: str, subtest: str | None = None) -> History:
@@ -108,7 +108,7 @@ class Trial:
         return not any(one.results and one.results.outcomes for one in (*self.before, *self.after))
 
 
-def class_of(before: Standing, after: Standing) -> Class:
+def class_of(before: SideOutcome, after: SideOutcome) -> Class:
     if "unknown" in (before, after):
         return "not_runnable"
     if before == "passed":
@@ -180,11 +180,11 @@ def by_exit_code(trial: Trial, name: str, origin: Origin, command: int) -> Test:
     return Test(name, before, after, class_of(before, after), origin, command)
 
 
-def _phases(said: Sequence[Standing]) -> list[Standing]:
+def _phases(said: Sequence[SideOutcome]) -> list[SideOutcome]:
     return [standing for standing, _ in groupby(said)]
 
 
-def _agreed(said: set[Standing]) -> Standing:
+def _agreed(said: set[SideOutcome]) -> SideOutcome:
     if "unknown" in said:
         return "unknown"
     if len(said) == 1:

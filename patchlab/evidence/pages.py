@@ -9,19 +9,10 @@ from typing import get_args
 import jinja2
 
 from patchlab.evidence import columns
-from patchlab.evidence.report import ChangedTest, Class, Report, Summary, Test
+from patchlab.evidence.report import TITLES, ChangedTest, Class, Report, Summary, Test
 from patchlab.records.storage import replacing
 
 PAGES = ("report.html", "report.md", "junit.xml")
-TITLES: dict[Class, str] = {
-    "regression": "Regression",
-    "updated": "Updated",
-    "fail_to_pass": "Fail to pass",
-    "still_failing": "Still failing",
-    "flaky": "Flaky",
-    "not_runnable": "Not runnable",
-    "preserved": "Preserved",
-}
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")

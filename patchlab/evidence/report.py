@@ -13,7 +13,7 @@ Verdict = Literal["verified", "tests_changed", "unproven", "regression", "tamper
 Class = Literal["regression", "updated", "fail_to_pass", "still_failing", "flaky", "not_runnable", "preserved"]
 # What all the runs on one side said of a test. `unknown`: one of them was cut short.
 # Without the patch, a test that passes at first and then never again in its sandbox may count as `passed`.
-Standing = Literal["passed", "failed", "skipped", "missing", "mixed", "unknown"]
+SideOutcome = Literal["passed", "failed", "skipped", "missing", "mixed", "unknown"]
 # Whose version of the tests ran.
 Origin = Literal["original", "patch", "verifier"]
 Role = Literal["code", "test", "runner", "both"]  # Both: Rust keeps tests in the file of their code.
@@ -32,12 +32,21 @@ Kind = Literal[
     "invalid_agent_output",
     "unreadable_results",
 ]
+TITLES: dict[Class, str] = {
+    "regression": "Regression",
+    "updated": "Updated",
+    "fail_to_pass": "Fail to pass",
+    "still_failing": "Still failing",
+    "flaky": "Flaky",
+    "not_runnable": "Not runnable",
+    "preserved": "Preserved",
+}
 
 
 class Test(Struct, frozen=True, gc=False):
     id: str
-    before: Standing
-    after: Standing
+    before: SideOutcome
+    after: SideOutcome
     class_: Class = field(name="class")
     origin: Origin = "original"
     command: int = 0  # Its place in the report's `commands`.
@@ -87,7 +96,7 @@ class File(Struct, frozen=True):
     in_scope: bool = True
 
 
-class Subject(Struct, frozen=True):
+class RepositoryTrees(Struct, frozen=True):
     """One repository's stored trees, without and with the patch."""
 
     root: str
@@ -103,7 +112,7 @@ class Summary(Struct, kw_only=True):
     reason: str = ""
     lab: str | None = None
     sample: bool = False
-    repositories: list[Subject] = []
+    repositories: list[RepositoryTrees] = []
 
 
 class Report(Summary, kw_only=True):

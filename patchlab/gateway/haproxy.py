@@ -6,11 +6,11 @@ Everything that is written into a configuration has been through a strict parser
 import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 
-from patchlab.gateway.company import CompanyProxy
-from patchlab.gateway.door import loopback_address, loopback_socket
+from patchlab.gateway.company_proxy import CompanyProxy
 from patchlab.gateway.keys import BrokeredKey
 from patchlab.gateway.policy import IndexServer, Policy
-from patchlab.records.folders import bundled_folder
+from patchlab.gateway.sandbox_mounts import loopback_address, loopback_socket
+from patchlab.package import bundled_folder
 from patchlab.records.lab import Port
 from patchlab.settings.hosts import THE_HOST, Origin, covers, expression, is_address
 

@@ -2,9 +2,9 @@
 
 import base64
 import configparser
+import functools
 import io
 import json
-import logging
 import netrc
 import os
 import re
@@ -18,11 +18,10 @@ from xml.etree import ElementTree
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.gateway.indexes import Indexes, Login, basic
 from patchlab.settings.documents import read_settings_file
-
-log = logging.getLogger(__name__)
 
 Variables = Mapping[str, str]
 Reader = Callable[[str, Variables, Indexes], None]
@@ -48,19 +47,25 @@ _GO_PRIVATE = ("GOPRIVATE", "GONOSUMDB", "GONOPROXY")
 _FAULTS = (PatchlabError, ValueError, TypeError, AttributeError, SyntaxError, YAMLError, configparser.Error)
 
 
-def find_indexes(given: Mapping[str, str] = {}) -> Indexes:
+def find_indexes(context: Context, given: Mapping[str, str] = {}) -> Indexes:
     """`given` are the user's variables for the sandbox, which outrank those of the host."""
-    found, variables = Indexes(), {**os.environ, **given}
+    found, variables = Indexes(), {**context.environment, **given}
     for name, names in INDEX_VARIABLES.items():
         found.add_list(variables.get(name), names, "," if name == "GOPROXY" else " ")
     found.variables |= {name: variables[name] for name in (*_GO_PRIVATE, "PIP_TRUSTED_HOST") if variables.get(name)}
-    for path, read in _files():
+    for path, read in _files(context):
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises in a folder that cannot be entered)
             try:
                 read(_text(path), variables, found)
             except (*_FAULTS, netrc.NetrcParseError):
                 # The parser's own message may quote a line with a token in it.
-                log.warning("%s cannot be read, so the package indexes in it are not used.", path)
+                context.warn(
+                    "unreadable_index_settings", f"{path} cannot be read, so the package indexes in it are not used."
+                )
+    if found.malformed:
+        context.warn(
+            "malformed_index", "Your settings name a package index whose address is malformed, so it is not used."
+        )
     _tell_the_other_managers(found)
     return found
 
@@ -69,9 +74,9 @@ def _text(path: Path | str) -> str:
     return io.TextIOWrapper(io.BytesIO(read_settings_file(Path(path))), "utf-8-sig").read()
 
 
-def _files() -> list[tuple[Path | str, Reader]]:
-    home, variable = Path.home(), os.environ.get
-    folder = Path(variable("XDG_CONFIG_HOME") or home / ".config")
+def _files(context: Context) -> list[tuple[Path | str, Reader]]:
+    home, variable = context.home, context.environment.get
+    folder, cargo = context.config_home, Path(variable("CARGO_HOME") or home / ".cargo")
     return [
         (variable("UV_CONFIG_FILE") or folder / "uv/uv.toml", _uv),
         (variable("PIP_CONFIG_FILE", ""), _pip),
@@ -82,7 +87,7 @@ def _files() -> list[tuple[Path | str, Reader]]:
         (home / ".yarnrc", _classic_yarn),
         (home / ".yarnrc.yml", _yarn),
         (folder / "go/env", _go),
-        (_cargo_home() / "config.toml", _cargo),
+        (cargo / "config.toml", functools.partial(_cargo, cargo / "credentials.toml")),
         (home / ".m2/settings.xml", _maven),
         (home / ".gemrc", _gem),
         (home / ".bundle/config", _bundler),
@@ -191,13 +196,8 @@ def _go(text: str, _variables: Variables, found: Indexes) -> None:
     found.variables = {name: settings[name] for name in _GO_PRIVATE if name in settings} | found.variables
 
 
-def _cargo_home() -> Path:
-    return Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
-
-
-def _cargo(text: str, variables: Variables, found: Indexes) -> None:
+def _cargo(credentials: Path, text: str, variables: Variables, found: Indexes) -> None:
     settings, lines = tomllib.loads(text), []
-    credentials = _cargo_home() / "credentials.toml"
     saved = tomllib.loads(_text(credentials)).get("registries", {}) if credentials.is_file() else {}
     for name, entry in settings.get("registries", {}).items():
         token = variables.get(f"CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN")

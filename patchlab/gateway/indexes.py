@@ -1,15 +1,12 @@
 """The user's own package indexes, and their logins. Patchlab knows no index of its own."""
 
 import base64
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from patchlab.settings.hosts import Origin, parse_origin
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,7 @@ class Indexes:
     logins: list[Login] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # By path below the home.
+    malformed: bool = False  # Whether some address could not be read.
 
     @property
     def origins(self) -> list[Origin]:
@@ -48,7 +46,7 @@ class Indexes:
         try:
             origin, parts = parse_origin(match[1]), urlsplit(match[1])
         except ValueError:
-            log.warning("Your settings name a package index whose address is malformed, so it is not used.")
+            self.malformed = True
             return ""
         # Python's indexes keep their files beside the folder of their pages.
         folder = quote(re.sub(r"/\+?simple$", "", parts.path.rstrip("/")), safe="/%@+") + "/"

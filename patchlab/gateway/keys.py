@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import SECRET_NAME
 from patchlab.settings.hosts import THE_HOST, Origin, parse_origin
@@ -37,12 +38,14 @@ def chosen_server(rule: Key, variables: Mapping[str, str]) -> Origin | None:
     return None
 
 
-def key_rules(manifest: Manifest, variables: Mapping[str, str]) -> list[Key]:
+def key_rules(context: Context, manifest: Manifest, variables: Mapping[str, str]) -> list[Key]:
     """The manifest's own, and for a provider's key that it does not list, what the bundled manifests know of that."""
     rules = list(manifest.keys)
     unlisted = sorted({*filter(SECRET_NAME.search, variables)} - {rule.variable for rule in rules})
     known = (
-        [key for tool in discover().tools if tool.scope == "bundled" for key in tool.manifest.keys] if unlisted else []
+        [key for tool in discover(context).tools if tool.scope == "bundled" for key in tool.manifest.keys]
+        if unlisted
+        else []
     )
     own_hosts = [host for host in manifest.hosts or () if not re.search(r"[*:]", host)]
     for name in unlisted:

@@ -16,16 +16,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from patchlab.engine import containers
+from patchlab.context import Context
+from patchlab.engine.container_request import ContainerRequest
 from patchlab.errors import PatchlabError
-from patchlab.gateway import lifecycle
+from patchlab.gateway.gateway import Gateway, ensure_gateway_image, remove_gateway
 from patchlab.gateway.indexes import Indexes
 from patchlab.gateway.policy import Policy, open_policy, with_indexes
+from patchlab.gateway.sandbox_mounts import behind_gateway
 from patchlab.images.cache import image_lock
 from patchlab.images.recipe import scripts
-from patchlab.records.folders import state_subfolder
 from patchlab.records.storage import read_record, write_record
-from patchlab.settings.configuration import Configuration
 from patchlab.settings.hosts import ANY_HOST, Origin
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,8 @@ class _Record(Struct):
 
 
 @dataclass(frozen=True)
-class Inquiry:
-    request: containers.Request  # Its name, owner, image, user and limits.
+class IndexProbe:
+    request: ContainerRequest  # Its name, owner, image, user and limits.
     home: str
     own: Indexes
     denied: Sequence[str]
@@ -59,19 +59,19 @@ class Inquiry:
     from_project: bool  # Whether a project's recipe made the image, which then may not name this machine.
 
 
-def learn_indexes(inquiry: Inquiry, configuration: Configuration, *, afresh: bool) -> list[Origin]:
+def learn_indexes(context: Context, probe: IndexProbe, *, afresh: bool) -> list[Origin]:
     script = scripts("managers.sh")["managers.sh"].decode()
-    inputs = (inquiry.request.image, script, inquiry.own.settings, inquiry.denied, sorted(inquiry.also))
-    key = "indexes-" + hashlib.sha256(repr((*inputs, inquiry.from_project)).encode()).hexdigest()[:16]
-    path = state_subfolder("cache") / f"{key}.json"
+    inputs = (probe.request.image, script, probe.own.settings, probe.denied, sorted(probe.also))
+    key = "indexes-" + hashlib.sha256(repr((*inputs, probe.from_project)).encode()).hexdigest()[:16]
+    path = context.state_subfolder("cache") / f"{key}.json"
     if not afresh and (record := _load(path)) and not record.due:
         return record.origins
-    with image_lock(key, "finding the package indexes"):
+    with image_lock(context, key, "finding the package indexes"):
         if afresh or not (record := _load(path)):
-            present = _run(replace(inquiry.request, command=["sh", "-c", script, "sh", "present"]), {}, "has")
-            record = _Record(sorted({*present, *inquiry.also}))
+            present = _run(context, replace(probe.request, command=["sh", "-c", script, "sh", "present"]), {}, "has")
+            record = _Record(sorted({*present, *probe.also}))
         if record.due:
-            _ask(inquiry, script, record, configuration)
+            _ask(context, probe, script, record)
         write_record(path, record, _FORMAT)
     return record.origins
 
@@ -82,39 +82,45 @@ def _load(path: Path) -> _Record | None:
     return None
 
 
-def _ask(inquiry: Inquiry, script: str, record: _Record, configuration: Configuration) -> None:
-    log.info("Finding the package indexes of %s", ", ".join(record.failed))
-    request = replace(
-        inquiry.request, command=["sh", _SCRIPT, "ask", *record.failed], environment=inquiry.own.variables
-    )
-    files = {_SCRIPT: script} | {f"{inquiry.home}/{path}": text for path, text in inquiry.own.files.items()}
-    with lifecycle.serving(request, _policy(inquiry), configuration) as (request, gateway):
-        done = _run(request, files, "done")
-        asked = [origin for origin in lifecycle.servers_asked_for(gateway) if not origin.is_this_machine]
+def _ask(context: Context, probe: IndexProbe, script: str, record: _Record) -> None:
+    context.info("finding_indexes", f"Finding the package indexes of {', '.join(record.failed)}")
+    request = replace(probe.request, command=["sh", _SCRIPT, "ask", *record.failed], environment=probe.own.variables)
+    files = {_SCRIPT: script} | {f"{probe.home}/{path}": text for path, text in probe.own.files.items()}
+    engine, policy, image = context.engine, _policy(context, probe), ensure_gateway_image(context, rebuild=False)
+    engine.containers.remove(request.name)  # A killed command may have left these.
+    remove_gateway(engine, request.name)
+    try:
+        gateway = Gateway.create(engine, request, image, policy)
+        with gateway.starting():
+            request = behind_gateway(engine, request, policy)
+        done = _run(context, request, files, "done")
+        asked = [origin for origin in gateway.servers_asked_for() if not origin.is_this_machine]
+    finally:
+        remove_gateway(engine, request.name)
     record.origins = sorted({*record.origins, *asked}, key=str)
     record.failed = [manager for manager in record.failed if manager not in done]
     record.tries, record.tried = record.tries + 1, time.time()
     if record.failed:
-        log.info("No download succeeded with %s. A later session tries again.", ", ".join(record.failed))
+        context.info(
+            "indexes_unreachable",
+            f"No download succeeded with {', '.join(record.failed)}. A later session tries again.",
+        )
 
 
-def _policy(inquiry: Inquiry) -> Policy:
-    private = [] if inquiry.from_project else [ANY_HOST]
-    return with_indexes(replace(open_policy(), private=private, denied=inquiry.denied), inquiry.own)
+def _policy(context: Context, probe: IndexProbe) -> Policy:
+    private = [] if probe.from_project else [ANY_HOST]
+    return with_indexes(replace(open_policy(context), private=private, denied=probe.denied), probe.own)
 
 
-def _run(request: containers.Request, files: Mapping[str, str], word: str) -> list[str]:
+def _run(context: Context, request: ContainerRequest, files: Mapping[str, str], word: str) -> list[str]:
     """The managers that the script names after the word."""
-    containers.remove(request.name)
-    containers.create(request)
-    try:
+    containers = context.engine.containers
+    with containers.temporary(request):
         if files:
             containers.put_archive(request.name, "/", iter([_archive(files)]))
         containers.start(request.name)
-        containers.wait(request.name, _SECONDS)
+        containers.wait(request.name, _SECONDS, cancellable=True)
         output = b"".join(containers.output(request.name)).decode(errors="replace")
-    finally:
-        containers.remove(request.name)
     log.debug("%s", output)
     return re.findall(rf"(?m)^{word} (\w+)$", output)
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from patchlab.gateway.company import CompanyProxy, company_proxy
+from patchlab.context import Context
+from patchlab.gateway.company_proxy import CompanyProxy, company_proxy
 from patchlab.gateway.indexes import Indexes, Login
 from patchlab.gateway.keys import BrokeredKey
 from patchlab.records.lab import Port
@@ -40,9 +41,9 @@ class Policy:
         return list(dict.fromkeys([*keyed, *(one.origin for one in self.indexes)]))
 
 
-def open_policy() -> Policy:
+def open_policy(context: Context) -> Policy:
     """What a container with a network of its own could reach in any case."""
-    return Policy(filtering=True, allowed=[ANY_HOST], local_network=True, company=company_proxy())
+    return Policy(filtering=True, allowed=[ANY_HOST], local_network=True, company=company_proxy(context))
 
 
 def with_indexes(policy: Policy, own: Indexes, learned: Sequence[Origin] = ()) -> Policy:

@@ -1,21 +1,16 @@
 """Building images once, and finding them again by the hash of their inputs."""
 
-import logging
 import tempfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from patchlab.engine import images
-from patchlab.engine.containers import STATE_LABEL
+from patchlab import events
+from patchlab.context import Context
+from patchlab.engine.container_request import STATE_LABEL
 from patchlab.engine.images import Image
 from patchlab.images.recipe import Recipe, tool_recipe
-from patchlab.records.folders import state_folder, state_subfolder
-from patchlab.records.locks import locked
-from patchlab.settings.configuration import Configuration
 from patchlab.tools.discovery import Tool
-
-log = logging.getLogger(__name__)
 
 TOOL_LABEL = "biz.ecartz.patchlab.tool."
 KIND_LABEL = "patchlab.kind"
@@ -26,19 +21,20 @@ def tool_states(image: Image) -> dict[str, str]:
     return {name.removeprefix(TOOL_LABEL): v for name, v in image.labels.items() if name.startswith(TOOL_LABEL)}
 
 
-def list_images() -> list[Image]:
-    return [image for image in images.listing() if image.names and tool_states(image)]
+def list_images(context: Context) -> list[Image]:
+    return [image for image in context.engine.images.listing() if image.names and tool_states(image)]
 
 
-def ensure_tool_image(tool: Tool, configuration: Configuration, chosen: str | None, *, rebuild: bool) -> str:
+def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebuild: bool) -> str:
     """The id of an image with the tool in it. One that the user chose is the base, unless it has the tool."""
-    manifest = tool.manifest
+    manifest, configuration = tool.manifest, context.configuration
     base = chosen or manifest.base_image
     base = configuration.base_image_overrides.get(base, base)
-    if chosen and not rebuild and (image := images.find(base)) and manifest.name in tool_states(image):
+    if chosen and not rebuild and (image := context.engine.images.find(base)) and manifest.name in tool_states(image):
         return image.id
     state = "ready" if manifest.authentication.method == "environment_variables" else "installed"
     return ensure_image(
+        context,
         f"{manifest.name.rstrip('-')}-{state}",
         tool_recipe(manifest, base, configuration.ca_certificates),
         {TOOL_LABEL + manifest.name: state, KIND_LABEL: "tool"},
@@ -47,48 +43,58 @@ def ensure_tool_image(tool: Tool, configuration: Configuration, chosen: str | No
     )
 
 
-def image_lock(key: str, doing: str) -> AbstractContextManager[None]:
+def image_lock(context: Context, key: str, activity: str) -> AbstractContextManager[None]:
     """Of several commands that need one image, the first builds it and the others wait."""
-    return locked(state_subfolder("locks") / key, holder=doing)
+    context.cancellation.check()
+    return context.lock(key, activity)
 
 
-def own_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {**labels, STATE_LABEL: str(state_folder())}
+def own_labels(context: Context, labels: Mapping[str, str]) -> dict[str, str]:
+    return {**labels, STATE_LABEL: str(context.state)}
 
 
 def ensure_image(
-    kind: str, recipe: Recipe, labels: Mapping[str, str], *, hint: str, rebuild: bool, quiet: bool = False
+    context: Context,
+    kind: str,
+    recipe: Recipe,
+    labels: Mapping[str, str],
+    *,
+    hint: str,
+    rebuild: bool,
+    quiet: bool = False,
 ) -> str:
     name = f"localhost/patchlab/{kind}:{recipe.key}"
-    with image_lock(recipe.key, f"building the image {name}"):
-        base, built = images.find(recipe.base), images.find(name)
+    with image_lock(context, recipe.key, f"building the image {name}"):
+        base, built = context.engine.images.find(recipe.base), context.engine.images.find(name)
         if built and not rebuild and (base is None or built.labels.get(_BASE_LABEL) == base.id):
-            log.log(logging.DEBUG if quiet else logging.INFO, "Using cached image: %s", name)
+            if not quiet:
+                context.emit(events.ImageReady(name, cached=True))
             return built.id
         if base is None:
-            log.info("Pulling %s", recipe.base)
-            images.pull(recipe.base)
-            base = images.find(recipe.base)
+            context.engine.images.pull(recipe.base)
+            base = context.engine.images.find(recipe.base)
             assert base
-        log.info("Building image %s", name)
-        labels = own_labels({**labels, _BASE_LABEL: base.id})
-        image = _build(recipe, base.id, labels, hint, rebuild)
-        images.tag(image, name)
-        log.info("Image built: %s", name)
+        context.emit(events.ImageStarted(name, "build"))
+        labels = own_labels(context, {**labels, _BASE_LABEL: base.id})
+        image = _build(context, recipe, base.id, labels, hint, rebuild)
+        context.engine.images.tag(image, name)
+        context.emit(events.ImageReady(name, cached=False))
         return image
 
 
-def _build(recipe: Recipe, base: str, labels: Mapping[str, str], hint: str, rebuild: bool) -> str:
+def _build(context: Context, recipe: Recipe, base: str, labels: Mapping[str, str], hint: str, rebuild: bool) -> str:
     with tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
         files = {**recipe.files, "Containerfile": f"FROM {base}\n{recipe.steps}".encode()}
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
             Path(folder, name).chmod(0o644)
-        image = images.build(Path(folder), labels, use_cache=not rebuild, hint=hint)
+        image = context.engine.images.build(Path(folder), labels, use_cache=not rebuild, hint=hint)
     if recipe.validation:
         try:
-            images.check(image, recipe.validation, f"The image failed its check, {list(recipe.validation)}.", hint)
+            context.engine.images.check(
+                image, recipe.validation, f"The image failed its check, {list(recipe.validation)}.", hint
+            )
         except BaseException:
-            images.remove(image)
+            context.engine.images.remove(image)
             raise
     return image

@@ -1,23 +1,20 @@
 """The images that a project adds: its toolchains, its services, and its own recipe."""
 
 import hashlib
-import logging
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from patchlab import events
+from patchlab.context import Context
 from patchlab.detection.needs import Needs
-from patchlab.engine import images
 from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, own_labels
 from patchlab.images.recipe import DEBIAN, Recipe, env, prepare, run, scripts
-from patchlab.settings.configuration import Configuration
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.manifest import Manifest
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.store import EMPTY_TREE, Store
-
-log = logging.getLogger(__name__)
 
 SERVICE_SCRIPT = "/opt/patchlab/service.sh"
 
@@ -31,13 +28,13 @@ _VARIABLES: Mapping[str, Mapping[str, str]] = {
 }
 
 
-def ensure_toolchain_image(base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
+def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
     """The tool's image with the projects' toolchains and system packages."""
     if not (needs.projects or needs.packages or needs.suggested):
         return base
     hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
     recipe = toolchain_recipe(base, manifest, needs)
-    return ensure_image("toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
+    return ensure_image(context, "toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
 
 
 def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
@@ -53,42 +50,46 @@ def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     return Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
 
 
-def ensure_service_image(kind: str, configuration: Configuration) -> str:
+def ensure_service_image(context: Context, kind: str) -> str:
     """Built from Debian's packages on the base that the tools use, so that no further image is pulled."""
-    base = configuration.base_image_overrides.get(DEBIAN, DEBIAN)
+    base = context.configuration.base_image_overrides.get(DEBIAN, DEBIAN)
     steps = ["USER root", "COPY prepare.sh service.sh /opt/patchlab/", run(["sh", SERVICE_SCRIPT, kind, "install"])]
     recipe = Recipe(base, "\n".join(steps), scripts("prepare.sh", "service.sh"))
     hint = f"Name {kind} in ignore_detected in .patchlab.json to go without it."
-    return ensure_image(kind, recipe, {KIND_LABEL: "service"}, hint=hint, rebuild=False)
+    return ensure_image(context, kind, recipe, {KIND_LABEL: "service"}, hint=hint, rebuild=False)
 
 
 def ensure_own_image(
-    recipe: OwnRecipe, store: Store, context: str, locks: Sequence[str], configuration: Configuration, *, rebuild: bool
+    context: Context, recipe: OwnRecipe, store: Store, tree: str, locks: Sequence[str], *, rebuild: bool
 ) -> str:
-    """Build a project's Containerfile on the tree `context`. Only its text and the `locks` call for another build."""
+    """Build a project's Containerfile on a tree. Only its text and the `locks` call for another build."""
     if recipe.containerfile is None:
         assert recipe.image
-        name = configuration.base_image_overrides.get(recipe.image, recipe.image)
-        if not images.find(name):
-            log.info("Pulling %s", name)
-            images.pull(name)
+        name = context.configuration.base_image_overrides.get(recipe.image, recipe.image)
+        if not context.engine.images.find(name):
+            context.engine.images.pull(name)
         return recipe.image
-    text = with_overrides(recipe.containerfile, configuration.base_image_overrides)
+    text = with_overrides(recipe.containerfile, context.configuration.base_image_overrides)
     inputs = repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks)))
     key = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     name = f"localhost/patchlab/project:{key}"
-    with image_lock(key, f"building the image {name}"), tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
-        if rebuild or not images.find(name):
-            log.info("Building image %s from %s", name, recipe.path)
+    with (
+        image_lock(context, key, f"building the image {name}"),
+        tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder,
+    ):
+        if rebuild or not context.engine.images.find(name):
+            context.emit(events.ImageStarted(name, "build", str(recipe.path)))
             Path(folder, "context").mkdir()
             Path(folder, "Containerfile").write_text(text)
-            write_files(store, Path(folder, "context"), store.changes(EMPTY_TREE, context))
+            write_files(store, Path(folder, "context"), store.changes(EMPTY_TREE, tree))
             flags = [f"--build-arg={pair}" for pair in recipe.arguments] + [f"--target={recipe.target}"] * bool(
                 recipe.target
             )
-            labels, hint = own_labels({KIND_LABEL: "project"}), f"Correct {recipe.path}, or pass --image."
-            image = images.build(Path(folder), labels, use_cache=not rebuild, hint=hint, context="context", flags=flags)
-            images.tag(image, name)
+            labels, hint = own_labels(context, {KIND_LABEL: "project"}), f"Correct {recipe.path}, or pass --image."
+            image = context.engine.images.build(
+                Path(folder), labels, use_cache=not rebuild, hint=hint, context="context", flags=flags
+            )
+            context.engine.images.tag(image, name)
     return name
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import bundled_folder
+from patchlab.package import bundled_folder
 from patchlab.tools.manifest import Manifest, container_path
 
 DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most tools.

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchlab.errors import PatchlabError
-from patchlab.records.lab import Lab, Options, Repository
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Options, Repository
 from patchlab.settings.project import FILE_NAME, ProjectFile, parse_project
 from patchlab.workspace import branches
+from patchlab.workspace.ancestry import common_ancestor, is_ancestor
 from patchlab.workspace.branch_snapshot import scratch_checkout, snapshot_of_branch
 from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.merge import merge
@@ -19,7 +21,7 @@ from patchlab.workspace.store import EMPTY_TREE, IDENTITY, LINK, Store, as_edits
 
 
 @dataclass(frozen=True)
-class Place:
+class HostRef:
     """Where a lab finds one of its hosts."""
 
     branch: str | None  # The ref that the lab belongs to from now on.
@@ -37,23 +39,25 @@ def short(ref: str | None) -> str:
     return "a detached HEAD" if ref in (None, "HEAD") else f"commit {ref:.12}"
 
 
-def here(host: Host) -> Place:
+def here(host: Host) -> HostRef:
     ref = host.head_ref()
-    return Place(None if ref == "HEAD" else ref)
+    return HostRef(None if ref == "HEAD" else ref)
 
 
 def check_onto(lab: Lab, onto: str) -> None:
-    if onto == lab.branch or (onto == "HEAD" and any(is_reviewing(lab, open_host(one.root)) for one in lab.tops)):
+    if onto == lab.branch or (
+        onto == "HEAD" and any(is_reviewing(lab, open_host(lab.context, one.root)) for one in lab.top_level)
+    ):
         raise PatchlabError("on_lab_branch", f"{lab.branch} is the lab's own branch.", "Name one of yours.")
-    if not any(_named(open_host(one.root), onto) for one in lab.tops):
+    if not any(_named(open_host(lab.context, one.root), onto) for one in lab.top_level):
         raise PatchlabError(
             "unknown_branch",
-            f"There is no branch '{onto}' in {', '.join(one.root for one in lab.tops)}.",
+            f"There is no branch '{onto}' in {', '.join(one.root for one in lab.top_level)}.",
             "--onto takes a local branch, or HEAD for whatever is checked out.",
         )
 
 
-def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str | None = None) -> Place:
+def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str | None = None) -> HostRef:
     present, branch = here(host), repository.branch
     if branch and branch != present.branch and not host.resolve(branch):
         branch = branches.new_name_of(host, branch)
@@ -66,21 +70,23 @@ def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str
     if branch:
         # The user may have gone on to the branch that `apply --branch` made.
         made = repository.exported_as
-        followed = made and branches.is_ancestor(host, made, "HEAD") and not branches.is_ancestor(host, made, branch)
-        return present if followed and builds_on(store, host, head) else Place(branch, branch)
+        followed = made and is_ancestor(host, made, "HEAD") and not is_ancestor(host, made, branch)
+        return present if followed and builds_on(store, host, head) else HostRef(branch, branch)
     if head is None:
         return present
     rewritten = not repository.branch and present.branch and branches.has_been_at(host, present.branch, head)
     reviewing = is_reviewing(lab, host) or head != host.head() == repository.tip
-    return present if not reviewing and (rewritten or builds_on(store, host, head)) else Place(repository.branch, head)
+    return (
+        present if not reviewing and (rewritten or builds_on(store, host, head)) else HostRef(repository.branch, head)
+    )
 
 
-def locate_submodule(repository: Repository | None, host: Host, commit: str | None) -> Place:
+def locate_submodule(repository: Repository | None, host: Host, commit: str | None) -> HostRef:
     """For one whose parent's branch is not checked out. `commit` is what that has newly recorded for it."""
     branch, head = (repository.branch, last_head(repository, host)) if repository else (None, None)
     for ref in filter(None, (commit, branch, head)):
         if found := host.resolve(f"{ref}^{{commit}}"):
-            return here(host) if found == host.head() else Place(branch if ref == branch else None, ref)
+            return here(host) if found == host.head() else HostRef(branch if ref == branch else None, ref)
     return here(host)
 
 
@@ -104,7 +110,7 @@ def builds_on(store: Store, host: Host, commit: str | None) -> bool:
     head = host.head()
     if commit is None or commit == head:
         return True
-    common = host.git.attempt("merge-base", commit, "HEAD")
+    common = common_ancestor(host, commit, "HEAD")
     if common == commit or not common or not head:
         return common == commit
     ours = store.tree_of(head)
@@ -112,7 +118,7 @@ def builds_on(store: Store, host: Host, commit: str | None) -> bool:
     return merged.tree == ours and not merged.conflicts
 
 
-def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, place: Place) -> str:
+def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, place: HostRef) -> str:
     """The tree of a place that is not checked out, with the uncommitted work that the lab saw there.
 
     That work may be in a stash or have been carried along. Only the branch's working tree can show that it is gone.
@@ -123,7 +129,7 @@ def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, 
     head = last_head(repository, host)
     then = store.tree_of(head) if head else (repository.head and repository.publishable) or EMPTY_TREE
     # What an apply has committed is for the branch to show.
-    applied = [one for journal in lab.applied for one in journal if one.root == repository.root]
+    applied = [one for journal in lab.record.applied for one in journal if one.root == repository.root]
     committed = {
         change.path
         for one in applied
@@ -136,7 +142,7 @@ def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, 
 
 
 def snapshot_at(
-    store: Store, lab: Lab, repository: Repository | None, present: Snapshot, place: Place, options: Options
+    store: Store, lab: Lab, repository: Repository | None, present: Snapshot, place: HostRef, options: Options
 ) -> Snapshot:
     """`present` is that of the working tree."""
     if place.checked_out:
@@ -157,8 +163,8 @@ def snapshot_at(
 def project_files(store: Store, lab: Lab, onto: str | None = None) -> dict[Path, ProjectFile | None]:
     """Each .patchlab.json that the lab's branch has otherwise than the one that is checked out."""
     found: dict[Path, ProjectFile | None] = {}
-    for repository in lab.tops:
-        host = open_host(repository.root)
+    for repository in lab.top_level:
+        host = open_host(store.context, repository.root)
         store.borrow_from(host)
         if (place := locate(store, lab, repository, host, onto)).checked_out:
             continue
@@ -180,7 +186,7 @@ def private_of(store: Store, repository: Repository) -> Private:
 @contextmanager
 def converting(store: Store, repository: Repository) -> Iterator[Host]:
     """The host to ask about line endings and filters: it has the attributes of the lab's branch."""
-    host = open_host(repository.root)
+    host = open_host(store.context, repository.root)
     if repository.branch == host.head_ref() or (not repository.branch and repository.head in (None, host.head())):
         yield host
     else:
@@ -188,11 +194,11 @@ def converting(store: Store, repository: Repository) -> Iterator[Host]:
             yield view
 
 
-def _named(host: Host, name: str) -> Place | None:
+def _named(host: Host, name: str) -> HostRef | None:
     present, ref = here(host), f"refs/heads/{name}"
     if name == "HEAD" or ref == present.branch:
         return present
-    return Place(ref, ref) if host.git.attempt("show-ref", "--verify", ref) else None
+    return HostRef(ref, ref) if host.git.attempt("show-ref", "--verify", ref) else None
 
 
 def is_reviewing(lab: Lab, host: Host) -> bool:

@@ -1,13 +1,12 @@
 """Turning a workspace tree into a commit and a patch in each repository, and moving the branches."""
 
-import logging
 from collections.abc import Sequence
 
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.base_branch import converting, private_of
+from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for, redact_subjects
-from patchlab.records import catalogue
-from patchlab.records.lab import Contribution, Lab, Repository, Session
+from patchlab.records.lab import Contribution, Repository, Session
 from patchlab.records.storage import replacing
 from patchlab.workspace import branches
 from patchlab.workspace.fan_out import NORMALISED, Division, stored_result
@@ -16,8 +15,6 @@ from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.patches import write_patch
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Change, Store, as_edits
-
-log = logging.getLogger(__name__)
 
 HIDDEN_EDIT = "it holds a hidden edit or an untracked file of yours, so only `apply` brings it"
 
@@ -38,7 +35,7 @@ def commit_shares(store: Store, lab: Lab, session: Session, division: Division) 
                 raw = store.edit(repository.raw, as_edits(share))
                 patch = _write_patch(store, lab, session, repository, repository.raw, raw, ".fallback.patch")
                 session.fallback_patches[repository.root] = patch
-                log.warning("No commit could be made in %s. %s", repository.root, error.message)
+                lab.context.warn("commit_failed", f"No commit could be made in {repository.root}. {error.message}")
     return undone
 
 
@@ -51,7 +48,7 @@ def _commit(
     private = private_of(store, repository)
     screened = private.screen(changes)
     if changes:
-        host, held = open_host(repository.root), store.tree_of(repository.tip)
+        host, held = open_host(lab.context, repository.root), store.tree_of(repository.tip)
         tree = after if held == before and screened.edits == as_edits(changes) else store.edit(held, screened.edits)
         store.keep(tree, [after])
         branches.deliver(store, host, held, tree)
@@ -75,19 +72,16 @@ def _commit(
 
 def _warn(lab: Lab, repository: Repository, untracked: list[str], marked: list[str]) -> None:
     if untracked:
-        log.warning(
-            "The session changed untracked files of yours in %s, so they are now on %s, whole: %s. "
-            "Look at them before you push that branch.",
-            repository.root,
-            lab.branch,
-            name_some(untracked, 50),
+        lab.context.warn(
+            "untracked_on_branch",
+            f"The session changed untracked files of yours in {repository.root}, so they are now on {lab.branch}, "
+            f"whole: {name_some(untracked, 50)}. Look at them before you push that branch.",
         )
     if marked:
-        log.warning(
-            "The session left conflict markers in %s: %s. `apply` refuses the work until they are gone. "
-            "If they belong there, as in a test's data, `apply --keep-markers` takes them.",
-            repository.root,
-            name_some(marked, 50),
+        lab.context.warn(
+            "conflict_markers",
+            f"The session left conflict markers in {repository.root}: {name_some(marked, 50)}. `apply` refuses the "
+            "work until they are gone. If they belong there, as in a test's data, `apply --keep-markers` takes them.",
         )
 
 
@@ -101,27 +95,25 @@ def _write_patch(
     return str(path.relative_to(lab.folder))
 
 
-def publish(lab: Lab, *, quietly: bool = False) -> None:
+def update_branches(lab: Lab, *, quietly: bool = False) -> None:
     """Move each branch to its recorded tip. One that cannot move now is tried again by later commands."""
-    moved = False
+    moved = []
     for repository in lab.repositories:
         if repository.published == repository.tip:
             continue
         try:
-            host = open_host(repository.root)
+            host = open_host(lab.context, repository.root)
             branches.pin(host, lab.id, repository.tip)
             obstacle = branches.advance(host, lab.branch, repository.tip, repository.published)
         except PatchlabError as error:
             obstacle = error.message
         if obstacle is None:
-            repository.published, moved = repository.tip, True
+            moved.append(repository)
         elif not quietly:
-            log.warning(
-                "%s was not moved in %s: %s. The work is in commit %s, and `patchlab apply` still works.",
-                lab.branch,
-                repository.root,
-                obstacle.rstrip("."),
-                repository.tip[:12],
+            lab.context.warn(
+                "branch_not_moved",
+                f"{lab.branch} was not moved in {repository.root}: {obstacle.rstrip('.')}. The work is in commit "
+                f"{repository.tip[:12]}, and `patchlab apply` still works.",
             )
     if moved:
-        catalogue.save(lab)
+        lab.mark_published(moved)

@@ -1,64 +1,92 @@
 """Creating a lab."""
 
-import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from patchlab.engine.connection import load_client_meanwhile
+from msgspec import structs
+
+from patchlab import events
+from patchlab.context import Context
+from patchlab.engine.engine import preload_client
 from patchlab.errors import PatchlabError
-from patchlab.labs.checkouts import filling_afterwards, forget_failed
-from patchlab.labs.commits import publish
-from patchlab.labs.context import keep_context
-from patchlab.labs.destroy import discard
-from patchlab.labs.launch import prepare_sandbox
-from patchlab.labs.plan import Confirm, Order, Plan, make_plan
-from patchlab.labs.refresh import refresh, store_of
+from patchlab.labs.cleanup.destroy import discard
+from patchlab.labs.commits import update_branches
+from patchlab.labs.context_folder import keep_context
+from patchlab.labs.extract import extract, require_settled
+from patchlab.labs.lab import Lab
+from patchlab.labs.launch import begin_session
+from patchlab.labs.refresh import refresh
 from patchlab.labs.session import NeverStarted, run_session
-from patchlab.records import catalogue
-from patchlab.records.lab import Lab
+from patchlab.planning.plan import Plan, make_plan
+from patchlab.planning.request import SessionRequest
+from patchlab.sandbox.checkout_cache import forget_failed, warm_cache_on_exit
 
-log = logging.getLogger(__name__)
 
-
-def create(order: Order, confirm: Confirm) -> Lab:
-    plan = make_plan(order, confirm)
-    load_client_meanwhile()
-    with catalogue.new_lab(order.name, plan.configuration.branch_prefix, plan.options) as lab:
+def create(context: Context, request: SessionRequest) -> Lab:
+    plan = make_plan(context, request)  # Resolves the sources, chooses the tool and confirms trust.
+    preload_client()
+    with Lab.new(context, request.name, plan.options) as lab:
+        with _setting_up(lab):
+            workspace = refresh(lab, plan.sources, plan.options)  # Snapshots the repositories.
+            cache_request = begin_session(lab, plan, workspace)  # Builds the image, and makes the containers.
+            _create_branches(lab)
+            context.cancellation.check()
+        context.emit(events.SandboxReady(lab.id, 1))
         try:
-            with catalogue.editing(lab.id) as lab:
-                store_of(lab).create()
-                job = prepare_sandbox(lab, plan, refresh(lab, plan.sources, plan.options))
-                _make_ready(lab)
-        except BaseException:
-            discard(lab)
-            raise
-        log.info("Sandbox created: %s", lab.id)
-        try:
-            with filling_afterwards(job):
-                return run_session(lab, attached=order.mode == "attached", to_stderr=order.to_stderr)
+            with warm_cache_on_exit(context, cache_request):
+                run_session(lab, attached=request.mode == "attached")  # Runs the tool, and commits its work.
+            return lab
         except NeverStarted:
             discard(lab)
-            if not forget_failed(lab):
+            if not forget_failed(context, lab.sandbox):
                 raise
-    return create(order, confirm)
+    return create(context, request)
 
 
 def create_without_sandbox(plan: Plan) -> Lab:
-    with catalogue.new_lab(plan.order.name, plan.configuration.branch_prefix, plan.options) as lab:
-        try:
-            with catalogue.editing(lab.id) as lab:
-                store_of(lab).create()
-                keep_context(lab, plan.order.context)
-                lab.repositories = refresh(lab, plan.sources, plan.options).repositories
-                _make_ready(lab)
-        except BaseException:
-            discard(lab)
-            raise
+    with Lab.new(plan.context, plan.request.name, plan.options) as lab, _setting_up(lab):
+        keep_context(lab, plan.request.context_files)
+        lab.mark_ready(refresh(lab, plan.sources, plan.options).repositories, [])
+        _create_branches(lab)
     return lab
 
 
-def _make_ready(lab: Lab) -> None:
-    lab.ready = True
-    catalogue.save(lab)
-    publish(lab, quietly=True)
+def fork(original: Lab, name: str | None) -> Lab:
+    """A second lab with the first one's work, conversation and context, and no sandbox yet."""
+    with original.editing():
+        leftovers = [one for session in original.sessions[-1:] for one in session.leftovers]
+        extract(original, everything=any(one.only_copy == "sandbox" for one in leftovers))
+        require_settled(original)
+        with Lab.new(original.context, name, original.options) as lab, _setting_up(lab):
+            for folder in ("store", "sessions", "context"):
+                if (original.folder / folder).is_dir():
+                    shutil.copytree(original.folder / folder, lab.folder / folder, symlinks=True, dirs_exist_ok=True)
+            lab.mark_ready(
+                [structs.replace(one, published=None) for one in original.repositories],
+                [
+                    one if one.ended else structs.replace(one, ended=lab.record.created, ending="extracted")
+                    for one in original.sessions
+                ],
+            )
+            update_branches(lab)
+    return lab
+
+
+@contextmanager
+def _setting_up(lab: Lab) -> Iterator[None]:
+    """Lock a new lab and give it a store. If the block fails, nothing of the lab is left."""
+    try:
+        with lab.editing():
+            lab.store.create()
+            yield
+    except BaseException:
+        discard(lab)
+        raise
+
+
+def _create_branches(lab: Lab) -> None:
+    update_branches(lab, quietly=True)
     for repository in lab.repositories:
         if repository.published is None:
             raise PatchlabError(

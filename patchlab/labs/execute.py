@@ -1,66 +1,58 @@
 """Running a command in a lab, whether or not its sandbox is running."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from patchlab.engine import containers
+from patchlab.cancellation import Cancelled
 from patchlab.errors import PatchlabError
-from patchlab.labs.extract import checkpoint, extract
-from patchlab.labs.plan import Confirm, Order
-from patchlab.labs.refresh import store_of
+from patchlab.labs.extract import checkpoint, extract, stop_and_extract
+from patchlab.labs.lab import Lab
 from patchlab.labs.resume import replace_sandbox
-from patchlab.labs.session import stop_and_extract
-from patchlab.records import catalogue, runs
-from patchlab.records.lab import Lab
-from patchlab.sandbox import lifecycle
-from patchlab.settings.configuration import load_configuration
-
-log = logging.getLogger(__name__)
+from patchlab.labs.session import start_in_background
+from patchlab.planning.request import SessionRequest
+from patchlab.records import runs
 
 
-def execute(lab_id: str, command: Sequence[str], confirm: Confirm, *, root: bool, to_stderr: bool) -> tuple[Lab, int]:
-    with ExitStack() as attendance:
-        with catalogue.editing(lab_id) as lab:
-            attendance.enter_context(catalogue.attending(lab_id))
-            _ensure_running(lab, confirm)
-        assert lab.sandbox
-        try:
-            exit_code = lifecycle.enter(lab.sandbox, command, to_stderr=to_stderr, root=root)
-        except KeyboardInterrupt:
-            exit_code = 130
-        with catalogue.editing(lab_id) as lab:
-            attendance.close()
+def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
+    context = lab.context
+    with ExitStack() as session_lock:
+        with lab.editing():
+            session_lock.enter_context(lab.hold_session_lock())
+            _ensure_running(lab)
+        exit_code = lab.open_sandbox().exec(command, context.streams, root=root)
+        if context.cancellation.requested and not context.cancellation.stops_tool:
+            raise Cancelled
+        with lab.editing():
+            session_lock.close()
             try:
                 # A sandbox that was started only for commands stops when the last of them ends.
-                borrowed = lab.sandbox and lab.sandbox.state == "attached" and not lab.sandbox.launched
-                if borrowed and not catalogue.is_attended(lab_id):
+                temporary = lab.sandbox and lab.sandbox.state == "attached" and not lab.sandbox.launched
+                if temporary and not lab.is_session_locked():
                     stop_and_extract(lab)
                 else:
                     checkpoint(lab)
             except PatchlabError as error:
                 if error.code != "return_limit":  # The command may be one of several that put that right.
                     raise
-                log.warning("%s %s", error.message, error.hint)
-    return lab, exit_code
+                context.warn(error.code, f"{error.message} {error.hint}")
+    return 130 if context.cancellation.requested else exit_code
 
 
-def _ensure_running(lab: Lab, confirm: Confirm) -> None:
-    sandbox = lab.sandbox
-    state = containers.state(sandbox.container) if sandbox else None
-    if sandbox and lab.sessions[-1].only_looks:
-        log.warning("This is the %s's sandbox, so no edit made in it will return.", lab.sessions[-1].role)
+def _ensure_running(lab: Lab) -> None:
+    state = lab.open_sandbox().state() if lab.sandbox else None
+    if lab.sandbox and lab.sessions[-1].is_read_only:
+        lab.context.warn(
+            "read_only_sandbox", f"This is the {lab.sessions[-1].role}'s sandbox, so no edit made in it will return."
+        )
     if state and state.running:
         return
-    runs.require_over(lab.id)
-    if sandbox and state and state.started:
-        if sandbox.live:
+    runs.require_over(lab.context, lab.id)
+    if lab.sandbox and state and state.started:
+        if lab.sandbox.live:
             extract(lab)
-        sandbox.state, sandbox.launched = "attached", False
-        catalogue.save(lab)
-        lifecycle.revive(store_of(lab), sandbox, load_configuration().return_limits)
+        lab.mark_sandbox("attached", launched=False)
+        lab.open_sandbox().restart_idle()
     else:
-        log.info("Lab %s has no container, so it gets a fresh one.", lab.id)
-        replace_sandbox(lab, Order(mode="idle"), confirm)
-        assert lab.sandbox
-        lifecycle.start_in_background(lab.sandbox)
+        lab.context.info("new_container", f"Lab {lab.id} has no container, so it gets a fresh one.")
+        replace_sandbox(lab, SessionRequest(mode="idle"))
+        start_in_background(lab)

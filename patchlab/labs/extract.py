@@ -1,6 +1,5 @@
 """Fetching a sandbox's work and recording it. Each function needs the lab's lock, and is harmless to repeat."""
 
-import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -10,25 +9,19 @@ from typing import Final
 
 from msgspec import structs
 
-from patchlab.engine import containers
+from patchlab.engine.containers import ContainerState
 from patchlab.errors import PatchlabError, explaining_system_errors, name_some
-from patchlab.gateway import lifecycle as gateways
-from patchlab.labs.commits import commit_shares, publish
-from patchlab.labs.conversation import move_into, save_conversation
-from patchlab.labs.kept import drop_old_archives, hold
+from patchlab.labs.commits import commit_shares, update_branches
+from patchlab.labs.lab import Lab
 from patchlab.labs.leftovers import MOST_NAMED, describe_leftovers, save_refused
-from patchlab.labs.refresh import store_of
-from patchlab.records import catalogue
-from patchlab.records.lab import Gateway, Lab, Leftover, OnlyCopy, Sandbox, Session, now
+from patchlab.labs.restore import drop_old_archives, set_kept_archives
+from patchlab.records.lab import Ending, Leftover, OnlyCopy, SandboxRecord, Session, now
 from patchlab.records.storage import replacing
 from patchlab.sandbox.archives import defused
-from patchlab.sandbox.lifecycle import take_back_socket
-from patchlab.sandbox.result import NOTHING, Collector, Result
-from patchlab.settings.configuration import load_configuration
+from patchlab.sandbox.artifacts import save_artifacts
+from patchlab.sandbox.collector import NOTHING, Collector, Result
 from patchlab.workspace.fan_out import NORMALISED, divide
 from patchlab.workspace.store import Change
-
-log = logging.getLogger(__name__)
 
 _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
 
@@ -37,11 +30,11 @@ _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
 def checkpoint(lab: Lab) -> None:
     """Fetch a running sandbox's files into the lab's store, without putting them on the branches."""
     sandbox = lab.sandbox
-    state = containers.state(sandbox.container) if sandbox else None
-    if not sandbox or lab.sessions[-1].only_looks or (state and not state.started):  # It may be about to start.
+    state = lab.open_sandbox().state() if sandbox else None
+    if not sandbox or lab.sessions[-1].is_read_only or (state and not state.started):  # It may be about to start.
         return
     if state and state.running and (result := _collector(lab, sandbox, None).from_running()):
-        _accept(lab, sandbox, result)
+        lab.note_fetched(result.tree, result.word("synced"))
     else:
         extract(lab)
 
@@ -55,44 +48,48 @@ def extract(lab: Lab, *, everything: bool = False) -> bool:
     if (sandbox := lab.sandbox) is None:
         return True
     unpacked = True
-    with store_of(lab).scratch() as scratch:
-        state = containers.state(sandbox.container)
+    with lab.store.scratch() as scratch:
+        state = lab.open_sandbox().state()
         collector = _collector(lab, sandbox, scratch, everything=everything)
         was_live = sandbox.live
         result = None
         if state and state.running:
             sandbox.state = sandbox.state if sandbox.live else "detached"
             if not (result := collector.from_running()):
-                state = containers.state(sandbox.container)
+                state = lab.open_sandbox().state()
         stale = sandbox.state != "closed" or bool(state and (everything or state.started != sandbox.run))
         if closing := not result and stale:
             result = _from_stopped(lab, sandbox, collector, state, afresh=everything or sandbox.state == "stranded")
             unpacked = state is None or result is not None
-        if result and lab.sessions[-1].only_looks:
-            _leave_behind(lab, sandbox, result, scratch)
+        if result and lab.sessions[-1].is_read_only:
+            _discard_edits(lab, sandbox, result, scratch)
         elif result:
-            _accept(lab, sandbox, result)
-            save_conversation(sandbox, scratch / "artifacts", archives=scratch)
+            lab.note_fetched(result.tree, result.word("synced"))
+            save_artifacts(lab.open_sandbox(), scratch / "artifacts", archives=scratch)
             _record(lab, sandbox, result, scratch)
         elif sandbox.fetched != sandbox.recorded:
             _record(lab, sandbox, result, scratch)
     if closing:
-        _close(lab, sandbox, was_live)
-    if result or closing:
-        catalogue.save(lab)
-    publish(lab)
+        _close(lab, was_live)
+    update_branches(lab)
     return unpacked
 
 
-def empty_sandbox(lab: Lab) -> None:
+def stop_and_extract(lab: Lab) -> None:
+    if lab.is_running():
+        lab.open_sandbox().stop()
+    extract(lab)
+
+
+def fetch_large_leftovers(lab: Lab) -> None:
     """Before a stopped sandbox is removed, fetch the work that was too large to be saved at once."""
 
     def inside() -> list[str]:
         return [one.path for one in lab.sessions[-1].leftovers if one.only_copy == "sandbox"]
 
-    if not (lab.sandbox and inside() and containers.state(lab.sandbox.container)):
+    if not (lab.sandbox and inside() and lab.open_sandbox().state()):
         return
-    log.info("Fetching what only the sandbox holds: %s", name_some(inside()))
+    lab.context.info("fetching_leftovers", f"Fetching what only the sandbox holds: {name_some(inside())}")
     extract(lab, everything=True)
     if inside():
         raise PatchlabError(
@@ -102,33 +99,31 @@ def empty_sandbox(lab: Lab) -> None:
         )
 
 
-def _collector(lab: Lab, sandbox: Sandbox, folder: Path | None, *, everything: bool = False) -> Collector:
+def _collector(lab: Lab, sandbox: SandboxRecord, folder: Path | None, *, everything: bool = False) -> Collector:
     lenders_present = all(Path(one.root, ".git").exists() for one in lab.repositories if one.mounts)
     known = sandbox.fetched if lenders_present else NOTHING
-    limits = load_configuration().return_limits
+    limits = lab.context.configuration.return_limits
     if everything and limits.bytes.value > limits.saved_bytes.value:
         limits = structs.replace(limits, saved_bytes=limits.bytes)
-    return Collector(store_of(lab), sandbox, lab.id, limits, known, folder)
+    return Collector(lab.store, sandbox, lab.id, limits, known, folder)
 
 
 def _from_stopped(
-    lab: Lab, sandbox: Sandbox, collector: Collector, state: containers.State | None, *, afresh: bool
+    lab: Lab, sandbox: SandboxRecord, collector: Collector, state: ContainerState | None, *, afresh: bool
 ) -> Result | None:
     session = lab.sessions[-1]
     first_look = session.ending is None
     if first_look:
         # Before anything starts the container again, which would replace its exit code.
-        session.ending = "missing" if state is None else "out_of_memory" if state.out_of_memory else "killed"
-        session.exit_code = state.exit_code if state and state.started and sandbox.launched else None
-        catalogue.save(lab)
+        ending: Ending = "missing" if state is None else "out_of_memory" if state.out_of_memory else "killed"
+        lab.note_ending(ending, state.exit_code if state and state.started and sandbox.launched else None)
     if state and not state.started:
         return None
     try:
         result = collector.from_stopped(afresh=afresh) if state else collector.from_volume()
     except (PatchlabError, OSError):
         _free_space(collector)
-        sandbox.state = "stranded"
-        catalogue.save(lab)
+        lab.mark_sandbox("stranded")
         raise
     if result and result.orderly and (first_look or session.ending == "missing"):
         session.ending = next((one for one in _ENDINGS if one == result.word("ending")), "exited")
@@ -145,40 +140,26 @@ def _free_space(collector: Collector) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _accept(lab: Lab, sandbox: Sandbox, result: Result) -> None:
-    sync, changed = sandbox.sync, result.tree != sandbox.fetched
-    if sync and result.word("synced") == sync.token:
-        adopt_sync(lab, sandbox)
-    sandbox.sync, sandbox.fetched = None, result.tree
-    if sync or changed:
-        catalogue.save(lab)
-
-
-def _leave_behind(lab: Lab, sandbox: Sandbox, result: Result, scratch: Path) -> None:
-    session, changes = lab.sessions[-1], store_of(lab).changes(sandbox.baseline, result.tree)
-    session.leftovers = [Leftover(one.path, f"an edit of the {session.role}'s", False) for one in changes[:MOST_NAMED]]
-    save_conversation(sandbox, scratch / "artifacts", archives=scratch)
-    move_into(scratch / "artifacts", lab.session_folder(session.number) / "artifacts")
-
-
-def adopt_sync(lab: Lab, sandbox: Sandbox) -> None:
-    assert sandbox.sync
-    lab.repositories, lab.applied = sandbox.sync.repositories, []
-    sandbox.baseline = sandbox.fetched = sandbox.recorded = sandbox.sync.tree
-    sandbox.rules, sandbox.sync = sandbox.sync.rules, None
+def _discard_edits(lab: Lab, sandbox: SandboxRecord, result: Result, scratch: Path) -> None:
+    """A planner's or reviewer's edits are only named."""
+    session, changes = lab.sessions[-1], lab.store.changes(sandbox.baseline, result.tree)
+    save_artifacts(lab.open_sandbox(), scratch / "artifacts", archives=scratch)
+    _move_into(scratch / "artifacts", lab.session_folder(session.number) / "artifacts")
+    reason = f"an edit of the {session.role}'s"
+    lab.note_recorded(session, [Leftover(one.path, reason, False) for one in changes[:MOST_NAMED]])
 
 
 @explaining_system_errors()
 def record_fetched(lab: Lab) -> None:
     """Put on the branches what was fetched before. It needs no Podman."""
     if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
-        with store_of(lab).scratch() as scratch:
+        with lab.store.scratch() as scratch:
             _record(lab, lab.sandbox, None, scratch)
-        publish(lab)
+        update_branches(lab)
 
 
-def _record(lab: Lab, sandbox: Sandbox, result: Result | None, scratch: Path) -> None:
-    store = store_of(lab)
+def _record(lab: Lab, sandbox: SandboxRecord, result: Result | None, scratch: Path) -> None:
+    store = lab.store
     division = divide(store, lab.repositories, sandbox.fetched)
     session = _session_for_changes(lab, sandbox) if division.shares else lab.sessions[-1]
     if result and not session.contributions:
@@ -189,15 +170,12 @@ def _record(lab: Lab, sandbox: Sandbox, result: Result | None, scratch: Path) ->
     if result:
         _replace_leftovers(lab, session, sandbox, result, scratch)
         changes = [change for change, _ in division.refused]
-        hold(lab, session, sandbox, changes, restored=not result.word("not-restored"))
+        set_kept_archives(lab, session, sandbox, changes, restored=not result.word("not-restored"))
     saved = save_refused(store, division.refused + uncommitted, folder / "saved")
     refused = _as_leftovers(division.refused, saved, "archive" if result else "saved")
     refused += _as_leftovers([one for one in uncommitted if one[1] == NORMALISED], saved, "saved")
     refused += _as_leftovers([one for one in uncommitted if one[1] != NORMALISED], saved, None)  # `apply` brings these.
-    session.leftovers = list({(one.path, one.reason): one for one in refused + session.leftovers}.values())
-    if not session.fallback_patches:
-        sandbox.recorded = sandbox.fetched
-    catalogue.save(lab)
+    lab.note_recorded(session, list({(one.path, one.reason): one for one in refused + session.leftovers}.values()))
     drop_old_archives(lab)
 
 
@@ -205,22 +183,22 @@ def _as_leftovers(refused: Sequence[tuple[Change, str]], saved: set[str], place:
     return [Leftover(one.path, reason, one.path in saved, place if one.new else None) for one, reason in refused]
 
 
-def _replace_leftovers(lab: Lab, session: Session, sandbox: Sandbox, result: Result, scratch: Path) -> None:
+def _replace_leftovers(lab: Lab, session: Session, sandbox: SandboxRecord, result: Result, scratch: Path) -> None:
     folder = lab.session_folder(session.number)
     # Only the first look at a change shows that git's conversion undoes it.
     lasting = [one for one in session.leftovers if one.reason == NORMALISED]
     for name in (defused(one.path) for one in lasting):
         with suppress(OSError):
             os.renames(folder / "saved" / name, scratch / "saved" / name)
-    found = describe_leftovers(store_of(lab), result, lab.repositories, sandbox, scratch / "saved")
+    found = describe_leftovers(lab.store, result, lab.repositories, sandbox, scratch / "saved")
     session.leftovers = lasting + found
     for name in ("saved", "kept"):
         shutil.rmtree(folder / name, ignore_errors=True)
     for name in ("saved", "kept", "artifacts"):
-        move_into(scratch / name, lab.session_folder(session.number) / name)
+        _move_into(scratch / name, lab.session_folder(session.number) / name)
 
 
-def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
+def _session_for_changes(lab: Lab, sandbox: SandboxRecord) -> Session:
     """A session has at most one commit in each repository, so further changes open the next one."""
     last = lab.sessions[-1]
     retrying = last.fallback_patches and sandbox.state == "closed"
@@ -235,23 +213,40 @@ def _session_for_changes(lab: Lab, sandbox: Sandbox) -> Session:
     return session
 
 
-def _close(lab: Lab, sandbox: Sandbox, was_live: bool) -> None:
-    session = lab.sessions[-1]
-    state = containers.state(sandbox.container)
-    if state and state.started and sandbox.launched:
-        with replacing(lab.session_folder(session.number) / "log.txt") as file:
-            file.writelines(containers.output(sandbox.container))
-    take_back_socket(sandbox)
-    if sandbox.gateway:
-        _close_gateway(lab, sandbox.gateway, ran=was_live and bool(state and state.started))
-    sandbox.layer = state.changes if state else None
-    session.ended, session.ending = session.ended or now(), session.ending or "stopped"
-    sandbox.state, sandbox.launched, sandbox.run = "closed", False, state.started if state else ""
+def _close(lab: Lab, was_live: bool) -> None:
+    sandbox = lab.open_sandbox()
+    state, gateway = sandbox.state(), sandbox.gateway
+    if state and state.started and sandbox.record.launched:
+        with replacing(lab.session_folder(lab.sessions[-1].number) / "log.txt") as file:
+            file.writelines(sandbox.output())
+    sandbox.close_socket()
+    if gateway:
+        if was_live and state and state.started and not gateway.is_running:
+            message = f"The gateway of lab {lab.id} had stopped, so from then on nothing got through it."
+            lab.context.warn("gateway_stopped", message)
+        gateway.stop()
+        session = lab.sessions[gateway.record.session - 1]
+        session.contacts = gateway.contacts() or session.contacts
+    lab.close_sandbox(state.changes if state else None, state.started if state else "")
 
 
-def _close_gateway(lab: Lab, gateway: Gateway, *, ran: bool) -> None:
-    if ran and not gateways.is_running(gateway):
-        log.warning("The gateway of lab %s had stopped, so from then on nothing got through it.", lab.id)
-    gateways.stop(gateway)
-    session = lab.sessions[gateway.session - 1]
-    session.contacts = gateways.contacts(gateway) or session.contacts
+def _move_into(source: Path, destination: Path) -> None:
+    """Replace a folder of a session by a newer one, if there is one."""
+    if source.exists():
+        shutil.rmtree(destination, ignore_errors=True)
+        source.rename(destination)
+
+
+def require_settled(lab: Lab) -> None:
+    if lab.record.applying:
+        raise PatchlabError(
+            "apply_unfinished",
+            f"An apply of lab {lab.id} was interrupted.",
+            f"`patchlab apply {lab.id}` finishes it, and with --undo takes it back.",
+        )
+    if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
+        raise PatchlabError(
+            "work_not_recorded",
+            f"Some of lab {lab.id}'s work could not be committed, so its sandbox is kept as it is.",
+            f"Put right the cause that is named above, then run `patchlab extract {lab.id}`.",
+        )

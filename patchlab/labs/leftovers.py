@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from patchlab.errors import name_some
-from patchlab.records.lab import Lab, Leftover, OnlyCopy, Repository, Sandbox
+from patchlab.records.lab import Leftover, OnlyCopy, Repository, SandboxRecord
 from patchlab.sandbox.archives import defused, save_file, saved_name
+from patchlab.sandbox.collector import Result
 from patchlab.sandbox.not_work import CACHE_MARKS, PROGRAM_STATE, PROJECT_FILES, is_build_output
-from patchlab.sandbox.result import Result
 from patchlab.workspace.fan_out import OUTSIDE, REJECTED
 from patchlab.workspace.layout import owner
 from patchlab.workspace.paths import ancestors, below
@@ -41,7 +40,7 @@ def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Pa
 
 
 def describe_leftovers(
-    store: Store, result: Result, repositories: Sequence[Repository], sandbox: Sandbox, saved: Path
+    store: Store, result: Result, repositories: Sequence[Repository], sandbox: SandboxRecord, saved: Path
 ) -> list[Leftover]:
     """What the sandbox left out of its tree. Work comes first."""
     changes, is_work = store.changes(sandbox.baseline, result.tree), _work_test(store, result, repositories, saved)
@@ -64,7 +63,7 @@ def describe_leftovers(
     return [*kept, *(one for one in named if not (one.only_copy or one.saved))][: max(len(kept), MOST_NAMED)]
 
 
-def _in_git(result: Result, sandbox: Sandbox) -> Iterator[Leftover]:
+def _in_git(result: Result, sandbox: SandboxRecord) -> Iterator[Leftover]:
     rows = [[*row.split(" ", 3), "", "", ""] for row in result.notes.get("git", "").split("\n")]
     stashes = sum(kind == "stash" for kind, *_ in rows)
     for kind, commit, name, folder, *_ in rows:
@@ -134,12 +133,7 @@ def _work_test(store: Store, result: Result, repositories: Sequence[Repository],
     return is_work
 
 
-def only_copies(lab: Lab) -> str | None:
-    """A warning of the tool's work that no branch holds, and that would go with the lab."""
-    paths = {one.path for session in lab.sessions for one in session.leftovers if one.only_copy}
-    if not paths:
-        return None
-    return (
-        f"Lab {lab.id} holds the only copies of {name_some(paths)}. `apply` does not bring these: `patchlab shell` "
-        f"shows them as the tool left them, and what was saved is in {lab.folder / 'sessions'}."
-    )
+def is_worth_naming(leftover: Leftover) -> bool:
+    """Nobody needs to be told of a shell's history, or of pytest's cache."""
+    is_cache = leftover.reason == DEPENDENCIES and leftover.path.rstrip("_").endswith("cache")
+    return bool(leftover.only_copy) or not (is_cache or leftover.reason in (AT_HOME, IN_GIT_FOLDER))

@@ -1,15 +1,14 @@
 """The messages of the commits that hold sessions. They may be pushed, so they say little, and no secret."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from patchlab.engine import containers
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import MARK, redactor
 from patchlab.labs.base_branch import private_of
-from patchlab.records.lab import Lab, Session
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Session
 from patchlab.workspace.private import secret_words
 from patchlab.workspace.store import FOLDER, Store
 
@@ -56,7 +55,7 @@ def redact_subjects(store: Store, lab: Lab, session: Session) -> None:
         return
     variables, text, words = dict[str, str](), "\n".join(session.subjects.values()), set[str]()
     with suppress(PatchlabError):
-        if lab.sandbox and (state := containers.state(lab.sandbox.container)):
+        if lab.sandbox and (state := lab.open_sandbox().state()):
             variables = dict(state.environment)
     for repository in lab.repositories:
         words |= private_of(store, repository).words_in(text)
@@ -78,7 +77,7 @@ def _from_prompt(lab: Lab, prompt: str) -> str:
 def _redacted(lab: Lab, text: str) -> str:
     prompts = "\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     in_urls = re.findall(r"://[^\s/:@]+:([^\s/@]+)@", prompts)
-    text = redactor(os.environ.items())(text)
+    text = redactor(lab.context.environment.items())(text)
     values = {*_values(_TOLD, prompts), *_values(_GIVEN, f"{prompts}\n{text}")} - {MARK}
     return _without({*in_urls, *(value for value in values if not _ORDINARY.fullmatch(value))}, text)
 

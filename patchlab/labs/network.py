@@ -3,21 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec import structs
-
 from patchlab.errors import PatchlabError
-from patchlab.gateway import lifecycle
-from patchlab.labs.policy import warn_of_useless
-from patchlab.records import catalogue
-from patchlab.records.lab import Contact, Lab
+from patchlab.gateway.gateway import Gateway
+from patchlab.labs.lab import Lab
+from patchlab.planning.policy import warn_of_useless
+from patchlab.records.lab import Contact
 from patchlab.settings.hosts import is_address
 
 
 def contacts_of(lab: Lab) -> list[Contact]:
     """Over all its sessions, up to this moment."""
     by_session = {session.number: session.contacts for session in lab.sessions}
-    if lab.sandbox and lab.sandbox.live and (gateway := lab.sandbox.gateway):
-        by_session[gateway.session] = lifecycle.contacts(gateway) or by_session[gateway.session]
+    if lab.sandbox and lab.sandbox.live and (gateway := lab.open_sandbox().gateway):
+        by_session[gateway.record.session] = gateway.contacts() or by_session[gateway.record.session]
     counts: Counter[tuple[str, str]] = Counter()
     for contact in (one for contacts in by_session.values() for one in contacts):
         counts[contact.target, contact.verdict] += contact.count
@@ -29,27 +27,22 @@ def gateway_state(lab: Lab) -> str | None:
         return None
     if not lab.sandbox.live:
         return "stopped"
-    return "running" if lifecycle.is_running(lab.sandbox.gateway) else "down"
+    return "running" if Gateway(lab.context.engine, lab.sandbox.gateway).is_running else "down"
 
 
-def allow(lab_id: str, hosts: Sequence[str], private_hosts: Sequence[str]) -> list[str]:
+def allow(lab: Lab, hosts: Sequence[str], private_hosts: Sequence[str]) -> list[str]:
     """From now on, and in later sessions. Returns those that it can now reach."""
-    with catalogue.editing(lab_id) as lab:
+    with lab.editing():
         if lab.options.network != "allowlist":
             raise PatchlabError(
                 "no_allowlist",
                 f"Lab {lab.id} has no allowlist: its network is '{lab.options.network}'.",
                 f"`patchlab resume {lab.id} --network allowlist` gives it one.",
             )
-        lab.options = structs.replace(
-            lab.options,
-            allowed_hosts=tuple(dict.fromkeys((*lab.options.allowed_hosts, *hosts))),
-            private_hosts=tuple(dict.fromkeys((*lab.options.private_hosts, *private_hosts))),
-        )
         if gateway := lab.sandbox.gateway if lab.sandbox else None:
             gateway.added += [host for host in hosts if not is_address(host)]
             gateway.added_private += [*private_hosts, *filter(is_address, hosts)]
-            if lifecycle.is_running(gateway):
-                lifecycle.pass_on_additions(gateway)
-        catalogue.save(lab)
-    return warn_of_useless([*hosts, *private_hosts], gateway.denied if gateway else ())
+            if (live := Gateway(lab.context.engine, gateway)).is_running:
+                live.send_added_hosts()
+        lab.allow_hosts(hosts, private_hosts)
+    return warn_of_useless(lab.context, [*hosts, *private_hosts], gateway.denied if gateway else ())

@@ -1,18 +1,14 @@
 """Finishing what a killed command left undone. Every command that deals with labs begins with this."""
 
-import logging
 from contextlib import suppress
 
-from patchlab.engine import containers
-from patchlab.engine.connection import connect
+from patchlab.context import Context
 from patchlab.errors import PatchlabError, explaining_system_errors, name_some
-from patchlab.labs.commits import publish
-from patchlab.labs.destroy import discard
+from patchlab.labs.cleanup.destroy import discard
+from patchlab.labs.commits import update_branches
 from patchlab.labs.extract import extract
-from patchlab.records import catalogue, runs
-from patchlab.records.lab import Lab
-
-log = logging.getLogger(__name__)
+from patchlab.labs.lab import Lab
+from patchlab.records import runs
 
 _ENDINGS = {
     "exited": "its tool exited",
@@ -25,46 +21,53 @@ _ENDINGS = {
 
 def recover(labs: list[Lab]) -> None:
     running: set[str] | None = None
-    for lab in (lab for lab in labs if lab.id not in runs.tickets()):  # A run's next worker sees to it.
+    for lab in (lab for lab in labs if lab.id not in runs.tickets(lab.context)):  # A run's next worker sees to it.
         try:
             if running is None and lab.sandbox and lab.sandbox.state == "detached":
-                running = {name for name, _, is_running in containers.listing() if is_running}
-            # A lab that another command is attending to, or changing, is in good hands.
-            with explaining_system_errors(), catalogue.editing_if_free(lab.id) as free:
-                if free and not catalogue.is_attended(lab.id):
-                    _recover(free, running or set())
+                running = {name for name, _, is_running in lab.context.engine.containers.listing() if is_running}
+            # A lab that another command is using is left to that command.
+            with explaining_system_errors(), lab.editing_if_free() as free:
+                if free and not lab.is_session_locked():
+                    _recover(lab, running or set())
         except PatchlabError as error:
             if error.code in ("podman", "no_podman"):
-                log.warning("Work that may be in lab %s's sandbox could not be fetched: %s", lab.id, error.message)
-                if not _podman_answers():
+                lab.context.warn(
+                    "recovery_failed",
+                    f"Work that may be in lab {lab.id}'s sandbox could not be fetched: {error.message}",
+                )
+                if not _podman_answers(lab.context):
                     return
             elif error.code != "unknown_lab":
-                log.warning("Lab %s could not be recovered: %s %s", lab.id, error.message, error.hint)
+                lab.context.warn(
+                    "recovery_failed", f"Lab {lab.id} could not be recovered: {error.message} {error.hint}"
+                )
 
 
-def _podman_answers() -> bool:
+def _podman_answers(context: Context) -> bool:
     with suppress(PatchlabError):
-        return connect().answers()
+        return context.engine.connection.answers()
     return False
 
 
 def _recover(lab: Lab, running: set[str]) -> None:
-    if not lab.ready:
+    if not lab.record.ready:
         discard(lab)
-        log.info("Removed lab %s, whose creation was interrupted before any tool ran.", lab.id)
-        return
-    if lab.applying:
-        log.warning(
-            "An apply of lab %s was interrupted. `patchlab apply %s` finishes it, and with --undo takes it back.",
-            lab.id,
-            lab.id,
+        lab.context.info(
+            "interrupted_lab_removed", f"Removed lab {lab.id}, whose creation was interrupted before any tool ran."
         )
-    publish(lab, quietly=True)
+        return
+    if lab.record.applying:
+        lab.context.warn(
+            "apply_interrupted",
+            f"An apply of lab {lab.id} was interrupted. `patchlab apply {lab.id}` finishes it, and with --undo takes "
+            "it back.",
+        )
+    update_branches(lab, quietly=True)
     sandbox = lab.sandbox
     if not sandbox or not sandbox.live or (sandbox.state == "detached" and sandbox.container in running):
         return
     tips = [one.tip for one in lab.repositories]
-    sandbox.state = "detached"
+    lab.mark_sandbox("detached")
     extract(lab)
     session = lab.sessions[-1]
     changed = session.contributions or tips != [one.tip for one in lab.repositories]
@@ -72,17 +75,19 @@ def _recover(lab: Lab, running: set[str]) -> None:
     if kept := [one.path for one in session.leftovers if one.only_copy]:
         work = f"{work if changed else ''} Not on a branch: {name_some(kept)}.".strip()
     if sandbox.live:
-        log.info(
-            "Recovered lab %s: its command was cut off, and its sandbox is still running. %s "
-            "`patchlab attach %s` joins it, and `patchlab stop %s` ends it.",
-            *(lab.id, work, lab.id, lab.id),
+        lab.context.info(
+            "recovered",
+            f"Recovered lab {lab.id}: its command was cut off, and its sandbox is still running. {work} `patchlab "
+            f"attach {lab.id}` joins it, and `patchlab stop {lab.id}` ends it.",
         )
     elif session.ending == "missing":
-        log.warning(
-            "The container of lab %s was removed from outside. %s is as Patchlab last saw the workspace; "
-            "any later edits went with the container.",
-            *(lab.id, lab.branch),
+        lab.context.warn(
+            "container_missing",
+            f"The container of lab {lab.id} was removed from outside. {lab.branch} is as Patchlab last saw the "
+            "workspace; any later edits went with the container.",
         )
     else:
         code = "" if session.exit_code is None else f" (exit code {session.exit_code})"
-        log.info("Recovered lab %s: %s%s. %s", lab.id, _ENDINGS.get(session.ending or "", "it ended"), code, work)
+        lab.context.info(
+            "recovered", f"Recovered lab {lab.id}: {_ENDINGS.get(session.ending or '', 'it ended')}{code}. {work}"
+        )

@@ -1,62 +1,42 @@
 """Bringing a lab up to date with its hosts: the one routine behind create, resume and sync."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from msgspec import structs
 
+from patchlab.context import Context
 from patchlab.errors import name_some
 from patchlab.labs import base_branch
-from patchlab.labs.base_branch import Place, short
-from patchlab.labs.gains import with_gains
+from patchlab.labs.base_branch import HostRef, short
+from patchlab.labs.lab import Lab
+from patchlab.labs.merged_by_git import with_merged_work
 from patchlab.labs.messages import message_for
-from patchlab.labs.set_aside import merge_base, stashed_edits
+from patchlab.labs.stashed_files import merge_base, stashed_edits
 from patchlab.labs.withheld import report_withheld
-from patchlab.records.lab import Lab, Mount, Options, Repository
+from patchlab.records.lab import Mount, Options, Repository
 from patchlab.workspace import branches
+from patchlab.workspace.ancestry import is_ancestor
 from patchlab.workspace.conversion import to_working
-from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
-from patchlab.workspace.ignores import outside_rules
-from patchlab.workspace.layout import compose, graft
+from patchlab.workspace.layout import compose
 from patchlab.workspace.merge import Merge, beside, merge_keeping_both, still_marked
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
 from patchlab.workspace.store import EMPTY_TREE, Store
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Refresh:
-    """What the lab would become. Nothing but git objects has been written."""
-
-    repositories: list[Repository]
-    snapshots: list[Snapshot]
-    tree: str  # The workspace.
-    rules: list[str]
-    conflicts: dict[str, list[str]]
+from patchlab.workspace.workspace_input import WorkspaceInput, rules_of
 
 
-def store_of(lab: Lab) -> Store:
-    return Store(lab.folder / "store")
-
-
-def write_rules(store: Store, fresh: Refresh, more: Sequence[str]) -> str:
-    return store.write_blob(lines(["# The host's ignore rules, frozen by Patchlab.", *fresh.rules, *more]))
-
-
-def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | None = None) -> Refresh:
+def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | None = None) -> WorkspaceInput:
     """`onto` moves the lab to that branch, in each repository that has one of the name."""
-    store = store_of(lab)
+    store = lab.store
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
     for snapshot, parent, place in _read_hosts(store, sources, options, lab, onto):
         root = str(snapshot.host.root)
         if old := earlier.pop(root, None):
-            _report_place(old, place)
+            _report_place(lab.context, old, place)
             repository, conflicts[root] = _merged(store, lab, snapshot, old, place)
         else:
             private = find_private(store, snapshot)
@@ -68,35 +48,30 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | N
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    _report(snapshots)
+    _report(lab.context, snapshots)
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
-    return Refresh(repositories, snapshots, compose(store, repositories), rules_of(sources, snapshots), conflicts)
+    return WorkspaceInput(
+        compose(store, repositories), snapshots, rules_of(sources, snapshots), repositories, conflicts
+    )
 
 
-def as_it_stands(lab: Lab, sources: Sequence[Source]) -> Refresh:
+def workspace_without_refresh(lab: Lab, sources: Sequence[Source]) -> WorkspaceInput:
     """For a sandbox that gets none of what the hosts have gained meanwhile."""
-    store = store_of(lab)
-    snapshots = [snapshot for snapshot, _ in snapshots_of(store, sources, lab.options, lab)]
-    return Refresh(lab.repositories, snapshots, compose(store, lab.repositories), rules_of(sources, snapshots), {})
+    store = lab.store
+    snapshots = snapshots_of(store, lab, sources, lab.options)
+    return WorkspaceInput(compose(store, lab.repositories), snapshots, rules_of(sources, snapshots), lab.repositories)
 
 
-def rules_of(sources: Sequence[Source], snapshots: Sequence[Snapshot]) -> list[str]:
-    outside = outside_rules([source.mount.at for source in sources])
-    return [*outside, *(rule for snapshot in snapshots for rule in snapshot.ignore_rules)]
-
-
-def snapshots_of(
-    store: Store, sources: Sequence[Source], options: Options, lab: Lab | None = None
-) -> Iterator[tuple[Snapshot, str | None]]:
-    """Each repository, with its parent's root: the branch that `lab` belongs to, or else the working tree."""
-    return ((snapshot, parent) for snapshot, parent, _ in _read_hosts(store, sources, options, lab, None))
+def snapshots_of(store: Store, lab: Lab, sources: Sequence[Source], options: Options) -> list[Snapshot]:
+    """Each repository, as the branch that the lab belongs to has it."""
+    return [snapshot for snapshot, _, _ in _read_hosts(store, sources, options, lab, None)]
 
 
 def _read_hosts(
-    store: Store, sources: Sequence[Source], options: Options, lab: Lab | None, onto: str | None
-) -> Iterator[tuple[Snapshot, str | None, Place]]:
-    known = {one.root: one for one in lab.repositories} if lab else {}
-    queue: list[tuple[Host, list[Mount], tuple[Snapshot, Place] | None]]
+    store: Store, sources: Sequence[Source], options: Options, lab: Lab, onto: str | None
+) -> Iterator[tuple[Snapshot, str | None, HostRef]]:
+    known = {one.root: one for one in lab.repositories}
+    queue: list[tuple[Host, list[Mount], tuple[Snapshot, HostRef] | None]]
     queue = [(*one, None) for one in by_repository(sources)]
     for host, mounts, parent in queue:
         store.borrow_from(host)
@@ -106,12 +81,11 @@ def _read_hosts(
             place = replace(base_branch.locate_submodule(old, host, commit), moved=parent[1].moved)
         elif parent and parent[1].moved:
             place = replace(base_branch.here(host), moved=True)
-        elif lab and old:
+        elif old:
             place = base_branch.locate(store, lab, old, host, None if parent else onto)
         else:
             place = base_branch.here(host)
-        if lab:
-            snapshot = base_branch.snapshot_at(store, lab, old, snapshot, place, options)
+        snapshot = base_branch.snapshot_at(store, lab, old, snapshot, place, options)
         yield snapshot, parent and str(parent[0].host.root), place
         seen = {one.root for one, _, _ in queue}
         queue += [(sub, [mount], (snapshot, place)) for sub, mount in submodules_of(snapshot) if sub.root not in seen]
@@ -125,12 +99,7 @@ def _recorded_commit(store: Store, parent: Snapshot, host: Host, known: dict[str
     return now.oid if now and now != then else None
 
 
-def hosts_tree(store: Store, snapshots: Sequence[Snapshot]) -> str:
-    """The workspace with none of a lab's work in it."""
-    return graft(store, ((snapshot.raw, mount) for snapshot in snapshots for mount in snapshot.mounts))
-
-
-def _from_host(store: Store, snapshot: Snapshot, parent: str | None, place: Place, private: Private) -> Repository:
+def _from_host(store: Store, snapshot: Snapshot, parent: str | None, place: HostRef, private: Private) -> Repository:
     """The record of a repository in which the lab has done nothing, as yet without a commit."""
     return Repository(
         root=str(snapshot.host.root),
@@ -156,12 +125,14 @@ def _baseline(store: Store, snapshot: Snapshot, tree: str) -> str:
     return branches.commit(snapshot.host, tree, [snapshot.head], "Patchlab baseline: uncommitted work")
 
 
-def _merged(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: Place) -> tuple[Repository, list[str]]:
+def _merged(
+    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: HostRef
+) -> tuple[Repository, list[str]]:
     if not snapshot.host.resolve(f"{old.tip}^{{commit}}"):
         old = structs.replace(old, tip="")  # The repository has been cloned afresh.
     private = _private_now(store, lab, snapshot, old)
     new = _from_host(store, snapshot, old.parent, place, private)
-    old = with_gains(store, lab, old, snapshot.host, place.ref)
+    old = with_merged_work(store, lab, old, snapshot.host, place.ref)
     base = merge_base(store, lab, old, new.base)
     with base_branch.converting(store, new) as host:
         merged = merge_keeping_both(store, host, base, new.base, old.result)
@@ -169,11 +140,10 @@ def _merged(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: 
             # Markers would be wrong as soon as the stash was popped.
             new.base = store.edit(new.base, stashed)
             merged = merge_keeping_both(store, host, base, new.base, old.result)
-            log.warning(
-                "The lab's work builds on edits that you have stashed in %s, so it keeps them: %s. "
-                "Pop the stash before you apply, or drop it and resume.",
-                old.root,
-                name_some(stashed, 50),
+            lab.context.warn(
+                "stashed_edits_kept",
+                f"The lab's work builds on edits that you have stashed in {old.root}, so it keeps them: "
+                f"{name_some(stashed, 50)}. Pop the stash before you apply, or drop it and resume.",
             )
         changes = store.changes(new.base, merged.tree)
         work = {change.path: change.new for change in changes if change.path not in snapshot.hidden}
@@ -200,13 +170,13 @@ def _private_now(store: Store, lab: Lab, snapshot: Snapshot, old: Repository) ->
 
 
 def _commit_merge(
-    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, new: Repository, tree: str, place: Place
+    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, new: Repository, tree: str, place: HostRef
 ) -> None:
     """Give the new record a tip that holds `tree`."""
     host, public, kept = snapshot.host, new.publishable or new.base, [new.base, new.result]
     # If the old branch's commits stayed in the history, merging the lab's branch would later make git skip them.
     left = place.moved and base_branch.last_head(old, host)
-    afresh = left and not (snapshot.head and branches.is_ancestor(host, left, snapshot.head))
+    afresh = left and not (snapshot.head and is_ancestor(host, left, snapshot.head))
     if old.tip and not afresh and store.tree_of(old.tip) == tree:
         new.tip = old.tip
     else:
@@ -223,26 +193,29 @@ def _commit_merge(
     store.keep(tree, [public, *kept])
 
 
-def _report_place(old: Repository, place: Place) -> None:
+def _report_place(context: Context, old: Repository, place: HostRef) -> None:
     if old.parent:
         return
     if place.branch != old.branch and (old.seen or place.moved):
-        log.info("In %s the lab now belongs to %s, not %s.", old.root, short(place.branch), short(old.branch))
+        context.info(
+            "branch_changed", f"In {old.root} the lab now belongs to {short(place.branch)}, not {short(old.branch)}."
+        )
     if not place.checked_out and not place.moved:
-        gone = place.branch and place.branch != place.ref
-        log.warning(
-            "The lab belongs to %s, which %s in %s, so it takes %s and not your working tree. --onto BRANCH moves it.",
-            short(place.branch or place.ref),
-            "has been deleted" if gone else "is not checked out",
-            old.root,
-            "that branch's commits" if place.branch == place.ref else "the files that it last saw",
+        state = "has been deleted" if place.branch and place.branch != place.ref else "is not checked out"
+        taken = "that branch's commits" if place.branch == place.ref else "the files that it last saw"
+        context.warn(
+            "branch_not_checked_out",
+            f"The lab belongs to {short(place.branch or place.ref)}, which "
+            f"{state} in {old.root}, so it takes {taken} and not your working tree. --onto BRANCH moves it.",
         )
 
 
-def _report(snapshots: Sequence[Snapshot]) -> None:
-    report_withheld(snapshots)
+def _report(context: Context, snapshots: Sequence[Snapshot]) -> None:
+    report_withheld(context, snapshots)
     if clones := [workspace_path(path, one.mounts) for one in snapshots for path in one.clones]:
-        log.warning("Left out, being repositories of their own (--source adds one): %s", name_some(clones))
+        context.warn(
+            "nested_repositories", f"Left out, being repositories of their own (--source adds one): {name_some(clones)}"
+        )
 
 
 def _report_conflicts(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, merged: Merge) -> None:
@@ -261,6 +234,7 @@ def _report_conflicts(store: Store, lab: Lab, snapshot: Snapshot, old: Repositor
     said = [text.format(name_some(some, 50)) for text, some in outcomes.items() if some]
     if untracked := (marked & snapshot.untracked) - seen:
         said.append(f"Your untracked {name_some(untracked, 50)} is therefore now on {lab.branch}.")
-    log.warning(
-        "The host and the lab both changed these files in %s: %s. %s", old.root, name_some(paths, 50), " ".join(said)
+    lab.context.warn(
+        "merge_conflicts",
+        f"The host and the lab both changed these files in {old.root}: {name_some(paths, 50)}. {' '.join(said)}",
     )

@@ -1,6 +1,5 @@
 """Following a repository that has moved. Its pin, which moves with it, says which labs are its."""
 
-import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,13 +8,11 @@ from msgspec import structs
 
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import record_fetched
-from patchlab.labs.refresh import store_of
-from patchlab.records import catalogue
-from patchlab.records.lab import Lab, Repository
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Repository
 from patchlab.workspace import branches
+from patchlab.workspace.ancestry import is_ancestor
 from patchlab.workspace.host import Host, find_host, open_host
-
-log = logging.getLogger(__name__)
 
 
 def follow_to(host: Host, labs: Sequence[Lab]) -> None:
@@ -25,11 +22,11 @@ def follow_to(host: Host, labs: Sequence[Lab]) -> None:
         if not _stray(lab, host, pins[lab.id]):
             continue
         try:
-            with catalogue.editing(lab.id) as lab:
+            with lab.editing():
                 if stray := _stray(lab, host, pins[lab.id]):
                     _move(lab, Path(stray.root), host.root)
         except PatchlabError as error:
-            log.warning("Lab %s could not follow its repository. %s", lab.id, error.message)
+            lab.context.warn("relocation_failed", f"Lab {lab.id} could not follow its repository. {error.message}")
 
 
 def _stray(lab: Lab, host: Host, pin: str) -> Repository | None:
@@ -37,12 +34,12 @@ def _stray(lab: Lab, host: Host, pin: str) -> Repository | None:
         return None
     # Clones of one repository can have the same commits, so a namesake comes first.
     ordered = sorted(lab.repositories, key=lambda one: Path(one.root).name != host.root.name)
-    matching = (one for one in ordered if branches.is_ancestor(host, pin, one.tip))
+    matching = (one for one in ordered if is_ancestor(host, pin, one.tip))
     return next((one for one in matching if not _has_pin(Path(one.root), lab)), None)
 
 
 def _has_pin(root: Path, lab: Lab) -> bool:
-    host = find_host(root) if root.is_dir() else None
+    host = find_host(lab.context, root)
     return bool(host and host.root == root and host.resolve(branches.PINS + lab.id))
 
 
@@ -60,19 +57,12 @@ def _move(lab: Lab, old: Path, new: Path) -> None:
     roots = {one.root: moved(one.root, lambda place: _has_pin(place, lab)) for one in lab.repositories}
     for before, after in roots.items():
         if before != after:
-            store_of(lab).borrow_from(open_host(after))
-            log.info("Lab %s follows its repository from %s to %s.", lab.id, before, after)
-    for one in [*lab.repositories, *(lab.sandbox.sync.repositories if lab.sandbox and lab.sandbox.sync else ())]:
-        one.root, one.parent = roots.get(one.root, one.root), one.parent and roots.get(one.parent, one.parent)
-    for session in lab.sessions:
-        session.contributions = {roots[root]: one for root, one in session.contributions.items()}
-        session.fallback_patches = {roots[root]: one for root, one in session.fallback_patches.items()}
-    for journal in (lab.applying, *lab.applied):
-        journal[:] = [structs.replace(one, root=roots[one.root]) for one in journal]
-    lab.options = structs.replace(
+            lab.store.borrow_from(open_host(lab.context, after))
+            lab.context.info("relocated", f"Lab {lab.id} follows its repository from {before} to {after}.")
+    options = structs.replace(
         lab.options,
         project=lab.options.project and moved(lab.options.project, os.path.lexists),
         copies=tuple(structs.replace(one, host=moved(one.host, os.path.lexists)) for one in lab.options.copies),
     )
-    catalogue.save(lab)
+    lab.relocate(roots, options)
     record_fetched(lab)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from msgspec import Struct
+
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.labs.base_branch import converting
 from patchlab.labs.extract import checkpoint
-from patchlab.labs.refresh import store_of
-from patchlab.records import catalogue
-from patchlab.records.lab import Lab, Repository, Session
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Repository, Session
 from patchlab.workspace import patches
 from patchlab.workspace.fan_out import divide, stored_result
 from patchlab.workspace.host import find_host, open_host
@@ -20,7 +21,7 @@ from patchlab.workspace.store import Change
 
 
 @dataclass(frozen=True)
-class Span:
+class TreeRange:
     """The change from one tree of a repository to another."""
 
     repository: Repository
@@ -28,8 +29,7 @@ class Span:
     new: str
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True):
     repository: str
     path: str
     workspace_path: str
@@ -37,20 +37,21 @@ class FileChange:
     lines: tuple[int, int] | None = None  # Added and removed, if counted and not binary.
 
 
-def current(lab_id: str) -> Lab:
-    """The lab, with the files of its running sandbox fetched."""
-    with catalogue.editing(lab_id) as lab:
+def fetch_current(lab: Lab) -> None:
+    """Fetch the files of its running sandbox, if it has one."""
+    with lab.editing():
         if lab.sandbox and lab.sandbox.state != "closed":
             checkpoint(lab)
-    return lab
 
 
-def spans(lab: Lab, session: int | None = None) -> list[Span]:
+def work_ranges(lab: Lab, session: int | None = None) -> list[TreeRange]:
     """One session's work in each repository, or all that is unapplied, extracted or not."""
     if session is not None:
         done = find_session(lab, session).contributions
-        return [Span(one, done[one.root].before, done[one.root].after) for one in lab.repositories if one.root in done]
-    store, sandbox = store_of(lab), lab.sandbox
+        return [
+            TreeRange(one, done[one.root].before, done[one.root].after) for one in lab.repositories if one.root in done
+        ]
+    store, sandbox = lab.store, lab.sandbox
     results = {one.root: one.result for one in lab.repositories}
     if sandbox and sandbox.fetched != sandbox.recorded:
         shares = divide(store, lab.repositories, sandbox.fetched).shares
@@ -58,18 +59,18 @@ def spans(lab: Lab, session: int | None = None) -> list[Span]:
             if one.root in shares:
                 with converting(store, one) as host:
                     results[one.root] = stored_result(store, host, one, shares[one.root])
-    return [Span(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
+    return [TreeRange(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
 
 
-def file_changes(lab: Lab, chosen: Sequence[Span], *, count_lines: bool = False) -> list[FileChange]:
-    store = store_of(lab)
+def file_changes(lab: Lab, chosen: Sequence[TreeRange], *, count_lines: bool = False) -> list[FileChange]:
+    store = lab.store
     found = []
-    for span in chosen:
-        counts = patches.line_counts(store, span.old, span.new) if count_lines else {}
-        for change in store.changes(span.old, span.new):
-            inside = [join(m.at, rest) for m in span.repository.mounts if (rest := below(change.path, m.prefix))]
+    for part in chosen:
+        counts = patches.line_counts(store, part.old, part.new) if count_lines else {}
+        for change in store.changes(part.old, part.new):
+            inside = [join(m.at, rest) for m in part.repository.mounts if (rest := below(change.path, m.prefix))]
             path = inside[0] if inside else change.path
-            found.append(FileChange(span.repository.root, change.path, path, status(change), counts.get(change.path)))
+            found.append(FileChange(part.repository.root, change.path, path, status(change), counts.get(change.path)))
     return found
 
 
@@ -77,20 +78,20 @@ def status(change: Change) -> str:
     return "added" if change.old is None else "deleted" if change.new is None else "modified"
 
 
-def write_patches(lab: Lab, chosen: Sequence[Span], top: Repository | None, file: IO[bytes]) -> int:
+def write_patches(lab: Lab, chosen: Sequence[TreeRange], top: Repository | None, file: IO[bytes]) -> int:
     """Write each repository's patch, with its submodules' in it. Returns how many patches that made."""
-    store = store_of(lab)
+    store = lab.store
     written = 0
-    changed = {span.repository.root for span in chosen}
-    if not top and sum(any(m.root in changed for m in family(lab.repositories, one.root)) for one in lab.tops) > 1:
+    changed = {part.repository.root for part in chosen}
+    if not top and sum(any(m.root in changed for m in family(lab.repositories, one.root)) for one in lab.top_level) > 1:
         file.write(patches.SEVERAL)
-    for one in [top] if top else lab.tops:
+    for one in [top] if top else lab.top_level:
         members = {member.root for member in family(lab.repositories, one.root)}
-        parts = [span for span in chosen if span.repository.root in members]
-        if parts and not top and len(lab.tops) > 1:
+        parts = [part for part in chosen if part.repository.root in members]
+        if parts and not top and len(lab.top_level) > 1:
             file.write(patches.header(one.root))
-        for span in parts:
-            patches.write_patch(store, span.old, span.new, file, below(span.repository.root, one.root) or "")
+        for part in parts:
+            patches.write_patch(store, part.old, part.new, file, below(part.repository.root, one.root) or "")
         written += bool(parts)
     return written
 
@@ -98,7 +99,7 @@ def write_patches(lab: Lab, chosen: Sequence[Span], top: Repository | None, file
 def branch_state(lab: Lab, repository: Repository) -> str:
     """`current` if the branch is at the lab's latest commit, else `differs`, `deleted` or `repository_missing`."""
     try:
-        present = open_host(repository.root).resolve(f"refs/heads/{lab.branch}")
+        present = open_host(lab.context, repository.root).resolve(f"refs/heads/{lab.branch}")
     except PatchlabError:
         return "repository_missing"
     return "current" if present == repository.tip else "differs" if present else "deleted"
@@ -116,10 +117,11 @@ def find_session(lab: Lab, number: int) -> Session:
 
 def find_repository(lab: Lab, path: Path) -> Repository:
     """The lab's repository that holds a path, or that is mounted under that name."""
-    host = find_host(path) if path.is_dir() else None
-    by_root = [one for one in lab.repositories if Path(one.root) == (host.root if host else path.resolve())]
+    place = (lab.context.working_folder / path).resolve()
+    host = find_host(lab.context, place)
+    by_root = [one for one in lab.repositories if Path(one.root) == (host.root if host else place)]
     by_mount = [one for one in lab.repositories if any(mount.at == str(path) for mount in one.mounts)]
     if found := by_root or by_mount:
         return found[0]
-    roots = ", ".join(one.root for one in lab.tops)
+    roots = ", ".join(one.root for one in lab.top_level)
     raise UsageError(f"{path} is not one of lab {lab.id}'s repositories.", f"They are: {roots}.")

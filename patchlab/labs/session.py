@@ -1,21 +1,16 @@
-"""Running a lab's sandbox: starting it, following it, entering it and stopping it."""
+"""Running a lab's tool: starting it, attaching to it, and reading what it has printed."""
 
-import logging
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 
-from patchlab.engine import containers, streams
+from patchlab import events
+from patchlab.cancellation import Cancelled
 from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
-from patchlab.labs.extract import extract
-from patchlab.records import catalogue, runs
-from patchlab.records.lab import Lab
-from patchlab.sandbox import lifecycle
+from patchlab.labs.extract import extract, stop_and_extract
+from patchlab.labs.lab import Lab
+from patchlab.records import runs
 
-log = logging.getLogger(__name__)
-
-TIMEOUT_GRACE = 120  # The sandbox keeps its own time; this is for a tool that has killed the timekeeper.
 _EXIT_LAG = 1  # `podman attach` can return before Podman knows of the exit, which would look like a detach.
 
 
@@ -29,104 +24,78 @@ class NeverStarted(PatchlabError):
         )
 
 
-def run_session(lab: Lab, *, attached: bool, to_stderr: bool) -> Lab:
-    """Start a prepared sandbox, as the lab's attendant. Returns the lab as it stands afterwards."""
-    assert lab.sandbox
-    if attached:
-        with lifecycle.starting(lab.sandbox):
-            return _follow(lab, start=True, to_stderr=to_stderr)
-    try:
-        lifecycle.start_in_background(lab.sandbox)
-    except PodmanError as error:
-        raise NeverStarted(error.message) from error
-    with catalogue.editing(lab.id) as lab:
-        if is_running(lab):
-            _leave_running(lab)
-        elif not extract(lab):
-            raise NeverStarted
-    return lab
-
-
-def attach(lab_id: str, *, to_stderr: bool) -> Lab:
-    with catalogue.attending(lab_id):
-        lab = catalogue.load(lab_id)
-        if not (lab.sandbox and lab.sandbox.launched and is_running(lab)):
-            runs.require_over(lab_id)
-            raise PatchlabError(
-                "not_running",
-                f"No tool is running in lab {lab_id}.",
-                f"`patchlab resume {lab_id}` starts it again, and `patchlab shell {lab_id}` opens a shell.",
-            )
-        if lab.sandbox.terminal:
-            log.info("Attached. Press Ctrl-] twice to detach.")
-        return _follow(lab, start=False, to_stderr=to_stderr)
-
-
-def _follow(lab: Lab, *, start: bool, to_stderr: bool) -> Lab:
-    sandbox, interrupted, overdue = lab.sandbox, False, False
-    assert sandbox
-    try:
-        streams.attach(
-            sandbox.container,
-            start=start,
-            stdin=lab.sessions[-1].prompt is None,
-            to_stderr=to_stderr,
-            timeout=lab.options.timeout + TIMEOUT_GRACE if lab.options.timeout and not lab.sessions[-1].role else None,
-        )
-        if not start:
-            containers.wait(sandbox.container, _EXIT_LAG)
-    except KeyboardInterrupt:
-        interrupted = True
-    except subprocess.TimeoutExpired:
-        overdue = True
-    with catalogue.editing(lab.id) as lab:
-        if lab.sandbox and lab.sandbox.container == sandbox.container:
-            if overdue or (interrupted and start):
-                log.info("Stopping the tool and saving its work.")
-                stop_and_extract(lab)
-            elif is_running(lab) and lab.sandbox.launched:
-                _leave_running(lab)
-            elif not extract(lab) and not interrupted:
-                raise NeverStarted
-    if interrupted and start:
-        raise Interrupted(lab)
-    return lab
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C ended a session, whose work has been recorded."""
+class SessionCancelled(Cancelled):
+    """A cancellation has ended the tool, and its work has been recorded."""
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
 
 
-def _leave_running(lab: Lab) -> None:
-    assert lab.sandbox
-    lab.sandbox.state = "detached"
-    catalogue.save(lab)
+def run_session(lab: Lab, *, attached: bool) -> None:
+    """Start a prepared sandbox. The caller holds the session lock."""
+    if attached:
+        _follow(lab, start=True)
+        return
+    try:
+        start_in_background(lab)
+    except PodmanError as error:
+        raise NeverStarted(error.message) from error
+    with lab.editing():
+        if lab.is_running():
+            lab.mark_sandbox("detached")
+        elif not extract(lab):
+            raise NeverStarted
 
 
-def is_running(lab: Lab) -> bool:
-    state = containers.state(lab.sandbox.container) if lab.sandbox else None
-    return bool(state and state.running)
+def start_in_background(lab: Lab) -> None:
+    sandbox = lab.open_sandbox()
+    sandbox.start()
+    sandbox.wait_for_workspace()
 
 
-def stop(lab_id: str) -> Lab:
-    with catalogue.editing(lab_id) as lab:
-        stop_and_extract(lab)
-    return lab
+def attach(lab: Lab) -> None:
+    with lab.hold_session_lock():
+        if not (lab.sandbox and lab.sandbox.launched and lab.is_running()):
+            runs.require_over(lab.context, lab.id)
+            raise PatchlabError(
+                "not_running",
+                f"No tool is running in lab {lab.id}.",
+                f"`patchlab resume {lab.id}` starts it again, and `patchlab shell {lab.id}` opens a shell.",
+            )
+        if lab.sandbox.terminal and lab.context.streams:
+            lab.context.emit(events.Attached(lab.id))
+        _follow(lab, start=False)
 
 
-def stop_and_extract(lab: Lab) -> None:
-    if lab.sandbox and is_running(lab):
-        lifecycle.stop(lab.sandbox)
-    extract(lab)
+def _follow(lab: Lab, *, start: bool) -> None:
+    """Cancelling stops the tool only if this call has started it."""
+    sandbox, session, cancellation = lab.open_sandbox(), lab.sessions[-1], lab.context.cancellation
+    join = sandbox.run if start else sandbox.attach
+    in_time = join(
+        lab.context.streams, stdin=session.prompt is None, timeout=0 if session.role else lab.options.timeout
+    )
+    if cancellation.requested and not cancellation.stops_tool:
+        raise Cancelled
+    if not start and not cancellation.requested:
+        sandbox.wait(_EXIT_LAG)
+    with lab.editing():
+        if lab.sandbox and lab.sandbox.container == sandbox.name:
+            running = lab.is_running()
+            if not in_time or (start and cancellation.requested and cancellation.stops_tool):
+                lab.context.info("stopping", "Stopping the tool and saving its work.")
+                stop_and_extract(lab)
+            elif running and lab.sandbox.launched:
+                lab.mark_sandbox("detached")
+            elif not extract(lab) and not cancellation.requested:
+                raise NeverStarted
+    if start and cancellation.requested:
+        raise SessionCancelled(lab)
 
 
 def logs(lab: Lab, session: int | None, *, follow: bool) -> Iterator[bytes]:
     """What the tool has printed: in its running sandbox, or else in its last session or a given one."""
-    if session is None and lab.sandbox and lab.sandbox.launched and containers.state(lab.sandbox.container):
-        yield from containers.output(lab.sandbox.container, follow=follow)
+    if session is None and lab.sandbox and lab.sandbox.launched and lab.open_sandbox().state():
+        yield from lab.open_sandbox().output(follow=follow)
         return
     saved = [lab.session_folder(one.number) / "log.txt" for one in lab.sessions if session in (None, one.number)]
     with suppress(StopIteration), next(path for path in reversed(saved) if path.exists()).open("rb") as file:

@@ -1,51 +1,34 @@
 """The state of labs, as `list` and `inspect` show it."""
 
-import logging
 import os
 from collections.abc import Sequence
+from typing import Literal
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records import runs
-from patchlab.records.lab import Lab, Repository
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Repository
 
-log = logging.getLogger(__name__)
+Status = Literal["running", "stopped", "missing"]
 
 
-def statuses(labs: Sequence[Lab]) -> dict[str, str]:
-    """Each lab's `running`, `stopped` or `missing`."""
+def statuses(context: Context, labs: Sequence[Lab]) -> dict[str, Status]:
     sandboxes = [lab.sandbox for lab in labs if lab.sandbox]
     # Podman takes a millisecond a container to answer, so it is asked only if there is doubt.
     closed = {one.container: one.layer for one in sandboxes if not one.live and one.layer}
     # Path.is_dir raises where Podman's storage is closed to the user.
     found = {name: False for name, layer in closed.items() if os.path.isdir(layer)}  # noqa: PTH112
     if len(found) < len(sandboxes):
-        from patchlab.engine import containers
-
         try:
-            found = {name: running for name, _, running in containers.listing()}
+            found = {name: running for name, _, running in context.engine.containers.listing()}
         except PatchlabError as error:
-            log.warning("%s Sandboxes are shown as they were last seen.", error.message)
+            context.warn("podman_unreachable", f"{error.message} Sandboxes are shown as they were last seen.")
             found = {one.container: one.live for one in sandboxes}
-    names = {True: "running", False: "stopped", None: "missing"}
+    names: dict[bool | None, Status] = {True: "running", False: "stopped", None: "missing"}
     return {lab.id: names[found.get(lab.sandbox.container) if lab.sandbox else False] for lab in labs}
 
 
-def overview(lab: Lab, status: str) -> dict[str, object]:
-    return {
-        "id": lab.id,
-        "name": lab.name,
-        "status": status,
-        "work": work(lab),
-        "run": runs.state_of(lab.id),
-        "tool": lab.options.tool,
-        "branch": lab.branch,
-        "created": lab.created,
-        "updated": lab.updated,
-        "roots": [one.root for one in lab.tops],
-    }
-
-
-def work(lab: Lab) -> str:
+def work(lab: Lab) -> Literal["none", "unextracted", "unapplied", "applied"]:
     sandbox = lab.sandbox
     if sandbox and (sandbox.state == "stranded" or sandbox.fetched != sandbox.recorded):
         return "unextracted"

@@ -8,11 +8,12 @@ import msgspec
 
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import redactor
-from patchlab.records.lab import Lab, Role
-from patchlab.records.runs import Account, Outline, Review, Run
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Role
+from patchlab.records.runs import ExecutorResult, PlannerResult, ReviewerResult, Run
 from patchlab.settings.values import format_size
 
-Result = TypeVar("Result", Outline, Account, Review)
+Result = TypeVar("Result", PlannerResult, ExecutorResult, ReviewerResult)
 
 FILE = "patchlab-result.json"
 _MOST_BYTES = 100_000
@@ -37,7 +38,11 @@ def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
             log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _MOST_BYTES))
             printed = log.read()
     if session.exit_code:
-        last = redactor(os.environ.items())(printed.decode(errors="replace")).strip().rpartition("\n")[2][:200]
+        last = (
+            redactor(lab.context.environment.items())(printed.decode(errors="replace"))
+            .strip()
+            .rpartition("\n")[2][:200]
+        )
         raise PatchlabError("tool_failed", f"{who} exited with code {session.exit_code}. {last}".strip(), hint)
 
     tag = run.tag.encode()

@@ -1,60 +1,66 @@
 """The process that sees one run through: `python -m patchlab.pipeline.worker ID`, with the values of -e on stdin."""
 
 import json
-import logging
 import signal
 import sys
+import traceback
+from dataclasses import replace
 
-from patchlab.errors import PatchlabError
-from patchlab.pipeline.course import conduct
-from patchlab.pipeline.ending import end
-from patchlab.records import catalogue, runs
-
-log = logging.getLogger("patchlab.pipeline")
+from patchlab import events
+from patchlab.context import Context
+from patchlab.errors import ConsentRequired, PatchlabError
+from patchlab.labs.lab import Lab
+from patchlab.pipeline.ending import end_run
+from patchlab.pipeline.stages import files_changed
+from patchlab.pipeline.state_machine import run_to_end
+from patchlab.records import runs
+from patchlab.tools.trust import TRUST_VARIABLES
 
 _MOST_RESTARTS = 3
 
 
-class _Log(logging.StreamHandler):  # type: ignore[type-arg]
-    """For `run --wait` to show. Each stage would repeat what the first said of the project."""
+class _Log:
+    """The run's log, which is this process's stderr. Each stage would repeat what the first said of the project."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
+        self._seen: set[events.Event] = set()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        text = record.getMessage()
-        news = record.name.startswith(log.name) or text not in self._said
-        if news and record.name != "patchlab.progress" and not text.startswith("Using cached"):
-            self._said.add(text)
-            super().emit(record)
-
-    def format(self, record: logging.LogRecord) -> str:
-        return "Warning: " * (record.levelno == logging.WARNING) + super().format(record)
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.BuildOutput() | events.ImageReady(cached=True) | events.Warning(code="recipe_skipped"):
+                pass
+            case _ if isinstance(event, events.RunProgress) or event not in self._seen:
+                self._seen.add(event)
+                print(event, file=sys.stderr)
 
 
 def main(lab_id: str) -> None:
     # From `cancel`, or as the machine shuts down. Either way, somebody else decides what becomes of the run.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    logging.getLogger("patchlab").setLevel(logging.INFO)
-    logging.getLogger("patchlab").addHandler(_Log())
-    with catalogue.attending(lab_id):
-        run = runs.load(lab_id)
+    context = Context.of_process()
+    # Only the consent that was given when the run was queued counts.
+    environment = {name: value for name, value in context.environment.items() if name not in TRUST_VARIABLES}
+    context = replace(context, environment=environment, emit=_Log())
+    with Lab(context, lab_id).hold_session_lock():
+        run, hint = runs.load(context, lab_id), f"See {runs.log_file(context, lab_id)}."
+        context.trust.accepted.update(run.consents)
         try:
-            if run.cancellation.exists():
-                end(run, "cancelled")
+            if runs.cancel_file(context, lab_id).exists():
+                end_run(context, run, "cancelled")
             elif run.restarts > _MOST_RESTARTS:
-                raise PatchlabError("worker_lost", f"It was cut off {run.restarts} times.", f"See {run.log}.")
+                raise PatchlabError("worker_lost", f"It was cut off {run.restarts} times.", hint)
             else:
-                conduct(run, json.loads(sys.stdin.read() or "{}"))
+                run_to_end(context, run, json.loads(sys.stdin.read() or "{}"))
+        except ConsentRequired:
+            end_run(context, run, "failed", files_changed())
         except PatchlabError as error:
             for line in error.details.splitlines():
-                log.info("  | %s", line)
-            end(run, "failed", error)
+                context.emit(events.RunProgress(lab_id, f"  | {line}"))
+            end_run(context, run, "failed", error)
         except Exception as error:
-            log.exception("The failure in full:")
+            traceback.print_exc()
             code = "system" if isinstance(error, OSError) else "internal"
-            end(run, "failed", PatchlabError(code, f"{type(error).__name__}: {error}", f"See {run.log}."))
+            end_run(context, run, "failed", PatchlabError(code, f"{type(error).__name__}: {error}", hint))
 
 
 if __name__ == "__main__":

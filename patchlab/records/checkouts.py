@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import state_folder, state_subfolder
 from patchlab.records.storage import read_record, write_record
 
 _FORMAT = 1
@@ -20,44 +20,44 @@ class Checkout(Struct, frozen=True):
     sources: list[str]
     size: int = 0
 
-    @property
-    def trees(self) -> Path:
-        """Git objects with its folders' listings, which outlast any lab."""
-        return state_folder() / "cache" / "checkouts" / str(self.name)
+
+def key_of(context: Context, image: str, mounts: list[tuple[str, str]]) -> str:
+    return hashlib.sha256(repr((context.state, image, mounts)).encode()).hexdigest()[:16]
 
 
-def key_of(image: str, mounts: list[tuple[str, str]]) -> str:
-    return hashlib.sha256(repr((state_folder(), image, mounts)).encode()).hexdigest()[:16]
+def record_path(context: Context, key: str) -> Path:
+    return context.state / "cache" / "checkouts" / f"{key}.json"
 
 
-def record_path(key: str) -> Path:
-    return state_folder() / "cache" / "checkouts" / f"{key}.json"
-
-
-def lock_path(key: str) -> Path:
+def lock_path(context: Context, key: str) -> Path:
     """Held while the checkout is being filled."""
-    return state_subfolder("locks") / f"checkout-{key}"
+    return context.state_subfolder("locks") / f"checkout-{key}"
 
 
-def load(key: str) -> Checkout | None:
+def load(context: Context, key: str) -> Checkout | None:
     with suppress(FileNotFoundError, PatchlabError):
-        return read_record(record_path(key), Checkout, _FORMAT)
+        return read_record(record_path(context, key), Checkout, _FORMAT)
     return None
 
 
-def load_all() -> list[tuple[float, Checkout]]:
+def load_all(context: Context) -> list[tuple[float, Checkout]]:
     """Each with the time of its last use, the least recent first."""
     found = []
-    for path in state_folder().glob("cache/checkouts/*.json"):
+    for path in context.state.glob("cache/checkouts/*.json"):
         with suppress(FileNotFoundError):
-            found += [(path.stat().st_mtime, checkout) for checkout in [load(path.stem)] if checkout]
+            found += [(path.stat().st_mtime, checkout) for checkout in [load(context, path.stem)] if checkout]
     return sorted(found, key=lambda pair: pair[0])
 
 
-def save(checkout: Checkout) -> None:
-    record_path(checkout.key).parent.mkdir(parents=True, exist_ok=True)
-    write_record(record_path(checkout.key), checkout, _FORMAT)
+def save(context: Context, checkout: Checkout) -> None:
+    record_path(context, checkout.key).parent.mkdir(parents=True, exist_ok=True)
+    write_record(record_path(context, checkout.key), checkout, _FORMAT)
 
 
-def forget(key: str) -> None:
-    record_path(key).unlink(missing_ok=True)
+def forget(context: Context, key: str) -> None:
+    record_path(context, key).unlink(missing_ok=True)
+
+
+def trees_folder(context: Context, checkout: Checkout) -> Path:
+    """Git objects with the listings of the checkout's folders. They outlast any lab."""
+    return context.state / "cache" / "checkouts" / str(checkout.name)

@@ -7,12 +7,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from patchlab.records.folders import state_folder
-
 FORMAT = 2
 
 Network = Literal["open", "allowlist", "none"]
 Role = Literal["planner", "executor", "reviewer"]
+Ending = Literal["exited", "stopped", "timeout", "out_of_memory", "killed", "missing", "extracted"]
 # Where the only copy of some work lies. sandbox: in the container alone. archive: also in the archives that the next
 # sandbox gets. saved: in the session's folder, from where it is not put back.
 OnlyCopy = Literal["sandbox", "archive", "saved"]
@@ -124,7 +123,7 @@ class Leftover(Struct, frozen=True):
         return self.only_copy in ("sandbox", "archive")
 
 
-class Kept(Struct, frozen=True):
+class KeptArchives(Struct, frozen=True):
     """What is needed to put a session's `kept` folder into the next sandbox. The first three are the old sandbox's."""
 
     baseline: str
@@ -150,17 +149,17 @@ class Session(Struct, kw_only=True):
     started: str = field(default_factory=now)
     ended: str | None = None
     exit_code: int | None = None
-    ending: Literal["exited", "stopped", "timeout", "out_of_memory", "killed", "missing", "extracted"] | None = None
+    ending: Ending | None = None
     subjects: dict[str, str] = {}  # The tool's own commits, oldest first: id to subject.
     contributions: dict[str, Contribution] = {}  # By repository root.
     fallback_patches: dict[str, str] = {}  # Repository root to a file relative to the lab's folder.
     leftovers: list[Leftover] = []
-    kept: Kept | None = None  # Only the latest session to be recorded has one.
+    kept: KeptArchives | None = None  # Only the latest session to be recorded has one.
     contacts: list[Contact] = []
 
     @property
-    def only_looks(self) -> bool:
-        """Whether its edits stay behind, and its conversation is its own."""
+    def is_read_only(self) -> bool:
+        """A planner's or reviewer's edits are thrown away, and no later session continues its conversation."""
         return self.role in ("planner", "reviewer")
 
 
@@ -171,7 +170,7 @@ class Artifact(Struct, frozen=True):
     without: tuple[str, ...] = ()  # Container paths of credentials, which are never saved.
 
 
-class Sync(Struct, frozen=True):
+class PendingSync(Struct, frozen=True):
     """The state that a lab takes on once its running sandbox is seen to hold `token`."""
 
     token: str
@@ -180,7 +179,7 @@ class Sync(Struct, frozen=True):
     repositories: list[Repository]
 
 
-class Gateway(Struct):
+class GatewayRecord(Struct):
     containers: list[str]  # The gateway's, and then the one that publishes ports, if any.
     session: int  # The one that its contacts are recorded in.
     denied: list[str] = []
@@ -188,7 +187,7 @@ class Gateway(Struct):
     added_private: list[str] = []
 
 
-class Sandbox(Struct, kw_only=True):
+class SandboxRecord(Struct, kw_only=True):
     container: str
     image: str
     home: str
@@ -211,12 +210,12 @@ class Sandbox(Struct, kw_only=True):
     artifacts: list[Artifact] = []
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
     services: list[str] = []  # Their kinds, which end their containers' names.
-    gateway: Gateway | None = None
+    gateway: GatewayRecord | None = None
     socket: str | None = None  # The folder of the Podman socket that it is lent.
     checkout: str | None = None  # The cached checkout that its workspace lies over.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
     layer: str | None = None  # A folder of Podman's that is there for as long as the closed container is.
-    sync: Sync | None = None
+    sync: PendingSync | None = None
 
     @property
     def workspace(self) -> str:
@@ -233,7 +232,7 @@ class Sandbox(Struct, kw_only=True):
         return self.state in ("attached", "detached")
 
 
-class Standing(Struct, frozen=True):
+class RepositoryState(Struct, frozen=True):
     """A host repository, and the lab's view of it, on one side of an apply."""
 
     head: str | None
@@ -246,11 +245,11 @@ class Standing(Struct, frozen=True):
 class Transition(Struct, frozen=True):
     root: str
     ref: str  # What HEAD names: a branch, or HEAD itself when detached.
-    before: Standing
-    after: Standing
+    before: RepositoryState
+    after: RepositoryState
 
 
-class Lab(Struct, kw_only=True):
+class LabRecord(Struct, kw_only=True):
     id: str
     name: str | None
     branch: str
@@ -260,26 +259,21 @@ class Lab(Struct, kw_only=True):
     ready: bool = False  # False until its creation is complete; a lab left that way holds no work.
     repositories: list[Repository] = []
     sessions: list[Session] = []
-    sandbox: Sandbox | None = None
+    sandbox: SandboxRecord | None = None
     applying: list[Transition] = []  # The journal of an apply under way.
     applied: list[list[Transition]] = []  # The applies that `--undo` can take back, oldest first.
 
     @property
-    def folder(self) -> Path:
-        return state_folder() / "labs" / self.id
-
-    @property
-    def tops(self) -> list[Repository]:
+    def top_level(self) -> list[Repository]:
         """The repositories that are not submodules of others."""
         return [one for one in self.repositories if one.parent is None]
 
     @property
-    def needs_attention(self) -> bool:
+    def needs_recovery(self) -> bool:
         """Whether recovery may have something to do for it."""
         unmoved = any(one.published != one.tip for one in self.repositories)
         return not self.ready or unmoved or bool(self.applying) or bool(self.sandbox and self.sandbox.live)
 
-    def session_folder(self, number: int) -> Path:
-        folder = self.folder / "sessions" / str(number)
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+
+def lab_folder(state: Path, lab_id: str) -> Path:
+    return state / "labs" / lab_id

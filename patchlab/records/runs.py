@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
-from patchlab.records.catalogue import lab_folder
-from patchlab.records.folders import state_folder
-from patchlab.records.lab import Limits, Role, now
+from patchlab.records.lab import Limits, Role, lab_folder, now
 from patchlab.records.storage import read_record, write_record
 
 FORMAT = 2
@@ -20,21 +19,21 @@ State = Literal[
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
-class Outline(Struct, frozen=True):
+class PlannerResult(Struct, frozen=True):
     """The planner's result."""
 
     summary: Text
     steps: Annotated[list[Text], Meta(min_length=1)]
 
 
-class Account(Struct, frozen=True):
+class ExecutorResult(Struct, frozen=True):
     """The executor's result."""
 
     status: Literal["done", "blocked"]
     summary: Text
 
 
-class Review(Struct, frozen=True):
+class ReviewerResult(Struct, frozen=True):
     """The reviewer's result."""
 
     decision: Literal["accept", "reject"]
@@ -46,8 +45,8 @@ class Review(Struct, frozen=True):
             raise ValueError("A rejection needs `reasons`")
 
 
-class Part(Struct, frozen=True):
-    """Who plays a role, and on what terms."""
+class RoleOptions(Struct, frozen=True):
+    """The tool that has a role, and its options."""
 
     tool: str
     arguments: tuple[str, ...]
@@ -56,7 +55,7 @@ class Part(Struct, frozen=True):
     token_budget: int | None
 
 
-class Finding(Struct, frozen=True):
+class RunEvidence(Struct, frozen=True):
     """What `verify` made of an attempt."""
 
     id: str
@@ -69,9 +68,9 @@ class Finding(Struct, frozen=True):
 
 
 class Attempt(Struct):
-    account: Account | None = None
-    evidence: Finding | None = None
-    review: Review | None = None
+    account: ExecutorResult | None = None
+    evidence: RunEvidence | None = None
+    review: ReviewerResult | None = None
     work: list[str] = []  # Each repository's tree.
     repeats: int | None = None  # The number of the attempt that gave the same work, and whose judgement this shares.
 
@@ -89,7 +88,7 @@ class Attempt(Struct):
         return [*self.evidence.objections, *lost, *reasons]
 
 
-class Step(Struct, frozen=True):
+class StateChange(Struct, frozen=True):
     state: State
     started: str = field(default_factory=now)
 
@@ -104,7 +103,7 @@ class Failure(Struct, frozen=True):
 class Run(Struct, kw_only=True):
     id: str  # The lab's.
     task: str
-    parts: dict[Role, Part]
+    parts: dict[Role, RoleOptions]
     retries: int
     tests: tuple[str, ...]
     limits: Limits
@@ -112,11 +111,11 @@ class Run(Struct, kw_only=True):
     consents: list[str]  # The digests of the files that the user let it use.
     marks: dict[str, str]  # For each variable that its tools get, enough of a hash to notice a change.
     race: list[str] = []  # The ids of all the runs that were given this task together.
-    history: list[Step] = field(default_factory=lambda: [Step("queued")])
+    history: list[StateChange] = field(default_factory=lambda: [StateChange("queued")])
     session: int | None = None  # The one that the present stage began with.
     tag: str = ""  # What that session may print its result between. No earlier one can know it, and so plant one.
     restarts: int = 0
-    plan: Outline | None = None
+    plan: PlannerResult | None = None
     attempts: list[Attempt] = []
     failure: Failure | None = None
 
@@ -129,63 +128,61 @@ class Run(Struct, kw_only=True):
         return self.state in ("succeeded", "rejected", "failed", "cancelled")
 
     @property
-    def evidence(self) -> Finding | None:
+    def evidence(self) -> RunEvidence | None:
         """Of the work as it stands."""
         return self.attempts[-1].evidence if self.attempts else None
 
-    @property
-    def title(self) -> str:
-        return self.task.strip().splitlines()[0][:72]
 
-    @property
-    def log(self) -> Path:
-        return lab_folder(self.id) / "run.log"
-
-    @property
-    def cancellation(self) -> Path:
-        """A file that asks for the run's end. Only whoever holds the worker's lock writes the record itself."""
-        return lab_folder(self.id) / "cancel"
-
-    def save(self) -> None:
-        write_record(lab_folder(self.id) / "run.json", self, FORMAT)
-
-    def enter(self, state: State) -> None:
-        self.history.append(Step(state))
-        self.session = None
-        self.save()
+def log_file(context: Context, lab_id: str) -> Path:
+    return lab_folder(context.state, lab_id) / "run.log"
 
 
-def find(lab_id: str) -> Run | None:
+def cancel_file(context: Context, lab_id: str) -> Path:
+    """Its presence asks for the run's end. Only the holder of the worker's lock writes the record itself."""
+    return lab_folder(context.state, lab_id) / "cancel"
+
+
+def save(context: Context, run: Run) -> None:
+    write_record(lab_folder(context.state, run.id) / "run.json", run, FORMAT)
+
+
+def change_state(context: Context, run: Run, state: State) -> None:
+    run.history.append(StateChange(state))
+    run.session = None
+    save(context, run)
+
+
+def find(context: Context, lab_id: str) -> Run | None:
     try:
-        return read_record(lab_folder(lab_id) / "run.json", Run, FORMAT)
+        return read_record(lab_folder(context.state, lab_id) / "run.json", Run, FORMAT)
     except FileNotFoundError:
         return None
 
 
-def load(lab_id: str) -> Run:
-    if not (run := find(lab_id)):
+def load(context: Context, lab_id: str) -> Run:
+    if not (run := find(context, lab_id)):
         raise PatchlabError("not_a_run", f"Lab {lab_id} is not a run.", "`patchlab runs` lists the runs.")
     return run
 
 
-def state_of(lab_id: str) -> str | None:
+def state_of(context: Context, lab_id: str) -> str | None:
     """None for a lab that is no run. A record that cannot be read must not break a listing."""
     try:
-        run = find(lab_id)
+        run = find(context, lab_id)
     except PatchlabError:
         return "unreadable"
     return run.state if run else None
 
 
-def tickets() -> dict[str, Path]:
+def tickets(context: Context) -> dict[str, Path]:
     """The runs that are not over, first in first. A ticket is an empty file, named NUMBER-ID."""
-    return {path.name[-8:]: path for path in sorted(state_folder().glob("queue/[0-9]*-????????"))}
+    return {path.name[-8:]: path for path in sorted(context.state.glob("queue/[0-9]*-????????"))}
 
 
-def require_over(lab_id: str) -> None:
-    if lab_id in tickets():
+def require_over(context: Context, lab_id: str) -> None:
+    if lab_id in tickets(context):
         raise PatchlabError(
             "lab_busy",
-            f"Lab {lab_id} is a run that is {state_of(lab_id)}.",
+            f"Lab {lab_id} is a run that is {state_of(context, lab_id)}.",
             f"`patchlab runs {lab_id} --wait` waits for it, and `patchlab cancel {lab_id}` ends it.",
         )

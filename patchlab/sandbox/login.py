@@ -5,26 +5,30 @@ import os
 import shlex
 from pathlib import Path
 
-from patchlab.engine import containers, streams, volumes
+from patchlab.context import Context
+from patchlab.engine.container_request import ContainerRequest, VolumeMount, proxy_variables
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import state_folder, state_subfolder
-from patchlab.sandbox.lifecycle import verb
+from patchlab.sandbox.payload import script_command
 from patchlab.tools.manifest import Login, Manifest
 
 
-def _volume(manifest: Manifest) -> str:
-    return f"patchlab-login-{manifest.name}-{hashlib.sha256(os.fsencode(state_folder())).hexdigest()[:8]}"
+def _volume(context: Context, manifest: Manifest) -> str:
+    return f"patchlab-login-{manifest.name}-{hashlib.sha256(os.fsencode(context.state)).hexdigest()[:8]}"
 
 
-def _emptied(manifest: Manifest) -> Path:
+def _logged_out_marker(context: Context, manifest: Manifest) -> Path:
     """This file says that the volume is there only because labs hold on to it."""
-    return state_subfolder("cache") / f"logged-out-{manifest.name}"
+    return context.state_subfolder("cache") / f"logged-out-{manifest.name}"
 
 
-def login_volume(manifest: Manifest) -> containers.Volume | None:
+def login_volume(context: Context, manifest: Manifest) -> VolumeMount | None:
     """None unless the user has logged in."""
-    if manifest.login and not _emptied(manifest).exists() and volumes.exists(_volume(manifest)):
-        return containers.Volume(_volume(manifest), "/patchlab-login", ("U",))  # U: the sandbox's user owns it.
+    if (
+        manifest.login
+        and not _logged_out_marker(context, manifest).exists()
+        and context.engine.volumes.exists(_volume(context, manifest))
+    ):
+        return VolumeMount(_volume(context, manifest), "/patchlab-login", chown=True)
     return None
 
 
@@ -36,46 +40,41 @@ def require_login(manifest: Manifest) -> Login:
     return manifest.login
 
 
-def log_in(manifest: Manifest, image: str, network: str) -> None:
-    name = _volume(manifest)
-    if first := not volumes.exists(name):
-        volumes.create(name, {})
-    _emptied(manifest).unlink(missing_ok=True)
-    volume, succeeded = login_volume(manifest), False
+def log_in(context: Context, manifest: Manifest, image: str, network: str) -> None:
+    name = _volume(context, manifest)
+    if first := not context.engine.volumes.exists(name):
+        context.engine.volumes.create(name, {})
+    _logged_out_marker(context, manifest).unlink(missing_ok=True)
+    volume, succeeded = login_volume(context, manifest), False
     assert volume
-    request = containers.Request(
+    request = ContainerRequest(
         name=name,
-        lab="",
+        owner="",
         image=image,
-        command=verb("login", shlex.join(manifest.login_files), *require_login(manifest).command),
+        command=script_command("login", shlex.join(manifest.login_files), *require_login(manifest).command),
         user=manifest.image_user,
         network=network,
-        terminal=streams.at_terminal(),
+        terminal=bool(context.streams and context.streams.terminal),
         stdin=True,
-        environment=containers.proxy_variables(network),
+        environment=proxy_variables(context.environment, network),
         volumes=[volume],
     )
-    containers.remove(name)
     try:
-        containers.create(request)
-        succeeded = streams.attach(name, start=True, stdin=True, to_stderr=True) == 0
+        with context.engine.containers.temporary(request):
+            succeeded = context.engine.commands.attach(name, context.streams, start=True, stdin=True) == 0
     finally:
-        containers.remove(name)
         if first and not succeeded:
-            volumes.remove(name)
+            context.engine.volumes.remove(name)
     if not succeeded:
         raise PatchlabError("login_failed", f"{manifest.display_name} saved no login.", "Try again.")
 
 
-def log_out(manifest: Manifest, image: str) -> None:
+def log_out(context: Context, manifest: Manifest, image: str) -> None:
     """Stopped labs hold on to the volume, so it may only be emptied."""
-    if (volume := login_volume(manifest)) and not volumes.remove(volume.name):
+    if (volume := login_volume(context, manifest)) and not context.engine.volumes.remove(volume.name):
         command = ["find", volume.destination, "-mindepth", "1", "-delete"]
-        containers.remove(volume.name)
-        containers.create(containers.Request(volume.name, "", image, command, manifest.image_user, volumes=[volume]))
-        try:
-            containers.start(volume.name)
-            containers.wait(volume.name)
-        finally:
-            containers.remove(volume.name)
-        _emptied(manifest).touch()
+        request = ContainerRequest(volume.name, "", image, command, manifest.image_user, volumes=[volume])
+        with context.engine.containers.temporary(request):
+            context.engine.containers.start(volume.name)
+            context.engine.containers.wait(volume.name)
+        _logged_out_marker(context, manifest).touch()

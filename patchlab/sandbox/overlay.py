@@ -7,11 +7,12 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 
-from patchlab.engine import containers, volumes
+from patchlab.engine.container_request import LAB_LABEL, VolumeMount
+from patchlab.engine.engine import Engine
 from patchlab.images.recipe import LAYERS
 from patchlab.records import checkouts
 from patchlab.records.checkouts import Checkout
-from patchlab.records.lab import Sandbox
+from patchlab.records.lab import SandboxRecord
 from patchlab.workspace.git import GitError
 from patchlab.workspace.store import Store
 
@@ -29,12 +30,13 @@ class Delta:
 
 def find_delta(store: Store, key: str, tree: str) -> Delta | None:
     """None if there is no such checkout, or no longer all of it."""
-    checkout = checkouts.load(key)
-    if not (checkout and checkout.name and all(map(volumes.exists, shared_volumes(checkout.name)))):
+    context = store.context
+    checkout = checkouts.load(context, key)
+    if not (checkout and checkout.name and all(map(context.engine.volumes.exists, shared_volumes(checkout.name)))):
         return None
     with suppress(GitError, FileNotFoundError):
-        os.utime(checkouts.record_path(key))
-        return Delta(checkout, *store.exchange(checkout.tree, tree, checkout.trees))
+        os.utime(checkouts.record_path(context, key))
+        return Delta(checkout, *store.exchange(checkout.tree, tree, checkouts.trees_folder(context, checkout)))
     return None
 
 
@@ -46,17 +48,17 @@ def own_volume(container: str) -> str:
     return f"{container}-layers"
 
 
-def mounts(sandbox: Sandbox, lab: str) -> list[containers.Volume]:
+def mounts(engine: Engine, sandbox: SandboxRecord, owner: str) -> list[VolumeMount]:
     """The volumes for a sandbox's container, of which its own is made if need be."""
     if not sandbox.checkout:
         return []
     own = own_volume(sandbox.container)
-    place = volumes.mountpoint(own) or volumes.create(own, {containers.LAB_LABEL: lab})
+    place = engine.volumes.mountpoint(own) or engine.volumes.create(own, {LAB_LABEL: owner})
     overlays = [
-        containers.Volume(name, at, ("O", f"upperdir={place}/{part}/upper", f"workdir={place}/{part}/work"))
+        VolumeMount(name, at, changes_in=f"{place}/{part}")
         for name, at, part in zip(
             shared_volumes(sandbox.checkout), (sandbox.workspace, CACHE), ("files", "objects"), strict=True
         )
     ]
     # Its own is mounted so that Podman copies the image's empty folders into it, and never prunes it.
-    return [containers.Volume(own, LAYERS, ("ro",)), *overlays]
+    return [VolumeMount(own, LAYERS, read_only=True), *overlays]

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from patchlab.engine import containers
-from patchlab.records.lab import Sandbox
+from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.archives import pieces
 from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
 from patchlab.sandbox.overlay import CACHE, Delta
@@ -37,11 +36,24 @@ def script() -> str:
     return "".join(Path(__file__).with_name(name).read_text() for name in ("leftovers.sh", "sandbox.sh"))
 
 
-def results_folder(sandbox: Sandbox) -> str:
+def entry_command(tool_command: Sequence[str]) -> list[str]:
+    return ["sh", f"{STATE}/sandbox.sh", "main", *tool_command]
+
+
+def script_command(*arguments: str) -> list[str]:
+    """A command for a running sandbox. The script comes along, since the tool may have deleted its copy."""
+    return ["sh", "-c", script(), "patchlab", *arguments]
+
+
+def result_volume(container: str) -> str:
+    return f"{container}-result"
+
+
+def results_folder(sandbox: SandboxRecord) -> str:
     return RESULTS if sandbox.has_result_volume else STATE
 
 
-def collecting_settings(sandbox: Sandbox, limits: ReturnLimits, known: str) -> dict[str, str]:
+def collecting_settings(sandbox: SandboxRecord, limits: ReturnLimits, known: str) -> dict[str, str]:
     """The script's variables for describing a workspace. `known` is a tree that need not be sent back."""
 
     def pruning(patterns: Sequence[str]) -> str:
@@ -71,10 +83,10 @@ def as_assignments(settings: Mapping[str, str]) -> str:
 
 
 class Payload:
-    def __init__(self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: Sandbox) -> None:
+    def __init__(self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: SandboxRecord) -> None:
         self._archive = archive
         self._store = store
-        self._sandbox = sandbox
+        self.sandbox = sandbox
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
         self.packs.mkdir()
 
@@ -95,15 +107,15 @@ class Payload:
         self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0, parents: Sequence[str] = ()
     ) -> None:
         """Say what the next start is for."""
-        settings = collecting_settings(self._sandbox, limits, known) | {
+        settings = collecting_settings(self.sandbox, limits, known) | {
             "timeout": f"{timeout:.3f}" if timeout else "0",
             "parents": " ".join(f"-p {parent}" for parent in parents),
-            "logins": shlex.join(self._sandbox.logins),
+            "logins": shlex.join(self.sandbox.logins),
         }
         self.write(f"{STATE}/settings", as_assignments(settings))
         self.write(f"{STATE}/sandbox.sh", script())
         self.write(f"{STATE}/mode", mode)
-        if mode == "launch" and self._sandbox.services:
+        if mode == "launch" and self.sandbox.services:
             self.write(f"{STATE}/waiting", "")
 
     def add_baseline(self, shallow: Sequence[str] = (), delta: Delta | None = None) -> None:
@@ -114,7 +126,7 @@ class Payload:
             self.write(f"{STATE}/stale", "".join(f"{oid[:2]}/{oid[2:]}\n" for oid in delta.stale))
             self.write(f"{STATE}/repo/objects/info/alternates", f"{CACHE}/objects\n")
         else:
-            self.add_objects(EMPTY_TREE, self._sandbox.baseline)
+            self.add_objects(EMPTY_TREE, self.sandbox.baseline)
         for repository, config in (("repo", _PRIVATE_CONFIG), ("public", "logAllRefUpdates = true\n")):
             self.write(f"{STATE}/{repository}/HEAD", "ref: refs/heads/main\n")
             self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config)
@@ -124,8 +136,8 @@ class Payload:
             if shallow:
                 self.write(f"{STATE}/{repository}/shallow", "".join(f"{commit}\n" for commit in shallow))
         self.write(f"{STATE}/public/objects/info/alternates", f"{STATE}/repo/objects\n")
-        self.add_rules(self._sandbox.rules, "repo", "public")
-        self.write(f"{STATE}/unpacking", self._sandbox.baseline)
+        self.add_rules(self.sandbox.rules, "repo", "public")
+        self.write(f"{STATE}/unpacking", self.sandbox.baseline)
 
     def add_rules(self, blob: str, *repositories: str) -> None:
         rules = self._store.git.run("cat-file", "blob", blob)
@@ -142,7 +154,7 @@ class Payload:
 
 
 @contextmanager
-def sending(store: Store, sandbox: Sandbox) -> Iterator[Payload]:
+def sending(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
     """Put everything that the block adds into the container, in one call."""
     with store.scratch() as scratch, (scratch / "payload.tar").open("w+b") as file:
         with tarfile.open(fileobj=file, mode="w", copybufsize=2**20) as archive:  # type: ignore[call-overload]
@@ -155,7 +167,7 @@ def sending(store: Store, sandbox: Sandbox) -> Iterator[Payload]:
         # Podman stops reading at the end mark, and now and then fails on the padding that would follow it.
         file.truncate(end)
         file.seek(0)
-        containers.put_archive(sandbox.container, "/", pieces(file))
+        store.context.engine.containers.put_archive(sandbox.container, "/", pieces(file))
 
 
 def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:

@@ -1,32 +1,28 @@
 """Services beside a sandbox. They share its network, so are on localhost, and its processes, so end with it."""
 
-import logging
 from collections.abc import Mapping
 
+from patchlab.context import Context
 from patchlab.detection.services import Service
-from patchlab.engine import containers, streams
 from patchlab.engine.connection import PodmanError
+from patchlab.engine.container_request import ContainerRequest
 from patchlab.images.project import SERVICE_SCRIPT
-from patchlab.records.lab import Sandbox
-
-log = logging.getLogger(__name__)
+from patchlab.records.lab import SandboxRecord
 
 _READY_SECONDS = 60
 _USERS = {"postgresql": "postgres", "redis": "redis", "mariadb": "mysql"}
 
 
-def create_service(service: Service, image: str, sandbox: containers.Request) -> None:
-    containers.create(
-        containers.Request(
-            name=f"{sandbox.name}-{service.kind}",
-            lab=sandbox.lab,
-            image=image,
-            command=["sh", SERVICE_SCRIPT, service.kind, "run"],
-            user=_USERS[service.kind],
-            environment={f"SERVICE_{name}": value for name, value in service.settings.items()},
-            limits=sandbox.limits,
-            joins=sandbox.name,
-        )
+def service_request(service: Service, image: str, sandbox: ContainerRequest) -> ContainerRequest:
+    return ContainerRequest(
+        name=f"{sandbox.name}-{service.kind}",
+        owner=sandbox.owner,
+        image=image,
+        command=["sh", SERVICE_SCRIPT, service.kind, "run"],
+        user=_USERS[service.kind],
+        environment={f"SERVICE_{name}": value for name, value in service.settings.items()},
+        limits=sandbox.limits,
+        joins=sandbox.name,
     )
 
 
@@ -41,12 +37,14 @@ def service_variables(services: Mapping[str, Service]) -> dict[str, str]:
     return variables
 
 
-def start_services(sandbox: Sandbox) -> None:
+def start_services(context: Context, sandbox: SandboxRecord) -> None:
     """Start them beside the running sandbox, and wait until they answer. One that fails is only warned of."""
     for kind in sandbox.services:
         name = f"{sandbox.container}-{kind}"
         try:
-            containers.start(name)
-            streams.run(name, ["timeout", str(_READY_SECONDS), "sh", SERVICE_SCRIPT, kind, "ready"])
+            context.engine.containers.start(name)
+            context.engine.commands.run(name, ["timeout", str(_READY_SECONDS), "sh", SERVICE_SCRIPT, kind, "ready"])
         except PodmanError as error:
-            log.warning("The service %s did not come up; see `podman logs %s`. %s", kind, name, error.message)
+            context.warn(
+                "service_failed", f"The service {kind} did not come up; see `podman logs {name}`. {error.message}"
+            )

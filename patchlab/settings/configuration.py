@@ -1,14 +1,13 @@
 """configuration.yaml: the user's, and each repository's."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, field, structs
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import configuration_folders
 from patchlab.records.lab import Limits, Network
 from patchlab.settings.documents import Settings, parse, read_settings_file
 from patchlab.settings.hosts import PortNumber, parse_host_pattern, parse_private_pattern
@@ -19,9 +18,9 @@ from patchlab.settings.values import (
     Memory,
     Pids,
     Size,
-    parse_copy,
     parse_port,
     parse_variable,
+    split_copy,
 )
 
 IMAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._:/@-]*"
@@ -83,7 +82,7 @@ class Defaults(Settings, frozen=True):
         for text in self.allow_private_host:
             parse_private_pattern(text)
         for text in self.copy:
-            parse_copy(text, Path("/"))
+            split_copy(text)
         for text in self.env:
             parse_variable(text)
         for port in self.port:
@@ -119,36 +118,37 @@ class Configuration(RepositoryConfiguration, frozen=True):
             structs.force_setattr(self, "branch_prefix", self.branch_prefix + "/")
 
 
-def host_path(text: str, start: Path) -> Path:
+def host_path(context: Context, text: str, start: Path) -> Path:
     """A host path from a settings file: `~` and `$VARIABLE` expand, and relative ones begin at `start`."""
-    return start / os.path.expanduser(os.path.expandvars(text))  # noqa: PTH111 (Path's raises on `~nobody`)
+    expanded = re.sub(r"\$(\w+)|\$\{([^}]*)\}", lambda m: context.environment.get(m[1] or m[2], m[0]), text)
+    return context.path(expanded, start)
 
 
-def project_folder(name: str) -> Path:
+def project_folder(context: Context, name: str) -> Path:
     """The folder that a key of `projects` names."""
-    return host_path(name, Path.home()).resolve()
+    return host_path(context, name, context.home).resolve()
 
 
-def configuration_file() -> Path | None:
-    paths = [folder / "configuration.yaml" for folder in configuration_folders()]
+def configuration_file(context: Context) -> Path | None:
+    paths = [folder / "configuration.yaml" for folder in context.configuration_folders]
     found = list({path.resolve(): path for path in paths if path.exists()}.values())
     if len(found) > 1:
         raise PatchlabError("invalid_settings", f"Both {found[0]} and {found[1]} exist.", "Merge them into one file.")
     return found[0] if found else None
 
 
-def load_configuration() -> Configuration:
-    if (path := configuration_file()) is None:
+def load_configuration(context: Context) -> Configuration:
+    if (path := configuration_file(context)) is None:
         return Configuration()
     configuration = parse(path, read_settings_file(path), Configuration)
-    certificates = tuple(str(host_path(name, path.parent)) for name in configuration.ca_certificates)
-    projects = {str(project_folder(name)): one for name, one in configuration.projects.items()}
+    certificates = tuple(str(host_path(context, name, path.parent)) for name in configuration.ca_certificates)
+    projects = {str(project_folder(context, name)): one for name, one in configuration.projects.items()}
     return structs.replace(configuration, ca_certificates=certificates, projects=projects)
 
 
-def load_repository_limits(root: Path) -> Limits:
+def load_repository_limits(context: Context, root: Path) -> Limits:
     path = root / ".patchlab" / "configuration.yaml"
     # A home folder can be a repository too; the file in it is still the user's.
-    if not path.exists() or path.parent in configuration_folders():
+    if not path.exists() or path.parent in context.configuration_folders:
         return Limits()
     return parse(path, read_settings_file(path), RepositoryConfiguration).resource_limits.limits()

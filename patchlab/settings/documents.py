@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 import stat
-import warnings
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,13 +78,13 @@ def _load_json(path: Path, text: str) -> object:
 
 def _load_yaml(path: Path, text: str) -> object:
     yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
     try:
-        with warnings.catch_warnings(action="ignore"):
-            if (root := yaml.compose(text)) is None:
-                return {}
-            if _expanded_size(root, {}) > MAXIMUM_BYTES:
-                raise invalid(path, "its aliases expand to over 1 MiB, the limit for a settings file")
-            data = yaml.constructor.construct_document(root)
+        if (root := yaml.compose(text)) is None:
+            return {}
+        if _expanded_size(root, {}) > MAXIMUM_BYTES:
+            raise invalid(path, "its aliases expand to over 1 MiB, the limit for a settings file")
+        data = yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise invalid(path, f"invalid YAML: {error.problem or error.context}", mark.line + 1) from error

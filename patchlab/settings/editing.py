@@ -7,19 +7,18 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import configuration_folders, state_subfolder
-from patchlab.records.locks import locked
 from patchlab.records.storage import replacing
 from patchlab.settings.configuration import Configuration, configuration_file, load_configuration, project_folder
 from patchlab.settings.documents import parse
 
 
-def remember(keys: Sequence[str | Path], values: Sequence[str]) -> Path:
+def remember(context: Context, keys: Sequence[str | Path], values: Sequence[str]) -> Path:
     """Add values to the list that the keys lead to, and return the file. A Path is a key under `projects`."""
-    with locked(state_subfolder("locks") / "configuration", holder="changing configuration.yaml"):
-        load_configuration()  # A faulty file gets its usual error, and stays as it is.
-        path = configuration_file() or _new_file()
+    with context.lock("configuration", "changing configuration.yaml"):
+        load_configuration(context)  # A faulty file gets its usual error, and stays as it is.
+        path = configuration_file(context) or _new_file(context)
         yaml = YAML()
         yaml.preserve_quotes, yaml.width = True, 4096
         text = path.read_text("utf-8-sig") if path.exists() else ""
@@ -29,7 +28,7 @@ def remember(keys: Sequence[str | Path], values: Sequence[str]) -> Path:
             output.write(text.rstrip() + "\n" if text.strip() else "")  # It holds only comments.
         place = document
         for key in keys[:-1]:
-            name = _spelling(place, key)
+            name = _spelling(context, place, key)
             # A copy, since an alias may share the mapping with another project.
             place[name] = place[name].copy() if place.get(name) else CommentedMap()
             place = place[name]
@@ -41,16 +40,16 @@ def remember(keys: Sequence[str | Path], values: Sequence[str]) -> Path:
     return path
 
 
-def _new_file() -> Path:
+def _new_file(context: Context) -> Path:
     """Beside the user's tools, if they have any."""
-    folders = configuration_folders()
+    folders = context.configuration_folders
     return next((one for one in folders if (one / "tools").is_dir()), folders[-1]) / "configuration.yaml"
 
 
-def _spelling(mapping: CommentedMap, key: str | Path) -> str:
+def _spelling(context: Context, mapping: CommentedMap, key: str | Path) -> str:
     if isinstance(key, str):
         return key
-    return next((name for name in reversed(mapping) if project_folder(name) == key), str(key))
+    return next((name for name in reversed(mapping) if project_folder(context, name) == key), str(key))
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -41,7 +41,7 @@ class Requirements(Settings, frozen=True):
                 raise ValueError(f"'{mount}' is not HOST:CONTAINER, with an optional :ro or :rw")
 
 
-class NetworkWishes(Settings, frozen=True):
+class NetworkSettings(Settings, frozen=True):
     mode: Literal["allowlist", "none"] | None = None  # This and deny_hosts can only narrow, so need no trust.
     deny_hosts: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
@@ -96,7 +96,7 @@ class Project(Settings, frozen=True):
     schema: str | None = field(default=None, name="$schema")
     sources: tuple[str | SourceEntry, ...] = ()
     requirements: Requirements = field(default_factory=Requirements)
-    network: NetworkWishes = field(default_factory=NetworkWishes)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
     ignore_detected: tuple[str, ...] = ()
     allow_socket_mount: bool = False
     run: RunSettings = field(default_factory=RunSettings)

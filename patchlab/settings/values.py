@@ -1,12 +1,12 @@
 """Values that flags and settings files spell the same way. Each parser raises ValueError."""
 
 import math
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import ClassVar, Self
 
+from patchlab.context import Context
 from patchlab.records.lab import Copy, Port
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -35,7 +35,7 @@ def parse_cpus(value: object) -> float:
     return float(text)
 
 
-def _whole_number(value: object, least: int, most: int) -> int:
+def parse_whole_number(value: object, least: int, most: int) -> int:
     text = str(value).strip()
     if not re.fullmatch(r"\d{1,10}", text) or not least <= int(text) <= most:
         raise ValueError(f"'{value}' is not a whole number from {least} to {most}")
@@ -43,11 +43,11 @@ def _whole_number(value: object, least: int, most: int) -> int:
 
 
 def parse_pids(value: object) -> int:
-    return _whole_number(value, 0, 4_194_304)
+    return parse_whole_number(value, 0, 4_194_304)
 
 
 def parse_blkio_weight(value: object) -> int:
-    return _whole_number(value, 10, 1000)
+    return parse_whole_number(value, 10, 1000)
 
 
 def parse_duration(value: object) -> float:
@@ -69,15 +69,21 @@ def parse_variable(text: str) -> tuple[str, str | None]:
     return check_variable_name(name), value if separator else None
 
 
-def parse_copy(text: str, start: Path) -> Copy:
-    """SRC[:DEST]. An empty destination is filled in once the sources are known."""
+def split_copy(text: str, *, whole: bool = False) -> tuple[str, str, list[str]]:
+    """SRC[:DEST], as SRC, DEST and the parts of DEST. `whole` takes a colon for part of SRC."""
     source, separator, destination = text.rpartition(":")
-    if not separator or (start / text).exists():
+    if whole or not separator:
         source, destination = text, ""
     parts = [part for part in destination.removeprefix("~/workspace/").split("/") if part not in ("", ".")]
     if not source or destination.startswith("/") or {"..", ".git", "~"} & set(parts) or "\0" in text:
         raise ValueError(f"'{text}' is not SRC[:DEST], with DEST a relative path inside the workspace")
-    path = start / os.path.expanduser(source)  # noqa: PTH111
+    return source, destination, parts
+
+
+def parse_copy(context: Context, text: str, start: Path) -> Copy:
+    """An empty destination is filled in once the sources are known."""
+    source, destination, parts = split_copy(text, whole=(start / text).exists())
+    path = context.path(source, start)
     if destination and (destination.endswith("/") or not parts):
         parts.append(path.name)
     return Copy(str(path.parent.resolve() / path.name), "/".join(parts))
@@ -151,3 +157,7 @@ def parse_command(text: str) -> str:
     if not text.strip() or "\0" in text:
         raise ValueError("the command is empty, or is not text")
     return text
+
+
+def is_enabled(environment: Mapping[str, str], variable: str) -> bool:
+    return environment.get(variable, "").lower() not in ("", "0", "false", "off", "no")

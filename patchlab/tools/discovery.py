@@ -1,23 +1,19 @@
 """Finding tool manifests in their three scopes."""
 
 import difflib
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.records.folders import bundled_folder, configuration_folders
+from patchlab.package import PACKAGE, bundled_folder
 from patchlab.settings.configuration import host_path
 from patchlab.settings.documents import invalid, parse, read_settings_file
 from patchlab.tools.manifest import Manifest
 
-log = logging.getLogger(__name__)
-
 Scope = Literal["bundled", "user", "repository"]
-
-_PACKAGE = str(Path(__file__).parent.parent)
 
 
 @dataclass(frozen=True)
@@ -28,16 +24,16 @@ class Tool:
     scope: Scope
     repository: Path | None = None
 
-    def host_file(self, text: str) -> Path:
+    def host_file(self, context: Context, text: str) -> Path:
         """A host path that the manifest names. A repository's manifest may not look outside it."""
-        path = host_path(text.replace("$PATCHLAB_PACKAGE", _PACKAGE), self.path.parent).resolve()
+        path = host_path(context, text.replace("$PATCHLAB_PACKAGE", str(PACKAGE)), self.path.parent).resolve()
         if self.repository and not path.is_relative_to(self.repository):
             raise invalid(self.path, f"'{text}' leads to {path}, outside the repository {self.repository}")
         return path
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class ToolCatalogue:
     tools: list[Tool]  # Weakest first.
     broken: dict[Path, PatchlabError]
 
@@ -69,26 +65,26 @@ class Catalogue:
             )
         return named[-1]
 
-    def warn_of_broken(self, but: str | None = None) -> None:
+    def warn_of_broken(self, context: Context, but: str | None = None) -> None:
         for path, error in self.broken.items():
             if path.stem != but:
-                log.warning("Skipping a tool manifest: %s", error.message)
+                context.warn("broken_manifest", f"Skipping a tool manifest: {error.message}")
 
 
-def discover(repositories: Sequence[Path] = (), wanted: str | None = None) -> Catalogue:
+def discover(context: Context, repositories: Sequence[Path] = (), wanted: str | None = None) -> ToolCatalogue:
     """If `wanted` is a bundled tool, the other bundled ones are left unread, which saves a tenth of a second."""
-    users = list(dict.fromkeys((folder / "tools").resolve() for folder in configuration_folders()))
+    users = list(dict.fromkeys((folder / "tools").resolve() for folder in context.configuration_folders))
     places: list[tuple[Path, Scope, Path | None]] = [(bundled_folder("tool_manifests"), "bundled", None)]
     places += [(folder, "user", None) for folder in users]
     for root in dict.fromkeys(repositories):
         if (folder := root / ".patchlab" / "tools") not in users:  # A home folder can be a repository too.
             places.append((folder, "repository", root))
-    catalogue = Catalogue([], {})
+    catalogue = ToolCatalogue([], {})
     for folder, scope, repository in places:
         paths = _manifests_in(folder)
         for path in [one for one in paths if scope == "bundled" and one.stem == wanted] or paths:
             try:
-                catalogue.tools.append(_load(path, scope, repository))
+                catalogue.tools.append(_load(context, path, scope, repository))
             except PatchlabError as error:
                 catalogue.broken[path] = error
     return catalogue
@@ -98,11 +94,11 @@ def _manifests_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.y*ml") if path.suffix in (".yaml", ".yml"))
 
 
-def _load(path: Path, scope: Scope, repository: Path | None) -> Tool:
+def _load(context: Context, path: Path, scope: Scope, repository: Path | None) -> Tool:
     if repository and path.exists() and not path.resolve().is_relative_to(repository):
         raise invalid(path, f"it is a link to a file outside the repository {repository}")
     content = read_settings_file(path)
     tool = Tool(parse(path, content, Manifest), path, content, scope, repository)
     for copy in tool.manifest.host_files:
-        tool.host_file(copy.host)
+        tool.host_file(context, copy.host)
     return tool

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from patchlab.errors import PatchlabError
-from patchlab.records.folders import state_subfolder
+from patchlab.context import Context
+from patchlab.errors import ConsentRequired, PatchlabError, UsageError
 from patchlab.records.storage import read_record, write_record
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.settings.project import FILE_NAME, ProjectFile
-from patchlab.tools.discovery import Catalogue, Tool
+from patchlab.settings.values import is_enabled
+from patchlab.tools.discovery import Tool, ToolCatalogue
 
+TRUST_VARIABLES = ("PATCHLAB_STRICT_TRUST", "PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS")
 _FORMAT = 1
 
 
@@ -24,9 +26,10 @@ class _Record(Struct):
 
 
 @dataclass(frozen=True)
-class Request:
+class TrustRequest:
     """Everything in one folder that needs consent. The digest is of the very bytes that were parsed."""
 
+    context: Context
     folder: Path
     digest: str
     summary: list[str]
@@ -35,7 +38,7 @@ class Request:
     @property
     def status(self) -> str:
         try:
-            record = read_record(_record_path(self.folder), _Record, _FORMAT)
+            record = read_record(_record_path(self.context, self.folder), _Record, _FORMAT)
         except FileNotFoundError:
             return "new"
         except PatchlabError as error:
@@ -49,18 +52,57 @@ class Request:
         return f"Run `patchlab trust {self.folder}`"
 
     def grant(self) -> None:
-        write_record(_record_path(self.folder), _Record(str(self.folder), self.digest), _FORMAT)
+        write_record(_record_path(self.context, self.folder), _Record(str(self.folder), self.digest), _FORMAT)
 
 
-def revoke(folder: Path) -> None:
-    _record_path(folder).unlink(missing_ok=True)
+def confirm(request: TrustRequest) -> bool:
+    """Whether its files may be used. False only for an optional request; any other raises ConsentRequired."""
+    context, policy = request.context, request.context.trust
+    if request.status == "trusted" or request.digest in policy.accepted:
+        return True
+    strict, allow = policy.strict, policy.allow
+    if not strict and not allow:  # A flag outranks the environment.
+        strict, allow = (is_enabled(context.environment, name) for name in TRUST_VARIABLES)
+    if strict and allow:
+        raise UsageError(f"{' and '.join(TRUST_VARIABLES)} are both set.", "Unset one of them.")
+    if allow:
+        context.warn("untrusted_allowed", f"Using the untrusted manifests and settings of {request.folder}, as asked.")
+        policy.accepted.add(request.digest)
+        return True
+    if request.optional and not strict and request.digest in policy.declined:
+        return False
+    if request.optional and not strict and not policy.interactive:
+        context.warn("recipe_skipped", f"{request.folder} is not trusted, so its recipe for the image is not used.")
+        return False
+    raise consent_required(request, strict=strict)
+
+
+def consent_required(request: TrustRequest, *, strict: bool) -> ConsentRequired:
+    return ConsentRequired(
+        str(request.folder),
+        request.summary,
+        f"{request.remedy}{'' if strict else ', or pass --allow-untrusted-manifests'}.",
+        changed=request.status == "changed",
+        optional=request.optional,
+        strict=strict,
+        grant=request.grant,
+        decline=lambda: request.context.trust.declined.add(request.digest),
+    )
+
+
+def revoke(context: Context, folder: Path) -> None:
+    _record_path(context, folder).unlink(missing_ok=True)
 
 
 def request_for(
-    folder: Path, catalogue: Catalogue, project: ProjectFile | None, recipe: OwnRecipe | None
-) -> Request | None:
+    context: Context, folder: Path, catalogue: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None
+) -> TrustRequest | None:
     """None if nothing in the folder needs consent."""
-    parts = [(tool.path, tool.content, [*_tool_lines(tool)]) for tool in catalogue.tools if tool.repository == folder]
+    parts = [
+        (tool.path, tool.content, [*_tool_lines(context, tool)])
+        for tool in catalogue.tools
+        if tool.repository == folder
+    ]
     if project and (lines := [*_project_lines(project)]):
         parts.append((folder / FILE_NAME, project.content, lines))
     if recipe:
@@ -72,14 +114,14 @@ def request_for(
     for path, content, lines in parts:
         digest.update(os.fsencode(path.name) + b"\0" + hashlib.sha256(content).digest())
         summary += [f"  {path}", *(f"    {line}" for line in lines)]
-    return Request(folder, digest.hexdigest(), summary, optional=bool(recipe) and len(parts) == 1)
+    return TrustRequest(context, folder, digest.hexdigest(), summary, optional=bool(recipe) and len(parts) == 1)
 
 
-def _record_path(folder: Path) -> Path:
-    return state_subfolder("trust") / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()}.json"
+def _record_path(context: Context, folder: Path) -> Path:
+    return context.state_subfolder("trust") / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()}.json"
 
 
-def _tool_lines(tool: Tool) -> Iterator[str]:
+def _tool_lines(context: Context, tool: Tool) -> Iterator[str]:
     manifest = tool.manifest
     yield f"defines the tool: {manifest.name}"
     yield f"base_image: {manifest.base_image}"
@@ -99,7 +141,7 @@ def _tool_lines(tool: Tool) -> Iterator[str]:
     yield from (f"may reach: {host}" for host in manifest.hosts or ())
     for key in manifest.keys:
         yield f"may send {key.variable} to: {', '.join([*key.hosts, *(f'${name}' for name in key.url_variables)])}"
-    yield from (f"gets the file: {tool.host_file(copy.host)}" for copy in manifest.host_files)
+    yield from (f"gets the file: {tool.host_file(context, copy.host)}" for copy in manifest.host_files)
     if manifest.login:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
         yield from (f"may reach, once logged in: {host}" for host in manifest.login.hosts)

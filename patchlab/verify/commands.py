@@ -39,14 +39,14 @@ class _Package(Struct):
 
 
 @dataclass(frozen=True)
-class Reading:
+class CommandInfo:
     scripts: set[str]  # The workspace's paths that it may run.
     names_runner: bool  # Whether results are to be expected of it.
     texts: list[str]  # Its own, and those of its scripts.
     from_patch: bool = False  # Whether the original has no such command to run.
 
 
-def read_command(store: Store, tree: str, command: Command) -> Reading:
+def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
     """The package scripts that it names count as part of it, and so do the test scripts that its scripts call."""
     texts = [command.text]
     if _PACKAGE_SCRIPT.search(command.text):
@@ -56,10 +56,10 @@ def read_command(store: Store, tree: str, command: Command) -> Reading:
         for text in texts:
             names = [prefix + name for name in _PACKAGE_SCRIPT.findall(text) for prefix in ("pre", "", "post")]
             texts += [str(unread.pop(name)) for name in names if name in unread]
-    scripts = fresh = {path for text in texts for path in _programs(text, command.folder)}
+    scripts = workspace = {path for text in texts for path in _programs(text, command.folder)}
     read = []
-    while fresh:
-        entries = store.lookup(tree, fresh)
+    while workspace:
+        entries = store.lookup(tree, workspace)
         called = set()
         for path in (path for path, entry in entries.items() if entry.mode in (FILE, EXECUTABLE)):
             text = store.read_start(entries[path].oid, _SCRIPT_BYTES).decode("utf-8-sig", "replace")
@@ -67,9 +67,9 @@ def read_command(store: Store, tree: str, command: Command) -> Reading:
             read.append(text)
             called |= _programs(text, command.folder) | _programs(text, posixpath.dirname(path))
         found = store.lookup(tree, set(filter(_RUNS_TESTS.search, called)) - scripts)
-        fresh = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
-        scripts = scripts | fresh
-    return Reading(scripts, any(map(_KNOWN.search, texts)), texts + read)
+        workspace = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
+        scripts = scripts | workspace
+    return CommandInfo(scripts, any(map(_KNOWN.search, texts)), texts + read)
 
 
 def _programs(text: str, folder: str) -> set[str]:

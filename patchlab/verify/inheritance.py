@@ -1,12 +1,12 @@
 """What the tests and a verifier get of a lab's variables and host ports."""
 
-import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from patchlab.context import Context
 from patchlab.evidence.redaction import SECRET_NAME, redactor
-from patchlab.records.lab import Lab
+from patchlab.labs.lab import Lab
 from patchlab.tools.discovery import Tool, discover
 
 _PORT = re.compile(r"\bhttps?://[^\s/:]+:(\d{1,5})\b")
@@ -15,8 +15,10 @@ _SETTINGS_BYTES = 2**20
 
 def key_names(lab: Lab, tools: Collection[str]) -> set[str]:
     """The variables that these tools log in with."""
-    roots = [Path(one.root) for one in lab.tops]
-    manifests = [one.manifest for name in tools for one in discover(roots, name).tools if one.manifest.name == name]
+    roots = [Path(one.root) for one in lab.top_level]
+    manifests = [
+        one.manifest for name in tools for one in discover(lab.context, roots, name).tools if one.manifest.name == name
+    ]
     return {name for one in manifests for name in (*one.authentication.variable_names, *(k.variable for k in one.keys))}
 
 
@@ -35,10 +37,16 @@ def verifiers_variables(variables: Mapping[str, str], tool: Tool, keys: Collecti
     }
 
 
-def verifiers_ports(ports: Collection[int], tool: Tool, variables: Mapping[str, str]) -> tuple[int, ...]:
+def verifiers_ports(
+    context: Context, ports: Collection[int], tool: Tool, variables: Mapping[str, str]
+) -> tuple[int, ...]:
     """Those where its model may be: its variables, its manifest or its files of settings have their URL."""
-    texts = [*variables.values(), *(os.environ.get(name, "") for name in _words(tool)), tool.content.decode("latin-1")]
-    for path in (tool.host_file(copy.host) for copy in tool.manifest.host_files):
+    texts = [
+        *variables.values(),
+        *(context.environment.get(name, "") for name in _words(tool)),
+        tool.content.decode("latin-1"),
+    ]
+    for path in (tool.host_file(context, copy.host) for copy in tool.manifest.host_files):
         if path.is_file() and path.stat().st_size <= _SETTINGS_BYTES:
             texts.append(path.read_text("latin-1"))
     named = {int(port) for text in texts for port in _PORT.findall(text)}

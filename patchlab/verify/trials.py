@@ -1,11 +1,12 @@
 """Running one command on every version of the tests, and again where the outcome would count."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
+from patchlab import events
+from patchlab.context import Context
 from patchlab.errors import name_some
 from patchlab.evidence.changes import Comparison, compare
 from patchlab.evidence.classes import Trial, by_exit_code, classify, combine
@@ -18,22 +19,20 @@ from patchlab.evidence.results import Results
 from patchlab.records.lab import now
 from patchlab.verify import diagnoses
 from patchlab.verify.excerpts import Excerpts
-from patchlab.verify.rigs import Rig
-from patchlab.verify.terms import Terms
-
-log = logging.getLogger(__name__)
+from patchlab.verify.options import VerifyOptions
+from patchlab.verify.sandboxes import TestSandbox
 
 SIDES: tuple[Side, Side] = ("before", "after")
-_WHOSE = {"original": "the original tests", "patch": "the patch's tests", "verifier": "the verifier's tests"}
 _MOST_SHOWN = 200
 
 
 def try_command(
+    context: Context,
     report: Report,
     number: int,
     origins: Sequence[Origin],
-    rig: Callable[[Origin, Side], Rig],
-    terms: Terms,
+    sandbox: Callable[[Origin, Side], TestSandbox],
+    options: VerifyOptions,
     excerpts: Excerpts,
     *,
     known: bool,
@@ -46,9 +45,8 @@ def try_command(
 
     def run(origin: Origin, side: Side, *, carrying: bool = False) -> None:
         attempt = len(replies[origin, side]) + 1
-        again = f", run {attempt}" * (attempt > 1) + ", on the files that the last run left" * carrying
-        log.info("Running `%s` %s the patch, with %s%s", command.text, side, _WHOSE[origin], again)
-        reply = _run(report, number, origin, side, attempt, rig(origin, side), terms, carrying=carrying)
+        context.emit(events.TestsStarted(command.text, side, origin, attempt, reuses_files=carrying))
+        reply = _run(report, number, origin, side, attempt, sandbox(origin, side), options, carrying=carrying)
         replies[origin, side].append(reply)
         carried[origin] += carrying
 
@@ -58,7 +56,7 @@ def try_command(
             origin: classify(trial, origin, number) if known else {name: by_exit_code(trial, name, origin, number)}
             for origin, trial in trials.items()
         }
-        return tables, _compare(tables, trials, excerpts, terms)
+        return tables, _compare(tables, trials, excerpts, options)
 
     due = list(replies)
     while due:
@@ -67,10 +65,10 @@ def try_command(
         trials = _trials(replies, carried, folder)
         known = known or any(trial.has_results for trial in trials.values())
         tables, found = classed(trials)
-        due = runs_due(trials, tables, found, terms.reruns)
+        due = runs_due(trials, tables, found, options.reruns)
     # A test whose luck depends on a file that it keeps looks steady for as long as that file is removed.
     if keeping := [origin for origin in origins if any(one.cleared for one in replies[origin, "before"])]:
-        while carries_on(trials[keeping[0]], terms.reruns):
+        while carries_on(trials[keeping[0]], options.reruns):
             run(keeping[0], "before", carrying=True)
             trials = _trials(replies, carried, folder)
         tables, found = classed(trials)
@@ -112,15 +110,34 @@ def try_command(
 
 
 def _run(
-    report: Report, number: int, origin: Origin, side: Side, attempt: int, rig: Rig, terms: Terms, *, carrying: bool
+    report: Report,
+    number: int,
+    origin: Origin,
+    side: Side,
+    attempt: int,
+    sandbox: TestSandbox,
+    options: VerifyOptions,
+    *,
+    carrying: bool,
 ) -> Reply:
     """The reply has no exit code if it cannot count."""
-    started, reply = now(), rig.run(number, afresh=attempt > 1 and not carrying)
+    started, reply = now(), sandbox.run(number, afresh=attempt > 1 and not carrying)
     reported, exit_code = len(reply.results.outcomes) if reply.results else None, exit_code_of(reply)
     report.runs.append(
-        Run(number, origin, side, attempt, rig.tree, started, reply.seconds, exit_code, reported, reply.output)
+        Run(
+            number,
+            origin,
+            side,
+            attempt,
+            sandbox.spec.workspace.tree,
+            started,
+            reply.seconds,
+            exit_code,
+            reported,
+            reply.output,
+        )
     )
-    if diagnosis := diagnoses.of_reply(reply, report.commands[number], side, terms.timeout):
+    if diagnosis := diagnoses.of_reply(reply, report.commands[number], side, options.timeout):
         report.diagnoses += [] if carrying else [diagnosis]
         reply.exit_code = None
     return reply
@@ -150,9 +167,9 @@ def _within(folder: str, name: str) -> str:
     return name if not folder or name.startswith((f"{folder}/", f"{folder}::")) else f"{folder}::{name}"
 
 
-def _compare(tables: Tables, trials: Mapping[Origin, Trial], excerpts: Excerpts, terms: Terms) -> Comparison:
+def _compare(tables: Tables, trials: Mapping[Origin, Trial], excerpts: Excerpts, options: VerifyOptions) -> Comparison:
     if "original" not in tables:
         return Comparison(tables["patch"])
     own: Origin = "patch" if "patch" in tables else "original"  # Code alone can remove a test, such as a doctest.
     pair = trials["original"], trials[own]
-    return compare(tables["original"], tables[own], pair, excerpts, terms.accept)
+    return compare(tables["original"], tables[own], pair, excerpts, options.accept)

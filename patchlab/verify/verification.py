@@ -1,6 +1,5 @@
-"""Verifying a patch, from the order to the saved report."""
+"""Verifying a patch, from the request to the saved report."""
 
-import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,23 +8,26 @@ from pathlib import Path
 
 from msgspec import structs
 
-from patchlab.engine.connection import load_client_meanwhile
+from patchlab.context import Context
+from patchlab.engine.engine import preload_client
 from patchlab.errors import PatchlabError, name_some
-from patchlab.evidence import shelf
+from patchlab.evidence import report_store
 from patchlab.evidence.changes import matches
 from patchlab.evidence.redaction import redacted, redactor
 from patchlab.evidence.report import Command, Diagnosis, File, Origin, Report, Role
 from patchlab.evidence.verdict import decide
-from patchlab.labs.environment import Environment, needs_of, prepare_environment
-from patchlab.labs.plan import Confirm, Order, Plan
+from patchlab.labs.lab import Lab
 from patchlab.labs.review import status
+from patchlab.planning.plan import Plan
+from patchlab.planning.project_setup import ProjectSetup, needs_of, set_up_project
+from patchlab.planning.request import SessionRequest
 from patchlab.records.storage import write_record
-from patchlab.verify import cases, verifier
-from patchlab.verify.cases import Case
-from patchlab.verify.commands import Reading, read_command
-from patchlab.verify.examination import examine
-from patchlab.verify.roles import split
-from patchlab.verify.terms import FORMAT, Replay, Terms
+from patchlab.verify import verifier
+from patchlab.verify.commands import CommandInfo, read_command
+from patchlab.verify.execution import run_commands
+from patchlab.verify.file_roles import split
+from patchlab.verify.inputs import VerifyInput, of_lab, of_patch_file, of_replay
+from patchlab.verify.options import FORMAT, Replay, VerifyOptions
 from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.scanner import scan
 from patchlab.workspace.store import as_edits
@@ -33,82 +35,84 @@ from patchlab.workspace.store import as_edits
 _DIFF_BYTES = 2**20
 
 
-def verify_lab(lab_id: str, terms: Terms, order: Order, confirm: Confirm) -> Report:
-    return _verify(lambda name: cases.of_lab(name, lab_id, terms, order, confirm), order, confirm)
+def verify_lab(lab: Lab, options: VerifyOptions, request: SessionRequest) -> Report:
+    return _verify(lab.context, lambda name: of_lab(lab.context, name, lab, options, request), request)
 
 
-def verify_patch_file(file: Path, terms: Terms, order: Order, confirm: Confirm) -> Report:
-    return _verify(lambda name: cases.of_patch_file(name, file, terms, order, confirm), order, confirm)
+def verify_patch_file(context: Context, file: Path, options: VerifyOptions, request: SessionRequest) -> Report:
+    return _verify(context, lambda name: of_patch_file(context, name, file, options, request), request)
 
 
-def replay(reference: str, accept: tuple[str, ...], order: Order, confirm: Confirm) -> Report:
-    earlier = shelf.find(reference).id
-    return _verify(lambda name: cases.of_replay(name, earlier, accept, order, confirm), order, confirm, earlier)
+def replay(context: Context, reference: str, accept: tuple[str, ...], request: SessionRequest) -> Report:
+    earlier = report_store.find(context, reference).id
+    return _verify(context, lambda name: of_replay(context, name, earlier, accept, request), request, earlier)
 
 
-def _verify(set_up: Callable[[str], Case], order: Order, confirm: Confirm, replay_of: str | None = None) -> Report:
-    load_client_meanwhile()
-    with shelf.gathering() as evidence_id:
-        variables = [*os.environ.items()]
+def _verify(
+    context: Context, set_up: Callable[[str], VerifyInput], request: SessionRequest, replay_of: str | None = None
+) -> Report:
+    preload_client()
+    with report_store.new_report_folder(context) as evidence_id:
+        variables = [*context.environment.items()]
         try:
-            case = set_up(evidence_id)
-            variables += (case.variables | case.keys).items()
-            variables += case.plan.requirements.variables.items()
-            asked = case.terms.verifier and not replay_of
-            report = _gather(case, verifier.plan_verifier(case, order, confirm) if asked else None)
+            inputs = set_up(evidence_id)
+            variables += (inputs.variables | inputs.keys).items()
+            variables += inputs.plan.project_files.variables.items()
+            asked = inputs.options.verifier and not replay_of
+            report = _run_verification(inputs, verifier.plan_verifier(inputs, request) if asked else None)
         except BaseException as error:
             if not (isinstance(error, PatchlabError) and error.code == "patch_does_not_apply"):
-                shutil.rmtree(shelf.folder_of(evidence_id))
+                shutil.rmtree(report_store.folder_of(context, evidence_id))
                 raise
             report = Report(id=evidence_id, title="A patch that does not apply")
             report.diagnoses.append(Diagnosis("patch_does_not_apply", error.message, error.hint))
         report.replay_of, report.diagnoses = replay_of, list(dict.fromkeys(report.diagnoses))
         report.verdict, report.reason = decide(report)
-        report = redacted(report, redactor(variables, _secrets_in(report)))
-        shelf.save(report)
+        report = redacted(report, redactor(variables, _secrets_in(context, report)))
+        report_store.save(context, report)
     return report
 
 
-def _secrets_in(report: Report) -> list[str]:
+def _secrets_in(context: Context, report: Report) -> list[str]:
     texts = {report.task, report.diff, report.verifier_diff, *(run.output for run in report.runs)}
     texts |= {*(test.message for test in report.tests), *(one.old + one.new for one in report.changed_tests)}
-    return [*scan("report", "\n".join(texts), doubtful=False, private_keys=False)]
+    return [*scan(context, "report", "\n".join(texts), doubtful=False, private_keys=False)]
 
 
-def _gather(case: Case, verifier_plan: Plan | None) -> Report:
-    store, patch, terms = case.store, case.patch, case.terms
+def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report:
+    store, patch, options = inputs.store, inputs.patch, inputs.options
     report = Report(
-        id=case.id,
+        id=inputs.id,
         title=patch.title,
         lab=patch.lab,
         repositories=patch.repositories,
-        task=terms.task,
-        verifier=terms.verifier,
-        network=case.plan.options.network,
-        scope=[*terms.scope],
-        accept=[*terms.accept],
+        task=options.task,
+        verifier=options.verifier,
+        network=inputs.plan.options.network,
+        scope=[*options.scope],
+        accept=[*options.accept],
         trees={"before": patch.before, "after": patch.after},
     )
-    environment = prepare_environment(store, case.plan, case.at(patch.before))
-    report.commands, readings = _commands(case, environment)
-    scripts, texts = {path for one in readings for path in one.scripts}, [t for one in readings for t in one.texts]
-    parts = split(store, patch.before, patch.after, scripts, terms.code, texts)
-    _describe_patch(case, report, parts.roles)
+    setup = set_up_project(store, inputs.plan, inputs.workspace(patch.before))
+    report.commands, infos = _commands(inputs, setup)
+    scripts, texts = {path for one in infos for path in one.scripts}, [t for one in infos for t in one.texts]
+    parts = split(store, patch.before, patch.after, scripts, options.code, texts)
+    _describe_patch(inputs, report, parts.roles)
     if verifier_plan and report.commands:
-        patch = structs.replace(patch, challenged=verifier.challenge(case, verifier_plan, report))
-    elif terms.verifier and not patch.challenged and report.commands:
+        patch = structs.replace(patch, challenged=verifier.write_tests(inputs, verifier_plan, report))
+    elif options.verifier and not patch.challenged and report.commands:
         report.diagnoses.append(verifier.invalid_output("gave no tests when it was asked"))
 
     versions: dict[Origin, tuple[str, str]] = {"original": (patch.before, parts.judged)}
-    if parts.claimed != patch.before or any(one.from_patch for one in readings):
+    if parts.claimed != patch.before or any(one.from_patch for one in infos):
         versions["patch"] = (parts.claimed, patch.after)
     if patch.challenged:
-        written = split(store, patch.before, patch.challenged, (), terms.code, texts).roles
+        written = split(store, patch.before, patch.challenged, (), options.code, texts).roles
         edits = as_edits(c for c in store.changes(patch.before, patch.challenged) if written[c.path] != "both")
         versions["verifier"] = (store.edit(patch.before, edits), store.edit(parts.judged, edits))
-        report.verifier_diff = _diff(case, patch.before, versions["verifier"][0])
+        report.verifier_diff = _diff(inputs, patch.before, versions["verifier"][0])
     if report.commands:
-        examine(case, report, environment, versions, readings)
+        run_commands(inputs, report, setup, versions, infos)
     else:
         report.diagnoses.append(Diagnosis("no_tests", "No test command was detected.", "Give one with --test."))
     if patch.challenged and not report.diagnoses and _adds_no_test(report):
@@ -116,24 +120,24 @@ def _gather(case: Case, verifier_plan: Plan | None) -> Report:
     report.accepted = [one.id for one in report.changed_tests if one.accepted]
     report.notes += [
         f"--accept {pattern} has no effect. {_why_unmatched(pattern, report)}"
-        for pattern in terms.accept
+        for pattern in options.accept
         if not any(matches(pattern, one) for one in report.changed_tests)
     ]
 
-    sources = [(str(source.host.root), source.mount) for source in case.plan.sources]
-    record = Replay(terms, patch, sources, case.plan.options, case.plan.chosen_limits)
-    write_record(shelf.folder_of(case.id) / "replay.json", record, FORMAT)
+    sources = [(str(source.host.root), source.mount) for source in inputs.plan.sources]
+    record = Replay(options, patch, sources, inputs.plan.options, inputs.plan.chosen_limits)
+    write_record(report_store.folder_of(inputs.context, inputs.id) / "replay.json", record, FORMAT)
     return report
 
 
-def _commands(case: Case, environment: Environment) -> tuple[list[Command], list[Reading]]:
+def _commands(inputs: VerifyInput, setup: ProjectSetup) -> tuple[list[Command], list[CommandInfo]]:
     """Those given, else those that the original has, else those that come with the patch."""
-    store, patch, mounts = case.store, case.patch, [source.mount.at for source in case.plan.sources]
-    found = [(text, mounts[0] if len(mounts) == 1 else "") for text in case.terms.tests] or environment.tests
-    commands = [Command(*one) for one in found or needs_of(store, patch.after, mounts, case.plan.requirements).tests]
+    store, patch, mounts = inputs.store, inputs.patch, [source.mount.at for source in inputs.plan.sources]
+    found = [(text, mounts[0] if len(mounts) == 1 else "") for text in inputs.options.tests] or setup.tests
+    commands = [Command(*one) for one in found or needs_of(store, patch.after, mounts, inputs.plan.project_files).tests]
     added = {change.path for change in store.changes(patch.before, patch.after) if not change.old}
-    readings = [read_command(store, patch.before if found else patch.after, command) for command in commands]
-    return commands, [replace(one, from_patch=not found or bool(one.scripts & added)) for one in readings]
+    infos = [read_command(store, patch.before if found else patch.after, command) for command in commands]
+    return commands, [replace(one, from_patch=not found or bool(one.scripts & added)) for one in infos]
 
 
 def _why_unmatched(pattern: str, report: Report) -> str:
@@ -153,14 +157,14 @@ def _adds_no_test(report: Report) -> bool:
     return not by_exit_code and all(test.origin != "verifier" for test in report.tests)
 
 
-def _describe_patch(case: Case, report: Report, roles: Mapping[str, Role]) -> None:
-    patch, in_scope = case.patch, matcher(case.terms.scope or ["*"])
-    mounts = [mount for snapshot in case.snapshots for mount in snapshot.mounts]
-    for change in case.store.changes(patch.before, patch.after):
+def _describe_patch(inputs: VerifyInput, report: Report, roles: Mapping[str, Role]) -> None:
+    patch, in_scope = inputs.patch, matcher(inputs.options.scope or ["*"])
+    mounts = [mount for snapshot in inputs.snapshots for mount in snapshot.mounts]
+    for change in inputs.store.changes(patch.before, patch.after):
         names = [change.path, *(join(m.prefix, rest) for m in mounts if (rest := below(change.path, m.at)))]
         report.files.append(File(change.path, status(change), roles[change.path], any(map(in_scope, names))))
     report.files += [File(path, "unseen", "code", in_scope=False) for path in patch.unseen]
-    report.diff = _diff(case, patch.before, patch.after)
+    report.diff = _diff(inputs, patch.before, patch.after)
     if patch.unseen:
         report.notes.append(
             f"These lie outside the source or are withheld, so cannot be tested: {name_some(patch.unseen)}."
@@ -173,8 +177,8 @@ def _describe_patch(case: Case, report: Report, roles: Mapping[str, Role]) -> No
         )
 
 
-def _diff(case: Case, old: str, new: str) -> str:
-    with case.store.git.stream("diff-tree", "-r", "--patch", "--find-renames", old, new) as stream:
+def _diff(inputs: VerifyInput, old: str, new: str) -> str:
+    with inputs.store.git.stream("diff-tree", "-r", "--patch", "--find-renames", old, new) as stream:
         start, more = stream.read(_DIFF_BYTES), sum(map(len, iter(lambda: stream.read(2**20), b"")))
     if more:
         start = start.rpartition(b"\n")[0] + b"\nThe rest of the diff, past 1 MiB, is left out.\n"

@@ -31,7 +31,7 @@ def copies_of_admitted(store: Store, changes: Sequence[Change], tips: Sequence[s
     if not admitted and not given.rows:
         return set()
     blobs = zip(admitted.values(), store.contents(admitted), strict=True)
-    values = {value for path, pieces in blobs for value in secret_parts.of_file(path, next(pieces))}
+    values = {value for path, pieces in blobs for value in secret_parts.of_file(store.context, path, next(pieces))}
     tips = [tip for tip in tips if tip and store.sizes([tip])]
 
     files = [(path, old, new) for path, old, new in changes if new and (is_file(new) or new.mode == LINK)]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from patchlab.workspace.ancestry import is_ancestor
 from patchlab.workspace.git import lines
 from patchlab.workspace.host import Host
 from patchlab.workspace.store import IDENTITY, Store
@@ -70,10 +71,6 @@ def advance(host: Host, branch: str, tip: str, published: str | None = None) -> 
         return "it is checked out"
     done = host.git.using(**IDENTITY).call("update-ref", f"refs/heads/{branch}", tip, present or "")
     return os.fsdecode(done.stderr).splitlines()[0].removeprefix("fatal: ") if done.returncode else None
-
-
-def is_ancestor(host: Host, older: str, newer: str) -> bool:
-    return host.git.attempt("merge-base", "--is-ancestor", older, newer) is not None
 
 
 def is_on_a_branch(host: Host, commit: str | None, of_labs: Mapping[str, str]) -> bool:

@@ -7,7 +7,7 @@ from patchlab.records.lab import Repository
 from patchlab.workspace.admitted import copies_of_admitted
 from patchlab.workspace.conversion import converted_paths, to_stored
 from patchlab.workspace.host import Host
-from patchlab.workspace.intake import refused_by_git
+from patchlab.workspace.incoming import refused_by_git
 from patchlab.workspace.layout import compose, owner
 from patchlab.workspace.paths import collides_with
 from patchlab.workspace.secrets import written_secrets

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchlab.records.folders import state_subfolder
 from patchlab.workspace.git import Git, GitError, joined
 from patchlab.workspace.host import Host
 from patchlab.workspace.store import Store
@@ -60,7 +59,7 @@ class FileIndex:
 def cached_index(store: Store, host: Host, prefixes: Sequence[str]) -> Iterator[FileIndex]:
     """A private copy of the index that the last snapshot of these folders left, to leave for the next."""
     key = hashlib.sha256(joined([str(host.root), *sorted(prefixes)])).hexdigest()[:32]
-    cached = state_subfolder("cache") / f"index-{key}"
+    cached = store.context.state_subfolder("cache") / f"index-{key}"
     with store.scratch() as scratch:
         with suppress(FileNotFoundError), cached.open("rb") as source:
             with (scratch / "index").open("wb") as copy:

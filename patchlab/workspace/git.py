@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
+from patchlab.cancellation import Cancelled
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 
 log = logging.getLogger(__name__)
@@ -46,9 +49,9 @@ class Git:
     settings: tuple[str, ...] = _SETTINGS
 
     @classmethod
-    def as_user(cls, folder: Path) -> Self:
-        """Git with the user's configuration, deaf to variables that point at some other repository."""
-        kept = {name: value for name, value in os.environ.items() if not _LOCATING_VARIABLES.fullmatch(name)}
+    def as_user(cls, context: Context, folder: Path) -> Self:
+        """Git with the user's configuration, but without the variables that would point it at another repository."""
+        kept = {name: value for name, value in context.environment.items() if not _LOCATING_VARIABLES.fullmatch(name)}
         return cls(folder, {**kept, "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"})
 
     def using(self, *settings: str, **variables: str) -> Self:
@@ -61,6 +64,7 @@ class Git:
         given = stdin if isinstance(stdin, bytes) else None
         with self._start(arguments, subprocess.PIPE if given is not None else stdin, stdout) as process:  # type: ignore[arg-type]
             output, errors = process.communicate(given)
+        _check_not_interrupted(process)
         return subprocess.CompletedProcess(arguments, process.returncode, output or b"", errors)
 
     def run(self, *arguments: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None) -> bytes:
@@ -93,6 +97,7 @@ class Git:
                 except BaseException:
                     process.kill()
                     raise
+            _check_not_interrupted(process)
             if process.returncode:
                 errors.seek(0)
                 raise GitError(arguments[0], self.folder, errors.read())
@@ -120,6 +125,12 @@ class Git:
             if error.filename != "git":
                 raise
             raise PatchlabError("no_git", "git is not installed.", "Install git 2.38 or later.") from error
+
+
+def _check_not_interrupted(process: subprocess.Popen[bytes]) -> None:
+    """Ctrl-C reaches git too. Its death must not be taken for its answer."""
+    if -process.returncode in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        raise Cancelled
 
 
 def split(output: bytes) -> list[str]:

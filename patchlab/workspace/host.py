@@ -4,12 +4,14 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.workspace.git import Git, GitError
 
 
 @dataclass(frozen=True)
 class Host:
+    context: Context
     root: Path
     git: Git
     common_folder: Path  # The `.git` that all its worktrees share.
@@ -37,9 +39,11 @@ class Host:
         return self.root / self.git.text("rev-parse", "--git-path", name)
 
 
-def find_host(folder: Path) -> Host | None:
+def find_host(context: Context, folder: Path) -> Host | None:
     """The repository whose working tree holds a folder."""
-    done = Git.as_user(folder).call(
+    if not folder.is_dir():
+        return None
+    done = Git.as_user(context, folder).call(
         "rev-parse", "--path-format=absolute", "--show-object-format", "--show-toplevel", "--git-common-dir"
     )
     if b"not a git repository" in done.stderr or b"must be run in a work tree" in done.stderr:
@@ -53,16 +57,15 @@ def find_host(folder: Path) -> Host | None:
             f"/{root} names its objects with {hashing}, which Patchlab does not support.",
             "Use a SHA-1 repository.",
         )
-    return Host(Path("/", root), Git.as_user(Path("/", root)), Path("/", common))
+    return Host(context, Path("/", root), Git.as_user(context, Path("/", root)), Path("/", common))
 
 
-@functools.cache
-def open_host(root: str) -> Host:
-    host = find_host(Path(root)) if Path(root).is_dir() else None
+def open_host(context: Context, root: str) -> Host:
+    host = context.hosts.get(root) or find_host(context, Path(root))
     if host is None or str(host.root) != root:
         raise PatchlabError(
             "missing_repository",
             f"The repository {root} is no longer there.",
             "If it has moved, run the command inside it, and the lab will follow.",
         )
-    return host
+    return context.hosts.setdefault(root, host)

@@ -1,6 +1,5 @@
 """A host's ignore rules, frozen and rewritten to speak of the workspace's paths."""
 
-import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -89,5 +88,5 @@ def _read(path: Path) -> list[str]:
 
 def _global_file(host: Host) -> Path:
     if named := host.configuration.get("core.excludesfile"):
-        return host.root / Path(named).expanduser()
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"
+        return host.context.path(named, host.root)
+    return host.context.config_home / "git" / "ignore"

@@ -4,16 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
-from patchlab.records.folders import configuration_folders, state_folder
+from patchlab.context import Context
 from patchlab.workspace.paths import below
 
 
-def own_folders(root: Path, prefixes: Sequence[str]) -> set[str]:
+def own_folders(context: Context, root: Path, prefixes: Sequence[str]) -> set[str]:
     """Those that exist and overlap the mounted folders, as paths in the repository."""
     # The usual places hold labs too, while PATCHLAB_HOME names another.
-    usual = [platformdirs.user_data_path("patchlab"), Path.home() / ".patchlab", Path.home() / ".config" / "patchlab"]
-    real = {os.path.realpath(folder) for folder in (state_folder(), *configuration_folders(), *usual)}
+    usual = [context.default_state, context.home / ".patchlab", context.home / ".config" / "patchlab"]
+    real = {os.path.realpath(folder) for folder in (context.state, *context.configuration_folders, *usual)}
     inside = {path for folder in real if (path := below(folder, str(root))) and (root / path).is_dir()}
     return {path for path in inside if any(below(path, one) is not None or below(one, path) for one in prefixes)}

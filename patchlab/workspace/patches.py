@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import IO
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.workspace.git import Git, split
 from patchlab.workspace.host import find_host
@@ -43,11 +44,13 @@ def line_counts(store: Store, old: str, new: str) -> dict[str, tuple[int, int] |
     return {path: None if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
 
 
-def apply_patch_file(target: Path, patch: Path, scratch: IO[bytes], *, dry_run: bool) -> tuple[Path, list[str]]:
+def apply_patch_file(
+    context: Context, target: Path, patch: Path, scratch: IO[bytes], *, dry_run: bool
+) -> tuple[Path, list[str]]:
     """Apply all of a patch or none of it. Returns the folder that its paths start from, and the paths."""
-    host = find_host(target)
+    host = find_host(context, target)
     # From a subfolder, git apply would skip the files outside it and report success.
-    git = host.git if host else Git.as_user(target.resolve())
+    git = host.git if host else Git.as_user(context, target.resolve())
     git = git.using("apply.ignoreWhitespace=no")
     _copy_section(patch, git.folder, scratch)
     if not scratch.tell():

@@ -1,19 +1,16 @@
 """Finding providers' keys and tokens with Kingfisher's rules. Only its scanner is used, which never goes online."""
 
 import functools
-import logging
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchlab.records.folders import state_subfolder
+from patchlab.context import Context
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
-log = logging.getLogger(__name__)
 
 # What these find is meant to be published, or is a password, which `secret_values` judges.
 _PASSED_OVER = re.compile(
@@ -38,7 +35,7 @@ def looks_random(text: str) -> bool:
     return len(text) >= 16 and switches(text) >= max(4, min(len(text), 60) / 6)
 
 
-def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = True) -> Iterator[str]:
+def scan(context: Context, path: str, text: str, *, doubtful: bool = True, private_keys: bool = True) -> Iterator[str]:
     """The secrets in a text, as they are written there."""
     # Loading the rules takes most of a second, and most source code holds nothing that could be a key.
     runs = (match[0] for match in _RUN.finditer(text))
@@ -51,7 +48,7 @@ def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = Tr
     # Some rules go by a file's type. Its folders and its name would have others pass it over.
     is_yaml = path.endswith((".yml", ".yaml"))
     name = "nuget.config" if path.lower().endswith("nuget.config") else "a.yaml" if is_yaml else "a"
-    for finding in _scanner().scan_input(ScanInput(name, data)):
+    for finding in _scanner(context).scan_input(ScanInput(name, data)):
         rule = finding.rule_id
         # The secret half of a pair, such as AWS's, is not visible without the other half.
         wanted = (finding.visible or "-secret" in rule) and not (
@@ -63,11 +60,15 @@ def scan(path: str, text: str, *, doubtful: bool = True, private_keys: bool = Tr
             yield data[finding.location["start_offset"] : finding.location["end_offset"]].decode(errors="replace")
 
 
-@functools.cache
-def _scanner() -> "Scanner":
+def _scanner(context: Context) -> "Scanner":
+    compiled = Path(context.environment.get("KF_RULE_CACHE_DIR") or context.state_subfolder("cache") / "secret-rules")
+    if not compiled.exists():
+        context.info("compiling_rules", "Preparing the rules that find secrets. This takes some seconds, once.")
+    return _load_rules(compiled)
+
+
+@functools.lru_cache(maxsize=2)
+def _load_rules(compiled: Path) -> "Scanner":
     from kingfisher_sdk import Rules, Scanner
 
-    compiled = Path(os.environ.get("KF_RULE_CACHE_DIR") or state_subfolder("cache") / "secret-rules")
-    if not compiled.exists():
-        log.info("Preparing the rules that find secrets. This takes some seconds, once.")
     return Scanner(Rules(cache_dir=compiled))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from patchlab.context import Context
 from patchlab.workspace import secret_names as names
 from patchlab.workspace.scanner import scan
 from patchlab.workspace.secret_strength import Strength, is_caption
@@ -37,7 +38,7 @@ class Finding(NamedTuple):
     value: str  # As it is written.
 
 
-def secrets_in(path: str, pieces: Iterable[bytes], origin: Origin) -> Iterator[Finding]:
+def secrets_in(context: Context, path: str, pieces: Iterable[bytes], origin: Origin) -> Iterator[Finding]:
     """The quick rules come first, for a caller that needs only one."""
     parts = texts(pieces)
     start = next(parts, "")
@@ -47,7 +48,9 @@ def secrets_in(path: str, pieces: Iterable[bytes], origin: Origin) -> Iterator[F
     for text in itertools.chain([start], () if "\0" in start else parts):
         if not committed:
             yield from (Finding(PRIVATE_KEY, key) for key in _WHOLE_KEY.findall(text))
-        for secret in scan(path, text, doubtful=not (committed or names.is_test(path)), private_keys=not example):
+        for secret in scan(
+            context, path, text, doubtful=not (committed or names.is_test(path)), private_keys=not example
+        ):
             if not _is_illustration(secret):
                 yield Finding(PRIVATE_KEY if "PRIVATE KEY" in secret else "a provider's key or token", secret)
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from patchlab.context import Context
 from patchlab.workspace import secret_names as names
 from patchlab.workspace.scanner import switches
 from patchlab.workspace.secret_content import Finding, plain_secrets_in, secrets_in, texts
@@ -20,8 +21,8 @@ _MOST_READ = 2**20
 _DEPENDENCIES = {".git", "node_modules", "site-packages", "vendor", "__pycache__"}
 
 
-def of_file(path: str, content: bytes) -> set[str]:
-    values = _parts(path, secrets_in(path, [content], "overlooked"))
+def of_file(context: Context, path: str, content: bytes) -> set[str]:
+    values = _parts(path, secrets_in(context, path, [content], "overlooked"))
     if names.has_secret_name(path) or names.is_private_settings(path):
         values |= _unlabelled(path, next(texts([content])))
     return values
@@ -47,15 +48,15 @@ def of_credentials(source: Path) -> set[str]:
     return values
 
 
-def of_copy(source: Path) -> set[str]:
+def of_copy(context: Context, source: Path) -> set[str]:
     """Likewise for --copy, which is also used for what is no secret."""
     values, alone = set(), source.is_file()
     for path, content in _files(source):
         by_name = names.has_secret_name(path) or names.is_store(path)
         if alone or by_name or names.is_private_settings(path) or names.may_hold_login(path):
-            found = of_file(path, content)
+            found = of_file(context, path, content)
         else:
-            found = set() if b"\0\0" in content else _parts(path, secrets_in(path, [content], "local"))
+            found = set() if b"\0\0" in content else _parts(path, secrets_in(context, path, [content], "local"))
         values |= found | ({_object_id(content)} if found or by_name else set())
     return values
 

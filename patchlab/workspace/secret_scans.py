@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from patchlab.records.folders import state_subfolder
 from patchlab.records.storage import replacing
 from patchlab.workspace.secret_content import Finding, Origin, line_of, secrets_in, texts
 from patchlab.workspace.store import Store
@@ -27,14 +26,14 @@ def holding_secrets(store: Store, suspects: Collection[Suspect]) -> dict[str, st
     """The paths of those that hold a secret, each with the line and the kind of one."""
     if not suspects:
         return {}
-    cache, rules = state_subfolder("cache") / "index-of-scans", _rules_version()
+    cache, rules = store.context.state_subfolder("cache") / "index-of-scans", _rules_version()
     answers: dict[str, str] = {}
     with suppress(OSError, ValueError, TypeError):  # It is only a cache.
         answers = dict(json.loads(cache.read_bytes()))
     keys = {one: hashlib.sha256(ascii((rules, *one)).encode()).hexdigest()[:32] for one in suspects}
     if new := [one for one, key in keys.items() if key not in answers]:
         for one, pieces in zip(new, store.contents([one.oid for one in new]), strict=True):
-            answers[keys[one]] = _describe(store, one, secrets_in(one.path, pieces, one.origin))
+            answers[keys[one]] = _describe(store, one, secrets_in(store.context, one.path, pieces, one.origin))
         with suppress(OSError), replacing(cache) as file:
             file.write(json.dumps(list(answers.items())[-_MOST_REMEMBERED:]).encode())
     return {one.path: answers[key] for one, key in keys.items() if answers[key]}

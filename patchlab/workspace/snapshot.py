@@ -60,7 +60,7 @@ def take_snapshot(
         head = host.head()
         head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else EMPTY_TREE
         added = pool.submit(_added, host, head_tree, prefixes)
-        own = own_folders(host.root, prefixes)
+        own = own_folders(store.context, host.root, prefixes)
         listing = _list(host, prefixes, own)
         allowed = _allowed(host, mounts, options, listing)
         paths = listing.tracked | listing.untracked
@@ -160,7 +160,7 @@ def submodules_of(snapshot: Snapshot) -> list[tuple[Host, Mount]]:
     found = []
     for path in sorted(snapshot.submodules):
         folder = snapshot.host.root / path
-        host = find_host(folder) if (folder / ".git").exists() else None
+        host = find_host(snapshot.host.context, folder) if (folder / ".git").exists() else None
         if host and host.root == folder:
             found.append((host, Mount("", workspace_path(path, snapshot.mounts))))
     return found

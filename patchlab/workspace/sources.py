@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import Host, find_host
@@ -21,9 +22,11 @@ class Source:
         return self.host.root / self.mount.prefix
 
 
-def resolve_sources(wanted: Sequence[tuple[Path, str | None]], existing: Sequence[Source] = ()) -> list[Source]:
+def resolve_sources(
+    context: Context, wanted: Sequence[tuple[Path, str | None]], existing: Sequence[Source] = ()
+) -> list[Source]:
     """Check folders and their mount names against each other, and against a lab's present sources."""
-    located = [(_locate(path), name) for path, name in wanted]
+    located = [(_locate(context, path), name) for path, name in wanted]
     roots = {source.host.root for source in existing} | {host.root for (host, _), _ in located}
     unnamed = [str(host.root / prefix) for (host, prefix), name in located if name is None]
     if len(roots) > 1 and unnamed:
@@ -44,12 +47,12 @@ def by_repository(sources: Sequence[Source]) -> list[tuple[Host, list[Mount]]]:
     return [(host, [one.mount for one in sources if one.host.root == root]) for root, host in hosts.items()]
 
 
-def _locate(path: Path) -> tuple[Host, str]:
-    if not path.is_dir():
-        problem = "is not a folder" if path.exists() else "does not exist"
+def _locate(context: Context, path: Path) -> tuple[Host, str]:
+    folder = (context.working_folder / path).resolve()
+    if not folder.is_dir():
+        problem = "is not a folder" if folder.exists() else "does not exist"
         raise _invalid(f"The source {path} {problem}.", "Name a folder of a git repository.")
-    folder = path.resolve()
-    host = find_host(folder)
+    host = find_host(context, folder)
     if host is None:
         raise _invalid(
             f"The source {folder} is not in the working tree of a git repository.",

@@ -1,4 +1,4 @@
-"""A lab's own bare repository, and the arithmetic on trees that is done in it."""
+"""A lab's own bare repository, and the operations on trees that are done in it."""
 
 import itertools
 import os
@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
+from patchlab.context import Context
 from patchlab.workspace.git import Git, joined, lines, quoted, split
 from patchlab.workspace.host import Host
 
@@ -52,12 +53,13 @@ def as_edits(changes: Iterable[Change]) -> dict[str, Entry | None]:
 class Store:
     """It borrows the hosts' objects, and shares none of their configuration: bytes stay as they are."""
 
+    context: Context
     path: Path
 
     @property
     def git(self) -> Git:
         environment = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": self.context.environment.get("PATH", os.defpath),
             "GIT_DIR": str(self.path),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ATTR_NOSYSTEM": "1",
@@ -65,11 +67,12 @@ class Store:
         }
         return Git(self.path, environment | IDENTITY)
 
-    def create(self) -> None:
+    def create(self) -> Self:
         for folder in ("objects/info", "objects/pack", "refs", "info"):
             (self.path / folder).mkdir(parents=True)
         for name, content in _FILES.items():
             (self.path / name).write_text(content)
+        return self
 
     def borrow_from(self, host: Host) -> None:
         self.borrow(host.common_folder / "objects")

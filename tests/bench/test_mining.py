@@ -4,11 +4,12 @@ import shutil
 import pytest
 
 from patchlab.bench import history
-from patchlab.bench.task import Unfit
+from patchlab.bench.task import InvalidTask
 from patchlab.workspace.sources import resolve_sources
 from patchlab.workspace.store import Store
 from tests.support.engine import BASE_IMAGE
 from tests.support.suites import TEST, Tasks, mend, wrong_words
+from tests.support.user import here
 
 
 def test_each_commit_makes_a_task_or_has_a_reason_and_is_tried_only_once(user):
@@ -87,14 +88,14 @@ def test_bad_input_is_named_and_nothing_is_overwritten(user, project):
 
 @pytest.fixture
 def draft(user):
-    store = Store(user.folder / "store")
+    store = Store(here(), user.folder / "store")
     store.create()
 
     def draft(folder):
-        (source,) = resolve_sources([(folder, ".")])
+        (source,) = resolve_sources(here(), [(folder, ".")])
         store.borrow_from(source.host)
-        commit = history.commits_of(source.host, "--max-count=1", "HEAD")[0]
-        return history.draft(store, source, commit, history.Terms(tests=("true",)))
+        commit = history.commits_of(source.host, "HEAD", 1)[0]
+        return history.draft(store, source, commit, history.TaskOptions(tests=("true",)))
 
     draft.store = store
     return draft
@@ -135,7 +136,7 @@ def test_a_merge_of_several_pull_requests_is_not_one_change(user, draft):
     mend(project, "two", "Mend two (#2)")
     project.git("switch", "-q", "main")
     project.git("merge", "--no-ff", "--no-edit", "stable")
-    with pytest.raises(Unfit, match="2 pull requests"):
+    with pytest.raises(InvalidTask, match="2 pull requests"):
         draft(project.path)
 
 

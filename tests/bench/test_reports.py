@@ -7,9 +7,10 @@ import pytest
 from patchlab.bench.agents import Agent
 from patchlab.bench.results import AGENT_LOG, PATCH, Failed, Outcome, Result
 from patchlab.bench.runs import Entry, Run, RunFolder
-from patchlab.bench.scores import Mark, Thresholds, breaches, pass_at, score, wilson
+from patchlab.bench.scores import AttemptSummary, Thresholds, breaches, pass_at, score, wilson
 from patchlab.bench.suite import Suite
 from tests.support.browser import MARKUP, open_page
+from tests.support.user import here
 
 
 def record(suite, name, classes):
@@ -27,7 +28,7 @@ def record(suite, name, classes):
 
 @pytest.fixture
 def suite(user):
-    suite = Suite.create(user.folder / "tasks")
+    suite = Suite.create(here(), user.folder / "tasks")
     record(suite, MARKUP, [["no_patch", "no_patch"], ["regression", None], ["no_patch", "no_patch"]])
     record(suite, "good", [["no_patch"]])
     record(suite, "good", [[None, None], ["tests_failed", None], ["harness", "environment"]])
@@ -69,7 +70,7 @@ def test_a_run_that_left_out_a_task_or_a_cost_meets_no_threshold(user, suite):
     (suite.folder / "tasks" / "hard").mkdir()
     assert "left out 1 of 1 task" in user.bench("report", suite.folder, "good", "--min-solved=0", code=1)["breaches"][0]
     assert user.bench("report", suite.folder, "good", "--min-solved=0", "--allow-partial")["breaches"] == []
-    marks = [Mark("task", number, True, None, "", 1, cost) for number, cost in enumerate([0.5, None])]
+    marks = [AttemptSummary("task", number, True, None, "", 1, cost) for number, cost in enumerate([0.5, None])]
     run = Run(name="some", agent=Agent(kind="patches"), tasks={}, finished="yes")
     assert "not known" in next(breaches(score(run, marks), Thresholds(max_cost=1)))
 

@@ -111,7 +111,7 @@ def test_the_manual_and_the_help_agree(user):
         assert f"`{name}" in manual or f"patchlab {name}" in manual
     for name in re.findall(r"^  ([a-z]+)  ", user.run("bench", "--help").out, re.MULTILINE):
         offered.update(re.findall(r"--[a-z-]+", user.run("bench", name, "--help").out.partition("Options:")[2]))
-    assert {flag for flag in offered - {"--help"} if flag not in manual} == set()
+    assert offered - {"--help"} - set(re.findall(r"--[a-z-]+", manual)) == set()
     used = {
         flag
         for line in re.findall(r"patchlab [a-z-]+ (?:(?! -- )[^`|\n'])*", manual)

@@ -4,16 +4,17 @@ from xml.etree import ElementTree
 
 from msgspec import structs
 
-from patchlab.evidence import shelf
+from patchlab.evidence import report_store
 from patchlab.evidence.report import ChangedTest, Command, Diagnosis
 from patchlab.evidence.sample import sample_report
 from tests.support.browser import MARKUP, open_page
+from tests.support.user import here
 
 UNPRINTABLE = "\x00\x1b]0;title\x07\udcff"
 
 
 def marked_up_report():
-    with shelf.gathering() as evidence_id:
+    with report_store.new_report_folder(here()) as evidence_id:
         report = sample_report(evidence_id)
         report.title = report.task = report.reason = MARKUP
         report.tests[2] = structs.replace(report.tests[2], id=MARKUP + UNPRINTABLE + "x" * 300, message=MARKUP)
@@ -23,8 +24,8 @@ def marked_up_report():
         report.changed_tests = [
             ChangedTest("changed", 0, "rewritten", old=f"```\n{MARKUP}", new=UNPRINTABLE + "y" * 99)
         ]
-        shelf.save(report)
-    return shelf.folder_of(evidence_id)
+        report_store.save(here(), report)
+    return report_store.folder_of(here(), evidence_id)
 
 
 def test_in_a_browser_markup_stays_text_and_nothing_is_fetched():

@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from patchlab.evidence import shelf
-from patchlab.records import catalogue, runs
+from patchlab.evidence import report_store
+from patchlab.labs.lab import Lab
+from patchlab.records import runs
 from tests.formats.freeze import ROOT
 from tests.support.suites import TEST
-from tests.support.user import Repository
+from tests.support.user import Repository, here
 
 
 @pytest.fixture(params=["format-1"])
@@ -49,7 +50,11 @@ def test_every_answer_is_as_it_was(user, frozen):
 
 
 def test_no_stored_field_is_dropped(user, frozen):
-    readers = {"labs/*/lab.json": catalogue.load, "labs/*/run.json": runs.load, "evidence/*/report.json": shelf.find}
+    readers = {
+        "labs/*/lab.json": lambda lab: Lab(here(), lab).record,
+        "labs/*/run.json": lambda lab: runs.load(here(), lab),
+        "evidence/*/report.json": lambda report: report_store.find(here(), report),
+    }
     paths = [(path, read) for pattern, read in readers.items() for path in user.state.glob(pattern)]
     assert len(paths) == 10
     for path, read in paths:

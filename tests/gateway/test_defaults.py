@@ -61,6 +61,7 @@ def test_any_host_still_brokers_keys_and_refuses_private_addresses(user, project
 
 
 def test_a_refused_host_is_shown_while_the_tool_runs_and_can_be_remembered(user, project, serve):
+    from patchlab import Patchlab
     from patchlab.cli.dashboard import readings
 
     user.use_curl()
@@ -71,7 +72,11 @@ def test_a_refused_host_is_shown_while_the_tool_runs_and_can_be_remembered(user,
     command = f"patchlab network {lab} --allow-host {target}"
     assert user.lab(lab)["refused"] == [{"target": target, "allow": command}]
     assert command in user.run("list").err
-    assert (command in readings.summary(lab).plain, target in readings.rows()[0].cell("task").plain) == (True, True)
+    (row,) = readings.rows(client := Patchlab())
+    assert (command in readings.summary(client.lab(lab), row.lab).plain, target in row.cell("task").plain) == (
+        True,
+        True,
+    )
 
     user.run(*command.split()[1:], "--remember")
     assert (user.shell(lab, fetch), user.lab(lab)["refused"]) == ("hello\n", [])

@@ -3,6 +3,7 @@ import tomllib
 import pytest
 
 from patchlab.gateway.index_settings import find_indexes
+from tests.support.user import here
 
 URL = "https://index.test:8443/all"
 FILES = {
@@ -54,16 +55,16 @@ LOGINS = {
 
 
 def test_no_settings_mean_no_index():
-    assert find_indexes().origins == []
+    assert find_indexes(here()).origins == []
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_each_managers_settings_are_read_however_they_are_saved(user, name):
     for text in (FILES[name], "\ufeff" + FILES[name].replace("\n", "\r\n")):
         user.write(name, text)
-        assert [str(origin) for origin in find_indexes().origins] == ["index.test:8443"]
+        assert [str(origin) for origin in find_indexes(here()).origins] == ["index.test:8443"]
     user.write(name, "")
-    assert find_indexes().origins == []
+    assert find_indexes(here()).origins == []
 
 
 @pytest.mark.parametrize("kind", LOGINS)
@@ -72,7 +73,7 @@ def test_a_login_is_taken_out_of_the_settings_that_a_sandbox_gets(user, kind):
     for name, text in files.items():
         user.write(name, "\ufeff" + text.replace("\n", "\r\n"))
     found = find_indexes(
-        {"SECRET": "made-up", "UV_INDEX_OUR_OWN_USERNAME": "me", "UV_INDEX_OUR_OWN_PASSWORD": "made-up"}
+        here(), {"SECRET": "made-up", "UV_INDEX_OUR_OWN_USERNAME": "me", "UV_INDEX_OUR_OWN_PASSWORD": "made-up"}
     )
     assert [(str(one.origin), one.folder, one.authorization) for one in found.logins] == [
         ("index.test:8443", "/all/", authorization)
@@ -84,7 +85,7 @@ def test_a_login_is_taken_out_of_the_settings_that_a_sandbox_gets(user, kind):
 def test_a_variable_outranks_a_file_and_tells_both_pip_and_uv(user, monkeypatch):
     user.write(".config/uv/uv.toml", 'index-url = "https://file.test/"\n')
     monkeypatch.setenv("UV_DEFAULT_INDEX", "ours=http://me:made,up@localhost:3141/simple")
-    assert find_indexes().variables == {
+    assert find_indexes(here()).variables == {
         "UV_DEFAULT_INDEX": "http://localhost:3141/simple",
         "PIP_INDEX_URL": "http://localhost:3141/simple",
         "PIP_TRUSTED_HOST": "localhost:3141",
@@ -93,6 +94,6 @@ def test_a_variable_outranks_a_file_and_tells_both_pip_and_uv(user, monkeypatch)
 
 def test_a_broken_file_is_named_and_not_quoted(user, caplog):
     user.write(".pip/pip.conf", "index-url = https://me:made-up@index.test\n")
-    assert find_indexes().origins == []
+    assert find_indexes(here()).origins == []
     assert "pip.conf cannot be read" in caplog.text
     assert "made-up" not in caplog.text

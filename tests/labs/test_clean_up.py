@@ -114,3 +114,23 @@ def test_saved_files_and_the_tools_side_branches_count_as_work(user):
     patch = (done.folder / "saved" / "unmerged-branches.patch").read_text()
     assert ("+feature" in patch, "+stashed" in patch) == (True, True)
     assert "only copies of NOTES.md, side, stash" in user.run("destroy", done.id, code=1).err
+
+
+def test_gc_and_destroy_touch_nothing_of_a_second_state_folder(user, project):
+    """Its lab is in the same repository and the same Podman. It has even lost its record, as an orphan has."""
+    elsewhere = {"PATCHLAB_HOME": str(user.folder / "other")}
+    theirs = user.session(project, "touch theirs", environment=elsewhere).id
+    shutil.rmtree(user.folder / "other/.patchlab/labs" / theirs)
+
+    def left():
+        named = [("ps", "--all", "--format={{.Names}}"), ("volume", "ls", "--quiet")]
+        return [name for words in named for name in user.podman(*words).split() if theirs in name], project.lab_refs()
+
+    before = left()
+    assert [*map(len, before)] == [2, 2]
+    user.run("destroy", user.session(project, "touch mine").id, "--force")
+    user.session(project, "touch stale")
+    user.run("gc", "--older-than=0", "--force", cwd=project)
+    assert (left(), user.json("list")) == (before, [])
+    user.run("gc", "--force", cwd=project, environment=elsewhere)
+    assert left() == ([], [])

@@ -6,13 +6,14 @@ import pytest
 
 from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.store import EMPTY_TREE, FILE, Change, Entry, Store
+from tests.support.user import here
 
 MARKED = b"<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> side\n"
 LINES = "".join(f"{number}\n" for number in range(1, 10))
 
 
 def test_only_a_whole_new_set_of_markers_counts(tmp_path):
-    store = Store(tmp_path / "store")
+    store = Store(here(), tmp_path / "store")
     store.create()
 
     def marked(files):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from patchlab.records import catalogue
+from patchlab.labs.lab import Lab
 from tests.support.suites import RUNNER
-from tests.support.user import Repository
+from tests.support.user import Repository, here
 
 SUDO = ["sudo"] if os.geteuid() else []  # Mounting a small disk needs root, so others run that test only on request.
 
@@ -106,12 +106,12 @@ def test_a_command_says_what_it_waits_for(user, project):
     assert waiting.wait(60) == 0
 
 
-def test_commands_that_poll_an_idle_lab_never_take_each_other_for_its_attendant(user, project):
-    lab = user.session(project, "true").id
+def test_commands_that_poll_an_idle_lab_never_take_each_other_for_a_session(user, project):
+    lab = Lab(here(), user.session(project, "true").id)
     with ThreadPoolExecutor(4) as pool:
-        assert not any(pool.map(catalogue.is_attended, [lab] * 4000))
-    with catalogue.attending(lab):
-        assert catalogue.is_attended(lab)
+        assert not any(pool.map(Lab.is_session_locked, [lab] * 4000))
+    with lab.hold_session_lock():
+        assert lab.is_session_locked()
 
 
 def test_verify_judges_only_the_work_that_a_partial_destroy_left(user):

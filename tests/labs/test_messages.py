@@ -2,8 +2,10 @@
 
 import pytest
 
+from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for
-from patchlab.records.lab import Lab, Limits, Options, Session
+from patchlab.records.lab import LabRecord, Limits, Options, Session
+from tests.support.user import here
 
 
 def message(*sessions):
@@ -12,7 +14,9 @@ def message(*sessions):
         Session(number=1, tool="shell", limits=Limits(), prompt=prompt, subjects=dict(enumerate(subjects)))
         for prompt, *subjects in sessions
     ]
-    return message_for(Lab(id="3f2a3f2a", name=None, branch="", options=Options(), sessions=made), made)
+    return message_for(
+        Lab(here(), "3f2a3f2a", LabRecord(id="3f2a3f2a", name=None, branch="", options=Options(), sessions=made)), made
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from patchlab.errors import PatchlabError
 from patchlab.records.lab import Limits
 from patchlab.settings.configuration import load_configuration
 from tests.support.engine import PROJECT
+from tests.support.user import here
 
 CLEAN = "default_tool: shell\nresource_limits:\n  memory: 4g\n  cpus: 1.5\n  pids: null\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -15,13 +16,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 @pytest.mark.parametrize("text", [CLEAN, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.replace("4g", "4 GiB")])
 def test_a_file_as_people_save_it_gives_the_clean_result(user, text):
     user.configure(text)
-    assert load_configuration().resource_limits.limits() == Limits(memory=4 * 2**30, cpus=1.5)
+    assert load_configuration(here()).resource_limits.limits() == Limits(memory=4 * 2**30, cpus=1.5)
 
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "resource_limits:\n"])
 def test_an_empty_file_is_no_settings(user, text):
     user.configure(text)
-    assert load_configuration().resource_limits.limits() == Limits()
+    assert load_configuration(here()).resource_limits.limits() == Limits()
 
 
 @pytest.mark.parametrize(
@@ -43,12 +44,12 @@ def test_an_empty_file_is_no_settings(user, text):
 def test_a_bad_file_names_its_fault(user, text, expected):
     user.configure(text)
     with pytest.raises(PatchlabError, match=re.escape(expected)):
-        load_configuration()
+        load_configuration(here())
 
 
 def test_the_manuals_example_loads(user):
     user.configure(re.search(r"```yaml\n(.*?)```", (PROJECT / "documents/configuration.md").read_text(), re.DOTALL)[1])
-    assert load_configuration().default_tool
+    assert load_configuration(here()).default_tool
 
 
 def test_default_limits_follow_the_hosts_capacity():

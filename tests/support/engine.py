@@ -97,6 +97,9 @@ def stop_services(sockets):
 
 
 def tear_down(folder):
+    if not (folder / "storage.conf").exists():  # No test has needed Podman.
+        shutil.rmtree(folder)
+        return
     podman(folder, "rm", "--all", "--force", "--time=0", check=False)
     stop_services([*folder.glob("run/*.sock"), *folder.glob("run/patchlab-*/*.sock")])
     if os.geteuid():

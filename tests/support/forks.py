@@ -12,8 +12,10 @@ from subprocess import CompletedProcess
 from patchlab.cli.main import SECTIONS
 
 MODULES = [f"patchlab.cli.commands.{name.replace('-', '_')}" for names in SECTIONS.values() for name in names]
+CORE = [f"patchlab.api.{name}" for name in ("sessions", "verification", "applying", "runs", "bench", "setup")]
+CORE += ["patchlab.labs.cleanup.gc", "patchlab.labs.recovery", "patchlab.evidence.pages"]
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([__name__, "podman", *MODULES])
+FORKS.set_forkserver_preload([__name__, "podman", "git", *MODULES, *CORE])
 
 
 def run(words, cwd, environment, stdin):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pexpect
 
+from patchlab.context import Context
 from tests.support import engine, forks
 
 GIT_IDENTITY = "[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"
@@ -23,6 +24,11 @@ import atexit, runpy
 atexit.register(lambda: open("peak", "a").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0] + " "))
 runpy.run_module("patchlab", run_name="__main__")
 """
+
+
+def here():
+    """The Context of a call from the test's own process, whose environment and folder are the scratch user's."""
+    return Context.of_process()
 
 
 def files_in(folder):

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 
 from patchlab.tools.discovery import discover
 from tests.support import engine, suites
-from tests.support.user import wait_until
+from tests.support.user import here, wait_until
 
 KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
 PORT = "8642"
@@ -151,7 +151,7 @@ def tool(request, user):
 def test_every_bundled_tool_loads_and_has_a_trial():
     names = {path.stem for path in (engine.PROJECT / "tool_manifests").iterdir()}
     assert names == {*TRIALS, "shell", "repair"}
-    assert {discover().choose(name).scope for name in names} == {"bundled"}
+    assert {discover(here()).choose(name).scope for name in names} == {"bundled"}
 
 
 @pytest.mark.slow

@@ -5,21 +5,21 @@ import pytest
 from patchlab.errors import PatchlabError
 from patchlab.tools.discovery import discover
 from tests.support.engine import PROJECT
-from tests.support.user import manifest
+from tests.support.user import here, manifest
 
 
 def problem(name, repositories=()):
     with pytest.raises(PatchlabError) as caught:
-        discover(repositories).choose(name)
+        discover(here(), repositories).choose(name)
     return caught.value.message
 
 
 def test_each_scope_outranks_the_one_before(user, project):
-    assert discover().choose("shell").scope == "bundled"
+    assert discover(here()).choose("shell").scope == "bundled"
     user.write(".patchlab/tools/mine.yml", manifest("shell"))
-    assert discover().choose("shell").scope == "user"
+    assert discover(here()).choose("shell").scope == "user"
     project.write({".patchlab/tools/shell.yaml": manifest("shell")})
-    assert discover([project.path]).choose("shell").scope == "repository"
+    assert discover(here(), [project.path]).choose("shell").scope == "repository"
 
 
 def test_two_of_one_name_in_one_scope_name_both_files(user):
@@ -59,7 +59,7 @@ def test_a_bad_field_is_named(user, field, expected):
 def test_the_manuals_example_loads(user):
     page = (PROJECT / "documents/tool-manifests.md").read_text()
     user.write(".patchlab/tools/my-tool.yaml", re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
-    assert discover().choose("my-tool").manifest.prompt_command
+    assert discover(here()).choose("my-tool").manifest.prompt_command
 
 
 def test_an_image_is_built_as_the_manifest_says_and_keys_enter_only_at_start(user, project):

@@ -2,6 +2,7 @@ import pytest
 
 from patchlab.verify.excerpts import Excerpts
 from patchlab.workspace.store import EMPTY_TREE, FILE, Entry, Store
+from tests.support.user import here
 
 JS = "  it('says <hi>', () => {\n    check(1);\n  });"
 PYTHON = '    @mark(\n        "a",\n    )\n'
@@ -10,7 +11,7 @@ PYTHON += '    def test_a(\n        self,\n    ):\n        x = """\nleft\n"""\n 
 
 @pytest.fixture
 def excerpts(user):
-    store = Store(user.folder / "store")
+    store = Store(here(), user.folder / "store")
     store.create()
 
     def excerpts(path, old, new):

@@ -10,17 +10,18 @@ from patchlab.evidence.replies import Invocation, Reply
 from patchlab.evidence.report import Command, Report
 from patchlab.evidence.results import Results
 from patchlab.evidence.verdict import decide
-from patchlab.verify.terms import Terms
+from patchlab.verify.options import VerifyOptions
 from patchlab.verify.trials import try_command
+from tests.support.user import here
 
 WORDS = {"p": "passed", "f": "failed"}
 EDITS = SimpleNamespace(touches_tests=True, is_unchanged=lambda _: False, shown=lambda *_: ("", ""))
 
 
-class CountingRig:
+class CountingSandbox:
     """`results` gives those of the nth run. A count that is kept in the workspace starts again at a reset."""
 
-    tree = ""
+    spec = SimpleNamespace(workspace=SimpleNamespace(tree=""))
 
     def __init__(self, results, fix, in_workspace):
         self.results, self.fix, self.in_workspace, self.count = results, fix, in_workspace, 0
@@ -37,12 +38,14 @@ class CountingRig:
 
 def judged(before, after, *, in_workspace=False, new_test=False):
     """A good fix beside other tests. With `new_test`, only the patch's tests show the fix."""
-    origins, rigs = ["original", *["patch"] * new_test], {}
+    origins, sandboxes = ["original", *["patch"] * new_test], {}
     for origin in origins:
         for side, results, fix in (("before", before, "failed"), ("after", after, "passed")):
-            rigs[origin, side] = CountingRig(results, {"fix": fix} if origin == origins[-1] else {}, in_workspace)
+            sandboxes[origin, side] = CountingSandbox(
+                results, {"fix": fix} if origin == origins[-1] else {}, in_workspace
+            )
     report = Report(id="", title="", commands=[Command("test")])
-    try_command(report, 0, origins, lambda *key: rigs[key], Terms(), EDITS, known=True)
+    try_command(here(), report, 0, origins, lambda *key: sandboxes[key], VerifyOptions(), EDITS, known=True)
     classes = {test.id: test.class_ for test in report.tests if test.id != "fix"}
     return decide(report)[0], classes, len(report.runs)
 

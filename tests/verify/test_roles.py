@@ -4,7 +4,7 @@ import pytest
 
 from patchlab.evidence.report import Command
 from patchlab.verify.commands import read_command
-from patchlab.verify.roles import split
+from patchlab.verify.file_roles import split
 from tests.support.trees import tree
 
 RUST = "fn code() { %s }\n\n#[cfg(test)]\nmod tests {\n    fn test() { %s }\n}\n"

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import open_host
 from patchlab.workspace.ignores import frozen_rules
+from tests.support.user import here
 
 STEPS = st.lists(st.sampled_from(["src", "a", "b", "*", "**", "*.log", "[ab]"]), min_size=1, max_size=3).map("/".join)
 RULES = st.lists(
@@ -25,7 +26,7 @@ def test_moved_rules_ignore_what_git_ignores_on_the_host(user):
     def compare(top, inner):
         # A source is taken in even if its own folder is ignored.
         host.write({".gitignore": "\n".join([*top, "!/src/"]), "src/a/.gitignore": "\n".join(inner)})
-        rules = frozen_rules(open_host(str(host)), [Mount("src", "my [mount]")], ["src/a/.gitignore"])
+        rules = frozen_rules(open_host(here(), str(host)), [Mount("src", "my [mount]")], ["src/a/.gitignore"])
         sandbox.write({".git/info/exclude": "\n".join(rules)})
         assert visible(sandbox, "my [mount]") == visible(host, "src")
 

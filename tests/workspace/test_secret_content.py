@@ -9,6 +9,7 @@ from patchlab.workspace.fingerprints import Fingerprints
 from patchlab.workspace.secret_content import plain_secrets_in
 from patchlab.workspace.store import Store
 from tests.support.credentials import hexadecimal, noise
+from tests.support.user import here
 
 PASSWORD = noise("content", 16)
 FORMS = [
@@ -104,13 +105,13 @@ def test_which_variables_are_secret():
 
 def test_of_a_copied_folder_only_the_secrets_are_noted(tmp_path):
     (tmp_path / "types.yml").write_text("password: string\n")
-    assert secret_parts.of_copy(tmp_path) == set()
+    assert secret_parts.of_copy(here(), tmp_path) == set()
     (tmp_path / "local.yml").write_text(f"host: somewhere\npassword: {PASSWORD}\n")
-    assert {value for value in secret_parts.of_copy(tmp_path) if len(value) != 40} == {PASSWORD}
+    assert {value for value in secret_parts.of_copy(here(), tmp_path) if len(value) != 40} == {PASSWORD}
 
 
 def test_a_fingerprint_finds_its_value_inside_a_word_and_does_not_hold_it(tmp_path):
-    store = Store(tmp_path)
+    store = Store(here(), tmp_path)
     for value in (PASSWORD, "schlüssel 1"):
         Fingerprints.load(store).add(store, [value])
     prints = Fingerprints.load(store)

@@ -10,6 +10,7 @@ from patchlab.workspace.host import find_host
 from patchlab.workspace.snapshot import take_snapshot
 from patchlab.workspace.store import Store
 from tests.support.credentials import github_token, hexadecimal, noise, planted, private_key, service_account
+from tests.support.user import here
 
 HARMLESS = {
     ".npmrc": "engine-strict=true\nalways-auth=true\n",
@@ -43,7 +44,7 @@ HARMLESS = {
 
 @pytest.fixture
 def snapshot(user, project):
-    store, host = Store(user.folder / "store"), find_host(project.path)
+    store, host = Store(here(), user.folder / "store"), find_host(here(), project.path)
     store.create()
     store.borrow_from(host)
 
@@ -132,12 +133,14 @@ def test_links_are_not_followed_but_the_file_behind_a_secrets_name_is_withheld(u
 def test_the_scanner_is_loaded_only_for_new_content_that_could_be_a_key(user, project):
     program = """
 import sys
-from patchlab.labs.requirements import read_requirements
-from patchlab.labs.survey import survey
+from patchlab.context import Context
+from patchlab.planning.project_files import read_project_files
+from patchlab.planning.survey import survey
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import open_host
 from patchlab.workspace.sources import Source
-survey(Source(open_host(sys.argv[1]), Mount("", "")), read_requirements([], ()))
+context = Context.of_process()
+survey(Source(open_host(context, sys.argv[1]), Mount("", "")), read_project_files(context, []))
 print("kingfisher_sdk" in sys.modules)
 """
 

@@ -2,13 +2,14 @@ import pytest
 
 from patchlab.errors import PatchlabError
 from patchlab.workspace.sources import resolve_sources
+from tests.support.user import here
 
 
 @pytest.fixture
 def resolve(user):
     for name in "ab":
         user.repository(name, {"src/ui/x": "", "src2/x": "", "SRC/x": ""})
-    return lambda *wanted: resolve_sources([(user.folder / path, mount) for path, mount in wanted])
+    return lambda *wanted: resolve_sources(here(), [(user.folder / path, mount) for path, mount in wanted])
 
 
 def test_mounts_default_to_the_path_in_the_repository(resolve):

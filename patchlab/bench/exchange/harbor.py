@@ -8,21 +8,20 @@ from typing import Any
 
 from patchlab.bench import trees
 from patchlab.bench.checks import test_name
-from patchlab.bench.exchange.foreign import Foreign, going_abroad
+from patchlab.bench.exchange.imported import ImportedTask, for_export
 from patchlab.bench.history import locks_of
-from patchlab.bench.task import Bundle, Task, Unfit, read_limited
+from patchlab.bench.task import Bundle, InvalidTask, Task, read_limited
 from patchlab.detection.needs import detect
 from patchlab.errors import name_some
 from patchlab.evidence import replies, results
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.images.project import toolchain_recipe
 from patchlab.images.recipe import DEBIAN, env, prepare, run, tool_recipe
-from patchlab.sandbox.dependencies import Step, install_script
-from patchlab.settings.configuration import load_configuration
+from patchlab.sandbox.dependencies import InstallStep, install_script
 from patchlab.tools.manifest import Manifest
-from patchlab.verify import roles
+from patchlab.verify import file_roles
 from patchlab.verify.commands import read_command
-from patchlab.verify.rigs import RUNNERS, check_script
+from patchlab.verify.sandboxes import RUNNERS, check_script
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.ignores import literal, moved_rules
 from patchlab.workspace.paths import matcher
@@ -35,13 +34,13 @@ _TEST = f'#!/bin/sh\ncd {_WORKSPACE} && exec /opt/patchlab/tools/judge/bin/pytho
 
 
 def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
-    task, foreign = bundle.task, going_abroad(store, bundle, from_root=False)
+    task, imported = bundle.task, for_export(store, bundle, from_root=False)
     _write_environment(store, task, folder / "environment")
     _write_tests(store, task, trees.with_hidden_tests(store, bundle), folder / "tests")
     seconds = float((task.timeout or 3600) * len(task.commands) + 60)
     settings = [
         'schema_version = "1.4"',
-        f"[metadata]\npatchlab = {json.dumps(foreign.passport)}",  # JSON's ASCII strings are TOML's too.
+        f"[metadata]\npatchlab = {json.dumps(imported.metadata)}",  # JSON's ASCII strings are TOML's too.
         f"[verifier]\ntimeout_sec = {seconds}",
         "[agent]\ntimeout_sec = 1800.0",
         "[environment]\nbuild_timeout_sec = 3600.0",
@@ -49,10 +48,10 @@ def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
     (folder / "solution").mkdir()
     for name, content in {
         "task.toml": ("\n\n".join(settings) + "\n").encode(),
-        "instruction.md": foreign.prompt.encode(),
-        "solution/oracle.patch": foreign.oracle,
+        "instruction.md": imported.prompt.encode(),
+        "solution/oracle.patch": imported.oracle,
         "solution/solve.sh": _SOLVE.encode(),
-        "tests/hidden_tests.patch": foreign.hidden_tests,
+        "tests/hidden_tests.patch": imported.hidden_tests,
         "tests/test.sh": _TEST.encode(),
     }.items():
         (folder / name).write_bytes(content)
@@ -64,15 +63,15 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
     needs = detect(store, setup.tree, [""], setup.ignore_detected)
     needs.packages |= set(setup.requirements.system_packages)
     if services := {*needs.services, *setup.requirements.services}:
-        raise Unfit(f"It needs {name_some(services)} beside it, which the export does not set up.")
+        raise InvalidTask(f"It needs {name_some(services)} beside it, which the export does not set up.")
     base = setup.image or DEBIAN
     manifest = Manifest(name="task", display_name="Task", base_image=base, image_user="root", launch_command=("sh",))
     recipes = [
-        tool_recipe(manifest, base, load_configuration().ca_certificates),
+        tool_recipe(manifest, base, store.context.configuration.ca_certificates),
         toolchain_recipe(base, manifest, needs),
     ]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
-    steps = [Step(one.folder.at, one.finding.install, {}) for one in needs.projects if setup.install]
+    steps = [InstallStep(one.folder.at, one.finding.install, {}) for one in needs.projects if setup.install]
     locks = locks_of(store, setup.tree, setup)
     own_locks = [
         c for c in store.changes(task.base, setup.tree) if c.new and {c.path, c.path.rpartition("/")[0]} & locks
@@ -107,18 +106,18 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
     for name, content in (recipes[0].files | recipes[1].files).items():
         (folder / name).write_bytes(content)
     (folder / "ignored").write_text("\n".join([*ignored, ""]))
-    (folder / "install.sh").write_text(install_script(_WORKSPACE, steps, {}))
+    (folder / "install.sh").write_text(install_script(_WORKSPACE, steps))
     (folder / "Dockerfile").write_text("\n".join([*lines, ""]))
 
 
 def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     """The judge puts back every test and runner file, and deletes those that the agent has added."""
     scripts = {literal(path) for command in task.commands for path in read_command(store, hidden, command).scripts}
-    globs = [*TESTS.split(), *RUNNER_FILES.split(), *roles.SETTINGS, *sorted(scripts)]
+    globs = [*TESTS.split(), *RUNNER_FILES.split(), *file_roles.SETTINGS, *sorted(scripts)]
     globs += [f"!{glob}" for glob in task.code]
     is_guarded, changed = matcher(globs), as_edits(store.changes(task.base, hidden))
     if mixed := [path for path in changed if path.endswith(".rs") and not is_guarded(path)]:
-        raise Unfit(f"Its tests share a file with its code, which the export cannot part: {name_some(mixed)}.")
+        raise InvalidTask(f"Its tests share a file with its code, which the export cannot part: {name_some(mixed)}.")
     guarded = [
         change for change in store.changes(EMPTY_TREE, hidden) if change.path in changed or is_guarded(change.path)
     ]
@@ -148,18 +147,20 @@ def settings_of(folder: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_limited(folder / "task.toml").decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise Unfit(f"task.toml is malformed: {error}.") from error
+        raise InvalidTask(f"task.toml is malformed: {error}.") from error
 
 
 def instruction_of(folder: Path) -> str:
     return read_limited(folder / "instruction.md").decode("utf-8-sig", "replace")
 
 
-def read_task(folder: Path) -> Foreign:
+def read_task(folder: Path) -> ImportedTask:
     """One that Patchlab did not write has no patches until it has been run: see harbor_scripts.py."""
     metadata = settings_of(folder).get("metadata")
     if not (isinstance(metadata, dict) and "patchlab" in metadata):
-        return Foreign(folder.name, instruction_of(folder), b"", b"", files=folder)
+        return ImportedTask(folder.name, instruction_of(folder), b"", b"", files=folder)
     hidden, oracle = (read_limited(folder / name) for name in ("tests/hidden_tests.patch", "solution/oracle.patch"))
     files = folder / "environment" / "workspace"
-    return Foreign(folder.name, instruction_of(folder), hidden, oracle, files=files, passport=str(metadata["patchlab"]))
+    return ImportedTask(
+        folder.name, instruction_of(folder), hidden, oracle, files=files, metadata=str(metadata["patchlab"])
+    )

@@ -9,22 +9,22 @@ import msgspec
 from msgspec import Struct, field
 
 from patchlab.bench import trees
-from patchlab.bench.agents import Agent, Brief, files_of
-from patchlab.bench.exchange.foreign import Foreign
+from patchlab.bench.agent_session import run_agent_session
+from patchlab.bench.agents import Agent, AgentSetup, files_of
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
 from patchlab.bench.exchange.harbor import settings_of
-from patchlab.bench.shift import work
-from patchlab.bench.task import Bundle, Setup, Task, Unfit, read_limited
-from patchlab.bench.workshop import Desk, Workshop
+from patchlab.bench.exchange.imported import ImportedTask
+from patchlab.bench.task import Bundle, InvalidTask, Setup, Task, read_limited
 from patchlab.detection.needs import LANGUAGES
-from patchlab.engine import containers, images
-from patchlab.evidence import shelf
+from patchlab.engine.container_request import ContainerRequest
+from patchlab.engine.images import Image
 from patchlab.evidence.report import Command
 from patchlab.images.cache import KIND_LABEL, ensure_image
 from patchlab.images.project import ensure_own_image
 from patchlab.images.recipe import Recipe, run
 from patchlab.records.lab import Options
 from patchlab.sandbox.archives import save_files
-from patchlab.settings.configuration import check_image_name, load_configuration
+from patchlab.settings.configuration import check_image_name
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.discovery import discover
 from patchlab.workspace.store import EMPTY_TREE, FOLDER, Entry
@@ -61,10 +61,10 @@ def _settings(folder: Path) -> _Settings:
     try:
         return msgspec.convert(settings_of(folder), _Settings)
     except msgspec.ValidationError as error:
-        raise Unfit(f"task.toml is malformed: {error}.") from error
+        raise InvalidTask(f"task.toml is malformed: {error}.") from error
 
 
-def wishes(folder: Path) -> Iterator[str]:
+def needs(folder: Path) -> Iterator[str]:
     """What making its image would do, for the user's consent."""
     if image := _settings(folder).environment.docker_image:
         yield f"image: {image}"
@@ -73,28 +73,30 @@ def wishes(folder: Path) -> Iterator[str]:
         yield "\n".join([str(path.resolve()), *(f"  builds: {line}" for line in lines if line and line[0] != "#")])
 
 
-def draft(workshop: Workshop, desk: Desk, foreign: Foreign, folder: Path) -> Bundle:
+def draft(environments: TaskEnvironments, scratch: ScratchStore, imported: ImportedTask, folder: Path) -> Bundle:
     """The base is the image's working folder, and the oracle is what the solution's script does to that."""
-    settings, store = _settings(folder), desk.store
+    settings, store = _settings(folder), scratch.store
     if missing := [name for name in ("solution/solve.sh", "tests/test.sh") if not (folder / name).is_file()]:
-        raise Unfit(f"It has no {missing[0]}.")
+        raise InvalidTask(f"It has no {missing[0]}.")
     if any(folder.glob("environment/*compose.y*ml")):
-        raise Unfit("It needs several containers.")
-    image = _image(desk, folder, settings.environment.docker_image)
+        raise InvalidTask("It needs several containers.")
+    image = _image(scratch, folder, settings.environment.docker_image)
     place = posixpath.normpath(settings.environment.workdir or image.workdir or "/")
-    tool = discover((), "shell").choose("shell")
+    tool = discover(store.context, (), "shell").choose("shell")
     if not place.startswith("/") or f"{tool.manifest.home}/".startswith(f"{place.rstrip('/')}/"):
-        raise Unfit(f"Its working folder is {place}, which cannot be a workspace.")
-    base = _files_in(desk, image.id, place)
+        raise InvalidTask(f"Its working folder is {place}, which cannot be a workspace.")
+    base = _files_in(scratch, image.id, place)
     # The files make way for a link to the workspace, and the folders that Harbor mounts are there to be filled.
     link = shlex.join(["ln", "-s", f"{tool.manifest.home}/workspace", place])
     script = f"mkdir -p {shlex.quote(place)}; rm -rf {shlex.quote(place)}; {link}; chmod a+rx /root; "
     script += "for one in /tests /solution /logs/verifier; do mkdir -p $one; chmod 777 $one; done"
     recipe = Recipe(image.id, "\n".join(["USER root", "WORKDIR /", run(["sh", "-ec", script])]), {})
-    ensure_image("harbor", recipe, {KIND_LABEL: "project"}, hint="The image needs a shell.", rebuild=False)
+    ensure_image(
+        store.context, "harbor", recipe, {KIND_LABEL: "project"}, hint="The image needs a shell.", rebuild=False
+    )
     task = Task(
-        id=foreign.id,
-        title=foreign.title,
+        id=imported.id,
+        title=imported.title,
         repository=str(folder.resolve()),
         base=base,
         setup=Setup(tree=base, image=f"localhost/patchlab/harbor:{recipe.key}", ignore_detected=LANGUAGES),
@@ -103,38 +105,47 @@ def draft(workshop: Workshop, desk: Desk, foreign: Foreign, folder: Path) -> Bun
     )
     solve = "cp -R ~/context/solution/. /solution && bash /solution/solve.sh"
     agent = Agent(kind="command", command=solve, options=Options(network="open", timeout=settings.agent.timeout_sec))
-    shift = work(workshop, desk, task, foreign.prompt, Brief(agent, tool, {}, dict(files_of([folder / "solution"]))), 1)
-    if shift.exit_code or shift.tree is None:
-        raise Unfit(f"Its solution ended with exit code {shift.exit_code}: {' '.join(shift.output.split())[-200:]}")
+    ended = run_agent_session(
+        environments,
+        scratch,
+        task,
+        imported.prompt,
+        AgentSetup(agent, tool, {}, dict(files_of([folder / "solution"]))),
+        1,
+    )
+    if ended.exit_code or ended.tree is None:
+        raise InvalidTask(
+            f"Its solution ended with exit code {ended.exit_code}: {' '.join(ended.output.split())[-200:]}"
+        )
     hidden = store.edit(base, {_TESTS: Entry(FOLDER, trees.of_folder(store, folder / "tests"))})
-    return Bundle(task, foreign.prompt, *(trees.difference(store, base, tree) for tree in (hidden, shift.tree)))
+    return Bundle(task, imported.prompt, *(trees.difference(store, base, tree) for tree in (hidden, ended.tree)))
 
 
-def _image(desk: Desk, folder: Path, name: str | None) -> images.Image:
-    path, configuration = folder / "environment" / "Dockerfile", load_configuration()
+def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
+    context, path = scratch.store.context, folder / "environment" / "Dockerfile"
     if path.exists() or not name:
-        text, context = read_limited(path).decode("utf-8-sig", "replace"), trees.of_folder(desk.store, path.parent)
+        text, tree = read_limited(path).decode("utf-8-sig", "replace"), trees.of_folder(scratch.store, path.parent)
         recipe = OwnRecipe(path, b"", path.parent, containerfile=text)
     else:
-        recipe, context = OwnRecipe(path, b"", path.parent, image=name), EMPTY_TREE
-    built = ensure_own_image(recipe, desk.store, context, [context], configuration, rebuild=False)
-    image = images.find(configuration.base_image_overrides.get(built, built))
+        recipe, tree = OwnRecipe(path, b"", path.parent, image=name), EMPTY_TREE
+    built = ensure_own_image(context, recipe, scratch.store, tree, [tree], rebuild=False)
+    image = context.engine.images.find(context.configuration.base_image_overrides.get(built, built))
     assert image
     return image
 
 
-def _files_in(desk: Desk, image: str, place: str) -> str:
-    name, folder = f"patchlab-bench-{desk.id}-files", desk.folder / "files"
-    containers.create(containers.Request(name, shelf.OWNER_PREFIX + desk.id, image, ["true"], "root"))
-    try:
-        with containers.get_archive(name, place) as stream:
-            folder.mkdir()
-            _, skipped = save_files(stream, folder, _FILES_BYTES, _inside) if stream else ((), ())
-    finally:
-        containers.remove(name)
+def _files_in(scratch: ScratchStore, image: str, place: str) -> str:
+    name, folder = f"patchlab-bench-{scratch.id}-files", scratch.folder / "files"
+    containers, request = (
+        scratch.store.context.engine.containers,
+        ContainerRequest(name, scratch.owner, image, ["true"], "root"),
+    )
+    with containers.temporary(request), containers.get_archive(name, place) as stream:
+        folder.mkdir()
+        _, skipped = save_files(stream, folder, _FILES_BYTES, _inside) if stream else ((), ())
     if skipped:
-        raise Unfit(f"{place} holds a link, or over 1 GiB: {sorted(skipped)[0]}.")
-    return trees.of_folder(desk.store, folder)
+        raise InvalidTask(f"{place} holds a link, or over 1 GiB: {sorted(skipped)[0]}.")
+    return trees.of_folder(scratch.store, folder)
 
 
 def _inside(member: str) -> str | None:

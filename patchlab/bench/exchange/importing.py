@@ -9,17 +9,18 @@ from pathlib import Path
 
 from msgspec import structs
 
+from patchlab import events
 from patchlab.bench import consent, history, trees
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
 from patchlab.bench.exchange import harbor, harbor_scripts, patchgym, swebench
-from patchlab.bench.exchange.foreign import Foreign, Listed, Passport, checked_passport
-from patchlab.bench.history import Terms
-from patchlab.bench.mining import admit
-from patchlab.bench.pool import Progress, local_pool
+from patchlab.bench.exchange.imported import ExportMetadata, ImportedTask, Listed, checked_metadata
+from patchlab.bench.history import TaskOptions
+from patchlab.bench.mining import add_if_valid
+from patchlab.bench.pool import local_pool
 from patchlab.bench.suite import Suite
-from patchlab.bench.task import TASK_ID, Bundle, Unfit
-from patchlab.bench.workshop import Desk, Workshop
+from patchlab.bench.task import TASK_ID, Bundle, InvalidTask
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.labs.plan import Confirm
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import find_host
 from patchlab.workspace.sources import Source
@@ -29,65 +30,64 @@ _READERS = {"task.json": patchgym.read_task, "task.toml": harbor.read_task}
 
 
 @dataclass
-class Intake:
+class ImportResult:
     imported: list[str] = field(default_factory=list)
     present: list[str] = field(default_factory=list)  # The suite has a task of that id, which stays as it is.
     skipped: dict[str, str] = field(default_factory=dict)
 
 
 def import_tasks(
-    path: Path, out: Path, source: Source | None, terms: Terms, jobs: int | None, progress: Progress, confirm: Confirm
-) -> Intake:
+    context: Context, path: Path, out: Path, source: Source | None, terms: TaskOptions, jobs: int | None
+) -> ImportResult:
     if not (total := sum(1 for _ in _listed(path))):
         hint = "Name a file of SWE-bench instances, a Harbor or PatchGym task, or a folder of those."
         raise PatchlabError("invalid_file", f"{path} holds no tasks.", hint)
-    if request := consent.request_for(path, _wishes(path)):
-        confirm(request)
-    suite, intake = Suite.create(out), Intake()
+    consent.require(context, path, _needs_consent(path))
+    suite, result = Suite.create(context, out), ImportResult()
 
     def note(name: str, problem: str | None, line: str = "") -> None:
         if problem:
-            intake.skipped[name if name not in intake.skipped else f"{name} ({len(intake.skipped)})"] = problem
-        done = len(intake.imported) + len(intake.present) + len(intake.skipped)
-        progress(done, total, name, not problem, f"Skipped. {problem}" if problem else line)
+            result.skipped[name if name not in result.skipped else f"{name} ({len(result.skipped)})"] = problem
+        done = len(result.imported) + len(result.present) + len(result.skipped)
+        suite.context.emit(events.TaskDone(done, total, name, not problem, f"Skipped. {problem}" if problem else line))
 
-    def readable() -> Iterator[Foreign]:
+    def readable() -> Iterator[ImportedTask]:
         present, seen = set(suite.ids()), set()
         for name, read in _listed(path):
             try:
-                foreign = read()
-                if not re.fullmatch(TASK_ID, foreign.id) or foreign.id in seen:
-                    raise Unfit("Its id is that of an earlier one, or is not letters, digits and ._- alone.")
-                checked_passport(foreign)
-            except (Unfit, OSError) as error:
+                imported = read()
+                if not re.fullmatch(TASK_ID, imported.id) or imported.id in seen:
+                    raise InvalidTask("Its id is that of an earlier one, or is not letters, digits and ._- alone.")
+                checked_metadata(imported)
+            except (InvalidTask, OSError) as error:
                 note(name, _reason(error))
                 continue
-            seen.add(foreign.id)
-            if foreign.id in present:
-                intake.present.append(foreign.id)
-                note(foreign.id, None, "It is here already.")
+            seen.add(imported.id)
+            if imported.id in present:
+                result.present.append(imported.id)
+                note(imported.id, None, "It is here already.")
             else:
-                yield foreign
+                yield imported
 
-    with suite.changing(), local_pool(suite.objects, jobs) as pool:
-        for foreign, future in pool.each(functools.partial(_import_one, suite, source, terms), readable()):
+    with suite.changing(), local_pool(suite.context, suite.objects, jobs) as pool:
+        for imported, future in pool.each(functools.partial(_import_one, suite, source, terms), readable()):
             try:
                 task = future.result().task
             except (PatchlabError, OSError) as error:
-                note(foreign.id, _reason(error))
+                note(imported.id, _reason(error))
             else:
-                intake.imported.append(task.id)
+                result.imported.append(task.id)
                 note(task.id, None, task.title)
-    return intake
+    return result
 
 
-def _wishes(path: Path) -> Iterator[str]:
+def _needs_consent(path: Path) -> Iterator[str]:
     for _, read in _listed(path):
         with suppress(PatchlabError, OSError):  # It is named when its turn comes.
-            if passport := checked_passport(foreign := read()):
-                yield from consent.wishes_of(passport.terms.image, passport.terms.requirements)
-            elif foreign.files:
-                yield from harbor_scripts.wishes(foreign.files)
+            if metadata := checked_metadata(imported := read()):
+                yield from consent.describe_needs(metadata.terms.image, metadata.terms.requirements)
+            elif imported.files:
+                yield from harbor_scripts.needs(imported.files)
 
 
 def _reason(error: Exception) -> str:
@@ -112,64 +112,72 @@ def _listed(path: Path) -> Iterator[Listed]:
         yield from ((folder.name, functools.partial(read or _no_task, folder)) for folder, read in readers.items())
 
 
-def _no_task(folder: Path) -> Foreign:
-    raise Unfit("It has neither a task.json nor a task.toml.")
+def _no_task(folder: Path) -> ImportedTask:
+    raise InvalidTask("It has neither a task.json nor a task.toml.")
 
 
-def _import_one(suite: Suite, source: Source | None, terms: Terms, workshop: Workshop, foreign: Foreign) -> Bundle:
-    if not foreign.prompt.strip():
-        raise Unfit("Its prompt is empty.")
-    foreign = replace(
-        foreign, title=foreign.title or foreign.prompt.strip().partition("\n")[0].lstrip("# ").strip()[:200]
+def _import_one(
+    suite: Suite, source: Source | None, terms: TaskOptions, environments: TaskEnvironments, imported: ImportedTask
+) -> Bundle:
+    if not imported.prompt.strip():
+        raise InvalidTask("Its prompt is empty.")
+    imported = replace(
+        imported, title=imported.title or imported.prompt.strip().partition("\n")[0].lstrip("# ").strip()[:200]
     )
-    with workshop.desk() as desk:
-        if foreign.files and not foreign.passport:
-            draft = harbor_scripts.draft(workshop, desk, foreign, foreign.files)
+    with environments.scratch() as scratch:
+        if imported.files and not imported.metadata:
+            draft = harbor_scripts.draft(environments, scratch, imported, imported.files)
         else:
-            draft = _draft(desk, foreign, checked_passport(foreign), source, terms)
-        return admit(suite, workshop, desk, draft)
+            draft = _draft(scratch, imported, checked_metadata(imported), source, terms)
+        return add_if_valid(suite, environments, scratch, draft)
 
 
-def _draft(desk: Desk, foreign: Foreign, passport: Passport | None, source: Source | None, given: Terms) -> Bundle:
-    store, terms, within = desk.store, given, ""
-    if passport:
-        terms = structs.replace(passport.terms, tests=given.tests, image=given.image or passport.terms.image)
-        foreign = replace(foreign, title=passport.title, commit=passport.commit, date=passport.date)
+def _draft(
+    scratch: ScratchStore,
+    imported: ImportedTask,
+    metadata: ExportMetadata | None,
+    source: Source | None,
+    given: TaskOptions,
+) -> Bundle:
+    store, terms, within = scratch.store, given, ""
+    if metadata:
+        terms = structs.replace(metadata.terms, tests=given.tests, image=given.image or metadata.terms.image)
+        imported = replace(imported, title=metadata.title, commit=metadata.commit, date=metadata.date)
     elif not given.tests:
-        terms = structs.replace(given, tests=foreign.tests)
-    if foreign.files and passport:
-        source, root, commit = None, str(foreign.files.resolve()), passport.base_commit
-        if (base := trees.of_folder(store, foreign.files)) != passport.base:
-            raise Unfit("It has been altered since it was exported: its base.")
+        terms = structs.replace(given, tests=imported.tests)
+    if imported.files and metadata:
+        source, root, commit = None, str(imported.files.resolve()), metadata.base_commit
+        if (base := trees.of_folder(store, imported.files)) != metadata.base:
+            raise InvalidTask("It has been altered since it was exported: its base.")
     else:
-        source, commit = _locate(store, foreign, source, passport.folder if passport else None)
+        source, commit = _locate(store, imported, source, metadata.folder if metadata else None)
         root, base, within = str(source.host.root), history.workspace_at(store, source, commit), source.mount.prefix
-    hidden = trees.apply(store, base, foreign.hidden_tests, "Its test patch", within)
-    oracle = trees.apply(store, base, foreign.oracle, "Its solution", within)
-    task = history.outline(store, foreign.id, base, hidden, terms)
+    hidden = trees.apply(store, base, imported.hidden_tests, "Its test patch", within)
+    oracle = trees.apply(store, base, imported.oracle, "Its solution", within)
+    task = history.outline(store, imported.id, base, hidden, terms)
     task = structs.replace(
         task,
-        **{name: getattr(foreign, name) for name in ("title", "commit", "date")},
+        **{name: getattr(imported, name) for name in ("title", "commit", "date")},
         repository=root,
-        folder=passport.folder if passport else within,
+        folder=metadata.folder if metadata else within,
         base_commit=commit,
-        commands=passport.commands if passport and not given.tests else task.commands,
+        commands=metadata.commands if metadata and not given.tests else task.commands,
     )
     history.require_commands(task)
     if source:
         task = structs.replace(
             task, setup=structs.replace(task.setup, tree=history.earliest_alike(store, source, task))
         )
-    return Bundle(task, foreign.prompt, *(trees.difference(store, base, tree) for tree in (hidden, oracle)))
+    return Bundle(task, imported.prompt, *(trees.difference(store, base, tree) for tree in (hidden, oracle)))
 
 
-def _locate(store: Store, foreign: Foreign, source: Source | None, folder: str | None) -> tuple[Source, str]:
-    named = Path(foreign.repository) if foreign.repository else None
-    host = source.host if source else find_host(named) if named and named.is_dir() else None
+def _locate(store: Store, imported: ImportedTask, source: Source | None, folder: str | None) -> tuple[Source, str]:
+    named = Path(imported.repository) if imported.repository else None
+    host = source.host if source else find_host(store.context, named) if named else None
     if host is None:
-        raise Unfit("Its files are in its repository. Name a clone of that with --repository.")
-    hexadecimal = re.fullmatch("[0-9a-f]{7,40}", foreign.base_commit)
-    if not (commit := hexadecimal and host.resolve(f"{foreign.base_commit}^{{commit}}")):
-        raise Unfit(f"{host.root} has no commit {foreign.base_commit[:40]}.")
+        raise InvalidTask("Its files are in its repository. Name a clone of that with --repository.")
+    hexadecimal = re.fullmatch("[0-9a-f]{7,40}", imported.base_commit)
+    if not (commit := hexadecimal and host.resolve(f"{imported.base_commit}^{{commit}}")):
+        raise InvalidTask(f"{host.root} has no commit {imported.base_commit[:40]}.")
     store.borrow_from(host)
     return Source(host, Mount(folder if folder is not None else source.mount.prefix if source else "", "")), commit

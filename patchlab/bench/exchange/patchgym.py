@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from patchlab.bench import trees
-from patchlab.bench.exchange.foreign import Foreign, going_abroad, parsed
-from patchlab.bench.task import Bundle, Unfit, read_limited
+from patchlab.bench.exchange.imported import ImportedTask, for_export, parsed
+from patchlab.bench.task import Bundle, InvalidTask, read_limited
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
@@ -29,7 +29,7 @@ class _Task(Struct):
 
 
 def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
-    task, foreign = bundle.task, going_abroad(store, bundle)
+    task, imported = bundle.task, for_export(store, bundle)
     tests, solution = (
         [join(task.folder, change.path) for change in store.changes(task.base, tree)]
         for tree in (trees.with_hidden_tests(store, bundle), trees.with_oracle(store, bundle))
@@ -45,28 +45,28 @@ def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
         "target_commit": task.commit,
         "commit_subject": task.title,
         "validation_command": task.commands[0].text if plain else shlex.join(["sh", "-c", " && ".join(steps)]),
-        "prompt": foreign.prompt,
+        "prompt": imported.prompt,
         "test_patch": "hidden_tests.patch",
         "solution_patch": "oracle_solution.patch",
         "test_files": tests,
         "solution_files": solution,
         "created_at": task.date,
         "schema_version": "0.1",
-        "metadata": {"patchlab": foreign.passport},
+        "metadata": {"patchlab": imported.metadata},
     }
     (folder / "context").mkdir()
-    (folder / "context" / "CODEX_TASK.md").write_bytes(foreign.prompt.encode())
-    (folder / "hidden_tests.patch").write_bytes(foreign.hidden_tests)
-    (folder / "oracle_solution.patch").write_bytes(foreign.oracle)
+    (folder / "context" / "CODEX_TASK.md").write_bytes(imported.prompt.encode())
+    (folder / "hidden_tests.patch").write_bytes(imported.hidden_tests)
+    (folder / "oracle_solution.patch").write_bytes(imported.oracle)
     (folder / "task.json").write_text(json.dumps(fields, indent=2) + "\n")
 
 
-def read_task(folder: Path) -> Foreign:
+def read_task(folder: Path) -> ImportedTask:
     task = parsed(read_limited(folder / "task.json"), _Task, "task.json")
     if outside := [name for name in (task.test_patch, task.solution_patch) if Path(name).name != name]:
-        raise Unfit(f"Its patch {outside[0]} is not directly in its folder.")
-    passport = task.metadata.get("patchlab")
-    return Foreign(
+        raise InvalidTask(f"Its patch {outside[0]} is not directly in its folder.")
+    metadata = task.metadata.get("patchlab")
+    return ImportedTask(
         id=task.id,
         prompt=task.prompt,
         hidden_tests=read_limited(folder / task.test_patch),
@@ -77,5 +77,5 @@ def read_task(folder: Path) -> Foreign:
         date=task.created_at,
         repository=task.source_repo or None,
         tests=(task.validation_command,) if task.validation_command.strip() else (),
-        passport=None if passport is None else str(passport),
+        metadata=None if metadata is None else str(metadata),
     )

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,15 +13,14 @@ import msgspec
 from msgspec import Struct
 
 from patchlab.bench import trees
-from patchlab.bench.exchange.foreign import Foreign, Listed, Model, going_abroad
+from patchlab.bench.exchange.imported import ImportedTask, Listed, Model, for_export
 from patchlab.bench.runs import RunFolder, Slot
-from patchlab.bench.task import Bundle, Unfit
+from patchlab.bench.task import Bundle, InvalidTask
+from patchlab.context import Context
 from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.records.storage import replacing
 from patchlab.workspace.host import find_host
 from patchlab.workspace.store import Store
-
-log = logging.getLogger(__name__)
 
 _FILE_BYTES = 512 * 2**20
 
@@ -44,21 +42,21 @@ class _Prediction(Struct):
 
 
 def instance_of(store: Store, bundle: Bundle) -> dict[str, str]:
-    task, foreign = bundle.task, going_abroad(store, bundle)
+    task, imported = bundle.task, for_export(store, bundle)
     return {
         "instance_id": task.id,
-        "repo": _repository_name(task.repository),
+        "repo": _repository_name(store.context, task.repository),
         "base_commit": task.base_commit,
         "environment_setup_commit": task.base_commit,
-        "problem_statement": foreign.prompt,
+        "problem_statement": imported.prompt,
         "hints_text": "",
         "created_at": task.date,
         "version": "",
-        "patch": _text(foreign.oracle),
-        "test_patch": _text(foreign.hidden_tests),
+        "patch": _text(imported.oracle),
+        "test_patch": _text(imported.hidden_tests),
         "FAIL_TO_PASS": json.dumps(task.fail_to_pass),
         "PASS_TO_PASS": json.dumps(task.pass_to_pass),
-        "patchlab": str(foreign.passport),
+        "patchlab": str(imported.metadata),
     }
 
 
@@ -91,17 +89,19 @@ def read_instances(path: Path) -> Iterator[Listed]:
         yield name, functools.partial(_foreign, record)
 
 
-def read_predictions(path: Path, known: Iterable[str], skipped: dict[str, str]) -> tuple[str, dict[Slot, bytes]]:
+def read_predictions(
+    context: Context, path: Path, known: Iterable[str], skipped: dict[str, str]
+) -> tuple[str, dict[Slot, bytes]]:
     """The model's name and its patches. A further one for a task is a further attempt."""
     ids, models, seen, patches = set(known), set(), Counter[str](), {}
     for name, record in _records(path):
         try:
             one = _converted(record, _Prediction)
             if one.instance_id not in ids:
-                raise Unfit("It is for no task here.")
-        except Unfit as unfit:
-            log.warning("Skipping %s. %s", name, unfit.message)
-            skipped[name] = unfit.message
+                raise InvalidTask("It is for no task here.")
+        except InvalidTask as invalid:
+            context.warn("prediction_skipped", f"Skipping {name}. {invalid.message}")
+            skipped[name] = invalid.message
             continue
         models.add(one.model_name_or_path or path.stem)
         seen[one.instance_id] += 1
@@ -111,26 +111,26 @@ def read_predictions(path: Path, known: Iterable[str], skipped: dict[str, str]) 
     return " ".join(next(iter(models), path.stem).split())[:80], patches
 
 
-def _foreign(record: object) -> Foreign:
+def _foreign(record: object) -> ImportedTask:
     one = _converted(record, _Instance)
-    return Foreign(
+    return ImportedTask(
         id=one.instance_id,
         prompt=one.problem_statement,
         hidden_tests=_patch(one.test_patch),
         oracle=_patch(one.patch),
         base_commit=one.base_commit,
         date=str(one.created_at),
-        passport=one.patchlab,
+        metadata=one.patchlab,
     )
 
 
 def _converted(record: object, model: type[Model]) -> Model:
     if isinstance(record, Exception):
-        raise Unfit(f"It is not JSON: {record}.")
+        raise InvalidTask(f"It is not JSON: {record}.")
     try:
         return msgspec.convert(record, model)
     except msgspec.ValidationError as error:
-        raise Unfit(f"It is malformed: {error}.") from error
+        raise InvalidTask(f"It is malformed: {error}.") from error
 
 
 def _records(path: Path) -> Iterator[tuple[str, object]]:
@@ -174,7 +174,7 @@ def _text(patch: bytes) -> str:
     try:
         return patch.decode()
     except UnicodeDecodeError:
-        raise Unfit("Its patch is not UTF-8, which SWE-bench cannot hold.") from None
+        raise InvalidTask("Its patch is not UTF-8, which SWE-bench cannot hold.") from None
 
 
 def _patch(text: str) -> bytes:
@@ -182,9 +182,8 @@ def _patch(text: str) -> bytes:
     return (text if text.endswith("\n") else f"{text}\n").encode(errors="replace") if text.strip() else b""
 
 
-@functools.cache
-def _repository_name(root: str) -> str:
-    host = find_host(Path(root)) if Path(root).is_dir() else None
+def _repository_name(context: Context, root: str) -> str:
+    host = find_host(context, Path(root))
     origin = host.configuration.get("remote.origin.url", "") if host else ""
     found = re.fullmatch(r"(?:\w+://[^/]+/|[^/]+:)(?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?", origin)
     return found[1] if found else f"local/{Path(root).name}"

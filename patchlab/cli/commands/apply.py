@@ -1,35 +1,24 @@
-import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from patchlab.cli.arguments import (
-    PATH,
-    find_lab,
-    json_option,
-    lab_argument,
-    patchlab_command,
-    refuse_together,
-)
+from patchlab.api import views
+from patchlab.api.keywords import refuse_together
+from patchlab.cli.arguments import PATH, json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, say
-from patchlab.cli.summary import show_changes, warn_if_not_accepted
-from patchlab.errors import PatchlabError, UsageError, counted, name_some
-from patchlab.labs.apply import apply, undo
-from patchlab.labs.apply_plan import Application, Choices
-from patchlab.labs.review import status
-from patchlab.records import catalogue
-from patchlab.workspace.patches import apply_patch_file
+from patchlab.cli.summary import show_changes
+from patchlab.errors import UsageError, counted, name_some
 
 
 @patchlab_command()
 @lab_argument
 @click.argument("patch_file", type=PATH, required=False)
 @click.option("--repository", type=PATH, help="Apply to this one of the lab's repositories.")
-@click.option("--all", "everywhere", is_flag=True, help="Apply to every repository, or to none if one conflicts.")
+@click.option("--all", is_flag=True, help="Apply to every repository, or to none if one conflicts.")
 @click.option("--session", type=int, metavar="N", help="Apply only this session.")
-@click.option("--path", "paths", metavar="GLOB", multiple=True, help="Apply only these paths.")
+@click.option("--path", metavar="GLOB", multiple=True, help="Apply only these paths.")
 @click.option("--squash", is_flag=True, help="Make one commit, not one for each session.")
 @click.option("-m", "--message", help="The commit's message. Implies --squash.")
 @click.option("--branch", metavar="NAME", help="Commit to a new branch off HEAD, and leave the working tree alone.")
@@ -51,94 +40,54 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
       patchlab apply 3f2a --all --squash -m 'Add retries'
       patchlab apply . fix.patch --dry-run
     """
-    names = {
-        "everywhere": "--all",
-        "paths": "--path",
-        "no_commit": "--no-commit",
-        "keep_markers": "--keep-markers",
-        "require_verified": "--require-verified",
-    }
     given = {
-        names.get(name, f"--{name}"): value is not None and value not in (False, ()) for name, value in flags.items()
+        f"--{name.replace('_', '-')}": value is not None and value not in (False, ()) for name, value in flags.items()
     }
-
-    def among(*wanted: str) -> dict[str, object]:
-        return {name: given[name] for name in wanted}
-
-    refuse_together({"a patch file": patch_file}, among(*given))
-    refuse_together(among("--undo"), among(*given.keys() - {"--undo", "--all", "--repository"}))
-    refuse_together(among("--all"), among("--repository"))
-    refuse_together(among("--no-commit"), among("--branch", "--message", "--squash"))
-    refuse_together(among("--branch"), among("--conflicts"))
+    refuse_together({"a patch file": patch_file}, given)
+    refuse_together({"--undo": flags["undo"]}, given | dict.fromkeys(("--undo", "--all", "--repository")))
     if patch_file:
-        return _apply_file(Path(lab or "."), patch_file, dry_run, as_json)
-
+        patched = client().apply_patch(lab or ".", patch_file, dry_run=dry_run)
+        for root, files in ((root, one.files) for root, one in patched.repositories.items()):
+            say(f"{root}: {'would patch' if dry_run else 'patched'} {counted(len(files), 'file')}", bold=True)
+        if as_json:
+            answer_json(patched)
+        return 0
     if lab and Path(lab).is_file() and lab.endswith((".patch", ".diff")):
         raise UsageError(f"{lab} is a file, not a lab.", f"Name its target too: `patchlab apply . {lab}`.")
-    lab_id = find_lab(lab)
-    if flags["undo"]:
-        applications = undo(lab_id, flags["repository"], dry_run=dry_run)
-        for one in applications:
-            say(f"{one.root}: {'would take' if dry_run else 'took'} back {counted(len(one.changes), 'file')}")
+    if flags.pop("undo"):
+        result = client().lab(lab).undo(repository=flags["repository"], dry_run=dry_run)
+        for root, one in result.repositories.items():
+            say(f"{root}: {'would take' if dry_run else 'took'} back {counted(len(one.files), 'file')}")
     else:
-        chosen = ("session", "paths", "squash", "message", "branch", "no_commit", "conflicts", "require_verified")
-        choices = Choices(*(flags[name] for name in (*chosen, "keep_markers")))
-        applications = apply(lab_id, choices, flags["repository"], everywhere=flags["everywhere"], dry_run=dry_run)
-        warn_if_not_accepted(lab_id)
-        _show(lab_id, applications, choices, dry_run)
+        _show(result := client().lab(lab).apply(dry_run=dry_run, **flags))
     if as_json:
-        repositories = {one.root: _as_json(one) for one in applications}
-        answer_json({"id": lab_id, "dry_run": dry_run, "undone": flags["undo"], "repositories": repositories})
-    return 1 if any(one.outcome == "conflict" for one in applications) else 0
+        answer_json(result)
+    return int(result.has_conflicts)
 
 
-def _as_json(application: Application) -> dict[str, object]:
-    return {
-        "outcome": application.outcome,
-        "reason": application.reason or None,
-        "commits": application.commits,
-        "files": [change.path for change in application.changes],
-        "conflicts": application.conflicts,
-    }
-
-
-def _show(lab_id: str, applications: Sequence[Application], choices: Choices, dry_run: bool) -> None:
-    parents = {one.root: one.parent for one in catalogue.load(lab_id).repositories}
-    for one in applications:
+def _show(result: views.ApplyResult) -> None:
+    dry_run, repositories = result.dry_run, result.repositories
+    for root, one in repositories.items():
         if one.outcome == "committed":
-            number = counted(len(one.steps or one.commits), "commit")
-            where = choices.branch or (one.transition.ref.removeprefix("refs/heads/") if one.transition else "HEAD")
-            say(f"{one.root}: {'would add' if dry_run else 'added'} {number} to {where}", bold=True)
+            say(
+                f"{root}: {'would add' if dry_run else 'added'} {counted(one.commit_count, 'commit')} to {one.branch}",
+                bold=True,
+            )
         elif one.outcome == "working_tree":
-            verb = "would merge" if dry_run else "merged"
-            because = f", because {one.reason}" if one.reason else ""
-            say(f"{one.root}: {verb} into the working tree, with nothing committed{because}", bold=True)
+            verb, because = "would merge" if dry_run else "merged", f", because {one.reason}" if one.reason else ""
+            say(f"{root}: {verb} into the working tree, with nothing committed{because}", bold=True)
         elif one.outcome == "conflict":
-            say(f"{one.root}: conflicts in {name_some(one.conflicts, 50)}: {one.reason}", "red")
-        elif not parents[one.root]:
-            say(f"{one.root}: {f'left alone, because {one.reason}' if one.reason else 'nothing to apply'}")
-        show_changes([(status(change), change.path) for change in one.changes])
-        if one.outcome == "committed" and parents[one.root] and not dry_run:
-            say(f"  This is a submodule: `git add` it in {parents[one.root]} to record its new commit.")
-    idle = all(one.outcome == "nothing" and not one.reason for one in applications)
-    if idle and catalogue.load(lab_id).applied and not dry_run:
-        say(f"The work has been applied. If you have since dropped it, `patchlab apply {lab_id} --undo` unmarks it.")
-    if any(one.outcome == "conflict" and not one.transition for one in applications):
-        say(f"Nothing was changed. --conflicts writes markers; `patchlab resume {lab_id}` merges in the sandbox.")
-
-
-def _apply_file(target: Path, patch: Path, dry_run: bool, as_json: bool) -> int:
-    if not target.is_dir():
-        raise PatchlabError("invalid_source", f"{target} is not a folder.", "Use `patchlab apply FOLDER PATCH_FILE`.")
-    with tempfile.TemporaryFile() as scratch:
-        root, paths = apply_patch_file(target, patch, scratch, dry_run=dry_run)
-    say(f"{root}: {'would patch' if dry_run else 'patched'} {counted(len(paths), 'file')}", bold=True)
-    if as_json:
-        result = {
-            "outcome": "working_tree" if paths else "nothing",
-            "files": paths,
-            "commits": [],
-            "conflicts": [],
-        }
-        answer_json({"dry_run": dry_run, "repositories": {str(root): result}})
-    return 0
+            say(f"{root}: conflicts in {name_some(one.conflicts, 50)}: {one.reason}", "red")
+        elif not one.parent:
+            say(f"{root}: {f'left alone, because {one.reason}' if one.reason else 'nothing to apply'}")
+        show_changes([*zip(one.statuses, one.files, strict=True)])
+        if one.outcome == "committed" and one.parent and not dry_run:
+            say(f"  This is a submodule: `git add` it in {one.parent} to record its new commit.")
+    if (
+        result.can_undo
+        and not dry_run
+        and all(one.outcome == "nothing" and not one.reason for one in repositories.values())
+    ):
+        say(f"The work has been applied. If you have since dropped it, `patchlab apply {result.id} --undo` unmarks it.")
+    if any(one.refused for one in repositories.values()):
+        say(f"Nothing was changed. --conflicts writes markers; `patchlab resume {result.id}` merges in the sandbox.")

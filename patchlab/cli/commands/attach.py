@@ -1,6 +1,6 @@
-from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command
+from patchlab.cli.arguments import json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client, finish
 from patchlab.cli.summary import report_session
-from patchlab.labs.session import attach
 
 
 @patchlab_command()
@@ -8,6 +8,6 @@ from patchlab.labs.session import attach
 @json_option
 def command(lab: str | None, as_json: bool) -> int:
     """Join LAB's running tool. Pressing Ctrl-] twice leaves it running again."""
-    after = attach(find_lab(lab), to_stderr=as_json)
-    report_session(after, as_json=as_json)
-    return after.sessions[-1].exit_code or 0
+    session = finish(client(to_stderr=as_json).lab(lab).attach())
+    report_session(session, as_json=as_json)
+    return session.exit_code or 0

@@ -3,16 +3,15 @@ from typing import Any
 
 import click
 
-from patchlab.cli.arguments import PATH, lab_name, parsed_by, patchlab_command, recovered_labs
-from patchlab.cli.session_flags import run_ordered, session_flags
-from patchlab.labs.create import create
+from patchlab.cli.arguments import PATH, patchlab_command
+from patchlab.cli.session_flags import run_session, session_flags
 
 
 @patchlab_command(rest="[-- TOOL_ARGS]")
-@click.argument("source", type=PATH, required=False)
-@click.option("--name", type=parsed_by(lab_name, "name"), help="A name to use instead of the lab's id.")
+@click.argument("folder", metavar="[SOURCE]", type=PATH, required=False)
+@click.option("--name", metavar="NAME", help="A name to use instead of the lab's id.")
 @session_flags
-def command(source: Path | None, **flags: Any) -> int:
+def command(folder: Path | None, **flags: Any) -> int:
     """Copy SOURCE, a folder of a git repository, into a new sandbox and run a tool there. When the tool
     exits, its work is on the branch patchlab/<id>. Your files, index and HEAD do not change.
 
@@ -23,6 +22,5 @@ def command(source: Path | None, **flags: Any) -> int:
       patchlab create . --tool shell -p 'make format' --network none
       patchlab create ../api --mount api --source ../web --mount web --tool shell
     """
-    recovered_labs()
-    sources = [*([source] if source else []), *flags["sources"]]
-    return run_ordered(create, flags, sources or ([Path()] if flags["mounts"] else []))
+    flags["source"] = [*([folder] if folder else []), *flags["source"]]
+    return run_session(lambda patchlab, keywords: patchlab.create(**keywords), flags)

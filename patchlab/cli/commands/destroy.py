@@ -1,10 +1,10 @@
 import click
 
-from patchlab.cli.arguments import complete_lab, find_lab, json_option, patchlab_command
+from patchlab.cli.arguments import complete_lab, json_option, patchlab_command
+from patchlab.cli.client import client, show_event
 from patchlab.cli.output import answer_json, say
-from patchlab.cli.questions import consent_to_loss
-from patchlab.labs.destroy import destroy
-from patchlab.records import runs
+from patchlab.cli.questions import accepts_loss
+from patchlab.errors import Loss, WorkWouldBeLost
 
 
 @patchlab_command()
@@ -15,20 +15,19 @@ def command(lab: str, force: bool, as_json: bool) -> int:
     """Remove LAB: its container, its branches and its folder. For each repository with unapplied work
     you are asked first; where you decline, the branch stays, and so does the lab. You are also asked
     if the lab holds the only copy of anything else that the tool made."""
-    lab_id = find_lab(lab)
-    if lab_id in runs.tickets():
-        if not force and not consent_to_loss("Its work is not finished."):
-            runs.require_over(lab_id)
-
-        from patchlab.pipeline.ending import cancel
-
-        cancel(lab_id)
-    outcome = destroy(lab_id, None if force else consent_to_loss)
-    if outcome.destroyed:
-        say(f"Lab {lab_id} destroyed.")
+    found, answers = client().lab(lab), dict[Loss, bool]()
+    while True:
+        try:
+            result = found.destroy(force=force, answers=answers)
+            break
+        except WorkWouldBeLost as question:
+            answers[question.losses[0]] = accepts_loss(question.losses[0])
+            show_event.expect_repeats()
+    if result.destroyed:
+        say(f"Lab {result.id} destroyed.")
     else:
-        say(f"Lab {lab_id} is kept, with its branch in {', '.join(outcome.kept)}.")
+        say(f"Lab {result.id} is kept, with its branch in {', '.join(result.kept)}.")
         say("Apply or copy out what you need, or pass --force to discard it.")
     if as_json:
-        answer_json({"id": lab_id, "destroyed": outcome.destroyed, "kept": outcome.kept})
-    return 0 if outcome.destroyed else 1
+        answer_json(result)
+    return 0 if result.destroyed else 1

@@ -1,12 +1,10 @@
-import dataclasses
-
 import click
 
-from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command
+from patchlab.cli.arguments import json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer, answer_json, say
-from patchlab.cli.summary import MARKS, warn_if_not_accepted
+from patchlab.cli.summary import MARKS
 from patchlab.errors import counted
-from patchlab.labs.review import current, file_changes, spans
 
 
 @patchlab_command()
@@ -17,12 +15,9 @@ from patchlab.labs.review import current, file_changes, spans
 def command(lab: str | None, stat: bool, session: int | None, as_json: bool) -> None:
     """List the files of LAB's unapplied work, extracted or not: + added, ~ modified, - deleted.
     Paths are as in the workspace. `patchlab patch` shows the changes themselves."""
-    found = current(find_lab(lab))
-    warn_if_not_accepted(found.id)
-    changes = file_changes(found, spans(found, session), count_lines=stat)
-    changes.sort(key=lambda change: change.workspace_path)
+    changes = client().lab(lab).diff(session=session, stat=stat)
     if as_json:
-        answer_json([dataclasses.asdict(change) for change in changes])
+        answer_json(changes)
         return
     if not changes:
         say("No changes.")

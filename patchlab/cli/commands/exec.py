@@ -2,13 +2,12 @@ from collections.abc import Sequence
 
 import click
 
-from patchlab.cli.arguments import after_dashes, find_lab, json_option, lab_argument, patchlab_command
+from patchlab.cli.arguments import after_dashes, json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client, finish
 from patchlab.cli.output import answer_json
-from patchlab.cli.questions import confirm_trust
-from patchlab.cli.summary import report_session, session_json
+from patchlab.cli.questions import asking
+from patchlab.cli.summary import show_summary
 from patchlab.errors import UsageError
-from patchlab.labs.execute import execute
-from patchlab.records import catalogue
 
 root_option = click.option("--root", is_flag=True, help="Run as the container's root, as to install a package.")
 
@@ -30,10 +29,10 @@ def command(lab: str | None, root: bool, as_json: bool) -> int:
 
 
 def run_in_lab(reference: str | None, words: Sequence[str], *, root: bool, as_json: bool) -> int:
-    before = catalogue.load(find_lab(reference))
-    lab, exit_code = execute(before.id, words, confirm_trust, root=root, to_stderr=as_json)
-    if [one.tip for one in lab.repositories] != [one.tip for one in before.repositories]:
-        report_session(lab, as_json=False)
+    lab = client(to_stderr=as_json).lab(reference)
+    result = asking(lambda: finish(lab.exec(words, root=root)))
+    if result.committed:
+        show_summary(lab.id)
     if as_json:
-        answer_json(session_json(lab, lab.sessions[-1]) | {"exit_code": exit_code})
-    return exit_code
+        answer_json(result)
+    return result.exit_code or 0

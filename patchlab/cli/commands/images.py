@@ -1,13 +1,9 @@
-from typing import Any
-
 import click
 
+from patchlab.api.text import format_size
 from patchlab.cli.arguments import json_option, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, answer_table, say
-from patchlab.engine.images import Image
-from patchlab.images.cache import KIND_LABEL, list_images, tool_states
-from patchlab.records import checkouts
-from patchlab.settings.values import format_size
 
 
 @patchlab_command()
@@ -16,31 +12,15 @@ from patchlab.settings.values import format_size
 def command(tools: tuple[str, ...], as_json: bool) -> None:
     """List the local images that hold a tool, with each tool's state: absent, installed, ready (its key comes by
     variable) or authenticated (its credentials are in the image). The cached checkouts follow."""
-    images = list_images()
-
-    def states(image: Image) -> dict[str, str]:
-        return dict.fromkeys(tools, "absent") | tool_states(image)
-
-    rows: list[dict[str, Any]] = [
-        {
-            "kind": one.labels.get(KIND_LABEL, "tool"),
-            "id": one.id,
-            "names": one.names,
-            "size": one.size,
-            "tools": states(one),
-        }
-        for one in images
-    ]
-    cached = [one for _, one in checkouts.load_all() if one.name]
-    rows += [{"kind": "checkout", "id": one.key, "names": one.sources, "size": one.size, "tools": {}} for one in cached]
+    images = client().setup.images(tool=tools)
     if as_json:
-        answer_json(rows)
-    elif not rows:
+        answer_json(images)
+    elif not images:
         say("There are no images yet. `patchlab create` builds what it needs.")
     else:
         cells = [
-            [name, row["kind"], row["id"][:12], format_size(row["size"]), " ".join(map("=".join, row["tools"].items()))]
-            for row in rows
-            for name in (row["names"] if row["kind"] != "checkout" else [" ".join(row["names"])])
+            [name, one.kind, one.id[:12], format_size(one.size), " ".join(map("=".join, one.tools.items()))]
+            for one in images
+            for name in (one.names if one.kind != "checkout" else [" ".join(one.names)])
         ]
         answer_table(["NAME", "KIND", "ID", "SIZE", "TOOLS"], sorted(cells))

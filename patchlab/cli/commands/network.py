@@ -1,28 +1,22 @@
-from pathlib import Path
+from typing import Any
 
 import click
-import msgspec
 
-from patchlab.cli.arguments import find_lab, json_option, lab_argument, parsed_by, patchlab_command
+from patchlab.cli.arguments import json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, answer_table, say
-from patchlab.cli.refusals import REASONS, show_refusals
-from patchlab.errors import UsageError
-from patchlab.labs.allowances import remember_hosts
-from patchlab.labs.network import allow, contacts_of, gateway_state
-from patchlab.records import catalogue
-from patchlab.settings.hosts import parse_host_pattern, parse_private_pattern
-
-_HOST = parsed_by(parse_host_pattern, "host")
-_PRIVATE = parsed_by(parse_private_pattern, "host")
+from patchlab.cli.refusals import REASONS, describe_remedies
 
 
 @patchlab_command()
 @lab_argument
-@click.option("--allow", "--allow-host", "hosts", type=_HOST, multiple=True, help="Let the lab reach this host.")
-@click.option("--allow-private-host", "private", type=_PRIVATE, multiple=True, help="Even at a private address.")
+@click.option(
+    "--allow", "--allow-host", "allow_host", metavar="HOST", multiple=True, help="Let the lab reach this host."
+)
+@click.option("--allow-private-host", metavar="HOST", multiple=True, help="Even at a private address.")
 @click.option("--remember", is_flag=True, help="Allow them in the project's later labs too.")
 @json_option
-def command(lab: str | None, hosts: tuple[str, ...], private: tuple[str, ...], remember: bool, as_json: bool) -> None:
+def command(lab: str | None, as_json: bool, **flags: Any) -> None:
     """List the hosts that LAB has asked its gateway for, and which were refused. A host that you allow here
     can be reached at once, and in later sessions.
 
@@ -31,33 +25,21 @@ def command(lab: str | None, hosts: tuple[str, ...], private: tuple[str, ...], r
       patchlab network --allow docs.example.com --remember
       patchlab network --allow '*'
     """
-    if remember and not (hosts or private):
-        raise UsageError("There is nothing to --remember.", "Pass it with --allow.")
-    lab_id = find_lab(lab)
-    opened = allow(lab_id, hosts, private) if hosts or private else []
-    found = catalogue.load(lab_id)
-    if remember:
-        remember_hosts(hosts, private, Path(found.tops[0].root))
-    contacts, state = contacts_of(found), gateway_state(found)
-    if state == "down":
+    found = client().lab(lab).network(**flags)
+    contacts = sorted(found.allowed + found.refused, key=lambda one: (one.target, one.verdict))
+    if found.gateway == "down":
         say(f"The gateway is down, so nothing gets through. Stop lab {found.id} and resume it.", "yellow")
     if as_json:
-        rows = [msgspec.to_builtins(one) for one in contacts]
-        answer_json(
-            {
-                "id": found.id,
-                "network": found.options.network,
-                "gateway": state,
-                "allowed": [row for row in rows if row["verdict"] == "allowed"],
-                "refused": [row for row in rows if row["verdict"] != "allowed"],
-            }
-        )
-    elif hosts or private:
-        say(f"Lab {found.id} may now reach {', '.join(opened)}." if opened else "No host was opened.")
+        answer_json(found)
+    elif flags["allow_host"] or flags["allow_private_host"]:
+        say(f"Lab {found.id} may now reach {', '.join(found.opened)}." if found.opened else "No host was opened.")
     elif contacts:
-        answer_table(["HOST", "TIMES", "OUTCOME"], [[c.target, str(c.count), REASONS[c.verdict]] for c in contacts])
-        show_refusals(found, contacts, listed=False)
-    elif state:
+        answer_table(
+            ["HOST", "TIMES", "OUTCOME"], [[one.target, str(one.count), REASONS[one.verdict]] for one in contacts]
+        )
+        for line in describe_remedies(found.remedies):
+            say(line)
+    elif found.gateway:
         say(f"Lab {found.id} has asked its gateway for nothing.")
     else:
-        say(f"Lab {found.id} has no gateway: its network is '{found.options.network}'.")
+        say(f"Lab {found.id} has no gateway: its network is '{found.network}'.")

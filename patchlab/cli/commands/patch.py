@@ -1,4 +1,3 @@
-import logging
 import shutil
 import sys
 import tempfile
@@ -6,13 +5,10 @@ from pathlib import Path
 
 import click
 
-from patchlab.cli.arguments import PATH, find_lab, json_option, lab_argument, patchlab_command
+from patchlab.cli.arguments import PATH, json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.pager import page_patch
-from patchlab.cli.summary import warn_if_not_accepted
-from patchlab.labs.review import current, find_repository, spans, write_patches
-
-log = logging.getLogger(__name__)
 
 
 @patchlab_command()
@@ -28,11 +24,11 @@ def command(lab: str | None, output: Path | None, session: int | None, repositor
       patchlab patch
       patchlab patch 3f2a --repository ../api -o api.patch
     """
-    found = current(find_lab(lab))
-    warn_if_not_accepted(found.id)
-    chosen = find_repository(found, repository) if repository else None
-    with tempfile.TemporaryFile(dir=found.folder) as patch:
-        written = write_patches(found, spans(found, session), chosen, patch)
+    found = client().lab(lab)
+    with tempfile.TemporaryFile() as patch:
+        found.write_patch(patch, session=session, repository=repository)
+        if not patch.tell():
+            say("No changes.")
         patch.seek(0)
         if output:
             with output.open("wb") as file:
@@ -45,10 +41,3 @@ def command(lab: str | None, output: Path | None, session: int | None, repositor
             page_patch(patch)
         elif not output:
             shutil.copyfileobj(patch, sys.stdout.buffer)
-    if not written:
-        say("No changes.")
-    elif written > 1:
-        log.warning(
-            "This holds several repositories' patches, so `git apply` refuses it. "
-            "--repository chooses one; `patchlab apply TARGET FILE` takes only the target's part."
-        )

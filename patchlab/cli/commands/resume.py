@@ -1,18 +1,16 @@
-import functools
 from typing import Any
 
 import click
 
-from patchlab.cli.arguments import find_lab, lab_argument, patchlab_command
-from patchlab.cli.session_flags import run_ordered, session_flags
-from patchlab.labs.resume import resume
+from patchlab.cli.arguments import lab_argument, patchlab_command
+from patchlab.cli.session_flags import run_session, session_flags
 
 
 @patchlab_command(rest="[-- TOOL_ARGS]")
 @lab_argument
 @click.option("--onto", metavar="BRANCH", help="Move the lab's own work to this branch.")
 @session_flags
-def command(lab: str | None, onto: str | None, **flags: Any) -> int:
+def command(lab: str | None, **flags: Any) -> int:
     """Start a fresh sandbox from LAB's work, merged with the branch that it belongs to. The tool's
     conversation and the context are restored, and each flag is inherited unless it is given.
 
@@ -21,4 +19,4 @@ def command(lab: str | None, onto: str | None, **flags: Any) -> int:
       patchlab resume 3f2a -p 'Now add tests' --memory 8g
       patchlab resume --onto main
     """
-    return run_ordered(functools.partial(resume, find_lab(lab), onto=onto), flags, flags["sources"])
+    return run_session(lambda patchlab, keywords: patchlab.lab(lab).resume(**keywords), flags)

@@ -1,16 +1,13 @@
-import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from patchlab.cli.arguments import find_lab, json_option, lab_argument, patchlab_command, recovered_labs
+from patchlab.api import views
+from patchlab.cli.arguments import json_option, lab_argument, patchlab_command
+from patchlab.cli.client import client
 from patchlab.cli.output import answer, answer_json, answer_table, say
-from patchlab.cli.run_reports import HEADINGS, follow, outcome_json, race_of, row_of, run_json, show_outcome
-from patchlab.errors import PatchlabError
-from patchlab.records import runs
-from patchlab.records.runs import Run
-
-log = logging.getLogger(__name__)
+from patchlab.cli.run_reports import follow, minutes, show_outcome
 
 
 @patchlab_command()
@@ -21,31 +18,40 @@ def command(lab: str | None, wait: bool, as_json: bool) -> int:
     """List the runs, oldest first. With LAB, show that run's plan, attempts, evidence and reviews, and how it
     stands in its race. --wait without LAB waits for all that are under way."""
     if lab is None:
-        recovered_labs()
-        ended = follow([*runs.tickets()]) if wait else []
-        _list(as_json)
+        runs = client().runs()
+        ended = follow([run.id for run in runs if not run.is_over]) if wait else []
+        _list(client().runs() if ended else runs, as_json)
         return int(any(run.state != "succeeded" for run in ended))
-    lab_id = find_lab(lab)
-    rivals = race_of(runs.load(lab_id))
-    rivals = follow([run.id for run in rivals]) if wait else rivals
-    show_outcome(rivals, say if as_json else answer, lab_id)
+    found = client().lab(lab)
+    result = found.run_result()
+    if wait:
+        follow([run.id for run in result.race or [result]])
+        result = found.run_result()
+    show_outcome(result, say if as_json else answer)
     if as_json:
-        answer_json(outcome_json(rivals, lab_id))
-    return int(wait and runs.state_of(lab_id) != "succeeded")
+        answer_json(result)
+    return int(wait and result.state != "succeeded")
 
 
-def _list(as_json: bool) -> None:
-    found: list[Run] = []
-    places = {}
-    for lab in recovered_labs():
-        places[lab.id] = lab.name or ", ".join(Path(one.root).name for one in lab.tops)
-        try:
-            found += filter(None, [runs.find(lab.id)])
-        except PatchlabError as error:
-            log.warning("Skipping run %s: %s", lab.id, error.message)
+def _list(runs: Sequence[views.Run], as_json: bool) -> None:
     if as_json:
-        answer_json([run_json(run) for run in found])
-    elif found:
-        answer_table([*HEADINGS, "NAME OR PLACE", "TASK"], [[*row_of(run), places[run.id], run.title] for run in found])
+        answer_json(runs)
+    elif runs:
+        headings = ["ID", "STATE", "TOOL", "ATTEMPTS", "VERDICT", "TIME", "NAME OR PLACE", "TASK"]
+        answer_table(headings, [*map(_row, runs)])
     else:
         say("There are no runs. `patchlab run PROMPT` queues one.")
+
+
+def _row(run: views.Run) -> list[str]:
+    place, title = run.name or ", ".join(Path(root).name for root in run.roots), run.task.strip().splitlines()[0][:72]
+    return [
+        run.id,
+        run.state,
+        run.tools["executor"],
+        str(run.attempts),
+        run.verdict or "-",
+        minutes(run.seconds),
+        place,
+        title,
+    ]

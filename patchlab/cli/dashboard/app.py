@@ -1,7 +1,6 @@
 """The dashboard: a table of labs, a pane on the chosen one, and a box for a new task."""
 
 import asyncio
-import logging
 import signal
 import subprocess
 import sys
@@ -16,14 +15,13 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import DataTable, Footer, Input, Select, Static, Tab, Tabs
 
+from patchlab import events
+from patchlab.api.client import Patchlab
+from patchlab.api.lab import Lab
+from patchlab.api.text import escaped
 from patchlab.cli.dashboard import readings
 from patchlab.cli.dashboard.widgets import Dialog, TaskBox
-from patchlab.cli.output import filter_log
 from patchlab.errors import PatchlabError
-from patchlab.evidence.printable import escaped
-from patchlab.records import runs
-from patchlab.tools.discovery import discover
-from patchlab.workspace.host import find_host
 
 _PATCHLAB = (sys.executable, "-P", "-m", "patchlab")
 _WIDTHS = {"id": 8, "state": 10, "verdict": 13, "work": 11, "tool": 14, "time": 6, "place": 24}
@@ -54,6 +52,7 @@ class Dashboard(App[None]):
 
     def __init__(self) -> None:
         super().__init__()
+        self.patchlab = Patchlab(on_event=self._show_event)
         self.rows: list[readings.Row] = []
         self.table = DataTable[Text](id="labs", cursor_type="row", cursor_foreground_priority="renderable")
         self._columns: dict[str, int] = {}
@@ -61,8 +60,7 @@ class Dashboard(App[None]):
         self._wake = asyncio.Event()
 
     def compose(self) -> ComposeResult:
-        host = find_host(Path.cwd())
-        tools = [name for name in discover([host.root] if host else []).names() if name != "shell"]
+        tools = [name for name in self.patchlab.setup.tool_names() if name != "shell"]
         yield self.table
         tabs = Tabs(*(Tab(f"[u]{name[0].upper()}[/u]{name[1:]}", id=name) for name in readings.PANES))
         tabs.can_focus = False
@@ -77,15 +75,13 @@ class Dashboard(App[None]):
         yield Footer()
 
     def on_mount(self) -> None:
-        filter_log(self._divert)
         self._refresh_rows()
         self._refresh_pane()
 
-    def _divert(self, record: logging.LogRecord) -> bool:
+    def _show_event(self, event: events.Event) -> None:
         """Warnings would repeat at each reading, so only news of recovered labs and runs is shown."""
-        if record.levelno == logging.INFO and self.is_running:
-            self.notify(escaped(record.getMessage()), markup=False)
-        return not self.is_running
+        if isinstance(event, events.Info) and event.code != "run_sessions" and self.is_running:
+            self.notify(escaped(event.message), markup=False)
 
     @property
     def chosen(self) -> readings.Row | None:
@@ -95,7 +91,7 @@ class Dashboard(App[None]):
     async def _refresh_rows(self) -> None:
         while True:
             with suppress(PatchlabError, OSError):  # As when a lab is destroyed meanwhile. The next reading is near.
-                self._show_rows(await asyncio.to_thread(readings.rows))
+                self._show_rows(await asyncio.to_thread(readings.rows, self.patchlab))
             await asyncio.sleep(1)
 
     def _show_rows(self, rows: list[readings.Row]) -> None:
@@ -126,10 +122,13 @@ class Dashboard(App[None]):
         tabs, pane, text = self.query_one(Tabs), self.query_one("#pane"), self.query_one("#text", Static)
         while True:
             self._wake.clear()
-            lab, name = showing = (self.chosen.id if self.chosen else None, tabs.active or "summary")
+            row, name = self.chosen, tabs.active or "summary"
+            showing = (row.id if row else None, name)
             try:
                 content = (
-                    await asyncio.to_thread(readings.PANES[name], lab) if lab else Text("No labs. n queues a task.")
+                    await asyncio.to_thread(readings.PANES[name], Lab(self.patchlab, row.id), row.lab)
+                    if row
+                    else Text("No labs. n queues a task.")
                 )
             except (PatchlabError, OSError) as error:
                 content = Text(escaped(str(error)), "red")
@@ -162,7 +161,7 @@ class Dashboard(App[None]):
         event.input.disabled = False
         if worked:
             event.input.clear()
-            self._show_rows(await asyncio.to_thread(readings.rows))
+            self._show_rows(await asyncio.to_thread(readings.rows, self.patchlab))
             self.table.move_cursor(row=0)
         if not worked or "Warning:" in said:
             self.push_screen(Dialog(said))
@@ -170,7 +169,7 @@ class Dashboard(App[None]):
     @work
     async def action_cancel(self) -> None:
         if row := self.chosen:
-            verb = "cancel" if row.id in runs.tickets() else "stop"
+            verb = "cancel" if row.lab.in_queue else "stop"
             if verb == "stop" and row.state != "running":
                 self.notify(f"Nothing is running in {row.id}.")
             elif await self.push_screen_wait(Dialog(f"{row.id} {row.task}\nIts work is kept.", f"{verb.title()} it?")):

@@ -10,7 +10,7 @@ from textual.events import Paste
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from patchlab.evidence.printable import escaped
+from patchlab.api.text import escaped
 
 
 class TaskBox(Input):

@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from patchlab.bench.mining import mine, source_and_terms
 from patchlab.cli.arguments import PATH, json_option, patchlab_command
-from patchlab.cli.bench_flags import confirm_of, jobs_option, terms_flags, terms_of
-from patchlab.cli.bench_progress import Progress
+from patchlab.cli.bench_flags import jobs_option, task_flags
+from patchlab.cli.bench_runs import with_progress
 from patchlab.cli.output import answer, answer_json, say
 from patchlab.errors import counted
 
@@ -20,9 +19,9 @@ from patchlab.errors import counted
 )
 @click.option("--retry", is_flag=True, help="Try again the commits that were rejected before.")
 @jobs_option
-@terms_flags
+@task_flags
 @json_option
-def command(repository: Path, out: Path, max_commits: int, retry: bool, as_json: bool, **flags: Any) -> int:
+def command(repository: Path, out: Path, as_json: bool, **flags: Any) -> int:
     """Make a task of each of REPO's commits whose tests fail without its code and pass with it. A merged pull
     request is one change. A second run looks only at the new commits.
 
@@ -30,14 +29,9 @@ def command(repository: Path, out: Path, max_commits: int, retry: bool, as_json:
       patchlab bench mine . --out ../tasks --max-commits 150
       patchlab bench mine . --out ../tasks --test 'pytest tests/unit'
     """
-    source, terms = source_and_terms(repository, terms_of(flags), confirm_of(flags))
-    found = mine(source, out, terms, max_commits, flags["jobs"], Progress(), retry=retry)
+    found = with_progress(lambda bench: bench.mine(repository, out=out, **flags))
     if as_json:
-        rejected = [
-            {"commit": commit, "title": one.title, "reason": one.reason} for commit, one in found.rejected.items()
-        ]
-        counts = {"candidates": found.candidates, "new": found.new, "valid": len(found.tasks)}
-        answer_json(counts | {"tasks": found.tasks, "rejected": rejected, "faults": found.faults})
+        answer_json(found)
     else:
         answer(
             f"{counted(len(found.tasks), 'valid task')} from {counted(found.candidates, 'commit')} ({found.new:,} new)."

@@ -1,12 +1,13 @@
 import io
 import sys
+from pathlib import Path
 
 import click
-import msgspec
 
-from patchlab.bench.suite import Suite
-from patchlab.cli.arguments import json_option, patchlab_command, refuse_together
-from patchlab.cli.bench_flags import suite_argument
+from patchlab.api.keywords import refuse_together
+from patchlab.cli.arguments import json_option, patchlab_command
+from patchlab.cli.bench_flags import folder_argument
+from patchlab.cli.client import client
 from patchlab.cli.output import answer, answer_json
 from patchlab.cli.pager import page_patch
 from patchlab.errors import counted
@@ -15,24 +16,21 @@ _MOST_NAMED = 20
 
 
 @patchlab_command()
-@suite_argument
+@folder_argument
 @click.argument("name", metavar="TASK")
 @click.option("--hidden-tests", is_flag=True, help="Print that patch instead.")
 @click.option("--oracle", is_flag=True, help="Print the real fix instead.")
 @json_option
-def command(suite: Suite, name: str, hidden_tests: bool, oracle: bool, as_json: bool) -> None:
+def command(folder: Path, name: str, hidden_tests: bool, oracle: bool, as_json: bool) -> None:
     """Show a task: its prompt, and the tests that judge it. TASK is its id, or any part of that."""
     refuse_together({"--hidden-tests": hidden_tests}, {"--oracle": oracle})
     refuse_together({"--hidden-tests": hidden_tests, "--oracle": oracle}, {"--json": as_json})
-    bundle = suite.load(*suite.find([name]))
-    task = bundle.task
+    task = client().bench.show(folder, name)
     if hidden_tests or oracle:
-        patch = bundle.oracle if oracle else bundle.hidden_tests
+        patch = task.oracle if oracle else task.hidden_tests
         page_patch(io.BytesIO(patch)) if sys.stdout.isatty() else sys.stdout.buffer.write(patch)
     elif as_json:
-        answer_json(
-            msgspec.to_builtins(task) | {"prompt": bundle.prompt, "path": str(suite.folder / "tasks" / task.id)}
-        )
+        answer_json(task)
     else:
         answer(f"Task:     {task.id}", "yellow")
         answer(f"Commit:   {task.commit[:10] or 'unknown'}, on {task.base_commit[:10] or 'its own files'}")
@@ -42,5 +40,5 @@ def command(suite: Suite, name: str, hidden_tests: bool, oracle: bool, as_json: 
             more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
             for number, line in enumerate(names[:_MOST_NAMED] + more):
                 answer(f"{'' if number else heading:<10}{line}")
-        for line in ("", *bundle.prompt.expandtabs().splitlines()):
+        for line in ("", *task.prompt.expandtabs().splitlines()):
             answer(line)

@@ -1,0 +1,126 @@
+"""Describing labs and their sessions. Most imports are late, to keep `list` quick."""
+
+from typing import Any
+
+from patchlab.api import views
+from patchlab.api.refusals import open_refusals, refusal_views, remedies
+from patchlab.errors import PatchlabError
+from patchlab.labs.lab import Lab
+from patchlab.labs.status import Status, is_unapplied, work
+from patchlab.records import runs
+from patchlab.records.lab import Session
+
+
+def lab_summary(lab: Lab, status: Status, in_queue: bool) -> views.LabSummary:
+    refused = open_refusals(lab) if status == "running" else []
+    return views.LabSummary(
+        **_basics(lab, status),
+        refused=refusal_views(lab, refused),
+        remedies=remedies(lab, refused),
+        in_queue=in_queue,
+        has_unapplied_work=any(map(is_unapplied, lab.repositories)),
+    )
+
+
+def lab_details(lab: Lab, status: Status) -> views.LabDetails:
+    from patchlab.labs.review import branch_state
+
+    repositories = [
+        views.RepositoryDetails(
+            root=one.root,
+            parent=one.parent,
+            mounts=[views.SourceMount(mount.prefix, mount.at) for mount in one.mounts],
+            base_branch=one.branch and one.branch.removeprefix("refs/heads/"),
+            commit=one.tip,
+            branch_state=branch_state(lab, one),
+            unapplied_sessions=one.unapplied,
+            conflicts=one.conflicts,
+        )
+        for one in lab.repositories
+    ]
+    return views.LabDetails(
+        **_basics(lab, status),
+        folder=str(lab.folder),
+        container=lab.sandbox.container if lab.sandbox else None,
+        image=lab.sandbox.image if lab.sandbox else None,
+        options=lab.options,
+        repositories=repositories,
+        sessions=[_session_details(lab, one) for one in lab.sessions],
+    )
+
+
+def session_view(lab: Lab, session: Session | None = None) -> views.Session:
+    """By default, of the latest."""
+    session = session or _latest_session(lab)
+    done = {one.root: session.contributions.get(one.root) for one in lab.repositories}
+    return views.Session(
+        id=lab.id,
+        session=session.number,
+        exit_code=session.exit_code,
+        ending=session.ending,
+        branch=lab.branch,
+        commit_shas={root: one.commit if one else None for root, one in done.items()},
+        patches={root: str(lab.folder / one.patch) if one else None for root, one in done.items()},
+        fallback_patches={root: str(lab.folder / path) for root, path in session.fallback_patches.items()},
+        leftovers=session.leftovers,
+        contacts=session.contacts,
+        folder=str(lab.folder / "sessions" / str(session.number)),
+    )
+
+
+def changed_files(lab: Lab, session: int | None, *, count_lines: bool = False) -> list[views.FileChange]:
+    from patchlab.labs.review import file_changes, work_ranges
+
+    found = file_changes(lab, work_ranges(lab, session), count_lines=count_lines)
+    return [views.extended(views.FileChange, one) for one in found]
+
+
+def session_summary(lab: Lab) -> views.SessionSummary:
+    from patchlab.labs.leftovers import is_worth_naming
+    from patchlab.workspace.hazards import may_run_on_host
+    from patchlab.workspace.store import EMPTY_TREE
+
+    session, sandbox = _latest_session(lab), lab.sandbox
+    changes, saved = changed_files(lab, session.number), lab.folder / "sessions" / str(session.number) / "saved"
+    # An `extract` along the way splits one run of a tool, and of its gateway, into several sessions.
+    contacts = lab.sessions[sandbox.gateway.session - 1].contacts if sandbox and sandbox.gateway else session.contacts
+    return views.SessionSummary(
+        session=_session_details(lab, session),
+        lab=lab_summary(lab, "running" if sandbox and sandbox.live else "stopped", lab.id in runs.tickets(lab.context)),
+        timeout=lab.options.timeout,
+        tool_started=bool(sandbox and sandbox.launched),
+        changes=changes,
+        unmoved_branches=[one.root for one in lab.repositories if one.published != one.tip],
+        workspace_is_empty=bool(sandbox and sandbox.fetched == EMPTY_TREE),
+        hazards=[one.workspace_path for one in changes if one.status != "deleted" and may_run_on_host(one.path)],
+        leftovers=[*filter(is_worth_naming, session.leftovers)],
+        saved_folder=str(saved) if saved.exists() else None,
+        refused=[one for one in contacts if one.verdict != "allowed"],
+        remedies=remedies(lab, contacts),
+    )
+
+
+def _basics(lab: Lab, status: Status) -> dict[str, Any]:
+    return {
+        "id": lab.id,
+        "name": lab.name,
+        "status": status,
+        "work": work(lab),
+        "run": runs.state_of(lab.context, lab.id),
+        "tool": lab.options.tool,
+        "branch": lab.branch,
+        "created": lab.record.created,
+        "updated": lab.record.updated,
+        "roots": [one.root for one in lab.top_level],
+    }
+
+
+def _session_details(lab: Lab, session: Session) -> views.SessionDetails:
+    more = {name: getattr(session, name) for name in ("tool", "role", "prompt", "started", "ended", "limits")}
+    return views.extended(views.SessionDetails, session_view(lab, session), **more)
+
+
+def _latest_session(lab: Lab) -> Session:
+    if not lab.sessions:
+        raise PatchlabError("not_running", f"No tool has run in lab {lab.id}.", f"See `patchlab runs {lab.id}`.")
+    return lab.sessions[-1]

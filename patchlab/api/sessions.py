@@ -1,0 +1,59 @@
+"""The jobs behind `create` and `resume`."""
+
+from collections.abc import Callable
+
+from patchlab import events
+from patchlab.api import views
+from patchlab.api.jobs import Job, JobCancelled
+from patchlab.api.keywords import Keywords
+from patchlab.api.lab_views import session_view
+from patchlab.api.recovery import recovered_labs
+from patchlab.api.requests import parse_lab_name, session_request, sources_of_new_lab
+from patchlab.context import Context
+from patchlab.errors import UsageError
+from patchlab.labs.create import create
+from patchlab.labs.lab import Lab
+from patchlab.labs.resume import resume
+from patchlab.labs.session import SessionCancelled
+from patchlab.settings.values import parse_command
+
+
+def create_job(context: Context, given: Keywords) -> Job[views.SessionResult]:
+    request = session_request(context, given, sources_of_new_lab(context, given), given.one("name", parse_lab_name))
+
+    def start(context: Context) -> Lab:
+        recovered_labs(context)
+        return create(context, request)
+
+    return _session_job(context, given, start)
+
+
+def resume_job(context: Context, given: Keywords, lab_id: str) -> Job[views.SessionResult]:
+    request = session_request(context, given, given.many("source", context.path), None)
+
+    def start(context: Context) -> Lab:
+        resume(lab := Lab(context, lab_id), request, given["onto"])
+        return lab
+
+    return _session_job(context, given, start)
+
+
+def _session_job(context: Context, given: Keywords, start: Callable[[Context], Lab]) -> Job[views.SessionResult]:
+    if (tests := given.many("test", parse_command)) and not given["verify"]:
+        raise UsageError("--test is for --verify.", "Pass both.")
+
+    def run(context: Context) -> views.SessionResult:
+        try:
+            lab = start(context)
+        except SessionCancelled as cancelled:
+            raise JobCancelled(session_view(cancelled.lab)) from None
+        verification = None
+        if not (lab.sandbox and lab.sandbox.live):
+            context.emit(events.SessionEnded(lab.id, len(lab.sessions)))
+            if given["verify"]:
+                from patchlab.api.verification import verify_session
+
+                verification = verify_session(lab, tests)
+        return views.extended(views.SessionResult, session_view(lab), verification=verification)
+
+    return Job(context, run)

@@ -1,0 +1,240 @@
+"""This machine and its projects: tools, trust, logins and images."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from patchlab.api.doctor import Check, run_checks
+from patchlab.api.jobs import Job, one_call
+from patchlab.api.keywords import Keywords, PathText, Texts
+from patchlab.api.views import View
+from patchlab.context import Context
+from patchlab.detection.needs import Needs
+from patchlab.errors import PatchlabError
+from patchlab.gateway.gateway import ensure_gateway_image
+from patchlab.images.assembly import assemble
+from patchlab.images.cache import KIND_LABEL, ensure_tool_image, list_images, tool_states
+from patchlab.planning.project_files import read_project_files
+from patchlab.planning.survey import survey
+from patchlab.records import checkouts
+from patchlab.sandbox import login as logins
+from patchlab.settings.configuration import Configuration, check_image_name
+from patchlab.settings.project import FILE_NAME, RETRIES, STAGE_MINUTES, Project, RunSettings
+from patchlab.settings.schemas import schema_of
+from patchlab.tools import trust
+from patchlab.tools.discovery import ToolCatalogue, discover
+from patchlab.tools.manifest import Manifest
+from patchlab.workspace.host import find_host
+from patchlab.workspace.sources import Source, resolve_sources
+
+_STARTER = {
+    "requirements": {"system_packages": [], "services": [], "volume_mounts": [], "environment_variables": {}},
+    "ignore_detected": [],
+    "run": {
+        "retries": RETRIES,
+        "timeout": f"{STAGE_MINUTES}m",
+        "token_budget": None,
+        "tests": [],
+        **{str(role): {"tool": None, "prompt": ""} for role in RunSettings().roles},
+    },
+}
+
+
+class ToolSummary(View, frozen=True):
+    name: str
+    display_name: str
+    scope: str  # bundled, user or repository
+    path: str
+    trusted: bool
+
+
+class TrustResult(View, frozen=True):
+    NOT_IN_JSON = ("folders",)
+    folder: str
+    trusted: bool
+    folders: list[str]  # Those that have something which needs trust.
+
+
+class DetectedProject(View, frozen=True):
+    folder: str
+    language: str
+    manager: str
+    test: str | None
+
+
+class InitResult(View, frozen=True):
+    path: str
+    written: bool
+    projects: list[DetectedProject]
+    packages: list[str]
+    services: list[str]
+
+
+class ImageSummary(View, frozen=True):
+    kind: str
+    id: str
+    names: list[str]
+    size: int
+    tools: dict[str, str]
+
+
+class BuiltImage(View, frozen=True):
+    id: str
+    name: str
+    tools: dict[str, str]
+
+
+class Setup:
+    def __init__(self, new_context: Callable[[], Context]) -> None:
+        self._new_context = new_context
+
+    def doctor(self) -> list[Check]:
+        """Check git, Podman and the settings."""
+        with one_call(self._new_context()) as context:
+            return [*run_checks(context)]
+
+    def tools(self, source: PathText | None = None) -> list[ToolSummary]:
+        """The bundled tools and the user's own, and with a source those of its repository."""
+        with one_call(self._new_context()) as context:
+            roots = [one.host.root for one in resolve_sources(context, [(Path(source), None)])] if source else []
+            catalogue, found = discover(context, roots), []
+            catalogue.warn_of_broken(context)
+            requests = read_project_files(context, roots).trust_requests(context, catalogue)
+            trusted = all(request.status == "trusted" for request in requests)
+            for name in catalogue.names():
+                try:
+                    tool = catalogue.choose(name)
+                    usable = trusted or tool.scope != "repository"
+                    found.append(ToolSummary(name, tool.manifest.display_name, tool.scope, str(tool.path), usable))
+                except PatchlabError as error:
+                    context.warn("tool_unusable", f"'{name}' cannot be used: {error.message}")
+            return found
+
+    def tool_names(self) -> list[str]:
+        """With those of the working folder's repository. It warns of nothing."""
+        with one_call(self._new_context()) as context:
+            host = find_host(context, context.working_folder)
+            return discover(context, [host.root] if host else []).names()
+
+    def trust(self, folder: PathText = ".", *, revoke: bool = False) -> TrustResult:
+        """Raises ConsentRequired for each of the repository's folders that is not trusted yet."""
+        with one_call(self._new_context()) as context:
+            host = find_host(context, place := context.path(Path(folder)).resolve())
+            roots = [host.root] if host else []
+            folders = list(dict.fromkeys([*roots, place]))
+            if revoke:
+                for one in folders:
+                    trust.revoke(context, one)
+                return TrustResult(str(folders[0]), False, [])
+            catalogue = discover(context, roots)
+            catalogue.warn_of_broken(context)
+            requests = read_project_files(context, folders).trust_requests(context, catalogue)
+            if untrusted := [request for request in requests if request.status != "trusted"]:
+                raise trust.consent_required(untrusted[0], strict=False)
+            return TrustResult(str(folders[0]), True, [str(request.folder) for request in requests])
+
+    def init(self, source: PathText = ".") -> InitResult:
+        """Detect what a project needs, and write a .patchlab.json there if it has none."""
+        with one_call(self._new_context()) as context:
+            (found,) = resolve_sources(context, [(Path(source), None)])
+            files = read_project_files(context, [found.host.root, found.path])
+            needs, path = survey(found, files), found.path / FILE_NAME
+            for line in list(needs.describe()) or ["No language was detected."]:
+                context.info("detected", line)
+            if recipe := files.recipes.get(found.path):
+                context.info("recipe_used", f"{recipe.path} describes the image.")
+            if written := not path.exists() and not path.is_symlink():
+                path.write_text(json.dumps(_STARTER, indent=2) + "\n")
+        projects = [
+            DetectedProject(one.folder.at, one.language, one.finding.manager, one.finding.test)
+            for one in needs.projects
+        ]
+        return InitResult(str(path), written, projects, sorted(needs.packages | needs.suggested), [*needs.services])
+
+    def images(self, *, tool: Texts = ()) -> list[ImageSummary]:
+        """The images that hold a tool, and then the cached checkouts. `tool` is shown even where it is absent."""
+        absent = dict.fromkeys(Keywords({"tool": tool}).many("tool", str), "absent")
+        with one_call(self._new_context()) as context:
+            images, cached = list_images(context), [one for _, one in checkouts.load_all(context) if one.name]
+        return [
+            *(
+                ImageSummary(one.labels.get(KIND_LABEL, "tool"), one.id, one.names, one.size, absent | tool_states(one))
+                for one in images
+            ),
+            *(ImageSummary("checkout", one.key, one.sources, one.size, {}) for one in cached),
+        ]
+
+    def build_image(
+        self,
+        source: PathText | None = None,
+        *,
+        tools: Texts = (),
+        base: str | None = None,
+        tag: str | None = None,
+        exclude_suggested: bool = False,
+        bake_credentials: bool = False,
+        force_rebuild: bool = False,
+    ) -> Job[BuiltImage]:
+        """Build one image with these tools and a project's toolchains, and the gateway's image too."""
+        given = Keywords({"tools": tools, "base": base, "tag": tag})
+        names = [name.strip() for text in given.many("tools", str) for name in text.split(",") if name.strip()]
+        base, tag = given.one("base", check_image_name), given.one("tag", check_image_name)
+
+        def build(context: Context) -> BuiltImage:
+            in_project = source or find_host(context, context.working_folder)
+            sources = resolve_sources(context, [(Path(source or "."), None)]) if in_project else []
+            catalogue = discover(context, [one.host.root for one in sources])
+            chosen = [catalogue.choose(name) for name in names or [context.configuration.default_tool or ""]]
+            needs = _needs_for_image(context, sources, catalogue, suggested=not exclude_suggested)
+            image = assemble(context, chosen, base, needs, bake=bake_credentials, rebuild=force_rebuild)
+            if (context.configuration.defaults.network or "allowlist") == "allowlist":
+                try:
+                    ensure_gateway_image(context, rebuild=force_rebuild)
+                except PatchlabError as error:
+                    context.warn("no_gateway_image", f"{error.message} {error.hint}")
+            if tag:
+                context.engine.images.tag(image.id, tag)
+            return BuiltImage(image.id, tag or image.names[0], tool_states(image))
+
+        return Job(self._new_context(), build)
+
+    def login(self, tool: str, *, network: Literal["open", "none"] = "open") -> Job[None]:
+        """Log a tool in, for all of its sandboxes. The user talks to it through the client's `streams`."""
+
+        def log_in(context: Context) -> None:
+            chosen = discover(context).choose(tool)
+            logins.require_login(chosen.manifest)
+            logins.log_in(context, chosen.manifest, ensure_tool_image(context, chosen, None, rebuild=False), network)
+
+        return Job(self._new_context(), log_in)
+
+    def logout(self, tool: str) -> bool:
+        """False if it was not logged in."""
+        with one_call(self._new_context()) as context:
+            chosen = discover(context).choose(tool)
+            logins.require_login(chosen.manifest)
+            if logged_in := bool(logins.login_volume(context, chosen.manifest)):
+                logins.log_out(context, chosen.manifest, ensure_tool_image(context, chosen, None, rebuild=False))
+            return logged_in
+
+    def schema(self, file: Literal["configuration", "project", "manifest"]) -> dict[str, Any]:
+        """The JSON Schema of a settings file."""
+        return schema_of({"configuration": Configuration, "project": Project, "manifest": Manifest}[file])
+
+
+def _needs_for_image(
+    context: Context, sources: Sequence[Source], catalogue: ToolCatalogue, *, suggested: bool
+) -> Needs:
+    files = read_project_files(context, [folder for one in sources for folder in (one.host.root, one.path)])
+    for request in files.trust_requests(context, catalogue):
+        if not request.optional:
+            trust.confirm(request)
+    for recipe in files.recipes.values():
+        context.info("recipe_not_used", f"{recipe.path} is used only by `create`; --base names an image to build on.")
+    needs = survey(sources[0], files) if sources else Needs()
+    if not suggested:
+        needs.suggested.clear()
+    for line in needs.describe():
+        context.info("detected", line)
+    return needs

@@ -1,0 +1,287 @@
+"""What the API returns. Each has the fields of the command's JSON, and any further ones that NOT_IN_JSON names."""
+
+from typing import Any, ClassVar, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct, structs
+
+from patchlab.errors import Loss
+from patchlab.evidence.report import Report, Summary
+from patchlab.records.lab import Contact, Ending, Leftover, Limits, Options, Role
+from patchlab.records.runs import Attempt, Failure, PlannerResult, State, StateChange
+
+S = TypeVar("S", bound=Struct)
+Status = Literal["running", "stopped", "missing"]
+Work = Literal["none", "unextracted", "unapplied", "applied"]
+
+
+def to_json(value: object) -> Any:
+    """A result as the dicts and lists that `--json` prints."""
+    if isinstance(value, list):
+        return [to_json(one) for one in value]
+    if isinstance(value, dict):
+        return {name: to_json(one) for name, one in value.items()}
+    if isinstance(value, Struct) and (omitted := getattr(value, "NOT_IN_JSON", None)) is not None:
+        return {name: to_json(getattr(value, name)) for name in value.__struct_fields__ if name not in omitted}
+    return msgspec.to_builtins(value)
+
+
+class View(Struct, frozen=True, kw_only=True):
+    NOT_IN_JSON: ClassVar[tuple[str, ...]] = ()
+
+
+class Session(View, frozen=True):
+    """The dicts go by repository root."""
+
+    id: str  # The lab's.
+    session: int
+    exit_code: int | None
+    ending: Ending | None  # None while the tool runs.
+    branch: str
+    commit_shas: dict[str, str | None]
+    patches: dict[str, str | None]
+    fallback_patches: dict[str, str]
+    leftovers: list[Leftover]
+    contacts: list[Contact]
+    folder: str
+
+
+class Verification(Report, kw_only=True):
+    """The diffs and the tests' output are left empty. They are in the folder's report.json."""
+
+    NOT_IN_JSON: ClassVar[tuple[str, ...]] = ("diff", "verifier_diff")
+    report: str  # The HTML page.
+    folder: str
+
+
+class SessionResult(Session, frozen=True):
+    NOT_IN_JSON = ("verification",)
+    verification: Verification | None = None  # With `verify=True`.
+
+
+class ExecResult(Session, frozen=True):
+    """`exit_code` is the command's."""
+
+    NOT_IN_JSON = ("committed",)
+    committed: bool  # Whether a branch has gained a commit by it.
+
+
+class SessionDetails(Session, frozen=True):
+    tool: str
+    role: Role | None
+    prompt: str | None
+    started: str
+    ended: str | None
+    limits: Limits
+
+
+class FileChange(View, frozen=True):
+    repository: str
+    path: str
+    workspace_path: str
+    status: str  # added, modified or deleted
+    lines: tuple[int, int] | None  # Added and removed, if counted and not binary.
+
+
+class Refusal(View, frozen=True):
+    target: str
+    allow: str  # The command that allows it.
+
+
+class Remedies(View, frozen=True):
+    """The commands that would let the first few refused requests through."""
+
+    allow_hosts: str | None
+    open_ports: str | None
+
+
+class SessionSummary(View, frozen=True):
+    """What a person wants to know when a session ends."""
+
+    session: SessionDetails
+    lab: "LabSummary"
+    timeout: float
+    tool_started: bool  # False for a sandbox that was left idle.
+    changes: list[FileChange]
+    unmoved_branches: list[str]  # The roots in which the branch could not be moved to the session's commit.
+    workspace_is_empty: bool
+    hazards: list[str]  # Changed files that the host or its CI may run.
+    leftovers: list[Leftover]  # Without caches and shell histories.
+    saved_folder: str | None
+    refused: list[Contact]
+    remedies: Remedies
+
+
+class _LabBasics(View, frozen=True):
+    id: str
+    name: str | None
+    status: Status
+    work: Work
+    run: str | None  # Its state, if the lab is an unattended run.
+    tool: str
+    branch: str
+    created: str
+    updated: str
+    roots: list[str]
+
+
+class LabSummary(_LabBasics, frozen=True):
+    NOT_IN_JSON = ("remedies", "in_queue", "has_unapplied_work")
+    refused: list[Refusal]  # What its running tool has been refused, and the user could allow.
+    remedies: Remedies
+    in_queue: bool  # Whether it is a run that has not ended.
+    has_unapplied_work: bool
+
+    @property
+    def state(self) -> str:
+        """A run's state says more than its sandbox's, unless the user has since resumed it."""
+        return self.run if self.run and (self.in_queue or self.status != "running") else self.status
+
+
+class LabOverview(View, frozen=True):
+    lab: LabSummary
+    task: str
+    verdict: str | None  # On its work as it stands.
+    seconds: float | None  # How long it has taken, if it is a run.
+
+
+class SourceMount(View, frozen=True):
+    source: str
+    mount: str
+
+
+class RepositoryDetails(View, frozen=True):
+    root: str
+    parent: str | None
+    mounts: list[SourceMount]
+    base_branch: str | None
+    commit: str
+    branch_state: str  # current, differs, deleted or repository_missing
+    unapplied_sessions: list[int]
+    conflicts: list[str]
+
+
+class LabDetails(_LabBasics, frozen=True):
+    folder: str
+    container: str | None
+    image: str | None
+    options: Options
+    repositories: list[RepositoryDetails]
+    sessions: list[SessionDetails]
+
+
+class Network(View, frozen=True):
+    NOT_IN_JSON = ("remedies", "opened")
+    id: str
+    network: str
+    gateway: str | None  # running, stopped or down
+    allowed: list[Contact]
+    refused: list[Contact]
+    remedies: Remedies
+    opened: list[str]  # The hosts that this call has allowed.
+
+
+class SyncResult(View, frozen=True):
+    id: str
+    changed: list[str]
+    conflicts: dict[str, list[str]]
+
+
+class ForkResult(View, frozen=True):
+    id: str
+    branch: str
+    forked_from: str
+
+
+class AppliedRepository(View, frozen=True):
+    NOT_IN_JSON = ("statuses", "commit_count", "branch", "parent", "refused")
+    outcome: Literal["committed", "working_tree", "nothing", "conflict"]
+    reason: str | None
+    commits: list[str]
+    files: list[str]
+    conflicts: list[str]
+    statuses: list[str]  # One for each of the files.
+    commit_count: int  # In a dry run too.
+    branch: str
+    parent: str | None  # The repository that it is a submodule of.
+    refused: bool  # Whether it has a conflict for which no markers were written.
+
+
+class ApplyResult(View, frozen=True):
+    NOT_IN_JSON = ("can_undo",)
+    id: str
+    dry_run: bool
+    undone: bool
+    repositories: dict[str, AppliedRepository]
+    can_undo: bool
+
+    @property
+    def has_conflicts(self) -> bool:
+        return any(one.outcome == "conflict" for one in self.repositories.values())
+
+
+class PatchedRepository(View, frozen=True):
+    outcome: Literal["working_tree", "nothing"]
+    files: list[str]
+    commits: list[str] = []
+    conflicts: list[str] = []
+
+
+class PatchFileResult(View, frozen=True):
+    dry_run: bool
+    repositories: dict[str, PatchedRepository]
+
+
+class DestroyResult(View, frozen=True):
+    id: str
+    destroyed: bool
+    kept: list[str]  # The repositories whose branch and work remain.
+
+
+class GcItem(View, frozen=True):
+    kind: str  # lab, container, branch, image, volume or cache
+    name: str
+    removed: bool  # In a dry run: whether it would be.
+
+
+class GcResult(View, frozen=True):
+    NOT_IN_JSON = ("losses",)
+    dry_run: bool
+    items: list[GcItem]
+    losses: list[Loss]  # Why items were kept, where `answers` had no answer.
+
+
+class ReportSummary(Summary, kw_only=True):
+    report: str  # The HTML page.
+
+
+class Round(Attempt):
+    report: str | None = None
+
+
+class Run(View, frozen=True):
+    NOT_IN_JSON: ClassVar[tuple[str, ...]] = ("name", "roots", "seconds", "is_over", "has_unapplied_work")
+    id: str
+    state: State
+    attempts: int
+    task: str
+    tools: dict[Role, str]
+    verdict: str | None
+    failure: Failure | None
+    plan: PlannerResult | None
+    history: list[StateChange]
+    rounds: list[Round]
+    name: str | None
+    roots: list[str]
+    seconds: float  # Without its time in the queue.
+    is_over: bool
+    has_unapplied_work: bool
+
+
+class RunResult(Run, frozen=True):
+    race: list[Run]  # All the runs that were given this task together, if there are several.
+
+
+def extended(kind: type[S], struct: Struct, **more: object) -> S:
+    """The fields of a struct, and more, as another kind."""
+    return kind(**structs.asdict(struct) | more)

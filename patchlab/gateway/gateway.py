@@ -1,0 +1,154 @@
+"""A sandbox's gateway: making, starting, changing and removing its containers."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+
+from patchlab.context import Context
+from patchlab.engine.container_request import LAB_LABEL, ContainerRequest, VolumeMount
+from patchlab.engine.engine import Engine
+from patchlab.errors import PatchlabError
+from patchlab.gateway import haproxy, sandbox_mounts
+from patchlab.gateway.policy import Policy
+from patchlab.images.cache import KIND_LABEL, ensure_image
+from patchlab.images.recipe import DEBIAN, Recipe, authorities, run, scripts
+from patchlab.records.lab import Contact, GatewayRecord
+from patchlab.settings.hosts import Origin, expression, parse_origin
+
+_SCRIPT = "/opt/patchlab/gateway.sh"
+_READY_SECONDS = 30
+_MOST_CONTACTS = 1000
+_ROUTINE_LINES = ("[NOTICE", "[WARNING", "contact", "-")
+
+
+def ensure_gateway_image(context: Context, *, rebuild: bool) -> str:
+    configuration = context.configuration
+    files = scripts("prepare.sh", "gateway.sh", "gateway.lua", "relay.sh", "quiet.cjs")
+    files["authorities.pem"] = authorities(configuration.ca_certificates)
+    steps = ["USER root", f"COPY {' '.join(files)} /opt/patchlab/", run(["sh", _SCRIPT, "install"])]
+    recipe = Recipe(configuration.base_image_overrides.get(DEBIAN, DEBIAN), "\n".join(steps), files)
+    hint = f"The gateway needs Debian's packages haproxy and socat, on top of {recipe.base}."
+    try:
+        return ensure_image(context, "gateway", recipe, {KIND_LABEL: "gateway"}, hint=hint, rebuild=rebuild, quiet=True)
+    except PatchlabError as error:
+        if error.code in ("build_failed", "image_unavailable"):
+            error.hint += " The image is for the gateway; --network none and --network open do without one."
+        raise
+
+
+@dataclass(frozen=True)
+class Gateway:
+    engine: Engine
+    record: GatewayRecord
+
+    @classmethod
+    def create(cls, engine: Engine, sandbox: ContainerRequest, image: str, policy: Policy) -> Self:
+        """Its containers have the host's network, and listen there only on published ports.
+
+        Those ports are in a second container, so that the one with the keys reads nothing that the sandbox can write.
+        """
+        gateway, publisher = _names(sandbox.name)
+        variables = haproxy.gateway_variables(policy) | {"GATEWAY_RELAYS": sandbox_mounts.relays(policy)}
+        parts = [(gateway, variables, VolumeMount(sandbox_mounts.socket_volume(sandbox.name), "/door"))]
+        if policy.published:
+            ports = VolumeMount(sandbox_mounts.ports_volume(sandbox.name), "/ports")
+            parts.append((publisher, haproxy.publisher_variables(policy.published), ports))
+        for name, variables, volume in parts:
+            engine.volumes.create(volume.name, {LAB_LABEL: sandbox.owner}, in_memory=True)
+            request = ContainerRequest(
+                name=name,
+                owner=sandbox.owner,
+                image=image,
+                command=["sh", _SCRIPT, "run"],
+                user="haproxy",
+                network="host",
+                environment=variables,
+                volumes=[volume],
+                capabilities=["NET_BIND_SERVICE"] if name == publisher else [],
+                level=sandbox_mounts.security_level(sandbox.name),
+            )
+            engine.containers.create(request)
+        return cls(engine, GatewayRecord([name for name, _, _ in parts], 0, [*policy.denied]))
+
+    @property
+    def is_running(self) -> bool:
+        return self.engine.containers.is_running(self.record.containers[0])
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """The gateway starts while the block runs, and is ready after it."""
+        self.stop()
+        earlier = {name: self._lines(name).count("ready") for name in self.record.containers}
+        for name in earlier:
+            self.engine.containers.start(name)
+        yield
+        deadline = time.monotonic() + _READY_SECONDS
+        for name, starts in earlier.items():
+            while self._lines(name).count("ready") <= starts:
+                if not self.engine.containers.is_running(name) or time.monotonic() > deadline:
+                    raise self._start_failure(name)
+                time.sleep(0.02)
+        self.send_added_hosts()
+
+    def stop(self) -> None:
+        for name in filter(self.engine.containers.is_running, self.record.containers):
+            self.engine.containers.kill(name)
+
+    def send_added_hosts(self) -> None:
+        """Give the running gateway the hosts that the user has allowed since it was made."""
+        for name, patterns in (("allowed", self.record.added), ("private", self.record.added_private)):
+            if patterns:
+                command = ["sh", _SCRIPT, "allow", name, *map(expression, patterns)]
+                self.engine.commands.run(self.record.containers[0], command)
+
+    def held_keys(self) -> dict[str, str]:
+        state, prefix = self.engine.containers.state(self.record.containers[0]), haproxy.KEY_PREFIX
+        variables = state.environment.items() if state else ()
+        return {name.removeprefix(prefix): value for name, value in variables if name.startswith(prefix)}
+
+    def contacts(self) -> list[Contact] | None:
+        """What the sandbox has asked for, most often first. None if the gateway's container has gone."""
+        if self.engine.containers.state(name := self.record.containers[0]) is None:
+            return None
+        matches = (re.fullmatch(r"contact (\w+) (\S+)(?: \S+)?", line) for line in self._lines(name))
+        counts = Counter((match[2], match[1]) for match in matches if match)
+        return [Contact(*kind, count) for kind, count in counts.most_common(_MOST_CONTACTS)]
+
+    def servers_asked_for(self) -> list[Origin]:
+        """Those that it allowed, whether or not they answered."""
+        found: dict[str, Origin] = {}
+        for line in self._lines(self.record.containers[0]):
+            if match := re.fullmatch(r"contact (?:allowed|unresolved) (\S+) (https?)", line):
+                with suppress(ValueError):
+                    origin = parse_origin(f"{match[2]}://{match[1]}")
+                    if match[1] not in found or not origin.secure:  # A tunnel need not have TLS in it.
+                        found[match[1]] = origin
+        return list(found.values())
+
+    def _start_failure(self, name: str) -> PatchlabError:
+        details = "\n".join(line for line in self._lines(name)[-10:] if not line.startswith(_ROUTINE_LINES))
+        self.stop()
+        if name != self.record.containers[0]:
+            hint = "Another lab or program may be using it. Choose another, as in --port 8080:3000."
+            return PatchlabError("port_refused", "A port could not be published.", hint, details=details)
+        hint = "HAProxy says why above. If it names your proxy, check https_proxy."
+        return PatchlabError("gateway_failed", "The gateway did not start.", hint, details=details)
+
+    def _lines(self, name: str) -> list[str]:
+        return b"".join(self.engine.containers.output(name)).decode(errors="replace").splitlines()
+
+
+def remove_gateway(engine: Engine, sandbox: str) -> None:
+    """The sandbox's own container must have gone."""
+    for name in _names(sandbox):
+        engine.containers.remove(name)
+    for name in (sandbox_mounts.socket_volume(sandbox), sandbox_mounts.ports_volume(sandbox)):
+        engine.volumes.remove(name)
+
+
+def _names(sandbox: str) -> tuple[str, str]:
+    return f"{sandbox}-gateway", f"{sandbox}-publisher"

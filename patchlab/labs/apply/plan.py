@@ -1,0 +1,368 @@
+"""Working out what applying a lab would do to one repository. Nothing but git objects is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from msgspec import structs
+
+from patchlab.context import Context
+from patchlab.errors import PatchlabError, name_some
+from patchlab.labs import base_branch
+from patchlab.labs.base_branch import short
+from patchlab.labs.lab import Lab
+from patchlab.labs.merged_by_git import with_merged_work
+from patchlab.labs.messages import message_for
+from patchlab.labs.stashed_files import merge_base
+from patchlab.records.lab import Repository, RepositoryState, Session, Transition
+from patchlab.workspace import branches
+from patchlab.workspace.checkout import obstacles
+from patchlab.workspace.conversion import to_working
+from patchlab.workspace.git import GitError
+from patchlab.workspace.host import Host, find_host, open_host
+from patchlab.workspace.markers import newly_marked
+from patchlab.workspace.merge import beside, merge, merge_keeping_both, still_marked
+from patchlab.workspace.paths import below, collides_with, join, matcher
+from patchlab.workspace.private import Private, find_private
+from patchlab.workspace.snapshot import Snapshot, take_snapshot
+from patchlab.workspace.store import EMPTY_TREE, FOLDER, Change, Store, as_edits
+
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_BOTH_CHANGED = "the lab and the host both changed them"
+_PRIVATE = "a hidden edit or an untracked file of yours"
+
+
+@dataclass(frozen=True)
+class ApplyOptions:
+    session: int | None = None
+    paths: Sequence[str] = ()
+    squash: bool = False
+    message: str | None = None
+    branch: str | None = None
+    no_commit: bool = False
+    markers: bool = False
+    verified: bool = False
+    keep_markers: bool = False  # Whether the markers that the tool wrote belong in their files.
+
+
+@dataclass(frozen=True)
+class RepositoryApply:
+    root: str
+    outcome: Literal["committed", "working_tree", "nothing", "conflict"]
+    changes: list[Change] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    reason: str = ""  # Why nothing is committed, or why there is a conflict.
+    steps: list[tuple[str, str]] = field(default_factory=list)  # The tree and message of each commit to make.
+    commits: list[str] = field(default_factory=list)
+    tree: str | None = None  # What the repository would hold, uncommitted work included.
+    transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
+    exports: bool = False  # Whether its commits hold all of the lab's work, on a branch that is not the lab's.
+    warnings: list[str] = field(default_factory=list)
+
+
+def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> RepositoryApply:
+    root, store = recorded.root, lab.store
+    # Sessions that cancel out still have something to apply if the host has merged only the first.
+    if recorded.base == recorded.result and not (recorded.unapplied and Path(root).is_dir()):
+        return RepositoryApply(root, "nothing")
+    host = open_host(store.context, root)
+    repository = with_merged_work(store, lab, recorded, host, "HEAD")
+    if recorded.base == repository.base == repository.result:
+        return RepositoryApply(root, "nothing")
+    if host.head_ref() == f"refs/heads/{lab.branch}":
+        raise PatchlabError(
+            "on_lab_branch", f"{lab.branch} is checked out in {root}.", "Switch to the branch that should get the work."
+        )
+    target, conflicts = _target(store, lab, repository, options)
+    if conflicts:
+        return RepositoryApply(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
+    work = store.changes(repository.base, target)
+    touched = [change.path for change in work]
+    if gained := [change.path for change in store.changes(recorded.base, repository.base)]:
+        store.context.info(
+            "already_merged", f"In {root}, git has already brought the lab's work on {name_some(gained)}."
+        )
+    if not touched and not (gained and target == repository.result):
+        return RepositoryApply(root, "nothing")
+    marked = still_marked(store, target, set(repository.conflicts).intersection(touched))
+    if marked and not options.markers:
+        reason = "the lab still has conflict markers in them, or holds both versions"
+        return RepositoryApply(root, "conflict", conflicts=marked, reason=reason)
+    marked = sorted({*marked, *(() if options.keep_markers else newly_marked(store, work))})
+    if marked and not options.markers:
+        reason = "the tool left conflict markers in them. If they belong there, --keep-markers applies them as they are"
+        return RepositoryApply(root, "conflict", conflicts=marked, reason=reason)
+
+    now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
+    plan = _plan_branch if options.branch else _plan_checkout
+    application = plan(store, lab, repository, now, target, options, marked)
+    if transition := application.transition:  # --undo returns to what was on record.
+        before = structs.replace(transition.before, base=recorded.base, unapplied=list(recorded.unapplied))
+        application = replace(application, transition=structs.replace(transition, before=before))
+    return _for_branch_at_hand(store, lab, repository, host, application, options)
+
+
+def _plan_checkout(
+    store: Store, lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions, marked: list[str]
+) -> RepositoryApply:
+    root = repository.root
+    merged = merge_keeping_both(store, now.host, _base_for(store, lab, repository, now.tree, target), now.tree, target)
+    changes = store.changes(now.tree, merged.tree)
+    if blocked := _blocked(now, changes):
+        return RepositoryApply(
+            root, "conflict", conflicts=blocked, reason="files that the lab never saw are in the way"
+        )
+    if merged.conflicts and not options.markers:
+        return RepositoryApply(root, "conflict", conflicts=merged.conflicts, reason=_BOTH_CHANGED)
+
+    transition = _transition(store, lab, repository, now, changes, target, options)
+    if conflicts := sorted({*marked, *merged.conflicts}):
+        return RepositoryApply(root, "conflict", changes, conflicts, "markers are written", transition=transition)
+    if not changes:
+        return RepositoryApply(root, "nothing", tree=merged.tree, transition=transition)
+    private = _private(store, repository, now)
+    if why := _why_not_commit(store, now, changes, options, private):
+        return RepositoryApply(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
+    steps = _steps(store, lab, repository, private, now.tree, changes, options)
+    return RepositoryApply(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
+
+
+def _plan_branch(
+    store: Store,
+    lab: Lab,
+    repository: Repository,
+    now: Snapshot,
+    target: str,
+    options: ApplyOptions,
+    _marked: list[str],
+) -> RepositoryApply:
+    """For --branch: the lab's work on HEAD, without what the user's folder had beyond that."""
+    root, head, private = repository.root, now.head_tree, _private(store, repository, now)
+    # An untracked file that the lab has changed is new to the branch.
+    untracked = [change.path for change in store.changes(repository.base, target) if change.path in now.untracked]
+    added = untracked - store.lookup(head, untracked).keys()
+    base = store.edit(_base_for(store, lab, repository, head, target), dict.fromkeys(added))
+    merged = merge_keeping_both(store, now.host, base, head, target)
+    entangled = {name for path in private.hidden_paths if path in merged.conflicts for name in (path, beside(path))}
+    if conflicts := sorted(set(merged.conflicts) - entangled):
+        reason = f"{_BOTH_CHANGED}, or the lab's work builds on uncommitted changes to them"
+        return RepositoryApply(root, "conflict", conflicts=conflicts, reason=reason)
+    screened = private.screen([change for change in store.changes(head, merged.tree) if change.path not in entangled])
+    tree = store.edit(head, screened.edits)
+    changes = store.changes(head, tree)
+    left_off = {change.path for change in screened.left_off} | (entangled & private.hidden_paths.keys())
+    warning = (
+        f"{options.branch} lacks the lab's version of {name_some(left_off)}, where {_PRIVATE} would be published. "
+        f"`patchlab apply {lab.id}` brings it to your working tree."
+    )
+    warnings = [warning] if left_off else []
+    if whole := added & as_edits(changes).keys():
+        warnings.append(f"{options.branch} gets untracked files of yours that the lab changed: {name_some(whole, 50)}.")
+    return RepositoryApply(
+        root,
+        "committed" if changes else "nothing",
+        changes,
+        steps=_steps(store, lab, repository, private, head, changes, options) if changes else [],
+        tree=tree,
+        transition=_transition(store, lab, repository, now, changes, target, options),
+        exports=target == repository.result and not left_off,
+        warnings=warnings,
+    )
+
+
+def _base_for(store: Store, lab: Lab, repository: Repository, host_tree: str, target: str) -> str:
+    return merge_base(store, lab, structs.replace(repository, result=target), host_tree)
+
+
+def _private(store: Store, repository: Repository, now: Snapshot) -> Private:
+    """What the lab's sandboxes saw, unless it has since been committed."""
+    known = base_branch.private_of(store, repository)
+    edits = known.edits if repository.seen else find_private(store, now).edits  # Format 1 has no record of them.
+    return replace(known, seen=now.tree, public=now.head_tree, edits=edits)
+
+
+def _for_branch_at_hand(
+    store: Store, lab: Lab, repository: Repository, host: Host, application: RepositoryApply, options: ApplyOptions
+) -> RepositoryApply:
+    """The lab follows its work to a branch that builds on its own. Any other gets a copy, and the lab stays."""
+    place, ref = base_branch.locate(store, lab, repository, host), host.head_ref()
+    transition, home = application.transition, short(place.branch or place.ref)
+    if place.checked_out or place.ref == branches.being_rebased(host):
+        return _belonging_to(place.branch, application)
+    if (worktree := branches.worktree_of(host, place.ref)) and _is_working_in(store.context, worktree):
+        raise PatchlabError(
+            "other_worktree",
+            f"Lab {lab.id} applies to {host.root}, where {short(ref)} is checked out, and not to this worktree.",
+            f"`patchlab patch {lab.id} | git apply` brings its work here.",
+        )
+    warning = f"Lab {lab.id} belongs to {home}, but {short(ref)} is checked out in {host.root}."
+    if transition and not options.branch:
+        applied = [
+            one
+            for journal in lab.record.applied
+            for one in journal
+            if (one.root, one.ref) == (repository.root, place.ref)
+        ]
+        reached = applied[-1].after.head if applied else repository.head
+        diverged = place.ref == place.branch and not base_branch.builds_on(store, host, reached)
+        if not application.changes:
+            reason = f"the lab's work changes nothing on {short(ref)}"
+            application = RepositoryApply(application.root, "nothing", reason=reason, tree=application.tree)
+        elif diverged:
+            whole = transition.after.base == repository.result and application.outcome == "committed"
+            after = structs.replace(transition.before, files=transition.after.files)
+            application = replace(application, transition=structs.replace(transition, after=after), exports=whole)
+            warning += f" That gets a copy of the work, which stays unapplied on {home}."
+        else:
+            application = _belonging_to(base_branch.here(host).branch, application)
+            warning += " That gets the work, and the lab moves with it."
+    return replace(application, warnings=[warning, *application.warnings])
+
+
+def _is_working_in(context: Context, worktree: Path) -> bool:
+    found = find_host(context, context.working_folder)
+    return bool(found and found.root == worktree)
+
+
+def _belonging_to(branch: str | None, application: RepositoryApply) -> RepositoryApply:
+    if not (transition := application.transition):
+        return application
+    after = structs.replace(transition.after, branch=branch)
+    return replace(application, transition=structs.replace(transition, after=after))
+
+
+def _target(store: Store, lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
+    """The tree that the lab's base moves to."""
+    target, conflicts = repository.result, list[str]()
+    if options.session is not None and repository.unapplied != [options.session]:
+        if options.session not in repository.unapplied:
+            return repository.base, []
+        done = lab.sessions[options.session - 1].contributions[repository.root]
+        merged = merge(store, done.before, repository.base, done.after)
+        target, conflicts = merged.tree, merged.conflicts
+    if options.paths:
+        matches = matcher(options.paths)
+
+        def chosen(path: str) -> bool:
+            names = [join(m.at, rest) for m in repository.mounts if (rest := below(path, m.prefix))]
+            return any(map(matches, (path, *names)))
+
+        changes = [change for change in store.changes(repository.base, target) if chosen(change.path)]
+        target, conflicts = store.edit(repository.base, as_edits(changes)), list(filter(chosen, conflicts))
+    return target, conflicts
+
+
+def _blocked(now: Snapshot, changes: Sequence[Change]) -> list[str]:
+    """A merge can follow a rename to a path that the snapshot did not look at."""
+    prefixes = [mount.prefix for mount in now.mounts]
+    unseen = [c.path for c in changes if c.path in now.hidden or all(below(c.path, p) is None for p in prefixes)]
+    return sorted({*unseen, *obstacles(now.host.root, changes)})
+
+
+def _transition(
+    store: Store,
+    lab: Lab,
+    repository: Repository,
+    now: Snapshot,
+    changes: Sequence[Change],
+    target: str,
+    options: ApplyOptions,
+) -> Transition:
+    done = [one.contributions[repository.root] for one in lab.sessions if repository.root in one.contributions]
+    written = [(repository.result, repository.raw), *((one.after, one.raw) for one in reversed(done))]
+    present = store.lookup(now.raw, [change.path for change in changes])
+    before = store.edit(EMPTY_TREE, {path: entry for path, entry in present.items() if entry.mode != FOLDER})
+    after = store.edit(EMPTY_TREE, to_working(store, now.host, as_edits(changes), written))
+    remaining = [number for number in repository.unapplied if options.paths or number != options.session]
+    return Transition(
+        repository.root,
+        now.host.head_ref(),
+        RepositoryState(now.head, before, repository.base, list(repository.unapplied), repository.branch),
+        RepositoryState(now.head, after, target, remaining if target != repository.result else [], repository.branch),
+    )
+
+
+def _why_not_commit(
+    store: Store, now: Snapshot, changes: Sequence[Change], options: ApplyOptions, private: Private
+) -> str | None:
+    if options.no_commit:
+        return "--no-commit was given"
+    git_folder = now.host.git_path("HEAD").parent
+    if any((git_folder / name).exists() for name in _UNDER_WAY):
+        return "a merge or rebase is under way"
+    dirty = {change.path for change in store.changes(now.head_tree, now.tree)}
+    dirty.update(now.host.git.fields("diff-index", "--cached", "-z", "--name-only", now.head_tree))
+    is_dirty = collides_with(dirty)
+    if any(is_dirty(change.path) for change in changes):
+        return "files that it touches hold uncommitted work"
+    if private.screen(changes).edits != as_edits(changes):
+        return f"a commit would publish {_PRIVATE}"
+    return None
+
+
+def _steps(
+    store: Store,
+    lab: Lab,
+    repository: Repository,
+    private: Private,
+    start: str,
+    changes: Sequence[Change],
+    options: ApplyOptions,
+) -> list[tuple[str, str]]:
+    """A commit for each session. One that does not merge by itself, or that leaves markers, joins the next."""
+    numbers = repository.unapplied if options.session is None else [options.session]
+    sessions = [lab.sessions[number - 1] for number in numbers]
+    head, touched = private.public, {change.path for change in changes}
+    final = store.edit(head, as_edits(changes))
+    steps, pending, reached = list[tuple[str, list[Session]]](), list[Session](), repository.base
+    for session in [] if options.squash or options.message else sessions[:-1]:
+        pending.append(session)
+        done = session.contributions[repository.root]
+        further = merge(store, done.before, reached, done.after)
+        on_host = merge(store, repository.base, start, further.tree)
+        marked = not options.keep_markers and newly_marked(store, store.changes(repository.base, further.tree))
+        if not (further.conflicts or on_host.conflicts or marked):
+            reached = further.tree
+            so_far = [change for change in store.changes(start, on_host.tree) if change.path in touched]
+            tree = store.edit(head, private.screen(so_far).edits)
+            if tree != (steps[-1][0] if steps else head):
+                steps.append((tree, pending))
+            pending = []
+    pending = pending + sessions[-1:] if steps else sessions
+    if not steps or steps[-1][0] != final:
+        steps.append((final, pending))
+    return [(tree, options.message or message_for(lab, covered)) for tree, covered in steps]
+
+
+def with_commits(store: Store, application: RepositoryApply) -> RepositoryApply:
+    """Make the planned commits, as the user. No ref points to them yet."""
+    if not application.steps or not application.transition:
+        return application
+    host, transition = open_host(store.context, application.root), application.transition
+    if not (as_user := branches.has_identity(host)):
+        store.context.warn(
+            "no_identity", f"git has no user.name or user.email in {host.root}, so the commits are by Patchlab."
+        )
+    if transition.ref == "HEAD":
+        store.context.warn(
+            "detached_head",
+            f"HEAD is detached in {host.root}. Make a branch there, or git may later discard the commit.",
+        )
+    head = transition.before.head
+    held, commits = f"{head}^{{tree}}" if head else EMPTY_TREE, []
+    for tree, message in application.steps:
+        branches.deliver(store, host, held, tree)
+        held, head = tree, _commit(host, tree, head, message, as_user)
+        commits.append(head)
+    after = structs.replace(transition.after, head=head)
+    return replace(application, commits=commits, transition=structs.replace(transition, after=after))
+
+
+def _commit(host: Host, tree: str, parent: str | None, message: str, as_user: bool) -> str:
+    if host.enabled("commit.gpgsign", False):
+        try:
+            return branches.commit(host, tree, [parent], message, as_user=as_user, sign=True)
+        except GitError as error:
+            host.context.warn("signing_failed", f"Signing failed, so the commit is not signed: {error.reason}")
+    return branches.commit(host, tree, [parent], message, as_user=as_user)

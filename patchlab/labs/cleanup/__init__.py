@@ -1,0 +1,1 @@
+"""Removing labs, and whatever no lab owns, without losing work."""

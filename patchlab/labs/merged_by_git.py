@@ -1,0 +1,102 @@
+"""The work that a host's branch has gained without `apply`: by a merge, a squash, a cherry-pick or a patch."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from msgspec import structs
+
+from patchlab.labs.base_branch import is_reviewing, last_head
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Repository
+from patchlab.workspace.git import GitError
+from patchlab.workspace.host import Host
+from patchlab.workspace.merge import merge
+from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store, as_edits
+
+Work = dict[int, dict[str, Change]]  # By session and path.
+
+
+def with_merged_work(store: Store, lab: Lab, repository: Repository, host: Host, ref: str) -> Repository:
+    """The record as if what `ref` has gained had been applied. Later commits may have changed or reverted that."""
+    if not repository.unapplied or (ref == "HEAD" and is_reviewing(lab, host)):
+        return repository
+    with suppress(GitError):  # A fresh or shallow clone may lack the older trees. All the work then stays unapplied.
+        if messages := _new_commits(lab, repository, host, ref):
+            done = {number: lab.sessions[number - 1].contributions[repository.root] for number in repository.unapplied}
+            work = {number: {c.path: c for c in store.changes(one.before, one.after)} for number, one in done.items()}
+            lacking = {number: dict(changes) for number, changes in work.items()}
+            for commit, changes in store.changes_by(messages).items():
+                for number in done.keys() & _sessions_named(lab, messages[commit]):
+                    # The lab's branch has some files otherwise than the lab does.
+                    withheld = store.changes(done[number].commit, done[number].after)
+                    for path in as_edits(changes).keys() - as_edits(withheld).keys():
+                        lacking[number].pop(path, None)
+                _remove_introduced(store, lacking, changes)
+            if lacking != work:
+                return _advanced(store, lab, repository, work, lacking)
+    return repository
+
+
+def _new_commits(lab: Lab, repository: Repository, host: Host, ref: str) -> dict[str, str]:
+    """The message of each commit that the lab has not seen, even before a rebase. Oldest first."""
+    applies = [one for journal in lab.record.applied for one in journal if one.root == repository.root]
+    heads = [one.after.head for one in applies if one.before.base != one.after.base and one.after.head]
+    seen = host.resolve(f"{heads[-1]}^{{commit}}") if heads else last_head(repository, host)
+    created = int(datetime.fromisoformat(lab.record.created).timestamp())
+    # A fork is younger than its sessions.
+    since = min([created, *(int(datetime.fromisoformat(one.started).timestamp()) for one in lab.sessions)])
+    request = ("--no-merges", "--topo-order", "--reverse", f"--max-age={since}")
+    part = ("--cherry-pick", "--right-only", f"{seen}...{ref}") if seen else (ref,)
+    listed = host.git.text("rev-list", "--no-commit-header", "--format=%x00%H %at %B", *request, *part, "--")
+    rows = (row.split(" ", 2) for row in listed.split("\0")[1:])
+    return {commit: message for commit, written, message in rows if written.isdecimal() and int(written) >= since}
+
+
+def _sessions_named(lab: Lab, message: str) -> set[int]:
+    """A cherry-pick and a squash keep the trailers, and so are known however a conflict in them was settled."""
+    return {int(number) for number in re.findall(rf"Patchlab-Lab: {lab.id}\s+Patchlab-Session: (\d{{1,9}})", message)}
+
+
+def _remove_introduced(store: Store, lacking: Work, changes: list[Change]) -> None:
+    """Take out what a commit has and its parent has not. It may hold several sessions' changes to a file as one."""
+    before, after = {change.path: change.old for change in changes}, as_edits(changes)
+    starts = dict[str, Entry | None]()
+    for number, own in lacking.items():
+        work_ranges = [
+            own[path]._replace(old=starts.setdefault(path, own[path].old)) for path in own.keys() & after.keys()
+        ]
+        held = _held(store, work_ranges, after)
+        for path in as_edits(held).keys() - as_edits(_held(store, held, before)).keys():
+            del starts[path]
+            for earlier in (one for one in lacking if one <= number):
+                lacking[earlier].pop(path, None)
+
+
+def _held(store: Store, changes: list[Change], files: Mapping[str, Entry | None]) -> list[Change]:
+    """Those of the changes that these versions of their files already have."""
+    held = [change for change in changes if files[change.path] == change.new]
+    if unclear := [c for c in changes if c.old and c.new and files[c.path] not in (None, c.old, c.new)]:
+        sides = ({c.path: c.old for c in unclear}, {c.path: files[c.path] for c in unclear}, as_edits(unclear))
+        old, present, new = (store.edit(EMPTY_TREE, side) for side in sides)
+        merged = merge(store, old, present, new)
+        differing = {*merged.conflicts, *as_edits(store.changes(present, merged.tree))}
+        held += [change for change in unclear if change.path not in differing]
+    return held
+
+
+def _advanced(store: Store, lab: Lab, repository: Repository, work: Work, lacking: Work) -> Repository:
+    pending = {path for changes in lacking.values() for path in changes}
+    whole = {path for changes in work.values() for path in changes} - pending
+    base = store.edit(
+        repository.base, as_edits(c for c in store.changes(repository.base, repository.result) if c.path in whole)
+    )
+    for number, changes in work.items():
+        if some := [changes[path] for path in (changes.keys() & pending) - lacking[number].keys()]:
+            before = lab.sessions[number - 1].contributions[repository.root].before
+            merged = merge(store, before, base, store.edit(before, as_edits(some)))
+            clean = [change for change in store.changes(base, merged.tree) if change.path not in merged.conflicts]
+            base = store.edit(base, as_edits(clean))
+    unapplied = [number for number, changes in lacking.items() if changes and base != repository.result]
+    return structs.replace(repository, base=base, unapplied=unapplied)

@@ -1,0 +1,36 @@
+"""Files that a lab's work builds on, and that the user has put away for a while."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from patchlab.labs.base_branch import last_head
+from patchlab.labs.lab import Lab
+from patchlab.records.lab import Repository
+from patchlab.workspace.snapshot import Snapshot
+from patchlab.workspace.store import FOLDER, Entry, Store, as_edits
+
+
+def merge_base(store: Store, lab: Lab, repository: Repository, host_tree: str) -> str:
+    """The base, with each file that the lab changed, that was missing at a resume, and that the host has again."""
+    added = [change.path for change in store.changes(repository.base, repository.result) if not change.old]
+    back = {path for path, entry in store.lookup(host_tree, added).items() if entry.mode != FOLDER}
+    origins = dict[str, Entry | None]()
+    for number in reversed(repository.unapplied) if back else ():
+        done = lab.sessions[number - 1].contributions[repository.root]
+        if len(store.sizes({done.before, done.after})) == 2:  # A fresh clone may lack them.
+            origins |= {c.path: c.old for c in store.changes(done.before, done.after) if c.path in back}
+    return store.edit(repository.base, {path: entry for path, entry in origins.items() if entry})
+
+
+def stashed_edits(
+    store: Store, lab: Lab, repository: Repository, now: Snapshot, paths: Collection[str]
+) -> dict[str, Entry]:
+    """The base's version of those tracked files whose uncommitted edits have since gone into a stash."""
+    if not paths or not (head := last_head(repository, now.host)):
+        return {}
+    committed, seen, present = (store.lookup(tree, paths) for tree in (head, repository.base, now.tree))
+    undone = {path for path in seen.keys() & present.keys() if seen[path] != present[path] == committed.get(path)}
+    since = int(datetime.fromisoformat(lab.record.created).timestamp())
+    stashes = undone and now.host.git.attempt("rev-list", "--walk-reflogs", f"--max-age={since}", "refs/stash", "--")
+    stashed = {path for one in (stashes or "").split() for path in as_edits(store.changes(f"{one}^", one))}
+    return {path: seen[path] for path in undone & stashed}

@@ -1,0 +1,1 @@
+"""From flags, settings, trust and detection to the description of a sandbox."""

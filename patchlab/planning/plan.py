@@ -1,0 +1,222 @@
+"""From what the user asked for to everything that a session needs, checked before anything is made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from msgspec import structs
+
+from patchlab.context import Context
+from patchlab.engine import capacity
+from patchlab.engine.container_request import BindMount
+from patchlab.errors import PatchlabError, UsageError, name_some
+from patchlab.planning.allowances import named_secret, remember_hosts, remember_secrets
+from patchlab.planning.project_files import ProjectFiles, binds_for, read_project_files
+from patchlab.planning.request import PROMPT_BYTES, GivenOptions, SessionRequest, defaults_for, with_defaults
+from patchlab.records.lab import Copy, LabRecord, Limits, Network, Options
+from patchlab.settings.configuration import (
+    Defaults,
+    load_repository_limits,
+)
+from patchlab.settings.project import ProjectFile, load_project
+from patchlab.tools import trust
+from patchlab.tools.discovery import Tool, ToolCatalogue, discover
+from patchlab.tools.hosts import require_hosts, with_remembered_hosts
+from patchlab.workspace.host import find_host, open_host
+from patchlab.workspace.paths import below, join, matcher
+from patchlab.workspace.sources import Source, resolve_sources
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    context: Context
+    request: SessionRequest
+    sources: list[Source]
+    options: Options
+    tool: Tool
+    project_files: ProjectFiles
+    chosen_limits: Limits  # The previous session's, and the flags.
+    repository_limits: Sequence[Limits] = ()
+    binds: Sequence[BindMount] = ()
+    socket: bool = False
+    consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
+    sees_later_code: bool = True  # False closes the package indexes and the checkout cache, as a benchmark must.
+
+    @property
+    def limits(self) -> Limits:
+        machine = self.context.engine.machine
+        limits = capacity.default_limits(machine.memory, machine.cpus)
+        limits = capacity.override(limits, self.context.configuration.resource_limits.limits())
+        return capacity.override(capacity.tighten(limits, self.repository_limits), self.chosen_limits)
+
+    def with_read_only_binds(self) -> Self:
+        return replace(self, binds=[replace(bind, writable=False) for bind in self.binds])
+
+
+def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None = None) -> Plan:
+    """`lab` is the one to resume. Raises ConsentRequired or HostsUnknown if the user has to be asked."""
+    flags = request.options
+    if lab:
+        sources = resolve_sources(context, request.sources, sources_of(context, lab))
+        options = _inherited_options(context, lab.options, flags)
+    else:
+        sources, project = find_sources(context, request)
+        request = with_defaults(context, request, sources)
+        options = Options(**request.options, project=str(project.folder) if project else None)
+    roots = list(dict.fromkeys(source.host.root for source in sources))
+
+    name = options.tool or context.configuration.default_tool
+    catalogue = discover(context, roots, name)
+    catalogue.warn_of_broken(context, but=name)
+    tool = with_remembered_hosts(catalogue.choose(name), context.configuration)
+    new_tool = bool(lab and tool.manifest.name != lab.options.tool)
+    if new_tool:  # The lab's arguments and image were for the other tool.
+        options = structs.replace(options, tool_arguments=flags.get("tool_arguments", ()), image=flags.get("image"))
+
+    secrets = [named_secret(context, text, sources) for text in request.secrets]
+    # --withhold-secrets takes back what was allowed before.
+    earlier_secrets = () if flags.get("include_secrets") is False else options.allowed_secrets
+    options = structs.replace(
+        options,
+        tool=tool.manifest.name,
+        variables=tuple(dict.fromkeys((*options.variables, *request.variables))),
+        copies=tuple(_with_destination(copy, sources) for copy in options.copies),
+        allowed_secrets=tuple(dict.fromkeys((*earlier_secrets, *secrets))),
+    )
+    _check(request, options, tool)
+
+    repository_limits = [load_repository_limits(context, root) for root in roots]
+    folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
+    files = read_project_files(context, folders, request.projects)
+    socket = files.socket_allowed if options.socket is None else options.socket
+    if not lab:
+        network = _first_network(context, request, options.network, files, socket=socket, flagged="network" in flags)
+        options = structs.replace(options, network=network)
+    if socket and options.network == "allowlist":
+        raise UsageError(
+            "With Podman's socket, a sandbox could go round its allowlist.",
+            "Pass --deny-socket-mount, or --network open.",
+        )
+    binds = binds_for(context, files, sources, tool.manifest.home, sockets=socket)
+    consents = _confirm_trust(context, files, catalogue, needs_recipe=not options.image)
+    # A lab keeps what it began with, and a run's tools were looked at when it was queued.
+    if (not lab or (new_tool and not request.role)) and "network" not in request.options:
+        check_hosts(context, tool, options, [one for one, _ in defaults_for(context.configuration, sources)], files)
+
+    if request.remember:
+        remember_secrets(context, secrets, sources)
+        remember_hosts(context, flags.get("allowed_hosts", ()), flags.get("private_hosts", ()), roots[0])
+    return Plan(
+        context=context,
+        request=request,
+        sources=sources,
+        options=options,
+        tool=tool,
+        project_files=files,
+        chosen_limits=capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), request.limits),
+        repository_limits=repository_limits,
+        binds=binds,
+        socket=socket,
+        consents=consents,
+    )
+
+
+def _first_network(
+    context: Context, request: SessionRequest, network: Network, files: ProjectFiles, *, socket: bool, flagged: bool
+) -> Network:
+    """The network of a new lab, once the projects' files have been heeded."""
+    if socket and "network" not in request.options and not files.narrower_network("open"):
+        context.warn("network_opened", "The network is open, since Podman's socket would be a way round an allowlist.")
+        network = "open"
+    if not (narrower := files.narrower_network(network)):
+        return network
+    if flagged:
+        context.info(
+            "network_overruled", f"Your flags make the network '{network}', where .patchlab.json asks for '{narrower}'."
+        )
+        return network
+    context.info("network_narrowed", f"The network is '{narrower}', as .patchlab.json asks. --network overrules that.")
+    return narrower
+
+
+def _confirm_trust(context: Context, files: ProjectFiles, catalogue: ToolCatalogue, *, needs_recipe: bool) -> list[str]:
+    """Returns the digests of what is trusted. A recipe that is not trusted is dropped from `files`."""
+    consents = []
+    for request in files.trust_requests(context, catalogue):
+        if (needs_recipe or not request.optional) and trust.confirm(request):
+            consents.append(request.digest)
+        else:
+            del files.recipes[request.folder]
+    return consents
+
+
+def check_hosts(
+    context: Context, tool: Tool, options: Options, defaults: Sequence[Defaults], files: ProjectFiles
+) -> None:
+    """A tool with no hosts could not reach its model. A user who has set anything about the allowlist is not asked."""
+    said: list[object] = [options.allowed_hosts, options.private_hosts, options.host_ports]
+    said += [one.allow_host or one.allow_private_host or one.host_port for one in defaults]
+    said += [one.mode or one.allow_hosts or one.host_ports for one in (f.project.network for f in files.present)]
+    if options.network == "allowlist" and not any(said):
+        require_hosts(context, tool)
+
+
+def sources_of(context: Context, lab: LabRecord) -> list[Source]:
+    return [Source(open_host(context, one.root), mount) for one in lab.top_level for mount in one.mounts]
+
+
+def find_sources(context: Context, request: SessionRequest) -> tuple[list[Source], ProjectFile | None]:
+    """Those given, else those of a .patchlab.json here or at this repository's root, else the working folder."""
+    if not request.sources:
+        host = find_host(context, context.working_folder)
+        for folder in dict.fromkeys([context.working_folder.resolve(), *([host.root] if host else [])]):
+            if (project := load_project(folder)) and project.sources:
+                return resolve_sources(context, project.sources), project
+    return resolve_sources(context, request.sources or [(Path(), None)]), None
+
+
+def _inherited_options(context: Context, old: Options, flags: GivenOptions) -> Options:
+    for copy in old.copies:
+        if not Path(copy.host).exists():
+            context.warn("copy_missing", f"{copy.host} is gone, so it is no longer copied in.")
+    new = structs.replace(old, copies=tuple(copy for copy in old.copies if Path(copy.host).exists()))
+    new = structs.replace(new, **flags)
+    if dropped := {*old.allowed_hosts, *old.private_hosts} - {*new.allowed_hosts, *new.private_hosts}:
+        message = f"Your flags replace the lab's hosts, so these are no longer allowed: {name_some(dropped)}"
+        context.warn("hosts_dropped", message)
+    return new
+
+
+def _with_destination(copy: Copy, sources: Sequence[Source]) -> Copy:
+    """Without a destination, a copy lands where it lies in its source, or else at the workspace's root."""
+    places = [join(one.mount.at, rest) for one in sources if (rest := below(copy.host, str(one.path)))]
+    return Copy(copy.host, copy.destination or (places[0] if places else Path(copy.host).name))
+
+
+def _check(request: SessionRequest, options: Options, tool: Tool) -> None:
+    if request.prompt is not None:
+        if not request.prompt.strip() or "\0" in request.prompt:
+            raise UsageError("The prompt is empty, or is not text.", "Give the tool something to do.")
+        if len(request.prompt.encode(errors="replace")) > PROMPT_BYTES:
+            raise UsageError(
+                f"The prompt is over {PROMPT_BYTES:,} bytes.",
+                "Pass the text as a file with --context, and name it in the prompt.",
+            )
+        if not tool.manifest.prompt_command:
+            raise PatchlabError(
+                "no_prompt_command",
+                f"{tool.manifest.display_name} takes no prompt: its manifest has no prompt_command.",
+                f"Add one to {tool.path}, or leave out -p.",
+            )
+    for path in (*request.context_files, *(Path(copy.host) for copy in options.copies)):
+        if not path.exists():
+            raise PatchlabError(
+                "missing_file",
+                f"{path} does not exist.",
+                "Correct --context or --copy, or their defaults in configuration.yaml.",
+            )
+    if options.network == "none" and request.options.get("ports"):
+        raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or choose another --network.")
+    if options.include or options.exclude:
+        matcher(options.include + options.exclude)

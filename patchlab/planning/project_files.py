@@ -1,0 +1,122 @@
+"""What the projects' own files ask for, once they are trusted: .patchlab.json, and a recipe for the image."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchlab.context import Context
+from patchlab.engine.container_request import BindMount
+from patchlab.errors import PatchlabError
+from patchlab.records.lab import Network
+from patchlab.settings.configuration import host_path
+from patchlab.settings.documents import invalid
+from patchlab.settings.own_recipe import OwnRecipe, load_own_recipe
+from patchlab.settings.project import FILE_NAME, ProjectFile, load_project
+from patchlab.tools import trust
+from patchlab.tools.discovery import ToolCatalogue
+from patchlab.tools.manifest import container_path
+from patchlab.workspace.paths import below
+from patchlab.workspace.sources import Source
+
+
+@dataclass(frozen=True)
+class ProjectFiles:
+    """The files as they were read, once, so that what is trusted is what is used."""
+
+    projects: dict[Path, ProjectFile | None]
+    recipes: dict[Path, OwnRecipe]
+
+    @property
+    def present(self) -> list[ProjectFile]:
+        return [file for file in self.projects.values() if file]
+
+    @property
+    def ignored(self) -> set[str]:
+        return {name for file in self.present for name in file.project.ignore_detected}
+
+    @property
+    def packages(self) -> set[str]:
+        return {name for file in self.present for name in file.project.requirements.system_packages}
+
+    @property
+    def services(self) -> list[str]:
+        return [name for file in self.present for name in file.project.requirements.services]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: v for file in self.present for name, v in file.project.requirements.environment_variables.items()}
+
+    @property
+    def socket_allowed(self) -> bool:
+        return any(file.project.allow_socket_mount for file in self.present)
+
+    def narrower_network(self, network: Network) -> Network | None:
+        """The narrowest network that a project asks for, if that is narrower."""
+        settings = {file.project.network.mode for file in self.present}
+        if "none" in settings and network != "none":
+            return "none"
+        return "allowlist" if "allowlist" in settings and network == "open" else None
+
+    def trust_requests(self, context: Context, catalogue: ToolCatalogue) -> list[trust.TrustRequest]:
+        requests = (
+            trust.request_for(context, at, catalogue, file, self.recipes.get(at)) for at, file in self.projects.items()
+        )
+        return [request for request in requests if request]
+
+
+def read_project_files(
+    context: Context, folders: Sequence[Path], kept: Mapping[Path, ProjectFile | None] = {}
+) -> ProjectFiles:
+    projects = {folder: kept[folder] if folder in kept else load_project(folder) for folder in dict.fromkeys(folders)}
+    found = {}
+    for folder, file in projects.items():
+        if not (file and "containerfile" in file.project.ignore_detected):
+            try:
+                if recipe := load_own_recipe(folder):
+                    found[folder] = recipe
+            except PatchlabError as error:
+                context.warn("recipe_unreadable", f"Passing over the project's own recipe. {error.message}")
+    return ProjectFiles(projects, found)
+
+
+def binds_for(
+    context: Context, files: ProjectFiles, sources: Sequence[Source], home: str, *, sockets: bool
+) -> list[BindMount]:
+    binds = []
+    for file in files.present:
+        for text in file.project.requirements.volume_mounts:
+            source, destination, *mode = text.split(":")
+            try:
+                bind = BindMount(
+                    str(host_path(context, source, file.folder).resolve()),
+                    container_path(destination, home),
+                    mode == ["rw"],
+                )
+                _check(context, bind, sources, home)
+            except ValueError as error:
+                raise invalid(file.folder / FILE_NAME, f"the volume mount '{text}' is refused: {error}") from error
+            if sockets or not Path(bind.source).is_socket():
+                binds.append(bind)
+            else:
+                context.warn(
+                    "socket_not_mounted", f"{bind.source} is a socket, so it is mounted only with --allow-socket-mount."
+                )
+    return binds
+
+
+def _check(context: Context, bind: BindMount, sources: Sequence[Source], home: str) -> None:
+    path = Path(bind.source)
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    if any(below(own, bind.destination.rstrip("/")) is not None for own in (f"{home}/workspace", "/patchlab")):
+        raise ValueError("it would hide the workspace")
+    if below(bind.destination, "/patchlab") is not None:
+        raise ValueError("/patchlab is Patchlab's own")
+    if bind.writable:
+        guarded = [context.state, *context.configuration_folders]
+        guarded += [folder for source in sources for folder in (source.host.root, source.host.common_folder)]
+        for folder in (folder.resolve() for folder in guarded):
+            if path.is_relative_to(folder) or folder.is_relative_to(path):
+                raise ValueError(f"the sandbox could write to {folder}")
+        if ".git" in path.parts or (path / ".git").exists():
+            raise ValueError("the sandbox could write to a git repository")

@@ -1,0 +1,134 @@
+"""The steps between a plan and a finished spec that have to ask git or Podman: images, installs and caches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from patchlab.context import Context
+from patchlab.engine.container_request import proxy_variables
+from patchlab.errors import PatchlabError, name_some
+from patchlab.gateway.gateway import ensure_gateway_image
+from patchlab.gateway.index_settings import find_indexes
+from patchlab.gateway.policy import Policy
+from patchlab.planning.access import ToolAccess, check_access, with_package_indexes
+from patchlab.planning.indexes import brokering_policy
+from patchlab.planning.plan import Plan
+from patchlab.planning.project_setup import ProjectSetup, set_up_project
+from patchlab.planning.specs import base_spec, spec_for_tool
+from patchlab.planning.variables import for_install
+from patchlab.records import checkouts
+from patchlab.records.lab import Options, SandboxRecord
+from patchlab.sandbox import overlay
+from patchlab.sandbox.dependencies import Installation, install
+from patchlab.sandbox.spec import CacheRequest, SandboxSpec
+from patchlab.tools.credentials import personal_files
+from patchlab.workspace.paths import ancestors, below
+from patchlab.workspace.store import FOLDER, Store
+from patchlab.workspace.workspace_input import WorkspaceInput
+
+
+def prepare_tool_spec(
+    store: Store,
+    plan: Plan,
+    workspace: WorkspaceInput,
+    name: str,
+    owner: str,
+    folder: Path,
+    *,
+    setup: ProjectSetup | None = None,
+    previous: SandboxRecord | None = None,
+    conversation: Mapping[str, Path] = {},
+    socket: str | None = None,
+) -> tuple[SandboxSpec, ToolAccess]:
+    """For a lab's tool, a verifier or a benchmark's agent. The logs of installs go in `folder`."""
+    access = check_access(plan, previous)
+    setup = setup or set_up_project(store, plan, workspace)
+    spec = base_spec(plan, workspace, setup, name, owner)
+    spec, _ = with_dependencies(store, plan, spec, setup, setup.variables | access.keyless, folder / "install.log")
+    access = with_package_indexes(access, plan, setup, spec)
+    if setup.added.steps:
+        spec = _with_added_dependencies(store, plan, spec, setup.added, access, folder / "install-added.log")
+    spec = spec_for_tool(spec, plan, access, personal_files(plan.context, plan.tool), conversation, socket)
+    spec = _with_gateway(plan.context, spec, access.policy, rebuild=plan.request.rebuild)
+    return with_cached_checkout(store, plan, spec), access
+
+
+def with_dependencies(
+    store: Store, plan: Plan, spec: SandboxSpec, setup: ProjectSetup, variables: Mapping[str, str], log_file: Path
+) -> tuple[SandboxSpec, bool]:
+    """The spec on an image with the project's dependencies, and whether all could be installed."""
+    _check_guests(store, spec.workspace.tree, spec.guests)
+    if not setup.installation.steps:
+        return spec, True
+    context, given = plan.context, {name: value for name, value in variables.items() if name in plan.options.variables}
+    indexes, safe = find_indexes(context, given), for_install(context, given, secrets=plan.options.network == "open")
+
+    def with_network(installer: SandboxSpec) -> SandboxSpec:
+        if withheld := [
+            name for name, value in for_install(context, given, secrets=True).items() if value != safe[name]
+        ]:
+            message = f"Install scripts have the open network, so they do not get the secrets in {name_some(withheld)}"
+            context.info("secrets_not_installed", message)
+        policy = brokering_policy(plan, indexes)
+        proxy = {} if policy else proxy_variables(context.environment, "open")
+        installer = replace(installer, network="open", variables={**proxy, **indexes.variables, **variables, **safe})
+        return _with_gateway(context, installer, policy)
+
+    image, whole = install(
+        store, spec, setup.installation, indexes, with_network, log_file, rebuild=plan.request.rebuild
+    )
+    return replace(spec, image=image), whole
+
+
+def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> SandboxSpec:
+    """Start from a cached checkout if there is one, and ask for a new one if later sandboxes would gain by that."""
+    context, files, workspace = plan.context, spec.workspace.files, f"{spec.home}/workspace"
+    settings = context.configuration.checkout_cache
+    # Podman reads and writes a stopped container's workspace in the shared volume itself.
+    archived = [*spec.files, *(artifact.container_path for artifact in spec.artifacts)]
+    inside = any(below(path, workspace) is not None or below(workspace, path) for path in archived)
+    if inside or files < settings.least_files or not (settings.bytes.value and plan.sees_later_code):
+        return spec
+    key = checkouts.key_of(context, spec.image, [(str(source.path), source.mount.at) for source in plan.sources])
+    spec = replace(spec, delta=overlay.find_delta(store, key, spec.workspace.tree))
+    unusable = (known := checkouts.load(context, key)) and known.name is None
+    if unusable or plan.options.lets_secrets_in or (spec.delta and len(spec.delta.new) < max(200, files // 20)):
+        return spec
+    sources = [(str(source.host.root), source.mount) for source in plan.sources]
+    selection = Options(include=plan.options.include, exclude=plan.options.exclude)
+    return replace(spec, cache_request=CacheRequest(key, sources, selection, spec.image, spec.user, spec.home))
+
+
+def _with_added_dependencies(
+    store: Store, plan: Plan, spec: SandboxSpec, added: Installation, access: ToolAccess, log_file: Path
+) -> SandboxSpec:
+    """The tool wrote what this runs. So it reaches no more than the tool does, and its image is for this lab alone."""
+    assert access.policy
+    added, policy = (
+        replace(added, origin=added.origin + spec.owner),
+        replace(access.policy, keys=(), published=(), held={}),
+    )
+
+    def with_network(installer: SandboxSpec) -> SandboxSpec:
+        return _with_gateway(plan.context, replace(installer, variables=access.variables), policy)
+
+    image, _ = install(store, spec, added, access.indexes, with_network, log_file, rebuild=plan.request.rebuild)
+    return replace(spec, image=image)
+
+
+def _with_gateway(context: Context, spec: SandboxSpec, policy: Policy | None, *, rebuild: bool = False) -> SandboxSpec:
+    return (
+        replace(spec, policy=policy, gateway_image=ensure_gateway_image(context, rebuild=rebuild)) if policy else spec
+    )
+
+
+def _check_guests(store: Store, tree: str, guests: Sequence[str]) -> None:
+    """A copy or a mount never returns, so it must not pass for a change to one of the repository's files."""
+    for guest in guests:
+        found = store.lookup(tree, [guest, *ancestors(guest)])
+        if clash := [path for path, entry in found.items() if path == guest or entry.mode != FOLDER]:
+            raise PatchlabError(
+                "invalid_copy",
+                f"A copy or a volume mount would replace {clash[0]}, which is in the sandbox already.",
+                "They are for ignored files. Name another destination, as in --copy SRC:DEST.",
+            )

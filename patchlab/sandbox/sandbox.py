@@ -1,0 +1,221 @@
+"""A sandbox: its container, with the gateway, services and volumes that belong to it."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from patchlab.context import Streams
+from patchlab.engine import sandbox_socket
+from patchlab.engine.commands import CommandFailed
+from patchlab.engine.container_request import LAB_LABEL, VolumeMount
+from patchlab.engine.containers import ContainerState
+from patchlab.engine.engine import Engine
+from patchlab.errors import PatchlabError
+from patchlab.gateway.gateway import Gateway, remove_gateway
+from patchlab.gateway.sandbox_mounts import behind_gateway
+from patchlab.records.lab import PendingSync, SandboxRecord
+from patchlab.sandbox import overlay
+from patchlab.sandbox.collector import Collector, Result
+from patchlab.sandbox.payload import RESULTS, STATE, Payload, as_assignments, result_volume, script_command, sending
+from patchlab.sandbox.services import service_request, start_services
+from patchlab.sandbox.spec import SandboxSpec
+from patchlab.workspace.history import History, pack_history
+from patchlab.workspace.store import Store
+
+GRACE_SECONDS = 120  # A sandbox enforces its own timeout. The host waits this much longer, in case that was disabled.
+_COLLECTING_SECONDS = 120
+_KILLED = 137
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    store: Store
+    record: SandboxRecord
+    owner: str
+
+    @classmethod
+    def create(cls, store: Store, spec: SandboxSpec, add_files: Callable[[Payload], None] | None = None) -> Self:
+        """Make it ready to start, or leave nothing."""
+        sandbox = cls(store, spec.record(spec.workspace.write_rules(store, spec.ignored)), spec.owner)
+        try:
+            variables = sandbox._create_containers(spec)
+            with sandbox._starting_gateway(), sending(store, sandbox.record) as payload:
+                _add_spec(payload, store, spec)
+                if spec.mode == "install":
+                    payload.write(f"{STATE}/variables", as_assignments(variables))
+                if add_files:
+                    add_files(payload)
+        except BaseException:
+            sandbox.remove()
+            raise
+        return sandbox
+
+    @property
+    def name(self) -> str:
+        return self.record.container
+
+    @property
+    def engine(self) -> Engine:
+        return self.store.context.engine
+
+    @property
+    def gateway(self) -> Gateway | None:
+        return Gateway(self.engine, self.record.gateway) if self.record.gateway else None
+
+    def state(self) -> ContainerState | None:
+        """None if the container has gone."""
+        return self.engine.containers.state(self.name)
+
+    def start(self) -> None:
+        """Start it in the background. Its command waits for the services."""
+        self._open_socket()
+        self.engine.containers.start(self.name)
+        self._start_services()
+
+    def wait_for_workspace(self) -> None:
+        try:
+            self.engine.commands.run(self.name, script_command("await"))
+        except CommandFailed:
+            if not self.wait(5):  # A quick tool may have finished already.
+                raise
+
+    def restart_idle(self) -> None:
+        """Start a stopped container with nothing running in it."""
+        with self._starting_gateway(), sending(self.store, self.record) as payload:
+            payload.instruct("idle", self.store.context.configuration.return_limits, known=self.record.fetched)
+        self.start()
+        self.wait_for_workspace()
+
+    def run(self, streams: Streams | None, *, stdin: bool, timeout: float) -> bool:
+        """Start it and attach to it."""
+        over = threading.Event()
+
+        def start_services_once_running() -> None:
+            while not over.wait(0.1):
+                if self.engine.containers.is_running(self.name):
+                    self._start_services()
+                    return
+
+        self._open_socket()
+        if self.record.services:
+            threading.Thread(target=start_services_once_running, daemon=True).start()
+        try:
+            return self.attach(streams, stdin=stdin, timeout=timeout, start=True)
+        finally:
+            over.set()
+
+    def attach(self, streams: Streams | None, *, stdin: bool, timeout: float, start: bool = False) -> bool:
+        """Until its command ends, the user detaches or the call is cancelled. False if it outran its timeout."""
+        limit = timeout + GRACE_SECONDS if timeout else None
+        return self.engine.commands.attach(self.name, streams, start=start, stdin=stdin, timeout=limit) is not None
+
+    def exec(self, command: Sequence[str], streams: Streams | None, *, root: bool) -> int:
+        wrapper = f'while [ -e {STATE}/unpacking ]; do sleep 0.05; done; cd "$0" || cd; exec "$@"'
+        words = ["sh", "-c", wrapper, self.record.workspace, *command]
+        return self.engine.commands.execute(self.name, words, streams, root=root)
+
+    def wait(self, seconds: float | None = None, *, cancellable: bool = False) -> bool:
+        """Whether it has stopped within that time."""
+        return self.engine.containers.wait(self.name, seconds, cancellable=cancellable)
+
+    def output(self, *, follow: bool = False) -> Iterator[bytes]:
+        return self.engine.containers.output(self.name, follow=follow)
+
+    def sync(self, sync: PendingSync) -> None:
+        """Change the running workspace from the tree last fetched to that of `sync`."""
+        with sending(self.store, self.record) as payload:
+            payload.add_objects(self.record.baseline, self.record.fetched)
+            payload.add_objects(self.record.fetched, sync.tree)
+            payload.add_rules(sync.rules, "repo")
+        try:
+            self.engine.commands.run(self.name, script_command("sync", self.record.fetched, sync.tree, sync.token))
+        except CommandFailed as failure:
+            raise PatchlabError(
+                "sync_failed",
+                "The sandbox was not synced; the tool may have changed one of the files just now.",
+                "Run `patchlab sync` again.",
+                details=failure.message,
+            ) from failure
+
+    def stop(self) -> None:
+        """Ask the tool to end, make it after five seconds, and let the container finish describing its work."""
+        try:
+            self.engine.commands.run(self.name, script_command("stop"))
+        except CommandFailed as failure:
+            if failure.exit_code != _KILLED:  # The main process kills all others once the tool has ended.
+                self.kill()
+        if not self.wait(_COLLECTING_SECONDS):
+            self.kill()
+
+    def kill(self) -> None:
+        self.engine.containers.kill(self.name)
+
+    def collect(self) -> Result | None:
+        """The workspace of a stopped sandbox, without its leftovers. None if it was never unpacked."""
+        limits = self.store.context.configuration.return_limits
+        return Collector(self.store, self.record, self.owner, limits, self.record.baseline, None).from_stopped(
+            afresh=False
+        )
+
+    def close_socket(self) -> None:
+        if self.record.socket:
+            sandbox_socket.close_socket(Path(self.record.socket))
+
+    def remove(self) -> None:
+        remove_sandbox(self.engine, self.name)
+
+    def _create_containers(self, spec: SandboxSpec) -> Mapping[str, str]:
+        """Returns the variables that its programs are to have."""
+        engine, volumes = self.engine, overlay.mounts(self.engine, self.record, self.owner)
+        if spec.has_result_volume:  # It describes its work there, so that `podman rm` loses none.
+            engine.volumes.create(result_volume(self.name), {LAB_LABEL: self.owner})
+            volumes.append(VolumeMount(result_volume(self.name), RESULTS, chown=True))
+        request = spec.container(volumes)
+        if spec.policy:
+            self.record.gateway = Gateway.create(engine, request, spec.gateway_image, spec.policy).record
+            request = behind_gateway(engine, request, spec.policy)
+        # An install's container becomes an image, which would keep its variables. So those go by a file.
+        engine.containers.create(replace(request, environment={}) if spec.mode == "install" else request)
+        for service, image in spec.services:
+            engine.containers.create(service_request(service, image, request))
+        return request.environment
+
+    def _starting_gateway(self) -> AbstractContextManager[None]:
+        return self.gateway.starting() if self.gateway else nullcontext()
+
+    def _open_socket(self) -> None:
+        if self.record.socket:
+            sandbox_socket.open_socket(self.engine.connection, Path(self.record.socket))
+
+    def _start_services(self) -> None:
+        if self.record.services:
+            start_services(self.store.context, self.record)
+            with suppress(CommandFailed):
+                self.engine.commands.run(self.name, ["rm", "-f", f"{STATE}/waiting"])
+
+
+def remove_sandbox(engine: Engine, name: str) -> None:
+    """For one whose record may be lost."""
+    engine.containers.remove(name)
+    engine.volumes.remove(overlay.own_volume(name))
+    engine.volumes.remove(result_volume(name))
+    remove_gateway(engine, name)
+
+
+def _add_spec(payload: Payload, store: Store, spec: SandboxSpec) -> None:
+    history = History([], [])
+    if spec.history:
+        store.context.warn(
+            "history_unfiltered", "The history from --history may hold files that are withheld or excluded."
+        )
+        history = pack_history(store, spec.workspace.snapshots, spec.history, payload.packs)
+    payload.add_baseline(history.shallow, spec.delta)
+    limits = store.context.configuration.return_limits
+    payload.instruct(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout, parents=history.heads)
+    for copy in spec.copies:
+        payload.copy_to_workspace(Path(copy.host), copy.destination)
+    for path, content in spec.files.items():
+        payload.copy(content, path) if isinstance(content, Path) else payload.write(path, content)

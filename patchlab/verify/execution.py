@@ -1,0 +1,119 @@
+"""Opening a verification's sandboxes, and running its commands in them."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+from patchlab.errors import name_some
+from patchlab.evidence import report_store
+from patchlab.evidence.report import Diagnosis, Origin, Report, Side
+from patchlab.planning.project_setup import ProjectSetup, needs_of, set_up_project
+from patchlab.planning.sandbox_setup import with_cached_checkout, with_dependencies
+from patchlab.planning.specs import base_spec, spec_for_tests
+from patchlab.sandbox.checkout_cache import warm_cache_on_exit
+from patchlab.sandbox.spec import SandboxSpec
+from patchlab.verify.commands import CommandInfo
+from patchlab.verify.dependencies import outdated
+from patchlab.verify.excerpts import Excerpts
+from patchlab.verify.inputs import VerifyInput
+from patchlab.verify.sandboxes import TestSandbox
+from patchlab.verify.trials import SIDES, try_command
+
+# For each version of the tests, the trees before and after.
+Versions = Mapping[Origin, tuple[str, str]]
+
+
+def run_commands(
+    inputs: VerifyInput, report: Report, original: ProjectSetup, versions: Versions, infos: list[CommandInfo]
+) -> None:
+    patched, options = _patched_setup(inputs, report, original), inputs.options
+    specs = {"before": _spec(inputs, report, original, "before")}
+    specs["after"] = specs["before"] if patched is original else _spec(inputs, report, patched, "after")
+    report.images = {side: specs[side].image for side in SIDES}
+    excerpts = Excerpts(
+        inputs.store, inputs.patch.before, inputs.patch.after, {one.path: one.role for one in report.files}
+    )
+    sandboxes: list[TestSandbox] = []
+
+    def open_sandbox(origin: Origin, side: Side, tree: str) -> TestSandbox:
+        spec = replace(specs[side], name=f"{specs[side].name}-{origin}-{side}", workspace=inputs.workspace(tree))
+        spec = with_cached_checkout(inputs.store, inputs.plan, spec)
+        sandboxes.append(sandbox := TestSandbox(inputs.store, spec, report.commands, options.timeout, options.reruns))
+        sandbox.open()
+        return sandbox
+
+    # The sandboxes open and close side by side, but only one runs tests at a time, so that none slows another.
+    with ExitStack() as stack:
+        stack.callback(_close, sandboxes)
+        pool = stack.enter_context(ThreadPoolExecutor(2 * len(versions)))
+        opening = {
+            (origin, side): pool.submit(open_sandbox, origin, side, tree)
+            for origin, trees in versions.items()
+            for side, tree in zip(SIDES, trees, strict=True)
+        }
+        for number, info in enumerate(infos):
+            origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
+            try_command(
+                inputs.context,
+                report,
+                number,
+                origins,
+                lambda *key: opening[key].result(),
+                options,
+                excerpts,
+                known=info.names_runner,
+            )
+        first, *_ = (future.result() for future in opening.values())
+    with warm_cache_on_exit(inputs.context, first.spec.cache_request):
+        pass
+
+
+def _close(sandboxes: list[TestSandbox]) -> None:
+    with ThreadPoolExecutor(len(sandboxes) or 1) as pool:
+        list(pool.map(TestSandbox.close, sandboxes))
+
+
+def _patched_setup(inputs: VerifyInput, report: Report, original: ProjectSetup) -> ProjectSetup:
+    """An install runs the patch's code with the network, and could alter the runner, so it must be asked for."""
+    if inputs.options.patched_dependencies:
+        report.notes.append(
+            "The patched side has the dependencies that the patch names, which could affect the runner."
+        )
+        return set_up_project(inputs.store, inputs.plan, inputs.workspace(inputs.patch.after))
+    locks = {path for step in original.installation.steps for path in step.locks if not path.endswith(".gitignore")}
+    changed = [file.path for file in report.files if file.path in locks or file.path.rpartition("/")[0] in locks]
+    # A project's own recipe installs from files that no step names.
+    if (changed or original.own_image) and (names := _outdated_dependencies(inputs)):
+        message = f"The patch removes or changes dependencies, but was tested with the original's: {name_some(names)}."
+        hint = "Pass --patched-dependencies to install the patch's. That runs their install scripts with the network."
+        report.diagnoses.append(Diagnosis("changed_dependencies", message, hint))
+    elif changed:
+        report.notes.append(
+            f"The patch changes {name_some(changed)}, but both sides have the original's dependencies. "
+            "If it needs others, pass --patched-dependencies."
+        )
+    return original
+
+
+def _outdated_dependencies(inputs: VerifyInput) -> list[str]:
+    trees, mounts = (inputs.patch.before, inputs.patch.after), [source.mount.at for source in inputs.plan.sources]
+    before, after = (needs_of(inputs.store, tree, mounts, inputs.plan.project_files).projects for tree in trees)
+    return outdated(inputs.store, trees, before, after)
+
+
+def _spec(inputs: VerifyInput, report: Report, setup: ProjectSetup, side: Side) -> SandboxSpec:
+    """For one side's sandboxes, with the dependencies installed."""
+    plan, workspace = inputs.plan, inputs.workspace(inputs.patch.before if side == "before" else inputs.patch.after)
+    spec = base_spec(plan, workspace, setup, f"patchlab-verify-{inputs.id}", report_store.OWNER_PREFIX + inputs.id)
+    log_file, variables = (
+        report_store.folder_of(inputs.context, inputs.id) / f"install-{side}.log",
+        setup.variables | inputs.variables,
+    )
+    spec, whole = with_dependencies(inputs.store, plan, spec, setup, variables, log_file)
+    if not (whole and setup.complete):
+        look = f"Read {log_file.name} in the report's folder" if not whole else "Read the warning that was printed"
+        hint = f"{look}. If the tests do not need them, pass --no-install, or use ignore_detected in .patchlab.json."
+        report.diagnoses.append(Diagnosis("failed_dependencies", "Not all that the project needs was installed.", hint))
+    # With this, a runner that has reported its failures lets the command go on: see runners/record.sh.
+    return spec_for_tests(spec, plan, variables | {"PATCHLAB_KEEP_GOING": "1"})

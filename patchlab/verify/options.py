@@ -1,0 +1,42 @@
+"""What a verification is asked to do, and what it keeps in order to be done again."""
+
+from msgspec import Struct
+
+from patchlab.evidence.report import RepositoryTrees
+from patchlab.records.lab import Limits, Mount, Options
+
+FORMAT = 2
+
+
+class VerifyOptions(Struct, frozen=True):
+    tests: tuple[str, ...] = ()  # None given: those that are detected.
+    scope: tuple[str, ...] = ()
+    code: tuple[str, ...] = ()  # Globs for files that only look like tests.
+    reruns: int = 2
+    timeout: float = 1800  # For each run of a command. 0 is none.
+    patched_dependencies: bool = False
+    verifier: str | None = None
+    task: str = ""
+    accept: tuple[str, ...] = ()  # Ids or globs of the tests that are changed on purpose.
+
+
+class Patch(Struct, frozen=True):
+    """What is judged, as trees of the workspace."""
+
+    title: str
+    before: str
+    after: str
+    repositories: list[RepositoryTrees] = []
+    lab: str | None = None
+    unseen: list[str] = []  # Paths that it changes, and that no sandbox would hold.
+    challenged: str | None = None  # `before`, with the verifier's tests.
+
+
+class Replay(Struct, frozen=True):
+    """`replay.json`. Unlike the report it is not redacted, so it is never copied out."""
+
+    terms: VerifyOptions
+    patch: Patch
+    sources: list[tuple[str, Mount]]
+    options: Options
+    limits: Limits

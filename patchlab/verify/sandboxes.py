@@ -1,0 +1,72 @@
+"""A fresh sandbox that holds one tree, and runs the test commands in it when it is asked to."""
+
+import shlex
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from patchlab.evidence.replies import Reply, TooMuch, receive
+from patchlab.evidence.report import Command
+from patchlab.sandbox.payload import STATE
+from patchlab.sandbox.sandbox import GRACE_SECONDS, Sandbox, remove_sandbox
+from patchlab.sandbox.spec import SandboxSpec
+from patchlab.workspace.store import Store
+
+RUNNERS = Path(__file__).with_name("runners")
+_MOST_RUNS = 24  # Of one command in all of a verification's sandboxes, for each rerun.
+
+
+class TestSandbox:
+    def __init__(
+        self, store: Store, spec: SandboxSpec, commands: Sequence[Command], timeout: float, reruns: int
+    ) -> None:
+        """`timeout` is for each run of a command."""
+        scripts = {f"{STATE}/runners/check-{number}": check_script(one) for number, one in enumerate(commands)}
+        # If Patchlab is killed before it connects, the container still ends in time.
+        lifetime = timeout and (timeout + GRACE_SECONDS) * _MOST_RUNS * len(commands) * (reruns + 1)
+        self.spec = replace(spec, timeout=lifetime, files={f"{STATE}/runners": RUNNERS, **scripts})
+        self._store, self._timeout, self._context = store, timeout, store.context
+        self._server: subprocess.Popen[bytes] | None = None
+
+    def open(self) -> None:
+        sandbox = Sandbox.create(self._store, self.spec)
+        sandbox.start()
+        command = ["sh", f"{STATE}/runners/serve.sh", sandbox.record.workspace]
+        self._server = sandbox.engine.commands.open_pipes(sandbox.name, command)
+
+    def run(self, command: int, *, afresh: bool) -> Reply:
+        """`afresh` first puts the workspace back as the command's first run found it, but for compilers' caches."""
+        server, timeout, reply, started = self._server, self._timeout, Reply(), time.monotonic()
+        assert server and server.stdin and server.stdout
+        watchdog = threading.Timer(timeout + GRACE_SECONDS if timeout else threading.TIMEOUT_MAX, server.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            with self._context.cancellation.calling(server.kill):
+                server.stdin.write(f"{command} {timeout or 10**9:.2f}{' afresh' * afresh}\n".encode())
+                server.stdin.flush()
+                receive(server.stdout, reply)
+        except (OSError, ValueError) as error:
+            server.kill()
+            state = self._context.engine.containers.state(self.spec.name)
+            reply.seconds, reply.out_of_memory = time.monotonic() - started, bool(state and state.out_of_memory)
+            reply.unreadable = str(error) if isinstance(error, TooMuch) else "its sandbox stopped answering"
+        finally:
+            watchdog.cancel()
+        self._context.cancellation.check()
+        return reply
+
+    def close(self) -> None:
+        remove_sandbox(self._context.engine, self.spec.name)
+        if self._server:
+            self._server.kill()
+            with suppress(OSError):
+                self._server.communicate()
+
+
+def check_script(command: Command) -> str:
+    return f"cd {shlex.quote(f'./{command.folder}')} || exit\n{command.text}\n"
