@@ -12,7 +12,7 @@ class Cancelled(BaseException):
 
 
 class Cancellation:
-    """A call looks at this only where it would wait for long. So its clean-up is never interrupted."""
+    """A call checks this only where it would wait long, so its clean-up is never interrupted."""
 
     def __init__(self) -> None:
         self.stops_tool = True  # False leaves a lab's tool running.

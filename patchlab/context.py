@@ -1,4 +1,4 @@
-"""Everything that one call knows of the world around it. Nothing else reads the process's own variables or folder."""
+"""The environment of one call. Nothing else reads the process's own variables or working folder."""
 
 import os
 import re
@@ -131,7 +131,7 @@ class Context:
         return (start or self.working_folder) / os.path.expanduser(text)  # noqa: PTH111 (Path's raises on `~nobody`)
 
     def lock(self, name: str | Path, activity: str) -> AbstractContextManager[None]:
-        """Lock a file, or a name in the state folder. Whoever has to wait for it is told of the `activity`."""
+        """Lock a file, or a name in the state folder. A long wait emits an event that names the `activity`."""
         path = name if isinstance(name, Path) else self.state_subfolder("locks") / name
         return locked(path, on_wait=lambda: self.emit(events.Waiting(activity)), cancellation=self.cancellation)
 

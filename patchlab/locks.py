@@ -21,7 +21,7 @@ def locked(
     on_wait: Callable[[], None] | None = None,
     cancellation: Cancellation | None = None,
 ) -> Iterator[None]:
-    """`on_wait` hears of a long wait. A cancellation ends the wait, unless it came first, as in clean-up."""
+    """`on_wait` is called on a long wait. A cancellation ends the wait, unless it came first, as in clean-up."""
     sleep = cancellation.sleep if cancellation and not cancellation.requested else time.sleep
     started = time.monotonic()
     with path.open("ab") as file:
@@ -49,7 +49,7 @@ def try_lock(file: IO[bytes], *, shared: bool = False) -> bool:
 
 
 def is_held(path: Path) -> bool:
-    """Looking takes the lock for a moment, so those who look take turns, by a lock on its folder."""
+    """Checking takes the lock for a moment, so checks are serialised by a lock on its folder."""
     try:
         folder = os.open(path.parent, os.O_RDONLY)
     except FileNotFoundError:

@@ -1,6 +1,5 @@
 """What the engine's machine has and can enforce, and the limits that follow from it."""
 
-import hashlib
 import os
 import resource
 import sys
@@ -15,9 +14,9 @@ from patchlab.context import Context
 from patchlab.engine.connection import Connection, runtime_folder
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Limits
-from patchlab.records.storage import read_record, write_record
+from patchlab.records.storage import cache_key, read_record, write_record
 
-_FRESH_SECONDS = 3600
+_CACHE_SECONDS = 3600
 _CONTROLLERS = {"memory": {"memory"}, "cpus": {"cpu"}, "pids": {"pids"}, "blkio_weight": {"io", "blkio"}}
 
 
@@ -34,9 +33,9 @@ class Machine(Struct, frozen=True):
 
 def cached_machine(connection: Connection) -> Machine:
     """The engine's own figures, which are a virtual machine's on macOS. Asking takes 0.4 s, so it is cached."""
-    cache = runtime_folder(connection.context) / f"{hashlib.sha256(connection.identity.encode()).hexdigest()[:16]}.json"
+    cache = runtime_folder(connection.context) / f"{cache_key(connection.identity)}.json"
     with suppress(FileNotFoundError, PatchlabError):
-        if time.time() - cache.stat().st_mtime < _FRESH_SECONDS:
+        if time.time() - cache.stat().st_mtime < _CACHE_SECONDS:
             return read_record(cache, Machine, 1)
     write_record(cache, found := ask_machine(connection), 1)
     return found

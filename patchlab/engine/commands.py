@@ -17,10 +17,10 @@ from patchlab.engine.connection import Connection, PodmanError
 
 # Podman's default, Ctrl-P Ctrl-Q, swallows the Ctrl-P that many tools use.
 _DETACH_KEYS = "ctrl-],ctrl-]"
-# A remote client refuses to have no keys, so it gets some that no input will spell.
-_UNSPELLABLE_KEYS = ",".join(["ctrl-^", "ctrl-_"] * 16)
+# A remote client requires detach keys, so it gets a sequence that no input contains.
+_UNLIKELY_KEYS = ",".join(["ctrl-^", "ctrl-_"] * 16)
 # Cursor on; mouse reports, focus reports, bracketed paste and the alternate screen off; plain text.
-_PLAIN_SCREEN = b"\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1047l\x1b[0m"
+_RESET_SCREEN = b"\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1047l\x1b[0m"
 
 
 class CommandFailed(PodmanError):
@@ -36,30 +36,31 @@ class Commands:
     def attach(
         self, name: str, streams: Streams | None, *, start: bool, stdin: bool, timeout: float | None = None
     ) -> int | None:
-        """Join the main process until it ends, the user detaches, or the call is cancelled. None at the timeout."""
+        """Attach until the process ends, the user detaches, or the call is cancelled. None on timeout."""
         if start:
             verb = ["start", "--attach", *(["--interactive"] if stdin else [])]
         else:
             verb = ["attach", *([] if stdin and streams else ["--no-stdin"])]
-        no_keys = "" if self._podman.socket else _UNSPELLABLE_KEYS
+        no_keys = "" if self._podman.socket else _UNLIKELY_KEYS
         keys = _DETACH_KEYS if streams and os.isatty(streams.stdin) else no_keys
         with suppress(subprocess.TimeoutExpired):
             # Without --sig-proxy=false, closing the terminal would kill the tool.
-            return self._join([*verb, "--sig-proxy=false", f"--detach-keys={keys}", name], streams, stdin, timeout)
+            return self._run_client(
+                [*verb, "--sig-proxy=false", f"--detach-keys={keys}", name], streams, stdin, timeout
+            )
         return None
 
     def execute(self, name: str, command: Sequence[str], streams: Streams | None, *, root: bool) -> int:
         flags = [*(["--tty"] if streams and streams.terminal else []), *(["--user=0"] if root else [])]
-        return self._join(["exec", "--interactive", "--detach-keys=", *flags, name, *command], streams, True, None)
+        return self._run_client(
+            ["exec", "--interactive", "--detach-keys=", *flags, name, *command], streams, True, None
+        )
 
     @contextmanager
     def output_of(self, name: str, command: Sequence[str]) -> Iterator[IO[bytes]]:
         """Run one of Patchlab's own commands in a running container, and stream what it prints."""
-        options = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "start_new_session": True,
-        }  # Ctrl-C spares it.
+        # In a session of its own, Ctrl-C does not reach it.
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "start_new_session": True}
         with (
             tempfile.TemporaryFile() as errors,
             self._podman.start(["exec", name, *command], stderr=errors, **options) as client,
@@ -87,7 +88,7 @@ class Commands:
             ["exec", "--interactive", "--detach-keys=", name, *command], start_new_session=True, **pipes
         )
 
-    def _join(self, arguments: list[str], streams: Streams | None, stdin: bool, timeout: float | None) -> int:
+    def _run_client(self, arguments: list[str], streams: Streams | None, stdin: bool, timeout: float | None) -> int:
         given = streams.stdin if streams and stdin else subprocess.DEVNULL
         stdout, stderr = (streams.stdout, streams.stderr) if streams else (subprocess.PIPE, subprocess.PIPE)
         with (
@@ -128,4 +129,4 @@ def _terminal_restored(streams: Streams | None) -> Iterator[None]:
         with suppress(OSError, termios.error):
             if streams and saved and os.tcgetpgrp(streams.stdin) == os.getpgrp():
                 termios.tcsetattr(streams.stdin, termios.TCSADRAIN, saved)
-                os.write(streams.stdout, _PLAIN_SCREEN)
+                os.write(streams.stdout, _RESET_SCREEN)

@@ -1,6 +1,5 @@
 """Reaching Podman's API service, and starting one where none answers."""
 
-import hashlib
 import importlib
 import json
 import logging
@@ -18,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.locks import locked
+from patchlab.records.storage import cache_key
 
 if TYPE_CHECKING:
     from podman.api.client import APIClient, APIResponse
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 300
 _START_SECONDS = 30
-_MOST_LISTING_FAILURES = 100
+_MAX_LISTING_FAILURES = 100
 
 
 class PodmanError(PatchlabError):
@@ -40,13 +40,13 @@ class Connection:
     api: "APIClient"
     command: tuple[str, ...]  # The `podman` command, aimed at the same engine as `api`.
     identity: str
-    socket: Path | None  # That of the service which Patchlab started, if it is not somebody else's.
+    socket: Path | None  # Set only if Patchlab starts the service itself.
 
     def request(self, method: str, path: str, *, allow: tuple[int, ...] = (), **arguments: Any) -> "APIResponse":
         """Call the API through podman-py's client; its object layer drops limits and hides failures."""
         log.debug("podman API: %s %s", method.upper(), path)
         if self.socket and not self.socket.exists():
-            _ensure_service(self)  # It leaves when idle, as during a long session.
+            _ensure_service(self)  # The service exits when idle, as during a long session.
         try:
             response: APIResponse = getattr(self.api, method)(path, **arguments)
         except OSError as error:
@@ -66,7 +66,7 @@ class Connection:
             try:
                 return self.request("get", path, params=parameters).json()
             except PodmanError as error:
-                if error.message in failures or len(failures) == _MOST_LISTING_FAILURES:
+                if error.message in failures or len(failures) == _MAX_LISTING_FAILURES:
                     raise
                 failures.add(error.message)
 
@@ -75,7 +75,6 @@ class Connection:
         return self.request("post", path, data=json.dumps(body), headers=headers).json()
 
     def start(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        """Start the `podman` command."""
         log.debug("podman %s", arguments[0])
         # Not in the user's folder: when memory runs out, conmon leaves a file named `oom` where Podman was started.
         options = {"cwd": runtime_folder(self.context), "env": self.context.environment, **options}
@@ -115,11 +114,11 @@ def connect(context: Context) -> Connection:
         return connection
 
     command = (podman, *(("--runtime", "runc") if _needs_runc() else ()))
-    # One service for each set of settings. The home matters only as the place of Podman's own, and of its storage.
+    # One service for each set of settings. HOME counts only if it locates Podman's configuration or storage.
     settings = {name: value for name, value in context.environment.items() if name.startswith(("CONTAINERS_", "XDG_"))}
     explicit = {"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"} <= settings.keys()
     identity = repr((command, Path(podman).stat().st_mtime, explicit or context.home, sorted(settings.items())))
-    socket = runtime_folder(context) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sock"
+    socket = runtime_folder(context) / f"{cache_key(identity)}.sock"
     connection = Connection(context, APIClient(f"unix://{socket}"), command, str(socket), socket)
     _ensure_service(connection)
     return connection
@@ -180,7 +179,7 @@ def _ensure_service(connection: Connection) -> None:
             start_new_session=True,
         )
         deadline = time.monotonic() + _START_SECONDS
-        threading.Thread(target=service.wait, daemon=True).start()  # It leaves when idle, and must be reaped.
+        threading.Thread(target=service.wait, daemon=True).start()  # It exits when idle, and must be reaped.
         while not connection.answers():
             if service.returncode is not None or time.monotonic() > deadline:
                 service.kill()

@@ -1,4 +1,4 @@
-"""What a container is to be, and how Podman's API spells that."""
+"""The description of a container, and its translation for Podman's API."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,12 +26,12 @@ class VolumeMount:
     destination: str
     read_only: bool = False
     chown: bool = False  # Whether the container's user is to own it.
-    changes_in: str | None = None  # For an overlay: the folder, on the engine's machine, with `upper` and `work`.
+    overlay_folder: str | None = None  # The folder, on the engine's machine, with `upper` and `work`.
 
     @property
     def options(self) -> list[str]:
-        if self.changes_in:
-            return ["O", f"upperdir={self.changes_in}/upper", f"workdir={self.changes_in}/work"]
+        if self.overlay_folder:
+            return ["O", f"upperdir={self.overlay_folder}/upper", f"workdir={self.overlay_folder}/work"]
         return ["ro"] if self.read_only else ["U"] if self.chown else []
 
 

@@ -15,17 +15,18 @@ from patchlab.engine.connection import Connection
 from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL, ContainerRequest, specification
 
 _CLEAN_UP_SECONDS = 3
+_RUNNING = ("running", "paused", "stopping")
 
 
 @dataclass(frozen=True)
 class ContainerState:
     running: bool
-    started: str  # Empty if it never has.
+    started: str  # The start time, or empty if it never started.
     exit_code: int
     out_of_memory: bool
     user: str
     environment: dict[str, str]
-    changes: str | None  # Where the files that it has written lie on the engine's machine.
+    changes: str | None  # Its writable layer, on the engine's machine.
 
 
 class Containers:
@@ -41,7 +42,7 @@ class Containers:
 
     @contextmanager
     def temporary(self, request: ContainerRequest) -> Iterator[None]:
-        """A container that exists, not yet started, for the length of a block. One that a kill has left is replaced."""
+        """Create a container for the block, without starting it. One left by a killed command is replaced."""
         self.remove(request.name)
         try:
             self.create(request)
@@ -62,7 +63,7 @@ class Containers:
                 break
             time.sleep(0.01)
         return ContainerState(
-            running=found["Status"] in ("running", "paused", "stopping"),
+            running=found["Status"] in _RUNNING,
             started="" if found["StartedAt"].startswith("0001") else found["StartedAt"],
             exit_code=found["ExitCode"],
             out_of_memory=found["OOMKilled"],
@@ -74,14 +75,12 @@ class Containers:
     def is_running(self, name: str) -> bool:
         return bool((found := self.state(name)) and found.running)
 
-    def listing(
-        self,
-    ) -> list[tuple[str, str, bool]]:
+    def listing(self) -> list[tuple[str, str, bool]]:
         """Name, owner and whether it runs, for each container made from this state folder."""
         filters = json.dumps({"label": [LAB_LABEL]})
         found = self._podman.listing("/containers/json", all=True, filters=filters)
         return [
-            (one["Names"][0], one["Labels"][LAB_LABEL], one["State"] in ("running", "paused", "stopping"))
+            (one["Names"][0], one["Labels"][LAB_LABEL], one["State"] in _RUNNING)
             for one in found
             if one["Labels"].get(STATE_LABEL) == self._state and one["Labels"][LAB_LABEL]
         ]

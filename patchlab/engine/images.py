@@ -43,9 +43,7 @@ class Images:
         names, labels = found["RepoTags"] or [], found["Labels"] or {}
         return Image(found["Id"], names, labels, found["Size"], workdir=workdir, variables=variables)
 
-    def listing(
-        self,
-    ) -> list[Image]:
+    def listing(self) -> list[Image]:
         return [
             Image(one["Id"], one.get("Names") or [], one["Labels"] or {}, one["Size"], one["Created"])
             for one in self._podman.listing("/images/json")
@@ -94,13 +92,7 @@ class Images:
 
     def check(self, image: str, command: Sequence[str], problem: str, hint: str) -> None:
         """Run a command that exits 0 in a good image."""
-        arguments = [
-            "run",
-            "--rm",
-            "--network=none",
-            *_ulimit_flags(),
-            f"--entrypoint={json.dumps(list(command))}",
-        ]
+        arguments = ["run", "--rm", "--network=none", *_ulimit_flags(), f"--entrypoint={json.dumps(list(command))}"]
         self._run([*arguments, image], "validation_failed", problem, hint)
 
     def commit(self, container: str, name: str | None, labels: Mapping[str, str]) -> str:

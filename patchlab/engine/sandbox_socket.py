@@ -15,7 +15,7 @@ NAME = "podman.sock"
 def open_socket(podman: Connection, folder: Path) -> None:
     """The folder must lie within one that only the user can enter."""
     close_socket(folder)
-    # By way of the working folder, since the whole path may be too long for a socket.
+    # A path through the working folder, since the full one may be too long for a socket.
     service = podman.start(
         ["system", "service", "--time=0", f"unix:///proc/self/cwd/{NAME}"],
         stdin=subprocess.DEVNULL,

@@ -14,19 +14,16 @@ class Volumes:
         return self.mountpoint(name) is not None
 
     def mountpoint(self, name: str) -> str | None:
-        """Where it lies on the engine's machine."""
         response = self._podman.request("get", f"/volumes/{name}/json", allow=(404,))
         return str(response.json()["Mountpoint"]) if response.ok else None
 
     def create(self, name: str, labels: Mapping[str, str], *, in_memory: bool = False) -> str:
-        """One in memory is open to every container that mounts it, and empty again once none does."""
+        """An in-memory volume is writable by any container, and is emptied once none mounts it."""
         options = {"type": "tmpfs", "device": "tmpfs", "o": "mode=0777"} if in_memory else None
         request = {"Name": name, "Label": {**labels, STATE_LABEL: self._state}, "Options": options}
         return str(self._podman.post_json("/volumes/create", request)["Mountpoint"])
 
-    def listing(
-        self,
-    ) -> dict[str, dict[str, str]]:
+    def listing(self) -> dict[str, dict[str, str]]:
         """The labels of each volume made from this state folder."""
         found = {one["Name"]: one["Labels"] or {} for one in self._podman.listing("/volumes/json")}
         return {name: labels for name, labels in found.items() if labels.get(STATE_LABEL) == self._state}

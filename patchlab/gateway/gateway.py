@@ -21,7 +21,7 @@ from patchlab.settings.hosts import Origin, expression, parse_origin
 
 _SCRIPT = "/opt/patchlab/gateway.sh"
 _READY_SECONDS = 30
-_MOST_CONTACTS = 1000
+_MAX_CONTACTS = 1000
 _ROUTINE_LINES = ("[NOTICE", "[WARNING", "contact", "-")
 
 
@@ -116,10 +116,10 @@ class Gateway:
             return None
         matches = (re.fullmatch(r"contact (\w+) (\S+)(?: \S+)?", line) for line in self._lines(name))
         counts = Counter((match[2], match[1]) for match in matches if match)
-        return [Contact(*kind, count) for kind, count in counts.most_common(_MOST_CONTACTS)]
+        return [Contact(*kind, count) for kind, count in counts.most_common(_MAX_CONTACTS)]
 
     def servers_asked_for(self) -> list[Origin]:
-        """Those that it allowed, whether or not they answered."""
+        """The servers that the gateway allowed, whether or not they answered."""
         found: dict[str, Origin] = {}
         for line in self._lines(self.record.containers[0]):
             if match := re.fullmatch(r"contact (?:allowed|unresolved) (\S+) (https?)", line):
@@ -143,7 +143,7 @@ class Gateway:
 
 
 def remove_gateway(engine: Engine, sandbox: str) -> None:
-    """The sandbox's own container must have gone."""
+    """Remove the sandbox's own container first."""
     for name in _names(sandbox):
         engine.containers.remove(name)
     for name in (sandbox_mounts.socket_volume(sandbox), sandbox_mounts.ports_volume(sandbox)):

@@ -1,6 +1,6 @@
 """A policy, as the variables that containerfiles/gateway.sh turns into a running HAProxy.
 
-Everything that is written into a configuration has been through a strict parser. Keys and logins never are.
+Everything written into a configuration has passed a strict parser. Keys and logins are never written.
 """
 
 import ipaddress
@@ -44,13 +44,13 @@ server's certificate.\\n"
 def gateway_variables(policy: Policy) -> dict[str, str]:
     servers = {origin: f"keyed_{number}" for number, origin in enumerate(policy.read_origins)}
     console = "    stats socket /run/gateway/control.sock mode 600 level admin"
-    sections = [_COMMON.format(console=console), *(_host_port(port, servers) for port in policy.host_ports)]
+    sections = [_COMMON.format(console=console), *(_host_port_section(port, servers) for port in policy.host_ports)]
     if not policy.filtering:
         return {"GATEWAY_CONFIGURATION": "\n".join(sections)}
 
     company = policy.company
     chained = {origin: name for origin, name in servers.items() if company and not _is_direct(origin, company)}
-    sections += [(bundled_folder("containerfiles") / "gateway.cfg").read_text(), _company(company)]
+    sections += [(bundled_folder("containerfiles") / "gateway.cfg").read_text(), _company_backend(company)]
     logins: dict[str, str] = {}
     for origin, name in servers.items():
         rules = [*_key_rules([key for key in policy.keys if origin in key.origins])]
@@ -58,7 +58,6 @@ def gateway_variables(policy: Policy) -> dict[str, str]:
             rules += _index_rules(name, index)
             logins |= {_login_variable(name, number): one.authorization for number, one in enumerate(index.logins)}
         sections.append("\n".join(_keyed_server(name, origin, rules, chained=origin in chained)))
-    host_ports = [f"{THE_HOST}:{port}" for port in policy.host_ports]
     names = {f"{'IP' if is_address(one.host) else 'DNS'}:{one.host.strip('[]')}" for one in servers if one.secure}
     return {
         "GATEWAY_CONFIGURATION": "\n".join(sections),
@@ -66,14 +65,16 @@ def gateway_variables(policy: Policy) -> dict[str, str]:
         "GATEWAY_PRIVATE": _expressions(policy.private),
         "GATEWAY_LOCAL_NETWORK": "yes" if policy.local_network else "no",
         "GATEWAY_DENIED": _expressions(policy.denied),
-        "GATEWAY_HOST_PORTS": _expressions(host_ports),
+        "GATEWAY_HOST_PORTS": _expressions(f"{THE_HOST}:{port}" for port in policy.host_ports),
         "GATEWAY_KEYED": "\n".join(f"{origin} {name}" for origin, name in servers.items()),
         "GATEWAY_NAMES": ",".join(sorted(names)),
         "GATEWAY_CHAINED": "yes" if company else "no",
         "GATEWAY_DIRECT": _expressions([*company.direct, THE_HOST] if company else []),
         "GATEWAY_DIRECT_NETWORKS": "\n".join(company.direct_networks if company else []),
         "GATEWAY_COMPANY_LOGIN": company.login if company else "",
-        "GATEWAY_FORWARDERS": "\n".join(_chain(name, origin, company) for origin, name in chained.items() if company),
+        "GATEWAY_FORWARDERS": "\n".join(
+            _forwarder(name, origin, company) for origin, name in chained.items() if company
+        ),
         **logins,
         **{KEY_PREFIX + name: value for name, value in policy.held.items()},
         **{KEY_PREFIX + key.rule.variable: key.value for key in policy.keys},
@@ -100,7 +101,7 @@ def _is_direct(origin: Origin, company: CompanyProxy) -> bool:
     return origin.is_this_machine or covers(company.direct, str(origin))
 
 
-def _host_port(port: int, servers: dict[Origin, str]) -> str:
+def _host_port_section(port: int, servers: dict[Origin, str]) -> str:
     keyed = [name for origin, name in servers.items() if (origin.host, origin.port) == (THE_HOST, port)]
     return f"""
 listen host_{port}
@@ -113,14 +114,14 @@ listen host_{port}
 """
 
 
-def _company(company: CompanyProxy | None) -> str:
+def _company_backend(company: CompanyProxy | None) -> str:
     lines = ["backend company"]
     if company and company.login:
         lines.append('    http-request set-header proxy-authorization "Basic %[env(GATEWAY_COMPANY_LOGIN),base64]"')
     return "\n".join([*lines, *([f"    server out {company.origin}"] if company else [])])
 
 
-def _chain(name: str, origin: Origin, company: CompanyProxy) -> str:
+def _forwarder(name: str, origin: Origin, company: CompanyProxy) -> str:
     login = ",proxy-authorization-file=company-login" if company.login else ""
     return f"{name}-out.sock PROXY:{company.origin.host}:{origin},proxyport={company.origin.port}{login}"
 
@@ -153,17 +154,17 @@ def _key_rules(keys: Sequence[BrokeredKey]) -> Iterator[str]:
     for key in keys:
         rule, value = key.rule, f"%[env({KEY_PREFIX}{key.rule.variable})]"
         for header in rule.headers:
-            yield f"http-request replace-header {header} '^([A-Za-z]+ |){rule.stand_in}$' '\\1{value}'"
+            yield f"http-request replace-header {header} '^([A-Za-z]+ |){rule.placeholder_value}$' '\\1{value}'"
         if rule.query:  # It moves to a header, since an error page may quote the address.
-            given = f"{{ url_param({rule.query}) -m str {rule.stand_in} }}"
+            given = f"{{ url_param({rule.query}) -m str {rule.placeholder_value} }}"
             yield f"http-request set-header {rule.headers[0]} {value} if {given}"
-            yield f"http-request replace-uri '(.*[?&]){rule.query}={rule.stand_in}&?(.*)' '\\1\\2'"
+            yield f"http-request replace-uri '(.*[?&]){rule.query}={rule.placeholder_value}&?(.*)' '\\1\\2'"
 
 
 def _index_rules(name: str, index: IndexServer) -> Iterator[str]:
     yield "acl download method GET HEAD"
     if not index.uploads:
-        # npm posts the names of its packages at every install, to hear of advisories.
+        # npm posts its package names at every install, to check for advisories.
         yield "acl audit path_end /-/npm/v1/security/advisories/bulk /-/npm/v1/security/audits/quick"
         yield "log stdout format raw local0"
         yield "log-format %[var(txn.refusal)]"
@@ -171,7 +172,7 @@ def _index_rules(name: str, index: IndexServer) -> Iterator[str]:
         yield f"http-request set-var(txn.refusal) 'str(contact upload {index.origin})'"
         refusal = f"content-type text/plain string 'Patchlab allows only downloads from {index.origin}.'"
         yield f"http-request return status 403 {refusal} unless download || METH_POST audit"
-    # The server may offer far more than packages to the same login. Of several, the last that applies has its way.
+    # A login may open more than packages, so it is sent only for these paths. The last matching rule wins.
     yield "acl roundabout path -m reg -i '([.]|%2e){2}|;|%25|%5c|[\\\\]'"
     numbered = sorted(enumerate(index.logins), key=lambda pair: (len(pair[1].folder), -pair[0]))
     places = [(number, f"path_end {_PACKAGE_ENDINGS}") for number, _ in numbered[-1:]]

@@ -26,7 +26,7 @@ from patchlab.settings.documents import read_settings_file
 Variables = Mapping[str, str]
 Reader = Callable[[str, Variables, Indexes], None]
 
-# Patchlab installs with uv, so it must hear of pip's indexes.
+# Patchlab installs with uv, so pip's indexes are given to uv too.
 _PIP = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX")
 _PIP_EXTRA = ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL")
 _UV = ("UV_DEFAULT_INDEX",)
@@ -44,7 +44,7 @@ INDEX_VARIABLES = {
 }
 # Without these, Go would ask the public checksum database about private modules.
 _GO_PRIVATE = ("GOPRIVATE", "GONOSUMDB", "GONOPROXY")
-_FAULTS = (PatchlabError, ValueError, TypeError, AttributeError, SyntaxError, YAMLError, configparser.Error)
+_PARSE_ERRORS = (PatchlabError, ValueError, TypeError, AttributeError, SyntaxError, YAMLError, configparser.Error)
 
 
 def find_indexes(context: Context, given: Mapping[str, str] = {}) -> Indexes:
@@ -53,11 +53,11 @@ def find_indexes(context: Context, given: Mapping[str, str] = {}) -> Indexes:
     for name, names in INDEX_VARIABLES.items():
         found.add_list(variables.get(name), names, "," if name == "GOPROXY" else " ")
     found.variables |= {name: variables[name] for name in (*_GO_PRIVATE, "PIP_TRUSTED_HOST") if variables.get(name)}
-    for path, read in _files(context):
+    for path, read in _settings_files(context):
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises in a folder that cannot be entered)
             try:
-                read(_text(path), variables, found)
-            except (*_FAULTS, netrc.NetrcParseError):
+                read(_read_text(path), variables, found)
+            except (*_PARSE_ERRORS, netrc.NetrcParseError):
                 # The parser's own message may quote a line with a token in it.
                 context.warn(
                     "unreadable_index_settings", f"{path} cannot be read, so the package indexes in it are not used."
@@ -66,15 +66,15 @@ def find_indexes(context: Context, given: Mapping[str, str] = {}) -> Indexes:
         context.warn(
             "malformed_index", "Your settings name a package index whose address is malformed, so it is not used."
         )
-    _tell_the_other_managers(found)
+    _share_with_pip(found)
     return found
 
 
-def _text(path: Path | str) -> str:
+def _read_text(path: Path | str) -> str:
     return io.TextIOWrapper(io.BytesIO(read_settings_file(Path(path))), "utf-8-sig").read()
 
 
-def _files(context: Context) -> list[tuple[Path | str, Reader]]:
+def _settings_files(context: Context) -> list[tuple[Path | str, Reader]]:
     home, variable = context.home, context.environment.get
     folder, cargo = context.config_home, Path(variable("CARGO_HOME") or home / ".cargo")
     return [
@@ -95,8 +95,8 @@ def _files(context: Context) -> list[tuple[Path | str, Reader]]:
     ]
 
 
-def _tell_the_other_managers(found: Indexes) -> None:
-    """Whichever of them the tool picks must not ask a public index for a private name."""
+def _share_with_pip(found: Indexes) -> None:
+    """Give pip the indexes of uv, so that neither asks a public index for a private name."""
     variables = found.variables
     if "UV_DEFAULT_INDEX" in variables:
         variables.setdefault("PIP_INDEX_URL", variables["UV_DEFAULT_INDEX"])
@@ -198,7 +198,7 @@ def _go(text: str, _variables: Variables, found: Indexes) -> None:
 
 def _cargo(credentials: Path, text: str, variables: Variables, found: Indexes) -> None:
     settings, lines = tomllib.loads(text), []
-    saved = tomllib.loads(_text(credentials)).get("registries", {}) if credentials.is_file() else {}
+    saved = tomllib.loads(_read_text(credentials)).get("registries", {}) if credentials.is_file() else {}
     for name, entry in settings.get("registries", {}).items():
         token = variables.get(f"CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN")
         token = token or saved.get(name, {}).get("token") or entry.get("token", "")

@@ -36,11 +36,11 @@ class Indexes:
 
     @property
     def need_gateway(self) -> bool:
-        """Even from a container that has a network."""
+        """Whether even a container with the open network needs a gateway to use them."""
         return bool(self.logins) or any(origin.is_this_machine for origin in self.folders)
 
     def add(self, url: object, authorization: str = "") -> str:
-        """Note an index, and return its address without a login. Nothing, for what is not on the web."""
+        """Record an index, and return its URL without a login, or "" if it is not an HTTP URL."""
         if not (match := re.search(r"(?:sparse\+)?(https?://\S+)", url if isinstance(url, str) else "")):
             return ""
         try:
@@ -58,7 +58,7 @@ class Indexes:
         return f"{match[0].partition(':')[0]}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     def add_list(self, text: object, names: Sequence[str], separator: str = " ") -> None:
-        """Note a setting's indexes, and give them to those of the variables that no stronger setting has."""
+        """Record a setting's indexes, and put them in those of the named variables that are still unset."""
         words = re.split(r"\s+" if separator == " " else "[,|]", text) if isinstance(text, str) else []
         if urls := [url for word in words if (url := self.add(word))]:
             for name in names:

@@ -1,4 +1,4 @@
-"""Which keys the gateway holds in the sandbox's stead, and the servers that may have each."""
+"""The keys that the gateway holds for the sandbox, and the servers that may receive each."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -39,14 +39,11 @@ def chosen_server(rule: Key, variables: Mapping[str, str]) -> Origin | None:
 
 
 def key_rules(context: Context, manifest: Manifest, variables: Mapping[str, str]) -> list[Key]:
-    """The manifest's own, and for a provider's key that it does not list, what the bundled manifests know of that."""
+    """The manifest's rules, plus the bundled manifests' rules for any provider's key that it does not list."""
     rules = list(manifest.keys)
     unlisted = sorted({*filter(SECRET_NAME.search, variables)} - {rule.variable for rule in rules})
-    known = (
-        [key for tool in discover(context).tools if tool.scope == "bundled" for key in tool.manifest.keys]
-        if unlisted
-        else []
-    )
+    tools = discover(context).tools if unlisted else []
+    known = [key for tool in tools if tool.scope == "bundled" for key in tool.manifest.keys]
     own_hosts = [host for host in manifest.hosts or () if not re.search(r"[*:]", host)]
     for name in unlisted:
         if alike := [key for key in known if key.variable == name]:
@@ -60,7 +57,7 @@ def key_rules(context: Context, manifest: Manifest, variables: Mapping[str, str]
 
 
 def broker(rules: Sequence[Key], variables: Mapping[str, str]) -> list[BrokeredKey]:
-    """`variables` are those of the user's that the sandbox would otherwise get."""
+    """`variables` are the user's, as the sandbox would get them without a gateway."""
     keys = []
     for rule in rules:
         if value := variables.get(rule.variable, "").strip():

@@ -3,36 +3,32 @@
 They run with none of a project's files, and before any of its install scripts has touched the image.
 """
 
-import hashlib
 import io
 import logging
 import re
 import tarfile
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from msgspec import Struct
 
 from patchlab.context import Context
 from patchlab.engine.container_request import ContainerRequest
-from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import Gateway, ensure_gateway_image, remove_gateway
 from patchlab.gateway.indexes import Indexes
-from patchlab.gateway.policy import Policy, open_policy, with_indexes
+from patchlab.gateway.policy import open_policy, with_indexes
 from patchlab.gateway.sandbox_mounts import behind_gateway
 from patchlab.images.cache import image_lock
 from patchlab.images.recipe import scripts
-from patchlab.records.storage import read_record, write_record
+from patchlab.records.storage import cache_key, read_cached, write_record
 from patchlab.settings.hosts import ANY_HOST, Origin
 
 log = logging.getLogger(__name__)
 
 _FORMAT = 1
 _SCRIPT = "/patchlab/managers.sh"
-_SECONDS = 90
+_TIMEOUT = 90
 _FIRST_PAUSE, _LONGEST_PAUSE = 60, 24 * 3600
 
 
@@ -44,7 +40,7 @@ class _Record(Struct):
 
     @property
     def due(self) -> bool:
-        """The pause doubles, so an index that is never in reach costs few starts anything."""
+        """Whether to retry. The pause doubles, so that an unreachable index seldom delays a start."""
         pause = min(_FIRST_PAUSE << min(self.tries - 1, 20), _LONGEST_PAUSE) if self.tries else 0
         return bool(self.failed) and not 0 <= time.time() - self.tried < pause
 
@@ -56,44 +52,42 @@ class IndexProbe:
     own: Indexes
     denied: Sequence[str]
     also: Collection[str]  # Managers that the image lacks, and can fetch.
-    from_project: bool  # Whether a project's recipe made the image, which then may not name this machine.
+    from_project: bool  # If a project's recipe made the image, its indexes may not be on this machine.
 
 
 def learn_indexes(context: Context, probe: IndexProbe, *, afresh: bool) -> list[Origin]:
     script = scripts("managers.sh")["managers.sh"].decode()
     inputs = (probe.request.image, script, probe.own.settings, probe.denied, sorted(probe.also))
-    key = "indexes-" + hashlib.sha256(repr((*inputs, probe.from_project)).encode()).hexdigest()[:16]
+    key = "indexes-" + cache_key(repr((*inputs, probe.from_project)))
     path = context.state_subfolder("cache") / f"{key}.json"
-    if not afresh and (record := _load(path)) and not record.due:
+    if not afresh and (record := read_cached(path, _Record, _FORMAT)) and not record.due:
         return record.origins
     with image_lock(context, key, "finding the package indexes"):
-        if afresh or not (record := _load(path)):
-            present = _run(context, replace(probe.request, command=["sh", "-c", script, "sh", "present"]), {}, "has")
+        if afresh or not (record := read_cached(path, _Record, _FORMAT)):
+            present = _run_script(
+                context, replace(probe.request, command=["sh", "-c", script, "sh", "present"]), {}, "has"
+            )
             record = _Record(sorted({*present, *probe.also}))
         if record.due:
-            _ask(context, probe, script, record)
+            _probe(context, probe, script, record)
         write_record(path, record, _FORMAT)
     return record.origins
 
 
-def _load(path: Path) -> _Record | None:
-    with suppress(FileNotFoundError, PatchlabError):
-        return read_record(path, _Record, _FORMAT)
-    return None
-
-
-def _ask(context: Context, probe: IndexProbe, script: str, record: _Record) -> None:
+def _probe(context: Context, probe: IndexProbe, script: str, record: _Record) -> None:
     context.info("finding_indexes", f"Finding the package indexes of {', '.join(record.failed)}")
     request = replace(probe.request, command=["sh", _SCRIPT, "ask", *record.failed], environment=probe.own.variables)
     files = {_SCRIPT: script} | {f"{probe.home}/{path}": text for path, text in probe.own.files.items()}
-    engine, policy, image = context.engine, _policy(context, probe), ensure_gateway_image(context, rebuild=False)
+    private = [] if probe.from_project else [ANY_HOST]
+    policy = with_indexes(replace(open_policy(context), private=private, denied=probe.denied), probe.own)
+    engine, image = context.engine, ensure_gateway_image(context, rebuild=False)
     engine.containers.remove(request.name)  # A killed command may have left these.
     remove_gateway(engine, request.name)
     try:
         gateway = Gateway.create(engine, request, image, policy)
         with gateway.starting():
             request = behind_gateway(engine, request, policy)
-        done = _run(context, request, files, "done")
+        done = _run_script(context, request, files, "done")
         asked = [origin for origin in gateway.servers_asked_for() if not origin.is_this_machine]
     finally:
         remove_gateway(engine, request.name)
@@ -107,22 +101,17 @@ def _ask(context: Context, probe: IndexProbe, script: str, record: _Record) -> N
         )
 
 
-def _policy(context: Context, probe: IndexProbe) -> Policy:
-    private = [] if probe.from_project else [ANY_HOST]
-    return with_indexes(replace(open_policy(context), private=private, denied=probe.denied), probe.own)
-
-
-def _run(context: Context, request: ContainerRequest, files: Mapping[str, str], word: str) -> list[str]:
-    """The managers that the script names after the word."""
+def _run_script(context: Context, request: ContainerRequest, files: Mapping[str, str], prefix: str) -> list[str]:
+    """Returns the managers that the script prints after `prefix`."""
     containers = context.engine.containers
     with containers.temporary(request):
         if files:
             containers.put_archive(request.name, "/", iter([_archive(files)]))
         containers.start(request.name)
-        containers.wait(request.name, _SECONDS, cancellable=True)
+        containers.wait(request.name, _TIMEOUT, cancellable=True)
         output = b"".join(containers.output(request.name)).decode(errors="replace")
     log.debug("%s", output)
-    return re.findall(rf"(?m)^{word} (\w+)$", output)
+    return re.findall(rf"(?m)^{prefix} (\w+)$", output)
 
 
 def _archive(files: Mapping[str, str]) -> bytes:

@@ -42,7 +42,7 @@ class Policy:
 
 
 def open_policy(context: Context) -> Policy:
-    """What a container with a network of its own could reach in any case."""
+    """Allows all that a container with the open network could reach."""
     return Policy(filtering=True, allowed=[ANY_HOST], local_network=True, company=company_proxy(context))
 
 

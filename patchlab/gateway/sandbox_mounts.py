@@ -61,10 +61,10 @@ def behind_gateway(engine: Engine, sandbox: ContainerRequest, policy: Policy) ->
     volumes += [VolumeMount(ports_volume(sandbox.name), _PORTS)] if policy.published else []
     return replace(
         sandbox,
-        environment=variables | {key.rule.variable: key.rule.stand_in for key in policy.keys},
+        environment=variables | {key.rule.variable: key.rule.placeholder_value for key in policy.keys},
         volumes=[*sandbox.volumes, *volumes],
         hosts={**sandbox.hosts, THE_HOST: _HOST_ADDRESS},
-        low_ports=any(port < 1024 for _, port, _ in _outward(policy)),
+        low_ports=any(port < 1024 for _, port, _ in _listeners(policy)),
         level=security_level(sandbox.name),
     )
 
@@ -81,13 +81,13 @@ def _java_options(*, reads_tls: bool) -> list[str]:
     return [f"-D{option}" for option in options]
 
 
-def _outward(policy: Policy) -> list[tuple[str, int, str]]:
+def _listeners(policy: Policy) -> list[tuple[str, int, str]]:
     """An index on the host's loopback has the same address in the sandbox, so its links and lock files stay right."""
-    outward = [(_HOST_ADDRESS, port, f"host-{port}") for port in policy.host_ports]
+    listeners = [(_HOST_ADDRESS, port, f"host-{port}") for port in policy.host_ports]
     local = [one.origin for one in policy.indexes if one.origin.is_loopback]
-    outward += [(loopback_address(one), one.port, loopback_socket(one)) for one in local if one.host != "[::1]"]
-    outward += [("127.0.0.1", _PROXY_PORT, "proxy")] if policy.filtering else []
-    return list({(address, port): (address, port, name) for address, port, name in outward}.values())
+    listeners += [(loopback_address(one), one.port, loopback_socket(one)) for one in local if one.host != "[::1]"]
+    listeners += [("127.0.0.1", _PROXY_PORT, "proxy")] if policy.filtering else []
+    return list({(address, port): (address, port, name) for address, port, name in listeners}.values())
 
 
 def relays(policy: Policy) -> str:
@@ -95,7 +95,7 @@ def relays(policy: Policy) -> str:
     lines = [
         f":{port:04X}.00000000:0000.0A TCP4-LISTEN:{port},bind={address},fork,reuseaddr,nodelay,backlog=512 "
         f"UNIX-CONNECT:{_SOCKETS}/{name}.sock"
-        for address, port, name in _outward(policy)
+        for address, port, name in _listeners(policy)
     ]
     lines += [
         f"{_PORTS}/{port}.sock UNIX-LISTEN:{_PORTS}/{port}.sock,fork,unlink-early,mode=666,backlog=512 "

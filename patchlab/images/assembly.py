@@ -29,13 +29,13 @@ def assemble(
     assert image
     image = ensure_toolchain_image(context, image, manifest, needs, rebuild=rebuild)
     for tool in tools if bake else ():
-        image = _bake(context, image, tool)
+        image = _add_credentials(context, image, tool)
     found = context.engine.images.find(image)
     assert found
     return found
 
 
-def _bake(context: Context, base: str, tool: Tool) -> str:
+def _add_credentials(context: Context, base: str, tool: Tool) -> str:
     manifest = tool.manifest
     if manifest.authentication.method != "file_copy":
         # A variable would show in the image's history and in the build's output.
@@ -55,11 +55,5 @@ def _bake(context: Context, base: str, tool: Tool) -> str:
     files = {f"credential-{number}": file.read_bytes() for number, file in enumerate(wanted.values())}
     labels = {TOOL_LABEL + manifest.name: "authenticated", KIND_LABEL: "tool"}
     recipe = Recipe(base, "\n".join(steps), files)
-    return ensure_image(
-        context,
-        f"{manifest.name.rstrip('-')}-authenticated",
-        recipe,
-        labels,
-        hint=f"Correct {tool.path}.",
-        rebuild=False,
-    )
+    kind = f"{manifest.name.rstrip('-')}-authenticated"
+    return ensure_image(context, kind, recipe, labels, hint=f"Correct {tool.path}.", rebuild=False)

@@ -26,7 +26,7 @@ def list_images(context: Context) -> list[Image]:
 
 
 def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebuild: bool) -> str:
-    """The id of an image with the tool in it. One that the user chose is the base, unless it has the tool."""
+    """The id of an image with the tool: `chosen` if that has it already, or else one built on it."""
     manifest, configuration = tool.manifest, context.configuration
     base = chosen or manifest.base_image
     base = configuration.base_image_overrides.get(base, base)
@@ -49,7 +49,7 @@ def image_lock(context: Context, key: str, activity: str) -> AbstractContextMana
     return context.lock(key, activity)
 
 
-def own_labels(context: Context, labels: Mapping[str, str]) -> dict[str, str]:
+def with_state_label(context: Context, labels: Mapping[str, str]) -> dict[str, str]:
     return {**labels, STATE_LABEL: str(context.state)}
 
 
@@ -75,7 +75,7 @@ def ensure_image(
             base = context.engine.images.find(recipe.base)
             assert base
         context.emit(events.ImageStarted(name, "build"))
-        labels = own_labels(context, {**labels, _BASE_LABEL: base.id})
+        labels = with_state_label(context, {**labels, _BASE_LABEL: base.id})
         image = _build(context, recipe, base.id, labels, hint, rebuild)
         context.engine.images.tag(image, name)
         context.emit(events.ImageReady(name, cached=False))

@@ -1,6 +1,5 @@
 """The images that a project adds: its toolchains, its services, and its own recipe."""
 
-import hashlib
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,8 +8,9 @@ from pathlib import Path
 from patchlab import events
 from patchlab.context import Context
 from patchlab.detection.needs import Needs
-from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, own_labels
+from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, with_state_label
 from patchlab.images.recipe import DEBIAN, Recipe, env, prepare, run, scripts
+from patchlab.records.storage import cache_key
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.manifest import Manifest
 from patchlab.workspace.checkout import write_files
@@ -29,7 +29,6 @@ _VARIABLES: Mapping[str, Mapping[str, str]] = {
 
 
 def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
-    """The tool's image with the projects' toolchains and system packages."""
     if not (needs.projects or needs.packages or needs.suggested):
         return base
     hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
@@ -62,7 +61,7 @@ def ensure_service_image(context: Context, kind: str) -> str:
 def ensure_own_image(
     context: Context, recipe: OwnRecipe, store: Store, tree: str, locks: Sequence[str], *, rebuild: bool
 ) -> str:
-    """Build a project's Containerfile on a tree. Only its text and the `locks` call for another build."""
+    """Build a project's Containerfile on a tree. It is rebuilt only if its text or the `locks` change."""
     if recipe.containerfile is None:
         assert recipe.image
         name = context.configuration.base_image_overrides.get(recipe.image, recipe.image)
@@ -70,8 +69,7 @@ def ensure_own_image(
             context.engine.images.pull(name)
         return recipe.image
     text = with_overrides(recipe.containerfile, context.configuration.base_image_overrides)
-    inputs = repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks)))
-    key = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+    key = cache_key(repr((str(recipe.path), text, recipe.arguments, recipe.target, sorted(locks))))
     name = f"localhost/patchlab/project:{key}"
     with (
         image_lock(context, key, f"building the image {name}"),
@@ -82,10 +80,12 @@ def ensure_own_image(
             Path(folder, "context").mkdir()
             Path(folder, "Containerfile").write_text(text)
             write_files(store, Path(folder, "context"), store.changes(EMPTY_TREE, tree))
-            flags = [f"--build-arg={pair}" for pair in recipe.arguments] + [f"--target={recipe.target}"] * bool(
-                recipe.target
+            flags = [f"--build-arg={pair}" for pair in recipe.arguments]
+            flags += [f"--target={recipe.target}"] if recipe.target else []
+            labels, hint = (
+                with_state_label(context, {KIND_LABEL: "project"}),
+                f"Correct {recipe.path}, or pass --image.",
             )
-            labels, hint = own_labels(context, {KIND_LABEL: "project"}), f"Correct {recipe.path}, or pass --image."
             image = context.engine.images.build(
                 Path(folder), labels, use_cache=not rebuild, hint=hint, context="context", flags=flags
             )

@@ -10,6 +10,7 @@ from string import Template
 
 from patchlab.errors import PatchlabError
 from patchlab.package import bundled_folder
+from patchlab.records.storage import cache_key
 from patchlab.tools.manifest import Manifest, container_path
 
 DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most tools.
@@ -38,7 +39,7 @@ class Recipe:
     @property
     def key(self) -> str:
         files = {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
-        return hashlib.sha256(json.dumps([self.base, self.steps, files, self.validation]).encode()).hexdigest()[:16]
+        return cache_key(json.dumps([self.base, self.steps, files, self.validation]))
 
 
 def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> Recipe:
@@ -99,9 +100,7 @@ def authorities(paths: Sequence[str]) -> bytes:
         if not found:
             problem = "is not a file" if content is None else "holds no PEM certificate"
             raise PatchlabError(
-                "invalid_settings",
-                f"{path} {problem}.",
-                "Correct ca_certificates in your configuration.yaml.",
+                "invalid_settings", f"{path} {problem}.", "Correct ca_certificates in your configuration.yaml."
             )
         certificates += found
     return b"".join(one.replace(b"\r", b"") + b"\n" for one in certificates)

@@ -1,4 +1,4 @@
-"""The branch that a lab belongs to, and what stands for its host while another is checked out."""
+"""The branch that a lab belongs to, and reading that branch while another is checked out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,7 +82,7 @@ def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str
 
 
 def locate_submodule(repository: Repository | None, host: Host, commit: str | None) -> HostRef:
-    """For one whose parent's branch is not checked out. `commit` is what that has newly recorded for it."""
+    """For a submodule whose parent's branch is not checked out. `commit` is that branch's new pointer to it."""
     branch, head = (repository.branch, last_head(repository, host)) if repository else (None, None)
     for ref in filter(None, (commit, branch, head)):
         if found := host.resolve(f"{ref}^{{commit}}"):
@@ -128,13 +128,12 @@ def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, 
         return tip
     head = last_head(repository, host)
     then = store.tree_of(head) if head else (repository.head and repository.publishable) or EMPTY_TREE
-    # What an apply has committed is for the branch to show.
-    applied = [one for journal in lab.record.applied for one in journal if one.root == repository.root]
+    # Files that an apply has committed are taken from the branch.
     committed = {
-        change.path
-        for one in applied
+        path
+        for one in lab.applies_to(repository.root)
         if one.before.head != one.after.head and place.ref == place.branch
-        for change in store.changes(one.before.base, one.after.base)
+        for path in store.changed_paths(one.before.base, one.after.base)
     }
     uncommitted = [change for change in store.changes(then, repository.base) if change.path not in committed]
     merged = merge(store, then, tip, store.edit(then, as_edits(uncommitted)))
@@ -144,7 +143,7 @@ def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, 
 def snapshot_at(
     store: Store, lab: Lab, repository: Repository | None, present: Snapshot, place: HostRef, options: Options
 ) -> Snapshot:
-    """`present` is that of the working tree."""
+    """`present` is the snapshot of the working tree."""
     if place.checked_out:
         return present
     tree = files_at(store, lab, repository, present.host, place)
@@ -161,7 +160,7 @@ def snapshot_at(
 
 
 def project_files(store: Store, lab: Lab, onto: str | None = None) -> dict[Path, ProjectFile | None]:
-    """Each .patchlab.json that the lab's branch has otherwise than the one that is checked out."""
+    """Each .patchlab.json that differs between the lab's branch and the checked-out one."""
     found: dict[Path, ProjectFile | None] = {}
     for repository in lab.top_level:
         host = open_host(store.context, repository.root)

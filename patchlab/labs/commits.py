@@ -9,54 +9,53 @@ from patchlab.labs.messages import message_for, redact_subjects
 from patchlab.records.lab import Contribution, Repository, Session
 from patchlab.records.storage import replacing
 from patchlab.workspace import branches
-from patchlab.workspace.fan_out import NORMALISED, Division, stored_result
+from patchlab.workspace.fan_out import NORMALISED, SplitChanges, stored_result
 from patchlab.workspace.host import open_host
 from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.patches import write_patch
 from patchlab.workspace.snapshot import workspace_path
-from patchlab.workspace.store import Change, Store, as_edits
+from patchlab.workspace.store import Change, as_edits
 
 HIDDEN_EDIT = "it holds a hidden edit or an untracked file of yours, so only `apply` brings it"
 
 
-def commit_shares(store: Store, lab: Lab, session: Session, division: Division) -> list[tuple[Change, str]]:
+def commit_changes(lab: Lab, session: Session, split: SplitChanges) -> list[tuple[Change, str]]:
     """Update the lab's record, without saving it. Returns the changes that no commit holds, each with its reason."""
     session.fallback_patches = {}
-    redact_subjects(store, lab, session)
+    redact_subjects(lab, session)
     undone = []
     for repository in lab.repositories:
-        if share := division.shares.get(repository.root):
+        if edited := split.by_root.get(repository.root):
             try:
-                for change, reason in _commit(store, lab, session, repository, share):
+                for change, reason in _commit(lab, session, repository, edited):
                     undone.append((change._replace(path=workspace_path(change.path, repository.mounts)), reason))
             except PatchlabError as error:
                 if error.code == "disk_full":
                     raise
-                raw = store.edit(repository.raw, as_edits(share))
-                patch = _write_patch(store, lab, session, repository, repository.raw, raw, ".fallback.patch")
+                raw = lab.store.edit(repository.raw, as_edits(edited))
+                patch = _write_patch(lab, session, repository, repository.raw, raw, ".fallback.patch")
                 session.fallback_patches[repository.root] = patch
                 lab.context.warn("commit_failed", f"No commit could be made in {repository.root}. {error.message}")
     return undone
 
 
-def _commit(
-    store: Store, lab: Lab, session: Session, repository: Repository, share: Sequence[Change]
-) -> list[tuple[Change, str]]:
+def _commit(lab: Lab, session: Session, repository: Repository, edited: Sequence[Change]) -> list[tuple[Change, str]]:
+    store = lab.store
     with converting(store, repository) as host:
-        before, after = repository.result, stored_result(store, host, repository, share)
-    raw, changes = store.edit(repository.raw, as_edits(share)), store.changes(before, after)
+        before, after = repository.result, stored_result(store, host, repository, edited)
+    raw, changes = store.edit(repository.raw, as_edits(edited)), store.changes(before, after)
     private = private_of(store, repository)
     screened = private.screen(changes)
     if changes:
         host, held = open_host(lab.context, repository.root), store.tree_of(repository.tip)
         tree = after if held == before and screened.edits == as_edits(changes) else store.edit(held, screened.edits)
         store.keep(tree, [after])
-        branches.deliver(store, host, held, tree)
+        branches.send_objects(store, host, held, tree)
         trailers = f"Patchlab-Lab: {lab.id}\nPatchlab-Session: {session.number}"
         untracked = private.untracked_in(store.changes(held, tree)) if private.untracked else []
         marked = newly_marked(store, changes)
         tip = branches.commit(host, tree, [repository.tip], f"{message_for(lab, [session])}\n\n{trailers}")
-        patch = _write_patch(store, lab, session, repository, before, after, ".patch")
+        patch = _write_patch(lab, session, repository, before, after, ".patch")
         session.contributions[repository.root] = Contribution(before, after, raw, tip, patch)
         repository.result, repository.tip = after, tip
         repository.unapplied.append(session.number)
@@ -65,7 +64,7 @@ def _commit(
     changed, left_off = ({change.path for change in some} for some in (changes, screened.left_off))
     return [
         (change, HIDDEN_EDIT if change.path in left_off else NORMALISED)
-        for change in share
+        for change in edited
         if change.path in left_off or change.path not in changed
     ]
 
@@ -85,13 +84,11 @@ def _warn(lab: Lab, repository: Repository, untracked: list[str], marked: list[s
         )
 
 
-def _write_patch(
-    store: Store, lab: Lab, session: Session, repository: Repository, old: str, new: str, suffix: str
-) -> str:
+def _write_patch(lab: Lab, session: Session, repository: Repository, old: str, new: str, suffix: str) -> str:
     name = f"{lab.repositories.index(repository) + 1}-{repository.root.rpartition('/')[2][:100]}{suffix}"
     path = lab.session_folder(session.number) / name
     with replacing(path) as file:
-        write_patch(store, old, new, file)
+        write_patch(lab.store, old, new, file)
     return str(path.relative_to(lab.folder))
 
 

@@ -13,7 +13,7 @@ from patchlab.workspace.store import Store
 
 
 def keep_context(lab: Lab, paths: Sequence[Path]) -> None:
-    """Copy files into the lab, so that later sessions get them as well. A later one replaces its namesake."""
+    """Copy files into the lab, so that later sessions get them too. Each replaces any of the same name."""
     named = {path.resolve().name: path for path in paths}
     if len(named) < len({path.resolve() for path in paths}):
         raise UsageError("Two --context paths have the same name.", "Rename one, or pass their parent folder.")

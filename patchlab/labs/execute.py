@@ -32,7 +32,7 @@ def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
                 else:
                     checkpoint(lab)
             except PatchlabError as error:
-                if error.code != "return_limit":  # The command may be one of several that put that right.
+                if error.code != "return_limit":  # It may take several commands to get under the limit.
                     raise
                 context.warn(error.code, f"{error.message} {error.hint}")
     return 130 if context.cancellation.requested else exit_code

@@ -11,16 +11,16 @@ from msgspec import structs
 
 from patchlab.engine.containers import ContainerState
 from patchlab.errors import PatchlabError, explaining_system_errors, name_some
-from patchlab.labs.commits import commit_shares, update_branches
+from patchlab.labs.commits import commit_changes, update_branches
 from patchlab.labs.lab import Lab
-from patchlab.labs.leftovers import MOST_NAMED, describe_leftovers, save_refused
+from patchlab.labs.leftovers import MAX_LISTED, describe_leftovers, save_refused
 from patchlab.labs.restore import drop_old_archives, set_kept_archives
 from patchlab.records.lab import Ending, Leftover, OnlyCopy, SandboxRecord, Session, now
 from patchlab.records.storage import replacing
-from patchlab.sandbox.archives import defused
+from patchlab.sandbox.archives import safe_name
 from patchlab.sandbox.artifacts import save_artifacts
-from patchlab.sandbox.collector import NOTHING, Collector, Result
-from patchlab.workspace.fan_out import NORMALISED, divide
+from patchlab.sandbox.collector import NO_TREE, Collector, Result
+from patchlab.workspace.fan_out import NORMALISED, split_changes
 from patchlab.workspace.store import Change
 
 _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
@@ -67,7 +67,7 @@ def extract(lab: Lab, *, everything: bool = False) -> bool:
             lab.note_fetched(result.tree, result.word("synced"))
             save_artifacts(lab.open_sandbox(), scratch / "artifacts", archives=scratch)
             _record(lab, sandbox, result, scratch)
-        elif sandbox.fetched != sandbox.recorded:
+        elif sandbox.has_unrecorded_work:
             _record(lab, sandbox, result, scratch)
     if closing:
         _close(lab, was_live)
@@ -100,8 +100,8 @@ def fetch_large_leftovers(lab: Lab) -> None:
 
 
 def _collector(lab: Lab, sandbox: SandboxRecord, folder: Path | None, *, everything: bool = False) -> Collector:
-    lenders_present = all(Path(one.root, ".git").exists() for one in lab.repositories if one.mounts)
-    known = sandbox.fetched if lenders_present else NOTHING
+    hosts_present = all(Path(one.root, ".git").exists() for one in lab.repositories if one.mounts)
+    known = sandbox.fetched if hosts_present else NO_TREE
     limits = lab.context.configuration.return_limits
     if everything and limits.bytes.value > limits.saved_bytes.value:
         limits = structs.replace(limits, saved_bytes=limits.bytes)
@@ -112,8 +112,8 @@ def _from_stopped(
     lab: Lab, sandbox: SandboxRecord, collector: Collector, state: ContainerState | None, *, afresh: bool
 ) -> Result | None:
     session = lab.sessions[-1]
-    first_look = session.ending is None
-    if first_look:
+    first_time = session.ending is None
+    if first_time:
         # Before anything starts the container again, which would replace its exit code.
         ending: Ending = "missing" if state is None else "out_of_memory" if state.out_of_memory else "killed"
         lab.note_ending(ending, state.exit_code if state and state.started and sandbox.launched else None)
@@ -125,7 +125,7 @@ def _from_stopped(
         _free_space(collector)
         lab.mark_sandbox("stranded")
         raise
-    if result and result.orderly and (first_look or session.ending == "missing"):
+    if result and result.orderly and (first_time or session.ending == "missing"):
         session.ending = next((one for one in _ENDINGS if one == result.word("ending")), "exited")
         if not state and (code := result.word("code")[:3]).isdecimal():
             session.exit_code = int(code)
@@ -141,18 +141,18 @@ def _free_space(collector: Collector) -> None:
 
 
 def _discard_edits(lab: Lab, sandbox: SandboxRecord, result: Result, scratch: Path) -> None:
-    """A planner's or reviewer's edits are only named."""
+    """A planner's or reviewer's edits are listed as leftovers, and not kept."""
     session, changes = lab.sessions[-1], lab.store.changes(sandbox.baseline, result.tree)
     save_artifacts(lab.open_sandbox(), scratch / "artifacts", archives=scratch)
     _move_into(scratch / "artifacts", lab.session_folder(session.number) / "artifacts")
     reason = f"an edit of the {session.role}'s"
-    lab.note_recorded(session, [Leftover(one.path, reason, False) for one in changes[:MOST_NAMED]])
+    lab.note_recorded(session, [Leftover(one.path, reason, False) for one in changes[:MAX_LISTED]])
 
 
 @explaining_system_errors()
 def record_fetched(lab: Lab) -> None:
     """Put on the branches what was fetched before. It needs no Podman."""
-    if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
+    if lab.sandbox and lab.sandbox.has_unrecorded_work:
         with lab.store.scratch() as scratch:
             _record(lab, lab.sandbox, None, scratch)
         update_branches(lab)
@@ -160,19 +160,19 @@ def record_fetched(lab: Lab) -> None:
 
 def _record(lab: Lab, sandbox: SandboxRecord, result: Result | None, scratch: Path) -> None:
     store = lab.store
-    division = divide(store, lab.repositories, sandbox.fetched)
-    session = _session_for_changes(lab, sandbox) if division.shares else lab.sessions[-1]
+    split = split_changes(store, lab.repositories, sandbox.fetched)
+    session = _session_for_changes(lab, sandbox) if split.by_root else lab.sessions[-1]
     if result and not session.contributions:
-        told = {commit for earlier in lab.sessions[:-1] for commit in earlier.subjects}
-        session.subjects = {commit: subject for commit, subject in result.subjects.items() if commit not in told}
+        known = {commit for earlier in lab.sessions[:-1] for commit in earlier.subjects}
+        session.subjects = {commit: subject for commit, subject in result.subjects.items() if commit not in known}
     folder = lab.session_folder(session.number)
-    uncommitted = commit_shares(store, lab, session, division)
+    uncommitted = commit_changes(lab, session, split)
     if result:
         _replace_leftovers(lab, session, sandbox, result, scratch)
-        changes = [change for change, _ in division.refused]
+        changes = [change for change, _ in split.refused]
         set_kept_archives(lab, session, sandbox, changes, restored=not result.word("not-restored"))
-    saved = save_refused(store, division.refused + uncommitted, folder / "saved")
-    refused = _as_leftovers(division.refused, saved, "archive" if result else "saved")
+    saved = save_refused(store, split.refused + uncommitted, folder / "saved")
+    refused = _as_leftovers(split.refused, saved, "archive" if result else "saved")
     refused += _as_leftovers([one for one in uncommitted if one[1] == NORMALISED], saved, "saved")
     refused += _as_leftovers([one for one in uncommitted if one[1] != NORMALISED], saved, None)  # `apply` brings these.
     lab.note_recorded(session, list({(one.path, one.reason): one for one in refused + session.leftovers}.values()))
@@ -185,17 +185,17 @@ def _as_leftovers(refused: Sequence[tuple[Change, str]], saved: set[str], place:
 
 def _replace_leftovers(lab: Lab, session: Session, sandbox: SandboxRecord, result: Result, scratch: Path) -> None:
     folder = lab.session_folder(session.number)
-    # Only the first look at a change shows that git's conversion undoes it.
-    lasting = [one for one in session.leftovers if one.reason == NORMALISED]
-    for name in (defused(one.path) for one in lasting):
+    # A change that git's conversion undoes is detected only once, so keep those entries.
+    normalised = [one for one in session.leftovers if one.reason == NORMALISED]
+    for name in (safe_name(one.path) for one in normalised):
         with suppress(OSError):
             os.renames(folder / "saved" / name, scratch / "saved" / name)
     found = describe_leftovers(lab.store, result, lab.repositories, sandbox, scratch / "saved")
-    session.leftovers = lasting + found
+    session.leftovers = normalised + found
     for name in ("saved", "kept"):
         shutil.rmtree(folder / name, ignore_errors=True)
     for name in ("saved", "kept", "artifacts"):
-        _move_into(scratch / name, lab.session_folder(session.number) / name)
+        _move_into(scratch / name, folder / name)
 
 
 def _session_for_changes(lab: Lab, sandbox: SandboxRecord) -> Session:
@@ -244,7 +244,7 @@ def require_settled(lab: Lab) -> None:
             f"An apply of lab {lab.id} was interrupted.",
             f"`patchlab apply {lab.id}` finishes it, and with --undo takes it back.",
         )
-    if lab.sandbox and lab.sandbox.fetched != lab.sandbox.recorded:
+    if lab.sandbox and lab.sandbox.has_unrecorded_work:
         raise PatchlabError(
             "work_not_recorded",
             f"Some of lab {lab.id}'s work could not be committed, so its sandbox is kept as it is.",

@@ -15,7 +15,7 @@ def note_given_secrets(store: Store, copied: Iterable[Path], access: ToolAccess)
     if policy and policy.filtering:
         variables = {name: access.variables.get(name, "") for name in credentials.variables | access.given}
         for key in policy.keys:
-            variables = {name: value.replace(key.rule.stand_in, "") for name, value in variables.items()}
+            variables = {name: value.replace(key.rule.placeholder_value, "") for name, value in variables.items()}
         values = secret_parts.of_variables(variables)
     else:  # The logins of package indexes go in as well.
         values = secret_parts.of_variables(access.variables | access.indexes.files)

@@ -16,6 +16,7 @@ from patchlab.locks import is_held, locked, locked_if_free
 from patchlab.records import claims, migrations
 from patchlab.records.lab import (
     FORMAT,
+    Contribution,
     Ending,
     LabRecord,
     Leftover,
@@ -127,6 +128,16 @@ class Lab:
     def is_running(self) -> bool:
         return bool(self.sandbox and self.context.engine.containers.is_running(self.sandbox.container))
 
+    def is_tool_running(self) -> bool:
+        return bool(self.sandbox and self.sandbox.launched and self.is_running())
+
+    def contributions_to(self, root: str) -> list[Contribution]:
+        return [one.contributions[root] for one in self.sessions if root in one.contributions]
+
+    def applies_to(self, root: str) -> list[Transition]:
+        """Those that can still be undone, oldest first."""
+        return [one for journal in self.record.applied for one in journal if one.root == root]
+
     def session_folder(self, number: int) -> Path:
         folder = self.folder / "sessions" / str(number)
         folder.mkdir(parents=True, exist_ok=True)
@@ -153,7 +164,7 @@ class Lab:
             yield free and bool(self.reload())
 
     def hold_session_lock(self) -> AbstractContextManager[None]:
-        """Tell other commands that a live one will record this lab's work."""
+        """While this is held, other commands leave recording the lab's work to its holder."""
         return locked(self.folder / "attendance", shared=True)
 
     def is_session_locked(self) -> bool:
@@ -165,7 +176,7 @@ class Lab:
         self._change(ready=True, repositories=repositories, sessions=sessions)
 
     def mark_discarded(self) -> None:
-        """If its removal is then cut short, recovery finishes it."""
+        """If the removal is interrupted after this, recovery finishes it."""
         self._change(ready=False)
 
     def delete(self) -> None:
@@ -179,10 +190,8 @@ class Lab:
 
     def relocate(self, roots: Mapping[str, str], options: Options) -> None:
         """`roots` gives each repository's new place, by its old one."""
-        for one in [
-            *self.repositories,
-            *(self.sandbox.sync.repositories if self.sandbox and self.sandbox.sync else ()),
-        ]:
+        syncing = self.sandbox.sync.repositories if self.sandbox and self.sandbox.sync else []
+        for one in [*self.repositories, *syncing]:
             one.root, one.parent = roots.get(one.root, one.root), one.parent and roots.get(one.parent, one.parent)
         for session in self.sessions:
             session.contributions = {roots[root]: one for root, one in session.contributions.items()}
@@ -207,7 +216,7 @@ class Lab:
     def begin_session(
         self, session: Session, sandbox: SandboxRecord, options: Options, repositories: list[Repository]
     ) -> None:
-        """Earlier applies can then no longer be undone, since the lab has taken in the hosts' changes."""
+        """Earlier applies can no longer be undone, since the lab has merged the hosts' changes."""
         sessions = [*self.sessions, session]
         self._change(
             ready=True, sessions=sessions, sandbox=sandbox, options=options, repositories=repositories, applied=[]
@@ -225,14 +234,15 @@ class Lab:
         """The store has received this workspace. The token says whether a pending sync had reached it."""
         sandbox = self._sandbox
         if sandbox.sync and sandbox.sync.token == sync_token:
-            self._adopt_sync(sandbox.sync)
+            self.record.repositories, self.record.applied = sandbox.sync.repositories, []
+            sandbox.baseline, sandbox.recorded, sandbox.rules = sandbox.sync.tree, sandbox.sync.tree, sandbox.sync.rules
         elif not sandbox.sync and tree == sandbox.fetched:
             return
         sandbox.sync, sandbox.fetched = None, tree
         self._change()
 
     def note_recorded(self, session: Session, leftovers: list[Leftover]) -> None:
-        """What was fetched has become the session's commits, unless some repository got only a fallback patch."""
+        """Mark the fetched work as committed, unless some repository got only a fallback patch."""
         session.leftovers = leftovers
         if not session.fallback_patches:
             self._sandbox.recorded = self._sandbox.fetched
@@ -280,10 +290,6 @@ class Lab:
     def _sandbox(self) -> SandboxRecord:
         assert self.sandbox
         return self.sandbox
-
-    def _adopt_sync(self, sync: PendingSync) -> None:
-        self.record.repositories, self.record.applied, sandbox = sync.repositories, [], self._sandbox
-        sandbox.baseline, sandbox.recorded, sandbox.rules = sync.tree, sync.tree, sync.rules
 
     def _move_bases(self, journal: Sequence[Transition]) -> None:
         for one, repository in ((t, r) for t in journal for r in self.repositories if t.root == r.root):

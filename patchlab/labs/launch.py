@@ -29,7 +29,7 @@ def begin_session(lab: Lab, plan: Plan, workspace: WorkspaceInput) -> CacheReque
 def prepare_session(
     lab: Lab, plan: Plan, workspace: WorkspaceInput
 ) -> tuple[Session, SandboxRecord, CacheRequest | None]:
-    """The same, without recording it."""
+    """Create the sandbox, without saving it in the lab's record."""
     request, store, number = plan.request, lab.store, len(lab.sessions) + 1
     session = Session(
         number=number, tool=plan.options.tool, limits=plan.limits, prompt=request.prompt, role=request.role

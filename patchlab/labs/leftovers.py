@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from patchlab.records.lab import Leftover, OnlyCopy, Repository, SandboxRecord
-from patchlab.sandbox.archives import defused, save_file, saved_name
+from patchlab.sandbox.archives import safe_name, save_file, saved_name
 from patchlab.sandbox.collector import Result
 from patchlab.sandbox.not_work import CACHE_MARKS, PROGRAM_STATE, PROJECT_FILES, is_build_output
 from patchlab.workspace.fan_out import OUTSIDE, REJECTED
@@ -23,12 +23,12 @@ WORKTREE = "a worktree of the tool's git"
 UNREACHABLE = "a folder that cannot be opened, as when its path is too long"
 UNSTORABLE = "an empty folder, a pipe or a socket, which git cannot hold"
 
-MOST_NAMED = 500
+MAX_LISTED = 500
 _SHARED_FOLDERS = {".config", ".local", ".local/share", ".local/bin", "context"}
 
 
 def shown_name(path: str) -> str:
-    """For a path from the home."""
+    """How a path relative to the sandbox's home is shown to the user."""
     return below(path, "workspace") or f"~/{path}"
 
 
@@ -36,7 +36,7 @@ def save_refused(store: Store, refused: Sequence[tuple[Change, str]], folder: Pa
     """Returns the paths that were saved. A link is saved as a file that holds its target."""
     files = {change.path: change.new for change, _ in refused if change.new and change.new.mode != SUBMODULE}
     contents = zip(files.items(), store.contents([entry.oid for entry in files.values()]), strict=True)
-    return {path for (path, entry), data in contents if save_file(folder, defused(path), data, int(entry.mode, 8))}
+    return {path for (path, entry), data in contents if save_file(folder, safe_name(path), data, int(entry.mode, 8))}
 
 
 def describe_leftovers(
@@ -58,9 +58,9 @@ def describe_leftovers(
     explained = [*sandbox.guests, *(one.path for one in (*in_git, *files)), *(one.path for one in changes)]
     ignored -= {*result.paths("installed"), *(folder for path in explained for folder in (path, *ancestors(path)))}
     named = [*in_git, *files, *unreachable, *(Leftover(path, DEPENDENCIES, False) for path in sorted(ignored)), *odd]
-    # All that was kept is named, since only what is named is put back.
+    # The limit never drops a kept entry, since only listed entries are restored.
     kept = [one for one in named if one.only_copy or one.saved]
-    return [*kept, *(one for one in named if not (one.only_copy or one.saved))][: max(len(kept), MOST_NAMED)]
+    return [*kept, *(one for one in named if not (one.only_copy or one.saved))][: max(len(kept), MAX_LISTED)]
 
 
 def _in_git(result: Result, sandbox: SandboxRecord) -> Iterator[Leftover]:
@@ -90,7 +90,7 @@ def _files(result: Result, repositories: Sequence[Repository], is_work: Callable
     for path in result.files:
         if found := _root_of(path, roots):
             groups[found].append(path)
-    if len(groups) > MOST_NAMED:  # Each top folder then stands for all that it holds.
+    if len(groups) > MAX_LISTED:  # Each top folder then stands for all that it holds.
         singles, groups = groups, defaultdict(list)
         for (root, reason), paths in singles.items():
             groups["/".join(root.split("/")[:2]), reason] += paths
@@ -112,7 +112,7 @@ def _root_of(path: str, roots: dict[str, str]) -> tuple[str, str] | None:
 
 
 def _work_test(store: Store, result: Result, repositories: Sequence[Repository], saved: Path) -> Callable[[str], bool]:
-    """A test for whether the user could miss a file, given its path from the home."""
+    """A test for whether a file may be work, given its path relative to the home."""
     tops = {mount.at for one in repositories for mount in one.mounts}
 
     @functools.cache

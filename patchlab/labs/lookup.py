@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.lab import Lab, all_labs, lab_ids, read_labs, unknown_lab
+from patchlab.records.lab import timestamp
 from patchlab.workspace import branches
 from patchlab.workspace.host import Host, find_host
 
@@ -21,14 +21,14 @@ def host_at(context: Context, folder: Path) -> Host | None:
 
 
 def follow_moves(labs: Sequence[Lab], host: Host | None) -> bool:
-    """Have the labs of a repository that has moved here follow it. Says whether any may have."""
+    """If the repository has moved here, update its labs. Returns whether any may have changed."""
     elsewhere = [lab for lab in labs if host and all(one.root != str(host.root) for one in lab.repositories)]
     if not (host and elsewhere and branches.pinned(host).keys() & {lab.id for lab in elsewhere}):
         return False
 
-    from patchlab.labs.relocation import follow_to
+    from patchlab.labs.relocation import relocate_labs
 
-    follow_to(host, elsewhere)
+    relocate_labs(host, elsewhere)
     return True
 
 
@@ -41,14 +41,14 @@ def latest_here(context: Context, labs: Sequence[Lab]) -> Lab:
     depth = {lab.id: max(len(r.root) * folder.is_relative_to(r.root) for r in lab.repositories) for lab in found}
     latest = max(found, key=lambda lab: (depth[lab.id], lab.record.created), default=None)
     if len(labs) < len(lab_ids(context)):
-        _refuse_if_damaged(context, datetime.fromisoformat(latest.record.created).timestamp() if latest else 0)
+        _refuse_if_damaged(context, timestamp(latest.record.created) if latest else 0)
     if latest is None:
         raise PatchlabError("unknown_lab", f"There is no lab for {folder}.", "Name one; `patchlab list` shows them.")
     return latest
 
 
 def _refuse_if_damaged(context: Context, since: float) -> None:
-    """A record that cannot be read does not say whose it is, but the repository's pins do."""
+    """A damaged record does not name its repository, so the repository's pins are checked."""
 
     def created(lab_id: str) -> float:
         with suppress(OSError):  # This file is made with the lab, and never written.

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
 
 from msgspec import structs
 
 from patchlab.labs.base_branch import is_reviewing, last_head
 from patchlab.labs.lab import Lab
-from patchlab.records.lab import Repository
+from patchlab.records.lab import Repository, timestamp
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host
 from patchlab.workspace.merge import merge
@@ -18,35 +17,35 @@ from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store, as_edits
 Work = dict[int, dict[str, Change]]  # By session and path.
 
 
-def with_merged_work(store: Store, lab: Lab, repository: Repository, host: Host, ref: str) -> Repository:
-    """The record as if what `ref` has gained had been applied. Later commits may have changed or reverted that."""
+def with_merged_work(lab: Lab, repository: Repository, host: Host, ref: str) -> Repository:
+    """The record as it would be if the work that `ref` has gained had been applied, even if since reverted."""
+    store = lab.store
     if not repository.unapplied or (ref == "HEAD" and is_reviewing(lab, host)):
         return repository
     with suppress(GitError):  # A fresh or shallow clone may lack the older trees. All the work then stays unapplied.
         if messages := _new_commits(lab, repository, host, ref):
             done = {number: lab.sessions[number - 1].contributions[repository.root] for number in repository.unapplied}
             work = {number: {c.path: c for c in store.changes(one.before, one.after)} for number, one in done.items()}
-            lacking = {number: dict(changes) for number, changes in work.items()}
+            missing = {number: dict(changes) for number, changes in work.items()}
             for commit, changes in store.changes_by(messages).items():
                 for number in done.keys() & _sessions_named(lab, messages[commit]):
-                    # The lab's branch has some files otherwise than the lab does.
+                    # Some files on the lab's branch differ from the lab's own version.
                     withheld = store.changes(done[number].commit, done[number].after)
                     for path in as_edits(changes).keys() - as_edits(withheld).keys():
-                        lacking[number].pop(path, None)
-                _remove_introduced(store, lacking, changes)
-            if lacking != work:
-                return _advanced(store, lab, repository, work, lacking)
+                        missing[number].pop(path, None)
+                _remove_introduced(store, missing, changes)
+            if missing != work:
+                return _advanced(lab, repository, work, missing)
     return repository
 
 
 def _new_commits(lab: Lab, repository: Repository, host: Host, ref: str) -> dict[str, str]:
     """The message of each commit that the lab has not seen, even before a rebase. Oldest first."""
-    applies = [one for journal in lab.record.applied for one in journal if one.root == repository.root]
+    applies = lab.applies_to(repository.root)
     heads = [one.after.head for one in applies if one.before.base != one.after.base and one.after.head]
     seen = host.resolve(f"{heads[-1]}^{{commit}}") if heads else last_head(repository, host)
-    created = int(datetime.fromisoformat(lab.record.created).timestamp())
     # A fork is younger than its sessions.
-    since = min([created, *(int(datetime.fromisoformat(one.started).timestamp()) for one in lab.sessions)])
+    since = int(min(map(timestamp, [lab.record.created, *(one.started for one in lab.sessions)])))
     request = ("--no-merges", "--topo-order", "--reverse", f"--max-age={since}")
     part = ("--cherry-pick", "--right-only", f"{seen}...{ref}") if seen else (ref,)
     listed = host.git.text("rev-list", "--no-commit-header", "--format=%x00%H %at %B", *request, *part, "--")
@@ -55,26 +54,26 @@ def _new_commits(lab: Lab, repository: Repository, host: Host, ref: str) -> dict
 
 
 def _sessions_named(lab: Lab, message: str) -> set[int]:
-    """A cherry-pick and a squash keep the trailers, and so are known however a conflict in them was settled."""
+    """Cherry-picks and squashes keep the trailers, so they are recognised even after a conflict."""
     return {int(number) for number in re.findall(rf"Patchlab-Lab: {lab.id}\s+Patchlab-Session: (\d{{1,9}})", message)}
 
 
-def _remove_introduced(store: Store, lacking: Work, changes: list[Change]) -> None:
-    """Take out what a commit has and its parent has not. It may hold several sessions' changes to a file as one."""
+def _remove_introduced(store: Store, missing: Work, changes: list[Change]) -> None:
+    """Remove from `missing` what a commit introduces. It may combine several sessions' changes to a file."""
     before, after = {change.path: change.old for change in changes}, as_edits(changes)
     starts = dict[str, Entry | None]()
-    for number, own in lacking.items():
+    for number, own in missing.items():
         work_ranges = [
             own[path]._replace(old=starts.setdefault(path, own[path].old)) for path in own.keys() & after.keys()
         ]
-        held = _held(store, work_ranges, after)
-        for path in as_edits(held).keys() - as_edits(_held(store, held, before)).keys():
+        held = _already_in(store, work_ranges, after)
+        for path in as_edits(held).keys() - as_edits(_already_in(store, held, before)).keys():
             del starts[path]
-            for earlier in (one for one in lacking if one <= number):
-                lacking[earlier].pop(path, None)
+            for earlier in (one for one in missing if one <= number):
+                missing[earlier].pop(path, None)
 
 
-def _held(store: Store, changes: list[Change], files: Mapping[str, Entry | None]) -> list[Change]:
+def _already_in(store: Store, changes: list[Change], files: Mapping[str, Entry | None]) -> list[Change]:
     """Those of the changes that these versions of their files already have."""
     held = [change for change in changes if files[change.path] == change.new]
     if unclear := [c for c in changes if c.old and c.new and files[c.path] not in (None, c.old, c.new)]:
@@ -86,17 +85,18 @@ def _held(store: Store, changes: list[Change], files: Mapping[str, Entry | None]
     return held
 
 
-def _advanced(store: Store, lab: Lab, repository: Repository, work: Work, lacking: Work) -> Repository:
-    pending = {path for changes in lacking.values() for path in changes}
+def _advanced(lab: Lab, repository: Repository, work: Work, missing: Work) -> Repository:
+    store = lab.store
+    pending = {path for changes in missing.values() for path in changes}
     whole = {path for changes in work.values() for path in changes} - pending
     base = store.edit(
         repository.base, as_edits(c for c in store.changes(repository.base, repository.result) if c.path in whole)
     )
     for number, changes in work.items():
-        if some := [changes[path] for path in (changes.keys() & pending) - lacking[number].keys()]:
+        if some := [changes[path] for path in (changes.keys() & pending) - missing[number].keys()]:
             before = lab.sessions[number - 1].contributions[repository.root].before
             merged = merge(store, before, base, store.edit(before, as_edits(some)))
             clean = [change for change in store.changes(base, merged.tree) if change.path not in merged.conflicts]
             base = store.edit(base, as_edits(clean))
-    unapplied = [number for number, changes in lacking.items() if changes and base != repository.result]
+    unapplied = [number for number, changes in missing.items() if changes and base != repository.result]
     return structs.replace(repository, base=base, unapplied=unapplied)

@@ -10,7 +10,7 @@ from patchlab.labs.base_branch import private_of
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Session
 from patchlab.workspace.private import secret_words
-from patchlab.workspace.store import FOLDER, Store
+from patchlab.workspace.store import FOLDER
 
 _PROMPT_LENGTH = 72
 _SECRET_BYTES = 2**16
@@ -19,10 +19,10 @@ _PASSWORD = r"(?<![a-z])(?:pass(?:word|phrase|code|wd)|pw|(?-i:PIN))"
 _NAME = rf"(?:{_PASSWORD}|secret|token|(?:api|access|private|secret)[ _-]?key|credentials?)"
 _VALUE = r"""(?:"([^"\n]{3,})"|'([^'\n]{3,})'|`([^`\n]{3,})`|(\S{3,}?)(?=[.,;)]?(?:\s|$)))"""
 # `token=abc`, `password "abc"` and `password abc123` give a value in any text.
-_ODD = r"""(?=["'`]|(?=\S*[a-z])(?=\S*\d)\S{7})"""
-_GIVEN = re.compile(rf"""(?i){_NAME}["']?(?: *= *|(?: is |:? +|:){_ODD}){_VALUE}""")
+_LOOKS_SECRET = r"""(?=["'`]|(?=\S*[a-z])(?=\S*\d)\S{7})"""
+_ASSIGNED = re.compile(rf"""(?i){_NAME}["']?(?: *= *|(?: is |:? +|:){_LOOKS_SECRET}){_VALUE}""")
 # In a prompt, so do `the password for the database is abc` and `set the password to abc`.
-_TOLD = re.compile(
+_IN_PROSE = re.compile(
     rf"(?i)(?:(?:{_PASSWORD}|secret)(?: (?:for|of|on|to)(?: \S+){{1,4}}?)?(?: is:? |\s*:\s*)"
     rf"|\b(?:set|reset|change)(?: \S+){{0,3}} {_PASSWORD} to |\b(?:with|use|and)(?: the)? {_PASSWORD} ){_VALUE}"
 )
@@ -31,7 +31,7 @@ _ORDINARY = re.compile(
     r"|set|sent|shown|and|for|from|reset|fields?|hash|validation"
 )
 # Plain words can give a password in too many ways to find it, so a prompt is cut where it speaks of one.
-_SPEAKS_OF_PASSWORD = re.compile(
+_MENTIONS_PASSWORD = re.compile(
     r"(?i)\b(?:pass(?:word|phrase|code)s?|pw|credentials)\b"
     r"(?! (?:reset|field|form|hash|validat|check|policy|strength|prompt|manager|recovery|rule|input|handling))"
 )
@@ -49,8 +49,8 @@ def message_for(lab: Lab, sessions: Sequence[Session]) -> str:
     return "\n".join([subjects[0], "", *(f"* {one}" for one in subjects)]) if len(subjects) > 1 else subjects[0]
 
 
-def redact_subjects(store: Store, lab: Lab, session: Session) -> None:
-    """Take out what the tool may have echoed from its sandbox, which an `apply` can no longer look at."""
+def redact_subjects(lab: Lab, session: Session) -> None:
+    """Redact secrets that the tool may have echoed. By the time of `apply`, the sandbox may be gone."""
     if not session.subjects:
         return
     variables, text, words = dict[str, str](), "\n".join(session.subjects.values()), set[str]()
@@ -58,10 +58,10 @@ def redact_subjects(store: Store, lab: Lab, session: Session) -> None:
         if lab.sandbox and (state := lab.open_sandbox().state()):
             variables = dict(state.environment)
     for repository in lab.repositories:
-        words |= private_of(store, repository).words_in(text)
+        words |= private_of(lab.store, repository).words_in(text)
         if lab.options.lets_secrets_in:
-            let_in = store.lookup(repository.raw, store.read_list(repository.hidden)).values()
-            for content in (store.read_start(one.oid, _SECRET_BYTES) for one in let_in if one.mode != FOLDER):
+            let_in = lab.store.lookup(repository.raw, lab.store.read_list(repository.hidden)).values()
+            for content in (lab.store.read_start(one.oid, _SECRET_BYTES) for one in let_in if one.mode != FOLDER):
                 words |= {word.decode() for word in secret_words(content)}
     hide = redactor(variables.items())
     session.subjects = {commit: _without(words, hide(subject)) for commit, subject in session.subjects.items()}
@@ -69,7 +69,7 @@ def redact_subjects(store: Store, lab: Lab, session: Session) -> None:
 
 def _from_prompt(lab: Lab, prompt: str) -> str:
     line = next(iter(_redacted(lab, prompt).strip().splitlines()), "").strip()
-    if (found := _SPEAKS_OF_PASSWORD.search(line)) and line[found.end() :].strip(" ."):
+    if (found := _MENTIONS_PASSWORD.search(line)) and line[found.end() :].strip(" ."):
         line = line[: found.end()] + "..."
     return line if len(line) <= _PROMPT_LENGTH else line[: _PROMPT_LENGTH - 3].rstrip() + "..."
 
@@ -78,7 +78,7 @@ def _redacted(lab: Lab, text: str) -> str:
     prompts = "\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     in_urls = re.findall(r"://[^\s/:@]+:([^\s/@]+)@", prompts)
     text = redactor(lab.context.environment.items())(text)
-    values = {*_values(_TOLD, prompts), *_values(_GIVEN, f"{prompts}\n{text}")} - {MARK}
+    values = {*_values(_IN_PROSE, prompts), *_values(_ASSIGNED, f"{prompts}\n{text}")} - {MARK}
     return _without({*in_urls, *(value for value in values if not _ORDINARY.fullmatch(value))}, text)
 
 

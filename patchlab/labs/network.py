@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import Gateway
 from patchlab.labs.lab import Lab
-from patchlab.planning.policy import warn_of_useless
+from patchlab.planning.policy import effective_hosts
 from patchlab.records.lab import Contact
 from patchlab.settings.hosts import is_address
 
 
 def contacts_of(lab: Lab) -> list[Contact]:
-    """Over all its sessions, up to this moment."""
+    """Totals for all its sessions, including a running one."""
     by_session = {session.number: session.contacts for session in lab.sessions}
     if lab.sandbox and lab.sandbox.live and (gateway := lab.open_sandbox().gateway):
         by_session[gateway.record.session] = gateway.contacts() or by_session[gateway.record.session]
@@ -31,7 +31,7 @@ def gateway_state(lab: Lab) -> str | None:
 
 
 def allow(lab: Lab, hosts: Sequence[str], private_hosts: Sequence[str]) -> list[str]:
-    """From now on, and in later sessions. Returns those that it can now reach."""
+    """Allow hosts, in this and later sessions. Returns those that the lab can now reach."""
     with lab.editing():
         if lab.options.network != "allowlist":
             raise PatchlabError(
@@ -45,4 +45,4 @@ def allow(lab: Lab, hosts: Sequence[str], private_hosts: Sequence[str]) -> list[
             if (live := Gateway(lab.context.engine, gateway)).is_running:
                 live.send_added_hosts()
         lab.allow_hosts(hosts, private_hosts)
-    return warn_of_useless(lab.context, [*hosts, *private_hosts], gateway.denied if gateway else ())
+    return effective_hosts(lab.context, [*hosts, *private_hosts], gateway.denied if gateway else ())

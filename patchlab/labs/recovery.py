@@ -21,7 +21,7 @@ _ENDINGS = {
 
 def recover(labs: list[Lab]) -> None:
     running: set[str] | None = None
-    for lab in (lab for lab in labs if lab.id not in runs.tickets(lab.context)):  # A run's next worker sees to it.
+    for lab in (lab for lab in labs if lab.id not in runs.tickets(lab.context)):  # Workers recover runs.
         try:
             if running is None and lab.sandbox and lab.sandbox.state == "detached":
                 running = {name for name, _, is_running in lab.context.engine.containers.listing() if is_running}

@@ -20,7 +20,7 @@ from patchlab.workspace.ancestry import is_ancestor
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import Host
 from patchlab.workspace.layout import compose
-from patchlab.workspace.merge import Merge, beside, merge_keeping_both, still_marked
+from patchlab.workspace.merge import Merge, lab_copy_name, merge_keeping_both, still_marked
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
@@ -37,7 +37,7 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | N
         root = str(snapshot.host.root)
         if old := earlier.pop(root, None):
             _report_place(lab.context, old, place)
-            repository, conflicts[root] = _merged(store, lab, snapshot, old, place)
+            repository, conflicts[root] = _merged(lab, snapshot, old, place)
         else:
             private = find_private(store, snapshot)
             repository = _from_host(store, snapshot, parent, place, private)
@@ -48,7 +48,11 @@ def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | N
     # A submodule that is no longer checked out keeps its work, but is not in the workspace.
     repositories += [structs.replace(one, mounts=[]) for one in earlier.values()]
 
-    _report(lab.context, snapshots)
+    report_withheld(lab.context, snapshots)
+    if clones := [workspace_path(path, one.mounts) for one in snapshots for path in one.clones]:
+        lab.context.warn(
+            "nested_repositories", f"Left out, being repositories of their own (--source adds one): {name_some(clones)}"
+        )
     conflicts = {root: paths for root, paths in conflicts.items() if paths}
     return WorkspaceInput(
         compose(store, repositories), snapshots, rules_of(sources, snapshots), repositories, conflicts
@@ -121,22 +125,21 @@ def _from_host(store: Store, snapshot: Snapshot, parent: str | None, place: Host
 def _baseline(store: Store, snapshot: Snapshot, tree: str) -> str:
     if snapshot.head and tree == snapshot.head_tree:
         return snapshot.head
-    branches.deliver(store, snapshot.host, snapshot.head_tree, tree)
+    branches.send_objects(store, snapshot.host, snapshot.head_tree, tree)
     return branches.commit(snapshot.host, tree, [snapshot.head], "Patchlab baseline: uncommitted work")
 
 
-def _merged(
-    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, place: HostRef
-) -> tuple[Repository, list[str]]:
+def _merged(lab: Lab, snapshot: Snapshot, old: Repository, place: HostRef) -> tuple[Repository, list[str]]:
+    store = lab.store
     if not snapshot.host.resolve(f"{old.tip}^{{commit}}"):
         old = structs.replace(old, tip="")  # The repository has been cloned afresh.
-    private = _private_now(store, lab, snapshot, old)
+    private = _private_now(lab, snapshot, old)
     new = _from_host(store, snapshot, old.parent, place, private)
-    old = with_merged_work(store, lab, old, snapshot.host, place.ref)
-    base = merge_base(store, lab, old, new.base)
+    old = with_merged_work(lab, old, snapshot.host, place.ref)
+    base = merge_base(lab, old, new.base)
     with base_branch.converting(store, new) as host:
         merged = merge_keeping_both(store, host, base, new.base, old.result)
-        if not place.moved and (stashed := stashed_edits(store, lab, old, snapshot, merged.conflicts)):
+        if not place.moved and (stashed := stashed_edits(lab, old, snapshot, merged.conflicts)):
             # Markers would be wrong as soon as the stash was popped.
             new.base = store.edit(new.base, stashed)
             merged = merge_keeping_both(store, host, base, new.base, old.result)
@@ -151,46 +154,44 @@ def _merged(
     new.result, new.published, new.unapplied = merged.tree, old.published, old.unapplied if changes else []
     new.exported, new.exported_as = merged.tree if old.exported == old.result else None, old.exported_as
     new.conflicts = still_marked(store, merged.tree, {*old.conflicts, *merged.conflicts})
-    _commit_merge(store, lab, snapshot, old, new, store.edit(private.public, private.screen(changes).edits), place)
+    _commit_merge(lab, snapshot, old, new, store.edit(private.public, private.screen(changes).edits), place)
     if merged.conflicts:
-        _report_conflicts(store, lab, snapshot, old, merged)
+        _report_conflicts(lab, snapshot, old, merged)
     return new, merged.conflicts
 
 
-def _private_now(store: Store, lab: Lab, snapshot: Snapshot, old: Repository) -> Private:
+def _private_now(lab: Lab, snapshot: Snapshot, old: Repository) -> Private:
+    store = lab.store
     earlier, own = base_branch.private_of(store, old), set[str]()
     if snapshot.untracked and old.tip:
         # An apply that committed nothing has left the lab's own new files untracked.
-        done = [one.contributions[old.root] for one in lab.sessions if old.root in one.contributions]
-        made = snapshot.untracked & {change.path for one in done for change in store.changes(one.before, one.after)}
+        done = lab.contributions_to(old.root)
+        made = snapshot.untracked & {path for one in done for path in store.changed_paths(one.before, one.after)}
         own = {path for path, _ in store.lookup(old.tip, made).items() & store.lookup(snapshot.tree, made).items()}
     private = find_private(store, snapshot, earlier.edits, own)
     copies = {change.new.oid for change in store.changes(old.base, old.result) if change.new} & earlier.untracked
     return replace(private, untracked=private.untracked | copies)
 
 
-def _commit_merge(
-    store: Store, lab: Lab, snapshot: Snapshot, old: Repository, new: Repository, tree: str, place: HostRef
-) -> None:
+def _commit_merge(lab: Lab, snapshot: Snapshot, old: Repository, new: Repository, tree: str, place: HostRef) -> None:
     """Give the new record a tip that holds `tree`."""
     host, public, kept = snapshot.host, new.publishable or new.base, [new.base, new.result]
     # If the old branch's commits stayed in the history, merging the lab's branch would later make git skip them.
-    left = place.moved and base_branch.last_head(old, host)
-    afresh = left and not (snapshot.head and is_ancestor(host, left, snapshot.head))
-    if old.tip and not afresh and store.tree_of(old.tip) == tree:
+    old_head = place.moved and base_branch.last_head(old, host)
+    new_history = old_head and not (snapshot.head and is_ancestor(host, old_head, snapshot.head))
+    if old.tip and not new_history and lab.store.tree_of(old.tip) == tree:
         new.tip = old.tip
     else:
-        new.tip = _baseline(store, snapshot, public)
-        branches.deliver(store, host, public, tree)
-        if not afresh:
+        new.tip = _baseline(lab.store, snapshot, public)
+        branches.send_objects(lab.store, host, public, tree)
+        if not new_history:
             new.tip = branches.commit(host, tree, [old.tip, new.tip], "Patchlab sync: the host's changes")
         elif tree != public:
             message = message_for(lab, [lab.sessions[number - 1] for number in new.unapplied])
             new.tip = branches.commit(host, tree, [new.tip], f"{message}\n\nPatchlab-Lab: {lab.id}")
-    if afresh and old.tip:
-        done = [one.contributions[old.root] for one in lab.sessions if old.root in one.contributions]
-        kept += [side for one in done for side in (one.before, one.after)]
-    store.keep(tree, [public, *kept])
+    if new_history and old.tip:
+        kept += [side for one in lab.contributions_to(old.root) for side in (one.before, one.after)]
+    lab.store.keep(tree, [public, *kept])
 
 
 def _report_place(context: Context, old: Repository, place: HostRef) -> None:
@@ -210,31 +211,24 @@ def _report_place(context: Context, old: Repository, place: HostRef) -> None:
         )
 
 
-def _report(context: Context, snapshots: Sequence[Snapshot]) -> None:
-    report_withheld(context, snapshots)
-    if clones := [workspace_path(path, one.mounts) for one in snapshots for path in one.clones]:
-        context.warn(
-            "nested_repositories", f"Left out, being repositories of their own (--source adds one): {name_some(clones)}"
-        )
-
-
-def _report_conflicts(store: Store, lab: Lab, snapshot: Snapshot, old: Repository, merged: Merge) -> None:
+def _report_conflicts(lab: Lab, snapshot: Snapshot, old: Repository, merged: Merge) -> None:
     paths = set(merged.conflicts)
     seen, hosts, labs, kept = (
-        store.lookup(tree, paths).keys() for tree in (old.base, snapshot.tree, old.result, merged.tree)
+        lab.store.lookup(tree, paths).keys() for tree in (old.base, snapshot.tree, old.result, merged.tree)
     )
-    copies, paired = {path for path in paths if "~lab" in path}, {path for path in paths if beside(path) in paths}
-    marked = set(still_marked(store, merged.tree, paths - copies))
+    copies = {path for path in paths if "~lab" in path}
+    paired = {path for path in paths if lab_copy_name(path) in paths}
+    marked = set(still_marked(lab.store, merged.tree, paths - copies))
     outcomes = {
         "The sandbox has both versions of {}, between conflict markers.": marked,
         "The lab's version is beside yours, as {}.": copies,
         "Your files lack {}, so the sandbox keeps the lab's version.": (kept & labs) - hosts - marked - copies,
         "The lab lacks {}, so the sandbox keeps your version.": (kept & hosts) - labs - marked - paired,
     }
-    said = [text.format(name_some(some, 50)) for text, some in outcomes.items() if some]
+    details = [text.format(name_some(some, 50)) for text, some in outcomes.items() if some]
     if untracked := (marked & snapshot.untracked) - seen:
-        said.append(f"Your untracked {name_some(untracked, 50)} is therefore now on {lab.branch}.")
+        details.append(f"Your untracked {name_some(untracked, 50)} is therefore now on {lab.branch}.")
     lab.context.warn(
         "merge_conflicts",
-        f"The host and the lab both changed these files in {old.root}: {name_some(paths, 50)}. {' '.join(said)}",
+        f"The host and the lab both changed these files in {old.root}: {name_some(paths, 50)}. {' '.join(details)}",
     )

@@ -1,4 +1,4 @@
-"""Following a repository that has moved. Its pin, which moves with it, says which labs are its."""
+"""Following a repository that has moved. Its pins move with it, and identify its labs."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,24 +15,24 @@ from patchlab.workspace.ancestry import is_ancestor
 from patchlab.workspace.host import Host, find_host, open_host
 
 
-def follow_to(host: Host, labs: Sequence[Lab]) -> None:
-    """Point at this repository the labs that it has pins for, and whose own place no longer has them."""
+def relocate_labs(host: Host, labs: Sequence[Lab]) -> None:
+    """Update the labs that are pinned in this repository, and no longer at their recorded path."""
     pins = branches.pinned(host)
     for lab in (one for one in labs if one.id in pins):
-        if not _stray(lab, host, pins[lab.id]):
+        if not _find_moved(lab, host, pins[lab.id]):
             continue
         try:
             with lab.editing():
-                if stray := _stray(lab, host, pins[lab.id]):
-                    _move(lab, Path(stray.root), host.root)
+                if repository := _find_moved(lab, host, pins[lab.id]):
+                    _move(lab, Path(repository.root), host.root)
         except PatchlabError as error:
             lab.context.warn("relocation_failed", f"Lab {lab.id} could not follow its repository. {error.message}")
 
 
-def _stray(lab: Lab, host: Host, pin: str) -> Repository | None:
+def _find_moved(lab: Lab, host: Host, pin: str) -> Repository | None:
     if any(one.root == str(host.root) for one in lab.repositories):
         return None
-    # Clones of one repository can have the same commits, so a namesake comes first.
+    # Clones can have the same commits, so a folder of the same name comes first.
     ordered = sorted(lab.repositories, key=lambda one: Path(one.root).name != host.root.name)
     matching = (one for one in ordered if is_ancestor(host, pin, one.tip))
     return next((one for one in matching if not _has_pin(Path(one.root), lab)), None)
@@ -45,13 +45,13 @@ def _has_pin(root: Path, lab: Lab) -> bool:
 
 def _move(lab: Lab, old: Path, new: Path) -> None:
     # If a folder above it moved, then so did the lab's other repositories in that folder.
-    shifts = [(old, new)]
+    moves = [(old, new)]
     while old.name == new.name and old.name:
         old, new = old.parent, new.parent
-        shifts.append((old, new))
+        moves.append((old, new))
 
     def moved(path: str, fits: Callable[[Path], bool]) -> str:
-        places = (to / Path(path).relative_to(start) for start, to in shifts if Path(path).is_relative_to(start))
+        places = (to / Path(path).relative_to(start) for start, to in moves if Path(path).is_relative_to(start))
         return path if fits(Path(path)) else str(next(filter(fits, places), path))
 
     roots = {one.root: moved(one.root, lambda place: _has_pin(place, lab)) for one in lab.repositories}

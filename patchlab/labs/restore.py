@@ -27,7 +27,7 @@ from patchlab.workspace.workspace_input import WorkspaceInput
 def set_kept_archives(
     lab: Lab, session: Session, sandbox: SandboxRecord, refused: Sequence[Change], *, restored: bool
 ) -> None:
-    """Make this session's archives the ones to put back. They have all that the earlier ones' had, if `restored`."""
+    """Make this session's archives the ones to restore. If `restored`, they include the earlier sessions' files."""
     for earlier in (one for one in lab.sessions if one is not session and not one.is_read_only):
         earlier.kept = None
         earlier.leftovers = [
@@ -107,10 +107,13 @@ def _restore_files(
         return not named.isdisjoint([path, *ancestors(path)])
 
     with store.scratch() as scratch:
-        with tarfile.open(scratch / FILES, "w", format=tarfile.GNU_FORMAT) as archive, _opened(folder / FILES) as old:
+        with (
+            tarfile.open(scratch / FILES, "w", format=tarfile.GNU_FORMAT) as archive,
+            _open_archive(folder / FILES) as old,
+        ):
             members = {one.name: one for one in old if is_named(shown_name(one.name))}
             wanted = [*members, *(f"workspace/{path}" for path in refused)]
-            skipped = _in_the_way(store, wanted, session.kept, sandbox, sent)
+            skipped = _clashing(store, wanted, session.kept, sandbox, sent)
             skipped |= {name for name, one in members.items() if one.islnk() and one.linkname in skipped}
             for member in (one for name, one in members.items() if name not in skipped):
                 archive.addfile(member, old.extractfile(member) if member.isreg() else None)
@@ -124,14 +127,14 @@ def _restore_files(
     return {*map(shown_name, skipped)}
 
 
-def _opened(path: Path) -> tarfile.TarFile:
+def _open_archive(path: Path) -> tarfile.TarFile:
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         tarfile.open(path, "w").close()
     return tarfile.open(path)
 
 
-def _in_the_way(
+def _clashing(
     store: Store, names: Sequence[str], kept: KeptArchives, sandbox: SandboxRecord, sent: Mapping[str, Path]
 ) -> set[str]:
     """What the host has added or changed since the old sandbox was made wins over the tool's version."""

@@ -1,4 +1,4 @@
-"""Going on with a lab: in a fresh sandbox, or in its running one."""
+"""Continuing a lab: in a fresh sandbox, or in its running one."""
 
 import os
 from contextlib import ExitStack
@@ -27,7 +27,7 @@ def resume(lab: Lab, request: SessionRequest, onto: str | None = None) -> None:
     runs.require_over(lab.context, lab.id)
     with ExitStack() as session_lock:
         with lab.editing():
-            if lab.is_session_locked() or (lab.sandbox and lab.sandbox.launched and lab.is_running()):
+            if lab.is_session_locked() or lab.is_tool_running():
                 raise PatchlabError(
                     "lab_busy",
                     f"Lab {lab.id} is in use: its tool, or another command, is still running.",

@@ -13,7 +13,7 @@ from patchlab.labs.extract import checkpoint
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Repository, Session
 from patchlab.workspace import patches
-from patchlab.workspace.fan_out import divide, stored_result
+from patchlab.workspace.fan_out import split_changes, stored_result
 from patchlab.workspace.host import find_host, open_host
 from patchlab.workspace.layout import family
 from patchlab.workspace.paths import below, join
@@ -22,8 +22,6 @@ from patchlab.workspace.store import Change
 
 @dataclass(frozen=True)
 class TreeRange:
-    """The change from one tree of a repository to another."""
-
     repository: Repository
     old: str
     new: str
@@ -53,12 +51,12 @@ def work_ranges(lab: Lab, session: int | None = None) -> list[TreeRange]:
         ]
     store, sandbox = lab.store, lab.sandbox
     results = {one.root: one.result for one in lab.repositories}
-    if sandbox and sandbox.fetched != sandbox.recorded:
-        shares = divide(store, lab.repositories, sandbox.fetched).shares
+    if sandbox and sandbox.has_unrecorded_work:
+        by_root = split_changes(store, lab.repositories, sandbox.fetched).by_root
         for one in lab.repositories:
-            if one.root in shares:
+            if one.root in by_root:
                 with converting(store, one) as host:
-                    results[one.root] = stored_result(store, host, one, shares[one.root])
+                    results[one.root] = stored_result(store, host, one, by_root[one.root])
     return [TreeRange(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
 
 
@@ -84,7 +82,7 @@ def write_patches(lab: Lab, chosen: Sequence[TreeRange], top: Repository | None,
     written = 0
     changed = {part.repository.root for part in chosen}
     if not top and sum(any(m.root in changed for m in family(lab.repositories, one.root)) for one in lab.top_level) > 1:
-        file.write(patches.SEVERAL)
+        file.write(patches.MULTI_REPOSITORY)
     for one in [top] if top else lab.top_level:
         members = {member.root for member in family(lab.repositories, one.root)}
         parts = [part for part in chosen if part.repository.root in members]

@@ -30,7 +30,7 @@ def statuses(context: Context, labs: Sequence[Lab]) -> dict[str, Status]:
 
 def work(lab: Lab) -> Literal["none", "unextracted", "unapplied", "applied"]:
     sandbox = lab.sandbox
-    if sandbox and (sandbox.state == "stranded" or sandbox.fetched != sandbox.recorded):
+    if sandbox and (sandbox.state == "stranded" or sandbox.has_unrecorded_work):
         return "unextracted"
     if any(map(is_unapplied, lab.repositories)):
         return "unapplied"

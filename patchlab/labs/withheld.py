@@ -6,12 +6,14 @@ from patchlab.context import Context
 from patchlab.errors import name_some
 from patchlab.workspace.snapshot import Snapshot, workspace_path
 
-_MOST = 50
+_MAX_LISTED = 50
 
 
 def report_withheld(context: Context, snapshots: Sequence[Snapshot]) -> None:
     def named(paths: Callable[[Snapshot], set[str]]) -> str:
-        return name_some([_shown(workspace_path(path, one.mounts)) for one in snapshots for path in paths(one)], _MOST)
+        return name_some(
+            [_escaped(workspace_path(path, one.mounts)) for one in snapshots for path in paths(one)], _MAX_LISTED
+        )
 
     def explain(paths: Callable[[Snapshot], set[str]]) -> None:
         found = {
@@ -19,8 +21,8 @@ def report_withheld(context: Context, snapshots: Sequence[Snapshot]) -> None:
             for one in snapshots
             for path in paths(one) & one.findings.keys()
         }
-        for place in sorted(found)[:_MOST]:
-            context.info("secret_found", f"  {_shown(place)}, {found[place]}")
+        for place in sorted(found)[:_MAX_LISTED]:
+            context.info("secret_found", f"  {_escaped(place)}, {found[place]}")
 
     if withheld := named(lambda one: one.secrets - one.admitted):
         context.info("secrets_withheld", f"Withheld as secrets (--allow-secret PATH lets one in): {withheld}")
@@ -40,6 +42,6 @@ def report_withheld(context: Context, snapshots: Sequence[Snapshot]) -> None:
         context.info("own_folders_left_out", f"Left out, being Patchlab's own folders: {own}")
 
 
-def _shown(place: str) -> str:
+def _escaped(place: str) -> str:
     """A file's name must not be able to steer the terminal."""
     return place if place.isprintable() else ascii(place)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from patchlab.engine.container_request import VolumeMount
 from patchlab.gateway.indexes import Indexes
 from patchlab.gateway.policy import Policy
-from patchlab.planning.indexes import open_indexes
+from patchlab.planning.indexes import resolve_indexes
 from patchlab.planning.plan import Plan
 from patchlab.planning.policy import make_policy, warn_of_redirected
 from patchlab.planning.project_setup import ProjectSetup
@@ -48,7 +48,7 @@ def check_access(plan: Plan, previous: SandboxRecord | None = None) -> ToolAcces
 
 def with_package_indexes(access: ToolAccess, plan: Plan, setup: ProjectSetup, spec: SandboxSpec) -> ToolAccess:
     passed, keyless = access.passed, access.keyless
-    policy, indexes = open_indexes(plan, access.policy, setup, spec, keyless)
+    policy, indexes = resolve_indexes(plan, access.policy, setup, spec, keyless)
     if policy and policy.filtering:
         passed, keyless = without_index_logins(passed), without_index_logins(keyless)
         # `resume` takes -e's values from the last containers, and the gateway adds to some of them.

@@ -15,7 +15,7 @@ from patchlab.planning.project_setup import ProjectSetup
 from patchlab.sandbox.spec import SandboxSpec
 
 
-def open_indexes(
+def resolve_indexes(
     plan: Plan, policy: Policy | None, setup: ProjectSetup, spec: SandboxSpec, given: Mapping[str, str]
 ) -> tuple[Policy | None, Indexes]:
     """A sandbox's policy with its indexes, and the settings that name the user's own."""
@@ -24,9 +24,7 @@ def open_indexes(
     own = find_indexes(plan.context, given)
     if plan.options.network == "open":
         if brokering := brokering_policy(plan, own):
-            return replace(
-                brokering, host_ports=[*{*brokering.host_ports, *(policy.host_ports if policy else ())}]
-            ), own
+            policy = replace(brokering, host_ports=[*{*brokering.host_ports, *(policy.host_ports if policy else ())}])
         return policy, own
     assert policy
     probe = IndexProbe(

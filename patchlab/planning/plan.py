@@ -15,10 +15,7 @@ from patchlab.planning.allowances import named_secret, remember_hosts, remember_
 from patchlab.planning.project_files import ProjectFiles, binds_for, read_project_files
 from patchlab.planning.request import PROMPT_BYTES, GivenOptions, SessionRequest, defaults_for, with_defaults
 from patchlab.records.lab import Copy, LabRecord, Limits, Network, Options
-from patchlab.settings.configuration import (
-    Defaults,
-    load_repository_limits,
-)
+from patchlab.settings.configuration import Defaults, load_repository_limits
 from patchlab.settings.project import ProjectFile, load_project
 from patchlab.tools import trust
 from patchlab.tools.discovery import Tool, ToolCatalogue, discover
@@ -67,9 +64,9 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
     name = options.tool or context.configuration.default_tool
-    catalogue = discover(context, roots, name)
-    catalogue.warn_of_broken(context, but=name)
-    tool = with_remembered_hosts(catalogue.choose(name), context.configuration)
+    tools = discover(context, roots, name)
+    tools.warn_of_broken(context, but=name)
+    tool = with_remembered_hosts(tools.choose(name), context.configuration)
     new_tool = bool(lab and tool.manifest.name != lab.options.tool)
     if new_tool:  # The lab's arguments and image were for the other tool.
         options = structs.replace(options, tool_arguments=flags.get("tool_arguments", ()), image=flags.get("image"))
@@ -91,7 +88,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     files = read_project_files(context, folders, request.projects)
     socket = files.socket_allowed if options.socket is None else options.socket
     if not lab:
-        network = _first_network(context, request, options.network, files, socket=socket, flagged="network" in flags)
+        network = _initial_network(context, request, options.network, files, socket=socket, flagged="network" in flags)
         options = structs.replace(options, network=network)
     if socket and options.network == "allowlist":
         raise UsageError(
@@ -99,8 +96,8 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
             "Pass --deny-socket-mount, or --network open.",
         )
     binds = binds_for(context, files, sources, tool.manifest.home, sockets=socket)
-    consents = _confirm_trust(context, files, catalogue, needs_recipe=not options.image)
-    # A lab keeps what it began with, and a run's tools were looked at when it was queued.
+    consents = _confirm_trust(context, files, tools, needs_recipe=not options.image)
+    # A resumed lab was checked when it was created, and a run's tools when it was queued.
     if (not lab or (new_tool and not request.role)) and "network" not in request.options:
         check_hosts(context, tool, options, [one for one, _ in defaults_for(context.configuration, sources)], files)
 
@@ -122,10 +119,10 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     )
 
 
-def _first_network(
+def _initial_network(
     context: Context, request: SessionRequest, network: Network, files: ProjectFiles, *, socket: bool, flagged: bool
 ) -> Network:
-    """The network of a new lab, once the projects' files have been heeded."""
+    """The network of a new lab, given the projects' settings."""
     if socket and "network" not in request.options and not files.narrower_network("open"):
         context.warn("network_opened", "The network is open, since Podman's socket would be a way round an allowlist.")
         network = "open"
@@ -140,10 +137,10 @@ def _first_network(
     return narrower
 
 
-def _confirm_trust(context: Context, files: ProjectFiles, catalogue: ToolCatalogue, *, needs_recipe: bool) -> list[str]:
+def _confirm_trust(context: Context, files: ProjectFiles, tools: ToolCatalogue, *, needs_recipe: bool) -> list[str]:
     """Returns the digests of what is trusted. A recipe that is not trusted is dropped from `files`."""
     consents = []
-    for request in files.trust_requests(context, catalogue):
+    for request in files.trust_requests(context, tools):
         if (needs_recipe or not request.optional) and trust.confirm(request):
             consents.append(request.digest)
         else:
@@ -155,10 +152,10 @@ def check_hosts(
     context: Context, tool: Tool, options: Options, defaults: Sequence[Defaults], files: ProjectFiles
 ) -> None:
     """A tool with no hosts could not reach its model. A user who has set anything about the allowlist is not asked."""
-    said: list[object] = [options.allowed_hosts, options.private_hosts, options.host_ports]
-    said += [one.allow_host or one.allow_private_host or one.host_port for one in defaults]
-    said += [one.mode or one.allow_hosts or one.host_ports for one in (f.project.network for f in files.present)]
-    if options.network == "allowlist" and not any(said):
+    configured: list[object] = [options.allowed_hosts, options.private_hosts, options.host_ports]
+    configured += [one.allow_host or one.allow_private_host or one.host_port for one in defaults]
+    configured += [one.mode or one.allow_hosts or one.host_ports for one in (f.project.network for f in files.present)]
+    if options.network == "allowlist" and not any(configured):
         require_hosts(context, tool)
 
 
@@ -167,7 +164,7 @@ def sources_of(context: Context, lab: LabRecord) -> list[Source]:
 
 
 def find_sources(context: Context, request: SessionRequest) -> tuple[list[Source], ProjectFile | None]:
-    """Those given, else those of a .patchlab.json here or at this repository's root, else the working folder."""
+    """The given sources, else those of a .patchlab.json here or at the repository's root, else the working folder."""
     if not request.sources:
         host = find_host(context, context.working_folder)
         for folder in dict.fromkeys([context.working_folder.resolve(), *([host.root] if host else [])]):

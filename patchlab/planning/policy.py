@@ -46,7 +46,7 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> Policy | None:
         named += manifest.login.hosts
     allowed = [*map(parse_host_pattern, named), *(str(origin) for key in keys for origin in key.origins)]
     private = [*options.private_hosts, *(host for one in defaults for host in one.allow_private_host)]
-    # Whoever writes down an address, or points their own tools at a server, means that very one.
+    # An address or server that the user names explicitly may be private.
     private += [*filter(is_address, allowed), *map(str, servers)]
     policy = replace(
         policy,
@@ -58,13 +58,13 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> Policy | None:
         company=company_proxy(context),
         published=options.ports,
     )
-    warn_of_useless(context, [*options.allowed_hosts, *options.private_hosts], policy.denied)
+    effective_hosts(context, [*options.allowed_hosts, *options.private_hosts], policy.denied)
     refuse_embedded_keys(manifest, policy, variables, options.variables)
     return policy
 
 
-def warn_of_useless(context: Context, patterns: Sequence[str], denied: Sequence[str]) -> list[str]:
-    """Returns the others."""
+def effective_hosts(context: Context, patterns: Sequence[str], denied: Sequence[str]) -> list[str]:
+    """Warn of the patterns that can have no effect, and return the others."""
     useful = []
     for pattern in patterns:
         host, port = split_port(pattern)

@@ -57,9 +57,9 @@ class ProjectFiles:
             return "none"
         return "allowlist" if "allowlist" in settings and network == "open" else None
 
-    def trust_requests(self, context: Context, catalogue: ToolCatalogue) -> list[trust.TrustRequest]:
+    def trust_requests(self, context: Context, tools: ToolCatalogue) -> list[trust.TrustRequest]:
         requests = (
-            trust.request_for(context, at, catalogue, file, self.recipes.get(at)) for at, file in self.projects.items()
+            trust.request_for(context, at, tools, file, self.recipes.get(at)) for at, file in self.projects.items()
         )
         return [request for request in requests if request]
 

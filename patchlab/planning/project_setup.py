@@ -36,12 +36,12 @@ class ProjectSetup:
     complete: bool  # False if a toolchain or a service could not be installed.
     managers: set[str]
     own_image: bool  # Whether the project's recipe made the image.
-    added: Installation  # What the tool's changes to the projects call for. It may run only behind the allowlist.
+    added: Installation  # Needed by the tool's changes. It may run only behind the allowlist.
 
 
 def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> ProjectSetup:
-    # Installing and building have the network. So that a tool without one cannot use them to get out, they then
-    # see only the host's files. What the tool has added to them is installed behind its own gateway.
+    # Installs and builds have the open network. Unless the tool has it too, they see only the host's files, so that
+    # the tool cannot use them to get out. Dependencies that the tool added are installed behind its own gateway.
     untouched = all(one.base == one.result for one in workspace.repositories)
     hosts = workspace.tree if untouched else hosts_tree(store, workspace.snapshots)
     tree = workspace.tree if plan.options.network == "open" else hosts
@@ -68,7 +68,7 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
                 )
                 needs, steps = replace(needs, projects=[], packages=plan.project_files.packages, suggested=set()), []
             variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
-            named = _ids(store, tree, at, [".devcontainer", *re.findall(r"[\w./-]+", " ".join(recipe.commands))])
+            named = _object_ids(store, tree, at, [".devcontainer", *re.findall(r"[\w./-]+", " ".join(recipe.commands))])
             steps += [InstallStep(at, commands, locks | named)] if commands else []
         except PatchlabError as error:
             if error.code != "image_unavailable":
@@ -81,7 +81,7 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     try:
         image = ensure_toolchain_image(plan.context, image, plan.tool.manifest, needs, rebuild=rebuild)
     except PatchlabError as error:
-        _go_on_without(plan.context, "the project's toolchains and packages", error)
+        _warn_of_failure(plan.context, "the project's toolchains and packages", error)
         steps, complete = [], False
     services = list(_services(plan, needs))
     variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.project_files.variables
@@ -89,26 +89,26 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     complete = complete and len(services) == len(needs.services)
     added = Installation(tree, [], origin)
     if installation.steps and plan.options.network == "allowlist" and not untouched:
-        added = _added(store, plan, store.edit(workspace.tree, dict.fromkeys(secrets)), needs, installation)
+        added = _added_by_tool(store, plan, store.edit(workspace.tree, dict.fromkeys(secrets)), needs, installation)
     managers, own_image = {one.finding.manager for one in needs.projects}, base != plan.options.image
     return ProjectSetup(image, installation, variables, ignored, services, tests, complete, managers, own_image, added)
 
 
 def _step(store: Store, tree: str, project: Project) -> InstallStep:
     at, finding = project.folder.at, project.finding
-    return InstallStep(at, finding.install, _ids(store, tree, at, [*finding.locks, ".gitignore"]))
+    return InstallStep(at, finding.install, _object_ids(store, tree, at, [*finding.locks, ".gitignore"]))
 
 
-def _added(store: Store, plan: Plan, tree: str, needs: Needs, done: Installation) -> Installation:
-    """Only for the projects that the host has too, since the image has no other's toolchain."""
+def _added_by_tool(store: Store, plan: Plan, tree: str, needs: Needs, done: Installation) -> Installation:
+    """Installs for the tool's changes. New projects are skipped, since the image lacks their toolchains."""
     known = {(one.language, one.folder.at) for one in needs.projects}
     projects = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.project_files).projects
     steps = [_step(store, tree, one) for one in projects if (one.language, one.folder.at) in known]
     return Installation(tree, [step for step in steps if step not in done.steps], done.origin)
 
 
-def _ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
-    """The object ids of those of the names that are something in the folder, other than all of it."""
+def _object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
+    """The object ids of the named paths that exist in the folder, other than the folder itself."""
     paths = {posixpath.normpath(join(folder, name)) for name in names} - {folder, "."}
     inside = [path for path in paths if not path.startswith(("/", ".."))]
     return {path: entry.oid for path, entry in sorted(store.lookup(tree, inside).items())}
@@ -123,7 +123,7 @@ def needs_of(store: Store, tree: str, mounts: list[str], files: ProjectFiles) ->
 
 
 def _own_recipe(plan: Plan) -> tuple[OwnRecipe, str, Path] | None:
-    """The first source's that has one, with its mount and its folder. A sandbox has only one image."""
+    """The recipe of the first source that has one, with its mount and folder."""
     recipes = plan.project_files.recipes
     found = [(recipes[one.path], one.mount.at, one.path) for one in plan.sources if one.path in recipes]
     if not found or plan.options.image:
@@ -148,10 +148,10 @@ def _services(plan: Plan, needs: Needs) -> Iterator[tuple[Service, str]]:
         try:
             yield service, ensure_service_image(plan.context, service.kind)
         except PatchlabError as error:
-            _go_on_without(plan.context, service.kind, error)
+            _warn_of_failure(plan.context, service.kind, error)
 
 
-def _go_on_without(context: Context, what: str, error: PatchlabError) -> None:
+def _warn_of_failure(context: Context, what: str, error: PatchlabError) -> None:
     if error.code != "build_failed":
         raise error
     for line in error.details.splitlines():

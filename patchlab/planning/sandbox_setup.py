@@ -15,7 +15,7 @@ from patchlab.planning.indexes import brokering_policy
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup, set_up_project
 from patchlab.planning.specs import base_spec, spec_for_tool
-from patchlab.planning.variables import for_install
+from patchlab.planning.variables import install_variables
 from patchlab.records import checkouts
 from patchlab.records.lab import Options, SandboxRecord
 from patchlab.sandbox import overlay
@@ -57,15 +57,18 @@ def with_dependencies(
     store: Store, plan: Plan, spec: SandboxSpec, setup: ProjectSetup, variables: Mapping[str, str], log_file: Path
 ) -> tuple[SandboxSpec, bool]:
     """The spec on an image with the project's dependencies, and whether all could be installed."""
-    _check_guests(store, spec.workspace.tree, spec.guests)
+    _check_external(store, spec.workspace.tree, spec.external)
     if not setup.installation.steps:
         return spec, True
     context, given = plan.context, {name: value for name, value in variables.items() if name in plan.options.variables}
-    indexes, safe = find_indexes(context, given), for_install(context, given, secrets=plan.options.network == "open")
+    indexes, safe = (
+        find_indexes(context, given),
+        install_variables(context, given, secrets=plan.options.network == "open"),
+    )
 
     def with_network(installer: SandboxSpec) -> SandboxSpec:
         if withheld := [
-            name for name, value in for_install(context, given, secrets=True).items() if value != safe[name]
+            name for name, value in install_variables(context, given, secrets=True).items() if value != safe[name]
         ]:
             message = f"Install scripts have the open network, so they do not get the secrets in {name_some(withheld)}"
             context.info("secrets_not_installed", message)
@@ -74,10 +77,10 @@ def with_dependencies(
         installer = replace(installer, network="open", variables={**proxy, **indexes.variables, **variables, **safe})
         return _with_gateway(context, installer, policy)
 
-    image, whole = install(
+    image, complete = install(
         store, spec, setup.installation, indexes, with_network, log_file, rebuild=plan.request.rebuild
     )
-    return replace(spec, image=image), whole
+    return replace(spec, image=image), complete
 
 
 def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> SandboxSpec:
@@ -104,10 +107,8 @@ def _with_added_dependencies(
 ) -> SandboxSpec:
     """The tool wrote what this runs. So it reaches no more than the tool does, and its image is for this lab alone."""
     assert access.policy
-    added, policy = (
-        replace(added, origin=added.origin + spec.owner),
-        replace(access.policy, keys=(), published=(), held={}),
-    )
+    added = replace(added, origin=added.origin + spec.owner)
+    policy = replace(access.policy, keys=(), published=(), held={})
 
     def with_network(installer: SandboxSpec) -> SandboxSpec:
         return _with_gateway(plan.context, replace(installer, variables=access.variables), policy)
@@ -122,11 +123,11 @@ def _with_gateway(context: Context, spec: SandboxSpec, policy: Policy | None, *,
     )
 
 
-def _check_guests(store: Store, tree: str, guests: Sequence[str]) -> None:
-    """A copy or a mount never returns, so it must not pass for a change to one of the repository's files."""
-    for guest in guests:
-        found = store.lookup(tree, [guest, *ancestors(guest)])
-        if clash := [path for path, entry in found.items() if path == guest or entry.mode != FOLDER]:
+def _check_external(store: Store, tree: str, external: Sequence[str]) -> None:
+    """Copies and mounts never come back, so they must not replace a file of the repository."""
+    for target in external:
+        found = store.lookup(tree, [target, *ancestors(target)])
+        if clash := [path for path, entry in found.items() if path == target or entry.mode != FOLDER]:
             raise PatchlabError(
                 "invalid_copy",
                 f"A copy or a volume mount would replace {clash[0]}, which is in the sandbox already.",

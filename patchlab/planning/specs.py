@@ -25,7 +25,7 @@ def base_spec(plan: Plan, workspace: WorkspaceInput, setup: ProjectSetup, name: 
     """What every sandbox of a project has. It has no command, network, mounts or variables yet."""
     manifest = plan.tool.manifest
     mounted = [path for bind in plan.binds if (path := below(bind.destination, f"{manifest.home}/workspace"))]
-    guests = [*(copy.destination for copy in plan.options.copies), *mounted]
+    external = [*(copy.destination for copy in plan.options.copies), *mounted]
     return SandboxSpec(
         name=name,
         owner=owner,
@@ -36,8 +36,8 @@ def base_spec(plan: Plan, workspace: WorkspaceInput, setup: ProjectSetup, name: 
         services=setup.services,
         workspace=workspace,
         copies=plan.options.copies,
-        ignored=[*setup.ignored, *manifest.litter, *map(literal, guests)],
-        guests=guests,
+        ignored=[*setup.ignored, *manifest.litter, *map(literal, external)],
+        external=external,
     )
 
 
@@ -85,7 +85,7 @@ def spec_for_tool(
 
 
 def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[str]) -> SandboxSpec:
-    """Say where in the sandbox the tool's work cannot lie."""
+    """Add the patterns for paths that are not the tool's work."""
     manifest = plan.tool.manifest
     own = [manifest.configuration_directory, *(one.path for one in manifest.first_run_files)]
     own += [*credentials, *(one.container_path for one in spec.artifacts), *(b.destination for b in plan.binds)]
@@ -93,7 +93,7 @@ def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[
     def from_home(paths: Sequence[str]) -> list[str]:
         return [rest for path in paths if (rest := below(container_path(path, manifest.home), manifest.home))]
 
-    mounts = [path for path in spec.guests if all(path != copy.destination for copy in spec.copies)]
+    mounts = [path for path in spec.external if all(path != copy.destination for copy in spec.copies)]
     return replace(
         spec,
         has_result_volume=True,

@@ -13,7 +13,7 @@ from patchlab.planning.plan import Plan
 from patchlab.records.lab import SandboxRecord
 from patchlab.tools.manifest import Manifest
 
-_SHORTEST_KEY = 12  # Local servers take any word for a key, and that word may be a model's name too.
+_MIN_KEY_LENGTH = 12  # Local servers take any word for a key, and that word may be a model's name too.
 _SECRET_FIELD = re.compile(
     r"""((?:api[_-]?key|token|secret|password|authorization)"\s*:\s*")[^"{]{8,}(?=")""", re.IGNORECASE
 )
@@ -23,12 +23,14 @@ def without_keys(variables: Mapping[str, str], policy: Policy) -> dict[str, str]
     """With placeholders for the gateway's keys, under whatever name or inside whatever text they are."""
     changed = dict(variables)
     for key in policy.keys:
-        if len(key.value) >= _SHORTEST_KEY:
-            changed = {name: value.replace(key.value, key.rule.stand_in) for name, value in changed.items()}
-    return changed | {key.rule.variable: key.rule.stand_in for key in policy.keys if key.rule.variable in changed}
+        if len(key.value) >= _MIN_KEY_LENGTH:
+            changed = {name: value.replace(key.value, key.rule.placeholder_value) for name, value in changed.items()}
+    return changed | {
+        key.rule.variable: key.rule.placeholder_value for key in policy.keys if key.rule.variable in changed
+    }
 
 
-def for_install(context: Context, given: Mapping[str, str], *, secrets: bool) -> dict[str, str]:
+def install_variables(context: Context, given: Mapping[str, str], *, secrets: bool) -> dict[str, str]:
     """Install scripts have the open network. A secret's variable stays set, since a file may name it."""
     variables = without_index_logins(given)
     if secrets:
@@ -43,8 +45,8 @@ def for_install(context: Context, given: Mapping[str, str], *, secrets: bool) ->
 def refuse_embedded_keys(
     manifest: Manifest, policy: Policy, variables: Mapping[str, str], given: Collection[str]
 ) -> None:
-    """A setting that is passed on unasked must not take a key in with it."""
-    credentials = _credentials(manifest)
+    """A variable that is passed on without -e must not contain a key."""
+    credentials = {*manifest.authentication.variable_names, *filter(SECRET_NAME.search, manifest.passed_variables)}
     for name in _holding_secrets(variables, policy):
         if name not in given and name not in credentials:
             raise PatchlabError(
@@ -67,15 +69,11 @@ def warn_of_unbrokered(
         )
 
 
-def _credentials(manifest: Manifest) -> set[str]:
-    return {*manifest.authentication.variable_names, *filter(SECRET_NAME.search, manifest.passed_variables)}
-
-
 def _holding_secrets(variables: Mapping[str, str], policy: Policy) -> list[str]:
     left = without_keys(variables, policy)
     for key in policy.keys:
-        left = {name: value.replace(key.rule.stand_in, "") for name, value in left.items()}
-    # A run tells its tool of a budget of tokens.
+        left = {name: value.replace(key.rule.placeholder_value, "") for name, value in left.items()}
+    # A run's token budget is named like a secret, but is only a number.
     left = {name: value for name, value in without_index_logins(left).items() if not value.isdigit()}
     hide = redactor(left.items())
     return [name for name, value in left.items() if hide(value) != value or _SECRET_FIELD.search(value)]
@@ -95,7 +93,7 @@ def given_variables(plan: Plan, previous: SandboxRecord | None = None) -> dict[s
     if inherited and previous and (state := context.engine.containers.state(previous.container)):
         values = {name: state.environment.get(name) for name in inherited}
         if previous.gateway:
-            placeholders = {key.stand_in for key in plan.tool.manifest.keys}
+            placeholders = {key.placeholder_value for key in plan.tool.manifest.keys}
             values = {name: value for name, value in values.items() if value not in placeholders}
             values |= Gateway(context.engine, previous.gateway).held_keys()
     values |= given

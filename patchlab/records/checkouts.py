@@ -1,28 +1,26 @@
 """The records of cached checkouts. A record is written last, so a checkout that has one is complete."""
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from patchlab.context import Context
-from patchlab.errors import PatchlabError
-from patchlab.records.storage import read_record, write_record
+from patchlab.records.storage import cache_key, read_cached, write_record
 
 _FORMAT = 1
 
 
 class Checkout(Struct, frozen=True):
     key: str
-    name: str | None  # What its volumes' names start with. None: one was tried, and cannot be used here.
+    name: str | None  # The prefix of its volumes' names. None if caching was tried and does not work here.
     tree: str
     sources: list[str]
     size: int = 0
 
 
 def key_of(context: Context, image: str, mounts: list[tuple[str, str]]) -> str:
-    return hashlib.sha256(repr((context.state, image, mounts)).encode()).hexdigest()[:16]
+    return cache_key(repr((context.state, image, mounts)))
 
 
 def record_path(context: Context, key: str) -> Path:
@@ -35,9 +33,7 @@ def lock_path(context: Context, key: str) -> Path:
 
 
 def load(context: Context, key: str) -> Checkout | None:
-    with suppress(FileNotFoundError, PatchlabError):
-        return read_record(record_path(context, key), Checkout, _FORMAT)
-    return None
+    return read_cached(record_path(context, key), Checkout, _FORMAT)
 
 
 def load_all(context: Context) -> list[tuple[float, Checkout]]:

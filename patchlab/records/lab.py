@@ -21,6 +21,10 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def timestamp(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
 class Limits(Struct, frozen=True):
     """Bytes, cores, processes and disk weight. 0 is unlimited and None is not given."""
 
@@ -200,21 +204,21 @@ class SandboxRecord(Struct, kw_only=True):
     fetched: str  # The workspace tree that the lab's store last received.
     recorded: str  # The workspace tree that the branches last received.
     rules: str  # A blob with the frozen ignore rules.
-    ignored: list[str] = []  # The rules beyond the hosts' own, such as for the tool's litter.
+    ignored: list[str] = []  # The rules beyond the hosts' own, such as the manifest's `litter`.
     guests: list[str] = []  # The workspace paths of copies and volume mounts.
     unsaved: list[str] = []  # Patterns for `find -path`: ignored files that are not worth saving.
-    not_work: list[str] = []  # The same for the tool's own state in the home. Empty: the home is not looked at.
-    personal: list[str] = []  # Paths from the home that are looked at all the same.
+    not_work: list[str] = []  # The same for the tool's own state in the home. Empty: the home is not searched.
+    personal: list[str] = []  # Paths in the home that are searched despite `not_work`.
     created: float = field(default_factory=time.time)
     has_result_volume: bool = False  # Whether it describes its work in a volume, which outlasts it.
     artifacts: list[Artifact] = []
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
     services: list[str] = []  # Their kinds, which end their containers' names.
     gateway: GatewayRecord | None = None
-    socket: str | None = None  # The folder of the Podman socket that it is lent.
+    socket: str | None = None  # The folder of its Podman socket.
     checkout: str | None = None  # The cached checkout that its workspace lies over.
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
-    layer: str | None = None  # A folder of Podman's that is there for as long as the closed container is.
+    layer: str | None = None  # The closed container's writable layer. It exists as long as the container does.
     sync: PendingSync | None = None
 
     @property
@@ -225,6 +229,10 @@ class SandboxRecord(Struct, kw_only=True):
     def containers(self) -> list[str]:
         services = [f"{self.container}-{kind}" for kind in self.services]
         return [self.container, *services, *(self.gateway.containers if self.gateway else ())]
+
+    @property
+    def has_unrecorded_work(self) -> bool:
+        return self.fetched != self.recorded
 
     @property
     def live(self) -> bool:
@@ -270,7 +278,6 @@ class LabRecord(Struct, kw_only=True):
 
     @property
     def needs_recovery(self) -> bool:
-        """Whether recovery may have something to do for it."""
         unmoved = any(one.published != one.tip for one in self.repositories)
         return not self.ready or unmoved or bool(self.applying) or bool(self.sandbox and self.sandbox.live)
 

@@ -113,7 +113,7 @@ class Run(Struct, kw_only=True):
     race: list[str] = []  # The ids of all the runs that were given this task together.
     history: list[StateChange] = field(default_factory=lambda: [StateChange("queued")])
     session: int | None = None  # The one that the present stage began with.
-    tag: str = ""  # What that session may print its result between. No earlier one can know it, and so plant one.
+    tag: str = ""  # Marks that session's printed result. It is new, so no earlier session can forge a result.
     restarts: int = 0
     plan: PlannerResult | None = None
     attempts: list[Attempt] = []
@@ -129,7 +129,7 @@ class Run(Struct, kw_only=True):
 
     @property
     def evidence(self) -> RunEvidence | None:
-        """Of the work as it stands."""
+        """The evidence for the latest attempt."""
         return self.attempts[-1].evidence if self.attempts else None
 
 
@@ -138,7 +138,7 @@ def log_file(context: Context, lab_id: str) -> Path:
 
 
 def cancel_file(context: Context, lab_id: str) -> Path:
-    """Its presence asks for the run's end. Only the holder of the worker's lock writes the record itself."""
+    """Creating this file cancels the run. Only the worker writes the record itself."""
     return lab_folder(context.state, lab_id) / "cancel"
 
 
@@ -175,7 +175,7 @@ def state_of(context: Context, lab_id: str) -> str | None:
 
 
 def tickets(context: Context) -> dict[str, Path]:
-    """The runs that are not over, first in first. A ticket is an empty file, named NUMBER-ID."""
+    """The unfinished runs, in queue order. A ticket is an empty file, named NUMBER-ID."""
     return {path.name[-8:]: path for path in sorted(context.state.glob("queue/[0-9]*-????????"))}
 
 

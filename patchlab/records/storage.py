@@ -1,10 +1,11 @@
 """Versioned JSON records, written whole or not at all."""
 
+import hashlib
 import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -41,7 +42,7 @@ def write_record(path: Path, record: object, version: int) -> None:
 
 
 def read_record(path: Path, kind: type[Record], version: int, migrations: Mapping[int, Migration] = {}) -> Record:
-    """`migrations` go by the format that each starts from. The file changes only when the record is next saved."""
+    """`migrations` are keyed by the format that each reads. The file changes only when it is next saved."""
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] > version:
@@ -57,3 +58,14 @@ def read_record(path: Path, kind: type[Record], version: int, migrations: Mappin
         raise PatchlabError(
             "damaged_record", f"{path} is damaged: {error}.", "Restore the file from a backup, or delete it."
         ) from error
+
+
+def read_cached(path: Path, kind: type[Record], version: int) -> Record | None:
+    """None if the record is missing or unreadable."""
+    with suppress(FileNotFoundError, PatchlabError):
+        return read_record(path, kind, version)
+    return None
+
+
+def cache_key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

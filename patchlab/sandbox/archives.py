@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-_DEEPEST = 300  # Python makes, walks and removes folders by recursion.
+_MAX_DEPTH = 300  # Python makes, walks and removes folders by recursion.
 
 
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
@@ -74,21 +74,21 @@ def copy_archive(stream: IO[bytes], path: Path, budget: float) -> dict[str, bool
 
 def saved_name(path: str) -> str:
     """Where a file lies in a session's `saved` folder, given its path from the sandbox's home."""
-    return defused(path.removeprefix("workspace/") if path.startswith("workspace/") else f"home~/{path}")
+    return safe_name(path.removeprefix("workspace/") if path.startswith("workspace/") else f"home~/{path}")
 
 
 def _is_plain(name: str) -> bool:
     return not any(part in ("", ".", "..") or "\0" in part for part in name.split("/"))
 
 
-def defused(name: str) -> str:
-    """A `.git` would make git, if the user ran it in that folder, obey the sandbox's configuration."""
+def safe_name(name: str) -> str:
+    """Rename `.git` to `.git~`, or git run in that folder would obey the sandbox's configuration."""
     return "/".join(f"{part}~" if part.lower() == ".git" else part for part in name.split("/"))
 
 
 def save_file(folder: Path, name: str, content: Iterable[bytes], mode: int) -> Path | None:
     """Write a file below a folder that holds no links, unless its name or its content is faulty."""
-    if name.count("/") > _DEEPEST or not _is_plain(name):
+    if name.count("/") > _MAX_DEPTH or not _is_plain(name):
         return None
     path = folder / name
     try:

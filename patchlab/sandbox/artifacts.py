@@ -10,10 +10,10 @@ from patchlab.sandbox.archives import save_files
 from patchlab.sandbox.sandbox import Sandbox
 from patchlab.workspace.paths import below, join
 
-_MOST_BYTES = 2**30
+_MAX_BYTES = 2**30
 
 
-def save_artifacts(sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BYTES, archives: Path | None = None) -> None:
+def save_artifacts(sandbox: Sandbox, folder: Path, max_bytes: int = _MAX_BYTES, archives: Path | None = None) -> None:
     """The limit is for each artifact. `archives` holds those that the sandbox packed as it ended."""
     for number, artifact in enumerate(sandbox.record.artifacts):
         packed = archives / f"artifact-{number}.tar" if archives else None
@@ -23,7 +23,7 @@ def save_artifacts(sandbox: Sandbox, folder: Path, most_bytes: int = _MOST_BYTES
             else sandbox.engine.containers.get_archive(sandbox.name, artifact.container_path)
         ) as stream:
             if stream:
-                _, skipped = save_files(stream, folder, most_bytes, partial(_saved_name, artifact))
+                _, skipped = save_files(stream, folder, max_bytes, partial(_saved_name, artifact))
                 if skipped:
                     sandbox.store.context.warn(
                         "artifact_skipped",

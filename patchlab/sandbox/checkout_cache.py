@@ -50,15 +50,15 @@ def warm_cache_on_exit(context: Context, request: CacheRequest | None) -> Iterat
 
 def forget_failed(context: Context, sandbox: SandboxRecord | None) -> bool:
     """After a sandbox has failed to start, say whether to try again because a cached checkout may be to blame."""
-    blamed = [one for _, one in checkouts.load_all(context) if sandbox and one.name and one.name == sandbox.checkout]
-    for checkout in blamed:
+    suspects = [one for _, one in checkouts.load_all(context) if sandbox and one.name and one.name == sandbox.checkout]
+    for checkout in suspects:
         context.info("cache_dropped", "Starting again without the cached checkout.")
         checkouts.forget(context, checkout.key)
-    return bool(blamed)
+    return bool(suspects)
 
 
 def fill(context: Context, request: CacheRequest) -> None:
-    """It takes a snapshot of its own, so no lab's edits can reach the cache, and no lab needs to outlast it."""
+    """Cache a checkout from a fresh snapshot, so that it holds no lab's edits and depends on no lab."""
     key, limit = request.key, context.configuration.checkout_cache.bytes.value
     _remove_unrecorded(context, key)
     sources = [Source(open_host(context, root), mount) for root, mount in request.sources]
@@ -89,7 +89,7 @@ def fill(context: Context, request: CacheRequest) -> None:
 
 
 def _write_volumes(store: Store, spec: SandboxSpec, name: str, key: str) -> int:
-    """Returns their size."""
+    """Returns the volumes' size."""
     files, objects = overlay.shared_volumes(name)
     for volume in (files, objects):
         store.context.engine.volumes.create(volume, {_LABEL: key})
@@ -146,11 +146,8 @@ def _remove_unrecorded(context: Context, key: str) -> list[str]:
         if folder.name != current:
             shutil.rmtree(folder, ignore_errors=True)
     found = [name for name in context.engine.volumes.listing() if name.startswith(f"patchlab-checkout-{key}-")]
-    return [
-        name
-        for name in found
-        if name not in overlay.shared_volumes(str(current)) and context.engine.volumes.remove(name)
-    ]
+    in_use = overlay.shared_volumes(str(current))
+    return [name for name in found if name not in in_use and context.engine.volumes.remove(name)]
 
 
 if __name__ == "__main__":

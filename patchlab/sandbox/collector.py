@@ -29,7 +29,7 @@ from patchlab.sandbox.payload import (
     result_volume,
     results_folder,
     script_command,
-    sending,
+    send_payload,
 )
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
@@ -38,7 +38,7 @@ from patchlab.workspace.store import EMPTY_TREE, Store
 
 log = logging.getLogger(__name__)
 
-NOTHING = "nothing"  # As `known`: the host has lost objects that it lent, so all of them must come back.
+NO_TREE = "nothing"  # For `known`, when the host's objects are gone, so that the sandbox must send all of them.
 
 _NOTES = (
     "tree",
@@ -71,7 +71,7 @@ class Result:
     archived: set[str] = field(default_factory=set)
     links: set[str] = field(default_factory=set)  # Those that are archived and are not files.
     has: set[Literal["git", "patch"]] = field(default_factory=set)  # The forms in which the tool's git was saved.
-    orderly: bool = False  # Whether the container wrote it by itself, as it ended.
+    orderly: bool = False  # Whether the container wrote it on exit, without being restarted.
 
     @property
     def subjects(self) -> dict[str, str]:
@@ -119,7 +119,7 @@ class Collector:
     def from_stopped(self, *, afresh: bool) -> Result | None:
         """None if the workspace was never unpacked. `afresh` passes over what the container wrote as it ended."""
         # A container without the volume comes from format 1, and looked for fewer leftovers.
-        enough = self.known != NOTHING and (self.sandbox.has_result_volume or not self.folder)
+        enough = self.known != NO_TREE and (self.sandbox.has_result_volume or not self.folder)
         if afresh or not (written := (self if enough else replace(self, folder=None))._read_output(self.sandbox)):
             return self._collect_again()
         if not enough and (result := self._collect_again()):
@@ -142,8 +142,8 @@ class Collector:
             if marker:
                 return None
         try:
-            with sending(self.store, self.sandbox) as payload:
-                payload.instruct("collect", self.limits, known=self.known)
+            with send_payload(self.store, self.sandbox) as payload:
+                payload.set_mode("collect", self.limits, known=self.known)
             self.engine.containers.start(name)
             self.engine.containers.wait(name)
             if result := self._read_output(self.sandbox):
@@ -159,11 +159,11 @@ class Collector:
         )
         sandbox = self.sandbox
         with self._helper("rescue", []) as helper, self._readable() as original:
-            # Nothing says what the sandbox was given, so the user's copies are passed over whole.
+            # The original files of the user's copies are unknown here, so the copies are skipped.
             helper.unsaved = [*sandbox.unsaved, *map(not_work.literal, sandbox.guests)]
-            with sending(self.store, helper) as payload:
+            with send_payload(self.store, helper) as payload:
                 payload.add_baseline()
-                payload.instruct("rescue", self.limits, known=self.known)
+                payload.set_mode("rescue", self.limits, known=self.known)
                 payload.write(f"{STATE}/since", "", modified=sandbox.created)
                 payload.write(f"{STATE}/not-restored", "yes")
                 payload.write(f"{STATE}/rescued/.folder", "")
@@ -190,7 +190,7 @@ class Collector:
         room = 2 * sum(baseline.values()) + 2048 * len(baseline) + self.limits.bytes.value
         for piece in pieces(workspace):
             if (room := room - len(piece)) < 0:
-                raise incoming.too_much(format_size(self.limits.bytes.value))
+                raise incoming.limit_error(format_size(self.limits.bytes.value))
             yield piece
 
     @contextmanager
@@ -249,7 +249,9 @@ class Collector:
             save_file(self.folder / "kept", GIT_FILES[0], [os.fsencode(notes.get("git", ""))], 0)
         if excess := notes.get("excess", "").strip():
             limits = self.limits
-            raise incoming.too_much(f"{limits.files:,} files" if excess == "files" else format_size(limits.bytes.value))
+            raise incoming.limit_error(
+                f"{limits.files:,} files" if excess == "files" else format_size(limits.bytes.value)
+            )
         return replace(result, tree=notes["tree"].strip(), notes=notes) if "tree" in notes else None
 
     def _save(self, name: str, size: int, content: IO[bytes], folder: Path, result: Result) -> None:

@@ -4,7 +4,6 @@ The whole workspace is there, as install scripts and editable installs expect. I
 is made, so the image holds none of the project's code, and serves until a lock file changes.
 """
 
-import hashlib
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +12,14 @@ from pathlib import Path
 from patchlab import events
 from patchlab.engine.container_request import LAB_LABEL
 from patchlab.gateway.indexes import Indexes
-from patchlab.images.cache import KIND_LABEL, image_lock, own_labels
+from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
+from patchlab.records.storage import cache_key
 from patchlab.sandbox.payload import STATE
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.store import Store
 
-_SECONDS = 3600
+_TIMEOUT = 3600
 _FAILED = 90  # The script's exit code when a step has failed, and the workspace has been cleared all the same.
 
 
@@ -52,14 +52,8 @@ def install(
     `with_network` may build the gateway's image, so it is called only if there is something to install.
     """
     context, images = store.context, store.context.engine.images
-    inputs = (
-        spec.image,
-        [*spec.workspace.rules, *spec.ignored],
-        installation.origin,
-        installation.steps,
-        indexes.settings,
-    )
-    key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+    rules = [*spec.workspace.rules, *spec.ignored]
+    key = cache_key(repr((spec.image, rules, installation.origin, installation.steps, indexes.settings)))
     name = f"localhost/patchlab/dependencies:{key}"
     with image_lock(context, key, "installing the same dependencies"):
         if not rebuild and (cached := images.find(name)):
@@ -74,7 +68,7 @@ def install(
             if exit_code not in (0, _FAILED):
                 return spec.image, False
             # An image that is left without a name is used this once, and then `gc` removes it.
-            labels = own_labels(context, {KIND_LABEL: "dependencies", LAB_LABEL: ""})
+            labels = with_state_label(context, {KIND_LABEL: "dependencies", LAB_LABEL: ""})
             image = images.commit(sandbox.name, None if exit_code else name, labels)
             if not exit_code:
                 context.emit(events.ImageReady(name, cached=False, kind="dependencies"))
@@ -99,7 +93,7 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
         name=f"{spec.name}-install",
         mode="install",
         command=["sh", f"{STATE}/install.sh"],
-        timeout=_SECONDS,
+        timeout=_TIMEOUT,
         workspace=replace(spec.workspace, tree=installation.tree),
         files={**files, f"{STATE}/install.sh": script},
         history=0,

@@ -17,18 +17,15 @@ def _volume(context: Context, manifest: Manifest) -> str:
 
 
 def _logged_out_marker(context: Context, manifest: Manifest) -> Path:
-    """This file says that the volume is there only because labs hold on to it."""
+    """Marks a volume that was emptied, but not removed because labs still use it."""
     return context.state_subfolder("cache") / f"logged-out-{manifest.name}"
 
 
 def login_volume(context: Context, manifest: Manifest) -> VolumeMount | None:
     """None unless the user has logged in."""
-    if (
-        manifest.login
-        and not _logged_out_marker(context, manifest).exists()
-        and context.engine.volumes.exists(_volume(context, manifest))
-    ):
-        return VolumeMount(_volume(context, manifest), "/patchlab-login", chown=True)
+    name = _volume(context, manifest)
+    if manifest.login and not _logged_out_marker(context, manifest).exists() and context.engine.volumes.exists(name):
+        return VolumeMount(name, "/patchlab-login", chown=True)
     return None
 
 

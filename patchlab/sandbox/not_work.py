@@ -22,10 +22,7 @@ _CACHES_AT_HOME = """
     .config/chromium .config/matplotlib .config/yarn .pki .fontconfig patchlab-result.json context/sources
 """
 
-AT_HOME = [
-    *(f"*/{name}" for name in _DEPENDENCIES.split()),
-    *(f"./{name}" for name in _CACHES_AT_HOME.split()),
-]
+AT_HOME = [*(f"*/{name}" for name in _DEPENDENCIES.split()), *(f"./{name}" for name in _CACHES_AT_HOME.split())]
 
 _BUILD_FOLDERS = (
     r"dist|build|_build|obj|coverage|htmlcov|CMakeFiles|cmake-build-[^/]*|test-results|playwright-report"
@@ -73,9 +70,9 @@ def literal(path: str) -> str:
     return "./" + re.sub(r"([\\*?\[])", r"\\\1", path)
 
 
-def in_workspace(mounts: Sequence[str], litter: Sequence[str]) -> list[str]:
+def in_workspace(mounts: Sequence[str], tool_files: Sequence[str]) -> list[str]:
     """Patterns for `find -path`: ignored files that are not worth saving."""
-    anywhere = [f"*/{name.strip('/')}" for name in (*_DEPENDENCIES.split(), *litter)]
+    anywhere = [f"*/{name.strip('/')}" for name in (*_DEPENDENCIES.split(), *tool_files)]
     # A folder that ignores itself from within is listed by its entries.
     return [*anywhere, *(f"{pattern}/*" for pattern in anywhere), *map(literal, mounts)]
 

@@ -36,7 +36,7 @@ def find_delta(store: Store, key: str, tree: str) -> Delta | None:
         return None
     with suppress(GitError, FileNotFoundError):
         os.utime(checkouts.record_path(context, key))
-        return Delta(checkout, *store.exchange(checkout.tree, tree, checkouts.trees_folder(context, checkout)))
+        return Delta(checkout, *store.object_delta(checkout.tree, tree, checkouts.trees_folder(context, checkout)))
     return None
 
 
@@ -49,16 +49,16 @@ def own_volume(container: str) -> str:
 
 
 def mounts(engine: Engine, sandbox: SandboxRecord, owner: str) -> list[VolumeMount]:
-    """The volumes for a sandbox's container, of which its own is made if need be."""
+    """The mounts for a sandbox's container. Its own volume is created if need be."""
     if not sandbox.checkout:
         return []
     own = own_volume(sandbox.container)
     place = engine.volumes.mountpoint(own) or engine.volumes.create(own, {LAB_LABEL: owner})
     overlays = [
-        VolumeMount(name, at, changes_in=f"{place}/{part}")
+        VolumeMount(name, at, overlay_folder=f"{place}/{part}")
         for name, at, part in zip(
             shared_volumes(sandbox.checkout), (sandbox.workspace, CACHE), ("files", "objects"), strict=True
         )
     ]
-    # Its own is mounted so that Podman copies the image's empty folders into it, and never prunes it.
+    # Its own volume is mounted so that Podman copies the image's empty folders into it, and never prunes it.
     return [VolumeMount(own, LAYERS, read_only=True), *overlays]

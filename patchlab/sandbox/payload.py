@@ -60,7 +60,7 @@ def collecting_settings(sandbox: SandboxRecord, limits: ReturnLimits, known: str
         tests = [f"-path {shlex.quote(pattern)} -prune -o" for pattern in patterns]
         return " ".join([*tests, MARKED_FOLDERS]) if tests else ""
 
-    guests = [pattern for path in map(literal, sandbox.guests) for pattern in (path, f"{path}/*")]
+    external = [pattern for path in map(literal, sandbox.guests) for pattern in (path, f"{path}/*")]
     return {
         "home": sandbox.home,
         "workspace": sandbox.workspace,
@@ -68,7 +68,7 @@ def collecting_settings(sandbox: SandboxRecord, limits: ReturnLimits, known: str
         "unsaved": pruning(sandbox.unsaved),
         "not_work": pruning([*AT_HOME, *sandbox.not_work] if sandbox.not_work else []),
         "personal": shlex.join(f"./{path}" for path in sandbox.personal),
-        "not_guests": " ".join(f"! -path {shlex.quote(pattern)}" for pattern in guests),
+        "not_guests": " ".join(f"! -path {shlex.quote(pattern)}" for pattern in external),
         "built": BUILD_OUTPUT,
         "artifacts": shlex.join(one.container_path for one in sandbox.artifacts if sandbox.has_result_volume),
         "known": known,
@@ -90,23 +90,20 @@ class Payload:
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
         self.packs.mkdir()
 
-    def write(self, path: str, content: bytes | str, mode: int = 0o644, modified: float | None = None) -> None:
+    def write(self, path: str, content: bytes | str, modified: float | None = None) -> None:
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
-        member.size, member.mode, member.mtime = len(data), mode, int(modified or time.time())
+        member.size, member.mode, member.mtime = len(data), 0o644, int(modified or time.time())
         self._archive.addfile(member, io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:
         """A file or folder of the host's. A link that is named is followed; links inside a folder are not."""
-        self._archive.add(source.resolve(), path.lstrip("/"), filter=_plain)
+        self._archive.add(source.resolve(), path.lstrip("/"), filter=_sanitised)
 
-    def copy_to_workspace(self, source: Path, path: str) -> None:
-        self.copy(source, f"{STATE}/copies/{path}")
-
-    def instruct(
+    def set_mode(
         self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0, parents: Sequence[str] = ()
     ) -> None:
-        """Say what the next start is for."""
+        """Add the script, with the mode and settings for the container's next start."""
         settings = collecting_settings(self.sandbox, limits, known) | {
             "timeout": f"{timeout:.3f}" if timeout else "0",
             "parents": " ".join(f"-p {parent}" for parent in parents),
@@ -119,7 +116,7 @@ class Payload:
             self.write(f"{STATE}/waiting", "")
 
     def add_baseline(self, shallow: Sequence[str] = (), delta: Delta | None = None) -> None:
-        """The tree to unpack, and the makings of Patchlab's repository and of the tool's."""
+        """Add the tree to unpack, and the files of two git repositories: Patchlab's and the tool's."""
         if delta:
             self._store.pack(delta.new, self.packs)
             self.write(f"{STATE}/cached", delta.checkout.tree)
@@ -154,7 +151,7 @@ class Payload:
 
 
 @contextmanager
-def sending(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
+def send_payload(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
     """Put everything that the block adds into the container, in one call."""
     with store.scratch() as scratch, (scratch / "payload.tar").open("w+b") as file:
         with tarfile.open(fileobj=file, mode="w", copybufsize=2**20) as archive:  # type: ignore[call-overload]
@@ -170,7 +167,7 @@ def sending(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
         store.context.engine.containers.put_archive(sandbox.container, "/", pieces(file))
 
 
-def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def _sanitised(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if member.isdev():
         return None
     member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o400)

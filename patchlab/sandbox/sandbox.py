@@ -19,7 +19,15 @@ from patchlab.gateway.sandbox_mounts import behind_gateway
 from patchlab.records.lab import PendingSync, SandboxRecord
 from patchlab.sandbox import overlay
 from patchlab.sandbox.collector import Collector, Result
-from patchlab.sandbox.payload import RESULTS, STATE, Payload, as_assignments, result_volume, script_command, sending
+from patchlab.sandbox.payload import (
+    RESULTS,
+    STATE,
+    Payload,
+    as_assignments,
+    result_volume,
+    script_command,
+    send_payload,
+)
 from patchlab.sandbox.services import service_request, start_services
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.history import History, pack_history
@@ -38,11 +46,11 @@ class Sandbox:
 
     @classmethod
     def create(cls, store: Store, spec: SandboxSpec, add_files: Callable[[Payload], None] | None = None) -> Self:
-        """Make it ready to start, or leave nothing."""
+        """Create its containers, ready to start. On failure, nothing is left."""
         sandbox = cls(store, spec.record(spec.workspace.write_rules(store, spec.ignored)), spec.owner)
         try:
             variables = sandbox._create_containers(spec)
-            with sandbox._starting_gateway(), sending(store, sandbox.record) as payload:
+            with sandbox._starting_gateway(), send_payload(store, sandbox.record) as payload:
                 _add_spec(payload, store, spec)
                 if spec.mode == "install":
                     payload.write(f"{STATE}/variables", as_assignments(variables))
@@ -84,13 +92,13 @@ class Sandbox:
 
     def restart_idle(self) -> None:
         """Start a stopped container with nothing running in it."""
-        with self._starting_gateway(), sending(self.store, self.record) as payload:
-            payload.instruct("idle", self.store.context.configuration.return_limits, known=self.record.fetched)
+        with self._starting_gateway(), send_payload(self.store, self.record) as payload:
+            payload.set_mode("idle", self.store.context.configuration.return_limits, known=self.record.fetched)
         self.start()
         self.wait_for_workspace()
 
     def run(self, streams: Streams | None, *, stdin: bool, timeout: float) -> bool:
-        """Start it and attach to it."""
+        """Start it, and `attach`."""
         over = threading.Event()
 
         def start_services_once_running() -> None:
@@ -126,7 +134,7 @@ class Sandbox:
 
     def sync(self, sync: PendingSync) -> None:
         """Change the running workspace from the tree last fetched to that of `sync`."""
-        with sending(self.store, self.record) as payload:
+        with send_payload(self.store, self.record) as payload:
             payload.add_objects(self.record.baseline, self.record.fetched)
             payload.add_objects(self.record.fetched, sync.tree)
             payload.add_rules(sync.rules, "repo")
@@ -141,7 +149,7 @@ class Sandbox:
             ) from failure
 
     def stop(self) -> None:
-        """Ask the tool to end, make it after five seconds, and let the container finish describing its work."""
+        """Stop the tool, killing it after five seconds, and wait for the container to write its result."""
         try:
             self.engine.commands.run(self.name, script_command("stop"))
         except CommandFailed as failure:
@@ -156,9 +164,8 @@ class Sandbox:
     def collect(self) -> Result | None:
         """The workspace of a stopped sandbox, without its leftovers. None if it was never unpacked."""
         limits = self.store.context.configuration.return_limits
-        return Collector(self.store, self.record, self.owner, limits, self.record.baseline, None).from_stopped(
-            afresh=False
-        )
+        collector = Collector(self.store, self.record, self.owner, limits, self.record.baseline, None)
+        return collector.from_stopped(afresh=False)
 
     def close_socket(self) -> None:
         if self.record.socket:
@@ -170,7 +177,7 @@ class Sandbox:
     def _create_containers(self, spec: SandboxSpec) -> Mapping[str, str]:
         """Returns the variables that its programs are to have."""
         engine, volumes = self.engine, overlay.mounts(self.engine, self.record, self.owner)
-        if spec.has_result_volume:  # It describes its work there, so that `podman rm` loses none.
+        if spec.has_result_volume:  # The result is written there, so that it survives `podman rm`.
             engine.volumes.create(result_volume(self.name), {LAB_LABEL: self.owner})
             volumes.append(VolumeMount(result_volume(self.name), RESULTS, chown=True))
         request = spec.container(volumes)
@@ -198,7 +205,7 @@ class Sandbox:
 
 
 def remove_sandbox(engine: Engine, name: str) -> None:
-    """For one whose record may be lost."""
+    """Remove a sandbox by name, which needs no record."""
     engine.containers.remove(name)
     engine.volumes.remove(overlay.own_volume(name))
     engine.volumes.remove(result_volume(name))
@@ -214,8 +221,8 @@ def _add_spec(payload: Payload, store: Store, spec: SandboxSpec) -> None:
         history = pack_history(store, spec.workspace.snapshots, spec.history, payload.packs)
     payload.add_baseline(history.shallow, spec.delta)
     limits = store.context.configuration.return_limits
-    payload.instruct(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout, parents=history.heads)
+    payload.set_mode(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout, parents=history.heads)
     for copy in spec.copies:
-        payload.copy_to_workspace(Path(copy.host), copy.destination)
+        payload.copy(Path(copy.host), f"{STATE}/copies/{copy.destination}")
     for path, content in spec.files.items():
         payload.copy(content, path) if isinstance(content, Path) else payload.write(path, content)

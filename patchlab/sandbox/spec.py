@@ -67,7 +67,7 @@ class SandboxSpec:
     # What comes back. SandboxRecord explains these.
     has_result_volume: bool = False
     ignored: Sequence[str] = ()
-    guests: Sequence[str] = ()
+    external: Sequence[str] = ()  # Stored as `guests`.
     unsaved: Sequence[str] = ()
     not_work: Sequence[str] = ()
     personal: Sequence[str] = ()
@@ -75,7 +75,7 @@ class SandboxSpec:
     logins: Sequence[str] = ()
 
     def record(self, rules: str) -> SandboxRecord:
-        """`rules` is the blob with all of its ignore rules."""
+        """`rules` is the blob with its ignore rules."""
         return SandboxRecord(
             container=self.name,
             image=self.image,
@@ -92,7 +92,7 @@ class SandboxSpec:
             checkout=self.delta.checkout.name if self.delta else None,
             has_result_volume=self.has_result_volume,
             ignored=[*self.ignored],
-            guests=[*self.guests],
+            guests=[*self.external],
             unsaved=[*self.unsaved],
             not_work=[*self.not_work],
             personal=[*self.personal],
@@ -101,7 +101,7 @@ class SandboxSpec:
         )
 
     def container(self, volumes: Sequence[VolumeMount]) -> ContainerRequest:
-        """Without its gateway. `volumes` are those that have been made for it."""
+        """The request, without the gateway's settings. `volumes` were created for this sandbox."""
         return ContainerRequest(
             name=self.name,
             owner=self.owner,

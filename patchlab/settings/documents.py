@@ -122,13 +122,10 @@ def _explain(error: str, model: type) -> tuple[str, Location]:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         names = [field.encode_name for field in _fields(model)]
         nearest = difflib.get_close_matches(unknown[1], names, n=1, cutoff=0)
-        return f"unknown field `{unknown[1]}`; the nearest known one is `{nearest[0]}`", [
-            *location,
-            unknown[1],
-        ]
+        return f"unknown field `{unknown[1]}`; the nearest known one is `{nearest[0]}`", [*location, unknown[1]]
     if problem.startswith("Invalid enum value "):
         name = [step for step in location if isinstance(step, str)][-1]
-        kinds = [kind for field in _fields(model) if field.encode_name == name for kind in _within(field.type)]
+        kinds = [kind for field in _fields(model) if field.encode_name == name for kind in _nested_types(field.type)]
         choices = dict.fromkeys(choice for kind in kinds for choice in getattr(kind, "values", ()))
         problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {', '.join(choices)}"
     problem = problem.replace("Object missing", "missing").replace("`object`", "a mapping")
@@ -137,14 +134,14 @@ def _explain(error: str, model: type) -> tuple[str, Location]:
 
 
 def _fields(model: type) -> list[Any]:
-    return [field for kind in _within(msgspec.inspect.type_info(model)) for field in getattr(kind, "fields", ())]
+    return [field for kind in _nested_types(msgspec.inspect.type_info(model)) for field in getattr(kind, "fields", ())]
 
 
-def _within(kind: Any) -> list[Any]:
+def _nested_types(kind: Any) -> list[Any]:
     """A type, and all that it is made of."""
     inner = [field.type for field in getattr(kind, "fields", ())] + list(getattr(kind, "types", ()))
     inner += [getattr(kind, name) for name in ("item_type", "value_type", "type") if hasattr(kind, name)]
-    return [kind, *(part for one in inner for part in _within(one))]
+    return [kind, *(part for one in inner for part in _nested_types(one))]
 
 
 def _line(text: str, location: Location) -> int | None:

@@ -28,7 +28,7 @@ def remember(context: Context, keys: Sequence[str | Path], values: Sequence[str]
             output.write(text.rstrip() + "\n" if text.strip() else "")  # It holds only comments.
         place = document
         for key in keys[:-1]:
-            name = _spelling(context, place, key)
+            name = _existing_key(context, place, key)
             # A copy, since an alias may share the mapping with another project.
             place[name] = place[name].copy() if place.get(name) else CommentedMap()
             place = place[name]
@@ -46,7 +46,7 @@ def _new_file(context: Context) -> Path:
     return next((one for one in folders if (one / "tools").is_dir()), folders[-1]) / "configuration.yaml"
 
 
-def _spelling(context: Context, mapping: CommentedMap, key: str | Path) -> str:
+def _existing_key(context: Context, mapping: CommentedMap, key: str | Path) -> str:
     if isinstance(key, str):
         return key
     return next((name for name in reversed(mapping) if project_folder(context, name) == key), str(key))

@@ -74,7 +74,7 @@ def expression(pattern: str) -> str:
 
 
 def covers(patterns: Iterable[str], target: str) -> bool:
-    """Whether any of them allows a `host:port`."""
+    """Whether any pattern matches a `host:port`."""
     # Python's expressions want a bracket inside brackets escaped.
     return any(re.match(expression(pattern).replace("[[]", r"\["), target) for pattern in patterns)
 

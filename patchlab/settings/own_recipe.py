@@ -1,4 +1,4 @@
-"""A project's own account of its environment: devcontainer.json, or a Containerfile."""
+"""A project's own definition of its environment: devcontainer.json, or a Containerfile."""
 
 import json
 import shlex

@@ -44,9 +44,7 @@ class ToolCatalogue:
         available = f"The tools are: {', '.join(self.names())}."
         if not name:
             raise PatchlabError(
-                "no_tool",
-                f"No tool was named. {available}",
-                "Pass --tool, or set default_tool in configuration.yaml.",
+                "no_tool", f"No tool was named. {available}", "Pass --tool, or set default_tool in configuration.yaml."
             )
         # Falling back on a weaker manifest would run something other than what the user wrote.
         for path, error in self.broken.items():
@@ -57,11 +55,9 @@ class ToolCatalogue:
             nearest = difflib.get_close_matches(name, self.names(), n=1)
             hint = f"Did you mean '{nearest[0]}'?" if nearest else "documents/tool-manifests.md shows how to add one."
             raise PatchlabError("unknown_tool", f"There is no tool '{name}'. {available}", hint)
-        if len(rivals := [str(tool.path) for tool in named if tool.scope == named[-1].scope]) > 1:
+        if len(duplicates := [str(tool.path) for tool in named if tool.scope == named[-1].scope]) > 1:
             raise PatchlabError(
-                "duplicate_tool",
-                f"{' and '.join(rivals)} both define '{name}'.",
-                "Rename or remove one of them.",
+                "duplicate_tool", f"{' and '.join(duplicates)} both define '{name}'.", "Rename or remove one of them."
             )
         return named[-1]
 
@@ -79,19 +75,15 @@ def discover(context: Context, repositories: Sequence[Path] = (), wanted: str | 
     for root in dict.fromkeys(repositories):
         if (folder := root / ".patchlab" / "tools") not in users:  # A home folder can be a repository too.
             places.append((folder, "repository", root))
-    catalogue = ToolCatalogue([], {})
+    found = ToolCatalogue([], {})
     for folder, scope, repository in places:
-        paths = _manifests_in(folder)
+        paths = sorted(path for path in folder.glob("*.y*ml") if path.suffix in (".yaml", ".yml"))
         for path in [one for one in paths if scope == "bundled" and one.stem == wanted] or paths:
             try:
-                catalogue.tools.append(_load(context, path, scope, repository))
+                found.tools.append(_load(context, path, scope, repository))
             except PatchlabError as error:
-                catalogue.broken[path] = error
-    return catalogue
-
-
-def _manifests_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.y*ml") if path.suffix in (".yaml", ".yml"))
+                found.broken[path] = error
+    return found
 
 
 def _load(context: Context, path: Path, scope: Scope, repository: Path | None) -> Tool:

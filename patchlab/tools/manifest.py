@@ -98,7 +98,7 @@ class Key(Settings, frozen=True):
             raise ValueError(f"the hosts of the key {self.variable} cannot have wildcards")
 
     @property
-    def stand_in(self) -> str:
+    def placeholder_value(self) -> str:
         return self.placeholder or f"patchlab-placeholder-for-{self.variable}"
 
 

@@ -95,13 +95,11 @@ def revoke(context: Context, folder: Path) -> None:
 
 
 def request_for(
-    context: Context, folder: Path, catalogue: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None
+    context: Context, folder: Path, found: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None
 ) -> TrustRequest | None:
     """None if nothing in the folder needs consent."""
     parts = [
-        (tool.path, tool.content, [*_tool_lines(context, tool)])
-        for tool in catalogue.tools
-        if tool.repository == folder
+        (tool.path, tool.content, [*_tool_lines(context, tool)]) for tool in found.tools if tool.repository == folder
     ]
     if project and (lines := [*_project_lines(project)]):
         parts.append((folder / FILE_NAME, project.content, lines))

@@ -9,8 +9,7 @@ from patchlab.workspace.fingerprints import Fingerprints
 from patchlab.workspace.git import joined, split
 from patchlab.workspace.secret_content import texts
 from patchlab.workspace.secret_scans import missing_from
-from patchlab.workspace.secrets import is_file
-from patchlab.workspace.store import LINK, Change, Entry, Store
+from patchlab.workspace.store import LINK, Change, Entry, Store, is_file
 
 # It outlasts --withhold-secrets, since a conversation or a saved file may carry a secret into a later session.
 _LIST = "admitted"
@@ -24,7 +23,7 @@ def note_admitted(store: Store, files: Mapping[str, Entry]) -> None:
 
 
 def copies_of_admitted(store: Store, changes: Sequence[Change], tips: Sequence[str]) -> set[str]:
-    """The changed files that have gained such a secret. What the commits `tips` hold already is none."""
+    """The changed files that have gained an admitted secret. Values already committed in `tips` do not count."""
     admitted = dict(row.split(" ", 1) for row in _rows(store))
     admitted = {oid: admitted[oid] for oid, size in store.sizes(admitted).items() if size}
     given = Fingerprints.load(store)

@@ -19,7 +19,7 @@ def scratch_checkout(store: Store, host: Host, tree: str) -> Iterator[Host]:
     """The host with another working tree, which holds only the attributes and ignore rules of `tree`."""
     with store.scratch() as scratch:
         (folder := scratch / "files").mkdir()
-        git = store.lent_to(host).using(
+        git = store.shared_with(host).using(
             "core.sparseCheckout=false",
             "core.splitIndex=false",
             "index.sparse=false",

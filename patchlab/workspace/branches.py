@@ -14,7 +14,7 @@ from patchlab.workspace.store import IDENTITY, Store
 PINS = "refs/patchlab/labs/"
 
 
-def deliver(store: Store, host: Host, held: str, tree: str) -> None:
+def send_objects(store: Store, host: Host, held: str, tree: str) -> None:
     """Give the host, which has the tree `held`, the objects of `tree`."""
     if held != tree:
         objects = lines(store.new_objects(held, tree))
@@ -29,13 +29,7 @@ def has_identity(host: Host) -> bool:
 
 
 def commit(
-    host: Host,
-    tree: str,
-    parents: Sequence[str | None],
-    message: str,
-    *,
-    as_user: bool = False,
-    sign: bool = False,
+    host: Host, tree: str, parents: Sequence[str | None], message: str, *, as_user: bool = False, sign: bool = False
 ) -> str:
     git = host.git if as_user else host.git.using(**IDENTITY)
     flags = [f"-p{parent}" for parent in dict.fromkeys(parents) if parent]
@@ -46,7 +40,7 @@ def commit(
 
 
 def pin(host: Host, lab_id: str, tip: str) -> None:
-    """Keep everything that a lab borrows safe from `git gc`, whatever becomes of its branch."""
+    """Protect the objects that a lab uses from `git gc`, even if its branch is deleted."""
     host.git.run("update-ref", PINS + lab_id, tip)
 
 
@@ -73,14 +67,14 @@ def advance(host: Host, branch: str, tip: str, published: str | None = None) -> 
     return os.fsdecode(done.stderr).splitlines()[0].removeprefix("fatal: ") if done.returncode else None
 
 
-def is_on_a_branch(host: Host, commit: str | None, of_labs: Mapping[str, str]) -> bool:
-    """Whether a branch holds it, other than a lab's. `of_labs` has the branch of each lab on record, by id."""
+def is_on_a_branch(host: Host, commit: str | None, lab_branches: Mapping[str, str]) -> bool:
+    """Whether a branch holds it, other than a lab's. `lab_branches` has the branch of each lab on record, by id."""
     listed = host.git.attempt(
         "for-each-ref", "--format=%(refname)", f"--contains={commit}", "refs/heads", "refs/remotes"
     )
-    holders = set((listed or "").splitlines()) - {f"refs/heads/{branch}" for branch in of_labs.values()}
+    holders = set((listed or "").splitlines()) - {f"refs/heads/{branch}" for branch in lab_branches.values()}
     # A lab of another state folder is known by its pin.
-    others = {lab_id: tip for lab_id, tip in pinned(host).items() if lab_id not in of_labs}
+    others = {lab_id: tip for lab_id, tip in pinned(host).items() if lab_id not in lab_branches}
     return any(
         not any(ref.endswith(lab_id) and is_ancestor(host, ref, tip) for lab_id, tip in others.items())
         for ref in holders
@@ -88,7 +82,7 @@ def is_on_a_branch(host: Host, commit: str | None, of_labs: Mapping[str, str]) -
 
 
 def new_name_of(host: Host, ref: str) -> str | None:
-    """What `git branch --move` has made of a branch that is gone."""
+    """The new name of a branch that was renamed."""
     search = ("--walk-reflogs", "--fixed-strings", f"--grep-reflog=Branch: renamed {ref} to ", "--format=%gD")
     found = host.git.attempt("log", "--no-show-signature", *search, "--branches", "--")
     return "refs/heads/" + found.splitlines()[0].rpartition("@{")[0].removeprefix("refs/heads/") if found else None

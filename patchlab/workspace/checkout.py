@@ -10,7 +10,7 @@ from pathlib import Path
 from patchlab.errors import PatchlabError, name_some
 from patchlab.workspace.file_index import files_among
 from patchlab.workspace.paths import ancestors, join
-from patchlab.workspace.store import EXECUTABLE, FILE, LINK, Change, Entry, Store
+from patchlab.workspace.store import EXECUTABLE, FILE, LINK, Change, Entry, Store, blob_id
 
 _PARTIAL = ".patchlab-partial"
 
@@ -36,10 +36,9 @@ def _files_under(root: Path, folder: str) -> Iterable[str]:
                 yield f"{folder}/{entry.name}"
 
 
-def outstanding(root: Path, changes: Sequence[Change]) -> list[Change]:
-    """The changes still to be written. Each file must be on one side of its change or the other."""
-    present = files_among(root, [change.path for change in changes])
-    found = {path: _identify(root / path) for path in present}
+def unwritten(root: Path, changes: Sequence[Change]) -> list[Change]:
+    """The changes still to be written. Raises if a file matches neither the old nor the new version."""
+    found = _on_disk(root, changes)
     edited = [c.path for c in changes if not any(_same(found.get(c.path), e) for e in (c.old, c.new))]
     remaining = [change for change in changes if found.get(change.path) != change.new]
     if in_the_way := [*edited, *obstacles(root, remaining)]:
@@ -53,13 +52,13 @@ def outstanding(root: Path, changes: Sequence[Change]) -> list[Change]:
 
 def undone(root: Path, changes: Sequence[Change]) -> set[str]:
     """The paths that are as they were before their change."""
-    found = {path: _identify(root / path) for path in files_among(root, [change.path for change in changes])}
+    found = _on_disk(root, changes)
     return {change.path for change in changes if change.old != change.new and found.get(change.path) == change.old}
 
 
 def write_files(store: Store, root: Path, changes: Sequence[Change]) -> None:
-    """Carry out those of the changes that are outstanding, and clear up after any earlier attempt."""
-    remaining = outstanding(root, changes)
+    """Write the changes that are not yet written, and clean up after any earlier attempt."""
+    remaining = unwritten(root, changes)
     for leftover in files_among(root, {join(change.path.rpartition("/")[0], _PARTIAL) for change in changes}):
         (root / leftover).unlink()
     for name in (change.path for change in remaining if not change.new):
@@ -95,15 +94,18 @@ def _write(partial: Path, path: Path, mode: str, pieces: Iterable[bytes]) -> Non
 
 
 def _same(found: Entry | None, expected: Entry | None) -> bool:
-    """Modes aside: some file systems do not keep them."""
+    """Modes are ignored, since some file systems do not keep them."""
     return (found and found.oid) == (expected and expected.oid)
 
 
-def _identify(path: Path) -> Entry:
+def _on_disk(root: Path, changes: Sequence[Change]) -> dict[str, Entry]:
+    return {path: _entry_of(root / path) for path in files_among(root, [change.path for change in changes])}
+
+
+def _entry_of(path: Path) -> Entry:
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
-        target = os.readlink(os.fsencode(path))
-        return Entry(LINK, hashlib.sha1(b"blob %d\0%b" % (len(target), target)).hexdigest())
+        return Entry(LINK, blob_id(os.readlink(os.fsencode(path))))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % status.st_size))
     return Entry(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, digest.hexdigest())

@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
-from patchlab.workspace.store import EXECUTABLE, FILE, Change, Edits, Entry, Store
+from patchlab.workspace.store import Change, Edits, Entry, Store, is_file
 
 _REWRITING = ("filter", "ident", "working-tree-encoding")
 
@@ -38,11 +38,11 @@ def _kind(attributes: Mapping[str, str], autocrlf: bool) -> str | None:
 def to_stored(store: Store, host: Host, changes: Sequence[Change], kinds: Mapping[str, str]) -> dict[str, Entry | None]:
     """What `git add` would store for each change's new bytes, given the entry stored before as its old side."""
     edits = {change.path: change.new for change in changes}
-    converted = [(c.path, c.old, c.new) for c in changes if c.path in kinds and c.new and _is_file(c.new)]
+    converted = [(c.path, c.old, c.new) for c in changes if c.path in kinds and c.new and is_file(c.new)]
     with_cr = _holding_cr(store, {new.oid for path, _, new in converted if kinds[path] != "filter"})
     # Git leaves alone a file that is only guessed to be text and was committed with CRs.
     guessed = [old for path, old, new in converted if kinds[path] == "auto" and new.oid in with_cr]
-    committed_with_cr = _holding_cr(store, {old.oid for old in guessed if old and _is_file(old)})
+    committed_with_cr = _holding_cr(store, {old.oid for old in guessed if old and is_file(old)})
     writing = host.git.using(GIT_OBJECT_DIRECTORY=str(store.path / "objects"))
     for path, old, new in converted:
         if kinds[path] != "filter" and new.oid not in with_cr:
@@ -68,16 +68,12 @@ def to_working(store: Store, host: Host, edits: Edits, written: Iterable[tuple[s
         for path, entry in store.lookup(raw_tree, same).items():
             working[path] = entry
             del unknown[path]
-    for path in converted_paths(host, [path for path, entry in unknown.items() if _is_file(entry)]):
+    for path in converted_paths(host, [path for path, entry in unknown.items() if is_file(entry)]):
         with TemporaryFile(dir=store.path) as content:
-            store.lent_to(host).run("cat-file", "--filters", f"--path={path}", unknown[path].oid, stdout=content)
+            store.shared_with(host).run("cat-file", "--filters", f"--path={path}", unknown[path].oid, stdout=content)
             content.seek(0)
             working[path] = Entry(unknown[path].mode, store.write_blob(content))
     return working
-
-
-def _is_file(entry: Entry) -> bool:
-    return entry.mode in (FILE, EXECUTABLE)
 
 
 def _holding_cr(store: Store, oids: Collection[str]) -> set[str]:

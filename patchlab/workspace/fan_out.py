@@ -1,4 +1,4 @@
-"""Sharing a workspace's changes out among the repositories."""
+"""Splitting a workspace's changes among the repositories."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,17 +23,17 @@ NORMALISED = "git's conversion for this path undoes the change"
 
 
 @dataclass(frozen=True)
-class Division:
-    shares: dict[str, list[Change]] = field(default_factory=dict)  # By root, in the repository's own paths.
+class SplitChanges:
+    by_root: dict[str, list[Change]] = field(default_factory=dict)  # By root, in the repository's own paths.
     refused: list[tuple[Change, str]] = field(default_factory=list)  # In workspace paths, each with its reason.
 
 
-def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Division:
-    """Sort what the workspace `tree` has that the repositories' records lack."""
+def split_changes(store: Store, repositories: Sequence[Repository], tree: str) -> SplitChanges:
+    """Assign each unrecorded change in the workspace `tree` to a repository, or refuse it."""
     changes = store.changes(compose(store, repositories), tree)
-    division = Division()
+    split = SplitChanges()
     if not changes:
-        return division
+        return split
     rejected = refused_by_git(store, changes)
     secrets = written_secrets(store, changes)
     copies = copies_of_admitted(store, changes, [one.tip for one in repositories])
@@ -41,31 +41,31 @@ def divide(store: Store, repositories: Sequence[Repository], tree: str) -> Divis
     # Deleting all its files would be a commit in the submodule, which is not what removing one means.
     places = {one.root: one.mounts[0].at for one in repositories if one.parent and one.mounts and one.raw != EMPTY_TREE}
     removed = {root for root, at in places.items() if store.subtree(tree, at) == EMPTY_TREE}
-    division.refused.extend((Change(places[root], None, None), SUBMODULE_REMOVED) for root in sorted(removed))
+    split.refused.extend((Change(places[root], None, None), SUBMODULE_REMOVED) for root in sorted(removed))
     for change in changes:
         found = owner(repositories, change.path)
         if found and found[0].root in removed:
             continue
         if found is None:
-            division.refused.append((change, OUTSIDE))
+            split.refused.append((change, OUTSIDE))
         elif change.path in rejected:
-            division.refused.append((change, REJECTED))
+            split.refused.append((change, REJECTED))
         elif is_hidden[found[0].root](found[1]):
-            division.refused.append((change, SECRET if change.old else WITHHELD))
+            split.refused.append((change, SECRET if change.old else WITHHELD))
         elif change.path in secrets:
-            division.refused.append((change, SECRET))
+            split.refused.append((change, SECRET))
         elif change.path in copies:
-            division.refused.append((change, COPIED_SECRET))
+            split.refused.append((change, COPIED_SECRET))
         else:
-            division.shares.setdefault(found[0].root, []).append(change._replace(path=found[1]))
-    return division
+            split.by_root.setdefault(found[0].root, []).append(change._replace(path=found[1]))
+    return split
 
 
-def stored_result(store: Store, host: Host, repository: Repository, share: Sequence[Change]) -> str:
-    """The repository's result tree with a share of working-tree changes added as the host's git would."""
-    before = store.lookup(repository.result, [change.path for change in share if change.old])
+def stored_result(store: Store, host: Host, repository: Repository, edited: Sequence[Change]) -> str:
+    """The repository's result tree with working-tree changes added, as the host's git would store them."""
+    before = store.lookup(repository.result, [change.path for change in edited if change.old])
     changes = []
-    for path, old, new in share:
+    for path, old, new in edited:
         stored = before.get(path)
         # The stored mode differs from the file's where the host has core.fileMode or core.symlinks off.
         kept = Entry(stored.mode, new.oid) if stored and old and new and old.mode == new.mode else new

@@ -22,32 +22,22 @@ class FileIndex:
     root: Path
     git: Git
 
-    def survey(self) -> tuple[set[str], set[str]]:
+    def status(self) -> tuple[set[str], set[str]]:
         """The paths that it knows, and those of them that may have changed since."""
         try:
-            known, changed = (
-                self.git.fields("ls-files", "-z"),
-                self.git.fields("diff-files", "-z", "--name-only"),
-            )
+            return set(self.git.fields("ls-files", "-z")), set(self.git.fields("diff-files", "-z", "--name-only"))
         except GitError:  # It is only a cache.
             Path(self.git.environment["GIT_INDEX_FILE"]).unlink(missing_ok=True)
             return set(), set()
-        return set(known), set(changed)
 
     def update(self, *, forget: Collection[str], read: Collection[str]) -> str:
         """Drop some paths, hash those of the others that are files or links, and return the tree."""
         present = files_among(self.root, read)
         if gone := {*forget, *read} - present:
-            self.git.run("update-index", "-z", "--force-remove", "--stdin", stdin=joined(gone))
+            self.forget(gone)
         if present:
             self.git.run(
-                "update-index",
-                "-z",
-                "--add",
-                "--remove",
-                "--replace",
-                "--stdin",
-                stdin=joined(sorted(present)),
+                "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(sorted(present))
             )
         return self.git.text("write-tree", "--missing-ok")
 
@@ -57,7 +47,7 @@ class FileIndex:
 
 @contextmanager
 def cached_index(store: Store, host: Host, prefixes: Sequence[str]) -> Iterator[FileIndex]:
-    """A private copy of the index that the last snapshot of these folders left, to leave for the next."""
+    """A copy of the index from the last snapshot of these folders. It is saved for the next one."""
     key = hashlib.sha256(joined([str(host.root), *sorted(prefixes)])).hexdigest()[:32]
     cached = store.context.state_subfolder("cache") / f"index-{key}"
     with store.scratch() as scratch:

@@ -1,4 +1,4 @@
-"""Knowing a secret again, anywhere in a text, without having stored it."""
+"""Recognising a secret anywhere in a text, without storing the secret."""
 
 import hashlib
 import os

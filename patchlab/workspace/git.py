@@ -80,7 +80,7 @@ class Git:
         return split(self.run(*arguments, stdin=stdin))
 
     def attempt(self, *arguments: str) -> str | None:
-        """The answer to a question that git may answer with a failure."""
+        """Git's output, or None if it fails."""
         done = self.call(*arguments)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 

@@ -41,11 +41,7 @@ def describe(store: Store, snapshot: Snapshot, mount: Mount) -> dict[str, bytes]
             stdin=commits,
         )
     branch = host.head_ref().removeprefix("refs/heads/")
-    return {
-        "branch.txt": lines([branch]),
-        "log.txt": log,
-        "uncommitted.diff": _uncommitted(store, snapshot, mount),
-    }
+    return {"branch.txt": lines([branch]), "log.txt": log, "uncommitted.diff": _uncommitted(store, snapshot, mount)}
 
 
 def _uncommitted(store: Store, snapshot: Snapshot, mount: Mount) -> bytes:

@@ -1,4 +1,4 @@
-"""A host's ignore rules, frozen and rewritten to speak of the workspace's paths."""
+"""A host's ignore rules, frozen and rewritten for the workspace's paths."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -32,11 +32,7 @@ def outside_rules(folders: Collection[str]) -> list[str]:
     if "" in folders:
         return []
     above = sorted({parent for folder in folders for parent in ancestors(folder)})
-    return [
-        "/*",
-        *(f"{literal(parent)}/*" for parent in above),
-        *(f"!{literal(p)}/" for p in (*above, *folders)),
-    ]
+    return ["/*", *(f"{literal(parent)}/*" for parent in above), *(f"!{literal(p)}/" for p in (*above, *folders))]
 
 
 def literal(path: str) -> str:
@@ -44,14 +40,14 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"[\n\r]", "?", re.sub(r"([\\*?\[ ])", r"\\\1", path)) if path else ""
 
 
-def moved_rules(rules: Iterable[str], descent: str, destination: str) -> Iterator[str]:
-    """What a folder's rules say about its subfolder `descent`, once that lies at `destination`."""
+def moved_rules(rules: Iterable[str], subfolder: str, destination: str) -> Iterator[str]:
+    """What a folder's rules say about its subfolder `subfolder`, once that lies at `destination`."""
     for rule in rules:
         sign, pattern = ("!", rule[1:]) if rule.startswith("!") else ("", rule)
         ending = "/" if pattern.endswith("/") else ""
         pattern = pattern.removesuffix("/")
         steps = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
-        for rest in _remainders(tuple(steps), tuple(descent.split("/")) if descent else ()):
+        for rest in _remainders(tuple(steps), tuple(subfolder.split("/")) if subfolder else ()):
             if all(rest):
                 yield f"{sign}{literal(destination)}/{'/'.join(rest)}{ending}"
 

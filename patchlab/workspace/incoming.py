@@ -17,7 +17,7 @@ _PER_PATH += " gitmodulesUpdate gitmodulesUrl"
 _STRICT = "--strict=" + ",".join(f"{fault}=ignore" for fault in _PER_PATH.split())
 
 
-def too_much(what: str) -> PatchlabError:
+def limit_error(what: str) -> PatchlabError:
     return PatchlabError(
         "return_limit",
         f"The sandbox's changes come to more than {what}, the most that may return. They are still in it.",
@@ -28,7 +28,7 @@ def too_much(what: str) -> PatchlabError:
 
 def receive(store: Store, pack: IO[bytes], size: int, limits: ReturnLimits) -> None:
     if size > limits.bytes.value + 2**20:
-        raise too_much(format_size(limits.bytes.value))
+        raise limit_error(format_size(limits.bytes.value))
     with store.scratch() as scratch, (scratch / "incoming").open("w+b") as file:
         shutil.copyfileobj(pack, file, 2**20)
         file.seek(0)
@@ -43,11 +43,11 @@ def check_tree(store: Store, baseline: str, tree: str, limits: ReturnLimits) -> 
     with store.git.stream("diff-tree", "-r", baseline, tree) as rows:
         for number, row in enumerate(rows, 1):
             if number > limits.files:
-                raise too_much(f"{limits.files:,} files")
+                raise limit_error(f"{limits.files:,} files")
             oids.append(row.split()[3].decode())
     sizes = store.sizes(set(oids))
     if sum(sizes.get(oid, 0) for oid in oids) > limits.bytes.value:
-        raise too_much(format_size(limits.bytes.value))
+        raise limit_error(format_size(limits.bytes.value))
 
 
 def refused_by_git(store: Store, changes: Sequence[Change]) -> set[str]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from patchlab.workspace.store import EXECUTABLE, FILE, Change, Entry, Store
+from patchlab.workspace.store import Change, Entry, Store, is_file
 
 # The attribute conflict-marker-size can make them longer.
 _MARKER = re.compile(rb"(?m)^(?:(<{7,}|>{7,}) .*|(={7,})\r?)$")
@@ -25,7 +25,7 @@ def newly_marked(store: Store, changes: Sequence[Change]) -> list[str]:
 
 
 def _count(store: Store, entries: dict[str, Entry | None]) -> dict[str, Counter[bytes]]:
-    files = {path: entry.oid for path, entry in entries.items() if entry and entry.mode in (FILE, EXECUTABLE)}
+    files = {path: entry.oid for path, entry in entries.items() if entry and is_file(entry)}
     contents = zip(files, store.contents(list(files.values())), strict=True)
     return {path: sets for path, pieces in contents if (sets := Counter(_sets(pieces)))}
 

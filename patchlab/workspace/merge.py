@@ -52,7 +52,7 @@ def merge_keeping_both(store: Store, host: Host, base: str, host_side: str, lab_
         spoilt = unmarked or kinds.get(path) == "filter"
         alike = ours[path].mode != FOLDER and ours[path].mode[:2] == theirs[path].mode[:2]
         if spoilt and alike and ours[path].oid != theirs[path].oid:
-            edits |= {path: ours[path], beside(path): theirs[path]}
+            edits |= {path: ours[path], lab_copy_name(path): theirs[path]}
     return Merge(store.edit(merged.tree, edits), sorted({*merged.conflicts, *edits}))
 
 
@@ -63,7 +63,7 @@ def still_marked(store: Store, tree: str, paths: Collection[str]) -> list[str]:
     return [path for path, pieces in blobs if "~lab" in path or any(b"<<<<<<< host" in piece for piece in pieces)]
 
 
-def beside(path: str) -> str:
+def lab_copy_name(path: str) -> str:
     """A name for the lab's version that keeps the extension, and so the attributes, of the original."""
     stem, extension = os.path.splitext(path)  # noqa: PTH122
     return f"{stem}~lab{extension}"

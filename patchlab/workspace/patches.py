@@ -14,7 +14,7 @@ from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
 # Git would apply every repository's part to one. It stops at a hunk with no file, and quotes the line.
-SEVERAL = b"@@ -0,0 +0,0 @@ This patch spans several repositories. Use `patchlab apply FOLDER FILE`.\n"
+MULTI_REPOSITORY = b"@@ -0,0 +0,0 @@ This patch spans several repositories. Use `patchlab apply FOLDER FILE`.\n"
 
 _HEADER = re.compile(rb"# === Patch for (.*) ===\r?\n")
 _FAULTS = {
@@ -62,7 +62,7 @@ def apply_patch_file(
         raise PatchlabError(
             "patch_does_not_apply",
             f"{patch} does not apply to {git.folder}, so nothing was changed.",
-            _fault_of_form(scratch) or "If it came from a lab, `patchlab apply LAB` merges instead.",
+            _format_hint(scratch) or "If it came from a lab, `patchlab apply LAB` merges instead.",
             details=os.fsdecode(done.stderr[-4000:]).strip(),
         )
     return git.folder, [row.split("\t", 2)[2] for row in split(done.stdout)]
@@ -79,16 +79,16 @@ def patched_tree(store: Store, tree: str, root: Path, patch: Path) -> str:
         git.run("read-tree", tree)
         done = git.call("apply", "--cached", "--whitespace=nowarn", stdin=section)
         if done.returncode:
-            said = " ".join(os.fsdecode(done.stderr[-500:]).replace(' (allow with "--allow-empty")', "").split())
+            reason = " ".join(os.fsdecode(done.stderr[-500:]).replace(' (allow with "--allow-empty")', "").split())
             raise PatchlabError(
                 "patch_does_not_apply",
-                f"{patch.name} does not apply to {root.name}: {said}.",
-                _fault_of_form(section) or "Check out the commit that the patch was made for, or make the patch again.",
+                f"{patch.name} does not apply to {root.name}: {reason}.",
+                _format_hint(section) or "Check out the commit that the patch was made for, or make the patch again.",
             )
         return git.text("write-tree")
 
 
-def _fault_of_form(patch: IO[bytes]) -> str | None:
+def _format_hint(patch: IO[bytes]) -> str | None:
     """For a patch that git has refused: what the way it was saved has done to it, if anything."""
     patch.seek(0)
     start = patch.read(2**16)
@@ -105,7 +105,7 @@ def _copy_section(patch: Path, root: Path, destination: IO[bytes]) -> None:
         for line in file:
             if match := _HEADER.fullmatch(line):
                 roots.append(os.fsdecode(match[1]))
-            elif line != SEVERAL and (not roots or roots[-1] == str(root)):
+            elif line != MULTI_REPOSITORY and (not roots or roots[-1] == str(root)):
                 destination.write(line)
     if roots and str(root) not in roots:
         raise PatchlabError(

@@ -12,8 +12,8 @@ from patchlab.workspace.snapshot import Snapshot
 from patchlab.workspace.store import EMPTY_TREE, FILE, LINK, SUBMODULE, Change, Entry, Store, as_edits
 
 _MEBIBYTES_READ = 8
-_SHORTEST = 4  # Shorter files and lines are alike by chance.
-_WORD = re.compile(rb"\w{%d,}" % _SHORTEST)
+_MIN_LENGTH = 4  # Shorter files and lines are alike by chance.
+_WORD = re.compile(rb"\w{%d,}" % _MIN_LENGTH)
 _LETTER, _DIGIT = re.compile(rb"[A-Za-z]"), re.compile(rb"\d")
 _SECRET_VALUE = re.compile(rb"(?i)(?:key|token|secret|pass|pw)\w{0,20}[\"']? *[=:] *(\S+)|://[^\s/:@]+:([^\s/@]+)@")
 
@@ -26,7 +26,7 @@ class HiddenEdit(NamedTuple):
 
 class Screened(NamedTuple):
     edits: dict[str, Entry | None]
-    left_off: list[Change]  # Those of which the edits lack some or all, other than a hidden edit in its own file.
+    left_off: list[Change]  # Changes that were dropped or altered, other than in a hidden edit's own file.
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Private:
         return self.store.write_list(rows) if rows else None
 
     def screen(self, changes: Sequence[Change]) -> Screened:
-        """The changes as a branch may have them. A file that cannot be parted from a hidden edit has no edit."""
+        """The changes without private content. A file that cannot be separated from a hidden edit is left out."""
         edits, left_off = as_edits(changes), []
         written = [(change, change.new) for change in changes if change.new and change.new.mode != SUBMODULE]
         # Two links can point to one place without either being a copy.
         sizes = self.store.sizes({new.oid for _, new in written if new.mode != LINK} & self.untracked)
-        copied = {oid for oid, size in sizes.items() if size >= _SHORTEST and oid not in self._public_blobs}
+        copied = {oid for oid, size in sizes.items() if size >= _MIN_LENGTH and oid not in self._public_blobs}
         for change in (change for change, new in written if new.oid in copied):
             edits[change.path] = self._public_entry(change.path)
             left_off.append(change)
@@ -90,7 +90,7 @@ class Private:
     def words_in(self, text: str) -> set[str]:
         """The words of a text that come from hidden edits, and may be secrets."""
         words = set(_WORD.findall(text.encode(errors="replace")))
-        return {word.decode() for marks in self._marks.values() for word in self._private(marks & words)}
+        return {word.decode() for signatures in self._signatures.values() for word in self._private(signatures & words)}
 
     @functools.cached_property
     def hidden_paths(self) -> dict[str, HiddenEdit]:
@@ -113,12 +113,12 @@ class Private:
                     return None
                 oid = self.store.entries(merged.tree)["file"].oid
                 (parts,) = map(_parts, self._read([oid]))
-        return None if any(self._private(marks & parts) for marks in self._marks.values()) else oid
+        return None if any(self._private(signatures & parts) for signatures in self._signatures.values()) else oid
 
     def _comes_from(self, edit: HiddenEdit, path: str, oid: str, parts: set[bytes]) -> bool:
-        if self._private(self._marks[edit] & parts) or (oid == edit.local and oid not in self._public_blobs):
+        if self._private(self._signatures[edit] & parts) or (oid == edit.local and oid not in self._public_blobs):
             return True
-        # A copy that was then changed may have lost every mark, and yet hold some of the edit.
+        # A copy that was then changed may have lost every signature, and yet hold some of the edit.
         source = self._local_parts[edit]
         alike = 2 * len(source & parts) >= max(len(source), len(parts), 1)
         return alike and self.hidden_paths.get(edit.path) == edit and not self._public_entry(path)
@@ -128,22 +128,24 @@ class Private:
         return dict(zip(self.edits, map(_parts, self._read([edit.local for edit in self.edits])), strict=True))
 
     @functools.cached_property
-    def _marks(self) -> dict[HiddenEdit, set[bytes]]:
-        """The lines and words by which each edit is known in another file."""
-        marks = {}
+    def _signatures(self) -> dict[HiddenEdit, set[bytes]]:
+        """The lines and words that identify each edit in another file."""
+        signatures = {}
         for edit in self.edits:
             local, *committed = self._read([oid for oid in (edit.local, edit.committed) if oid])
-            telling = {line for line in _lines(local) if _WORD.search(line)} | secret_words(local)
-            marks[edit] = telling.difference(*map(_parts, committed))
-        return marks
+            distinctive = {line for line in _lines(local) if _WORD.search(line)} | secret_words(local)
+            signatures[edit] = distinctive.difference(*map(_parts, committed))
+        return signatures
 
-    def _private(self, marks: Collection[bytes]) -> set[bytes]:
-        """This search reads the whole tree, and so is made only for marks that have turned up somewhere."""
-        if asked := [mark for mark in marks if mark not in self._is_public and b"\0" not in mark]:
+    def _private(self, signatures: Collection[bytes]) -> set[bytes]:
+        """The signatures that `public` lacks. This reads the whole tree, so pass only those found somewhere."""
+        if asked := [
+            signature for signature in signatures if signature not in self._is_public and b"\0" not in signature
+        ]:
             search = ("grep", "--fixed-strings", "--text", "-h", "-f", "-", self.public)
             found = self.store.git.call(*search, stdin=b"\n".join(asked)).stdout
-            self._is_public.update((mark, mark in found) for mark in asked)
-        return {mark for mark in marks if not self._is_public.get(mark)}
+            self._is_public.update((signature, signature in found) for signature in asked)
+        return {signature for signature in signatures if not self._is_public.get(signature)}
 
     @functools.cached_property
     def _public_blobs(self) -> set[str]:
@@ -162,7 +164,7 @@ class Private:
 def find_private(
     store: Store, snapshot: Snapshot, earlier: Iterable[HiddenEdit] = (), own: Collection[str] = ()
 ) -> Private:
-    """Its `public` is HEAD with the ordinary uncommitted work. `own` names untracked files that count as that."""
+    """The result's `public` is HEAD plus the ordinary uncommitted work, including the untracked files in `own`."""
     changes = store.changes(snapshot.head_tree, snapshot.tree)
     unlisted = snapshot.untracked.difference(own)
     untracked = [change for change in changes if change.path in unlisted and not change.old]

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 
 # What these find is meant to be published, or is a password, which `secret_values` judges.
-_PASSED_OVER = re.compile(
+_SKIPPED_RULES = re.compile(
     r"-id\b|-pub(lic)?-|posthog-project|browser-api|credential-uri|mongodb-connection|tf-password|curl-auth-user"
 )
 # What these find is often made up, or of no use to a stranger.
-_DOUBTFUL = re.compile(r"\.(jwt|gcp-api-key|gcp-gemini|mapbox|curl-auth|kubernetes-secret)")
+_DOUBTFUL_RULES = re.compile(r"\.(jwt|gcp-api-key|gcp-gemini|mapbox|curl-auth|kubernetes-secret)")
 _PRIVATE_KEY = re.compile(r"\.(private-key|gcp-service-account)")
 
 _RUN = re.compile(r"[A-Za-z0-9_+/=-]{16,}")
@@ -27,7 +27,7 @@ _QUICKER_TO_SCAN = 2**19
 
 
 def switches(text: str) -> int:
-    """How often it turns from letters to digits, or back, or to a capital. Words seldom do."""
+    """Count the changes between letters and digits, or to a capital. Words have few."""
     return len(_SWITCH.findall(text))
 
 
@@ -45,15 +45,15 @@ def scan(context: Context, path: str, text: str, *, doubtful: bool = True, priva
 
     # Given a NUL, it would guess at the encoding, and its offsets would no longer fit.
     data = text.replace("\0", " ").encode(errors="replace")
-    # Some rules go by a file's type. Its folders and its name would have others pass it over.
+    # Some rules need the file's type. Its real path would make others skip it.
     is_yaml = path.endswith((".yml", ".yaml"))
     name = "nuget.config" if path.lower().endswith("nuget.config") else "a.yaml" if is_yaml else "a"
     for finding in _scanner(context).scan_input(ScanInput(name, data)):
         rule = finding.rule_id
         # The secret half of a pair, such as AWS's, is not visible without the other half.
         wanted = (finding.visible or "-secret" in rule) and not (
-            _PASSED_OVER.search(rule)
-            or (not doubtful and _DOUBTFUL.search(rule))
+            _SKIPPED_RULES.search(rule)
+            or (not doubtful and _DOUBTFUL_RULES.search(rule))
             or (not private_keys and _PRIVATE_KEY.search(rule))
         )
         if wanted:

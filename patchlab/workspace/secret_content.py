@@ -10,7 +10,7 @@ from patchlab.context import Context
 from patchlab.workspace import secret_names as names
 from patchlab.workspace.scanner import scan
 from patchlab.workspace.secret_strength import Strength, is_caption
-from patchlab.workspace.secret_values import by_place, in_urls, labelled, model_keys
+from patchlab.workspace.secret_values import in_commands, in_urls, labelled, model_keys
 
 # `overlooked` is a local edit that git was told not to show.
 Origin = Literal["committed", "local", "overlooked"]
@@ -70,7 +70,7 @@ def plain_secrets_in(path: str, text: str, origin: Origin) -> Iterator[Finding]:
         if _AUTH_FILE.fullmatch(path) and not _AUTH_SECTION.search(text):
             values = (value for value in values if not is_caption(value))
         yield from (Finding("a value that is labelled as a password or key", value) for value in values)
-        yield from (Finding("a password in a command or a login", value) for value in by_place(text, least))
+        yield from (Finding("a password in a command or a login", value) for value in in_commands(text, least))
     if least or not committed:
         lenient = example and (least is None or least > Strength.WORDS)
         yield from (Finding("a password in a URL", value) for value in in_urls(text, least, example=lenient))

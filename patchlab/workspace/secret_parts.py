@@ -1,6 +1,5 @@
 """The pieces, of at most a line, that would give away the secrets in a file or a variable."""
 
-import hashlib
 import json
 import os
 import re
@@ -15,9 +14,10 @@ from patchlab.workspace.scanner import switches
 from patchlab.workspace.secret_content import Finding, plain_secrets_in, secrets_in, texts
 from patchlab.workspace.secret_strength import Strength, strength
 from patchlab.workspace.secret_values import is_password, needed_for
+from patchlab.workspace.store import blob_id
 
-_SHORTEST = 6
-_MOST_READ = 2**20
+_MIN_LENGTH = 6
+_MAX_READ = 2**20
 _DEPENDENCIES = {".git", "node_modules", "site-packages", "vendor", "__pycache__"}
 
 
@@ -32,7 +32,7 @@ def of_variables(variables: Mapping[str, str]) -> set[str]:
     values = set()
     for name, value in variables.items():
         values |= _parts("", plain_secrets_in("", value, "local"))
-        if len(value) >= _SHORTEST and "\n" not in value.strip() and _is_secret(name, value.strip()):
+        if len(value) >= _MIN_LENGTH and "\n" not in value.strip() and _is_secret(name, value.strip()):
             values.add(value.strip())
     # A program that prints its variables may escape them.
     return {form for value in values for form in (value, json.dumps(value)[1:-1], quote(os.fsencode(value), safe=""))}
@@ -44,12 +44,12 @@ def of_credentials(source: Path) -> set[str]:
     for path, content in _files(source):
         text = next(texts([content]))
         found = _parts(path, plain_secrets_in(path, text, "overlooked")) | _unlabelled(path, text)
-        values |= found | ({_object_id(content)} if found or source.is_file() else set())
+        values |= found | ({blob_id(content)} if found or source.is_file() else set())
     return values
 
 
 def of_copy(context: Context, source: Path) -> set[str]:
-    """Likewise for --copy, which is also used for what is no secret."""
+    """As `of_credentials`, for --copy, whose files need not be secrets."""
     values, alone = set(), source.is_file()
     for path, content in _files(source):
         by_name = names.has_secret_name(path) or names.is_store(path)
@@ -57,7 +57,7 @@ def of_copy(context: Context, source: Path) -> set[str]:
             found = of_file(context, path, content)
         else:
             found = set() if b"\0\0" in content else _parts(path, secrets_in(context, path, [content], "local"))
-        values |= found | ({_object_id(content)} if found or by_name else set())
+        values |= found | ({blob_id(content)} if found or by_name else set())
     return values
 
 
@@ -79,7 +79,7 @@ def _parts(path: str, findings: Iterable[Finding]) -> set[str]:
             values.update(re.findall(r"(?m):([^:\s]+)$", secret) if "pgpass" in path else [])
         elif strength(secret) >= Strength.WORDS:
             values.add(secret)
-    return {value for value in values if len(value) >= _SHORTEST}
+    return {value for value in values if len(value) >= _MIN_LENGTH}
 
 
 def _unlabelled(path: str, text: str) -> set[str]:
@@ -92,7 +92,7 @@ def _words(text: str) -> list[str]:
 
 
 def _files(source: Path) -> Iterator[tuple[str, bytes]]:
-    """The start of each, under a path that begins with no more of the host's than says what kind of file it is."""
+    """Each file's first MiB, with only as much of its path as shows what kind of file it is."""
     top = source.parent.parent if source.parent.name.startswith(".") else source.parent
     paths = [source]
     for folder, folders, files in os.walk(source):
@@ -100,9 +100,5 @@ def _files(source: Path) -> Iterator[tuple[str, bytes]]:
         paths += [path for name in files if not (path := Path(folder, name)).is_symlink()]
     for path in filter(os.path.isfile, paths):
         with suppress(OSError), path.open("rb") as file:  # Copying it will report the error.
-            if content := file.read(_MOST_READ):
+            if content := file.read(_MAX_READ):
                 yield path.relative_to(top).as_posix(), content
-
-
-def _object_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

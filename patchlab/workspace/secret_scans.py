@@ -12,7 +12,7 @@ from patchlab.records.storage import replacing
 from patchlab.workspace.secret_content import Finding, Origin, line_of, secrets_in, texts
 from patchlab.workspace.store import Store
 
-_MOST_REMEMBERED = 100_000
+_MAX_CACHED = 100_000
 
 
 class Suspect(NamedTuple):
@@ -35,7 +35,7 @@ def holding_secrets(store: Store, suspects: Collection[Suspect]) -> dict[str, st
         for one, pieces in zip(new, store.contents([one.oid for one in new]), strict=True):
             answers[keys[one]] = _describe(store, one, secrets_in(store.context, one.path, pieces, one.origin))
         with suppress(OSError), replacing(cache) as file:
-            file.write(json.dumps(list(answers.items())[-_MOST_REMEMBERED:]).encode())
+            file.write(json.dumps(list(answers.items())[-_MAX_CACHED:]).encode())
     return {one.path: answers[key] for one, key in keys.items() if answers[key]}
 
 

@@ -21,7 +21,7 @@ _REFERENCE = re.compile(
     r"|your[-_ ]|change[-_ ]?(me|this|it)|replace[-_ ]?me",
     re.IGNORECASE,
 )
-_OTHER_THING = re.compile(
+_NOT_A_SECRET = re.compile(
     r"^[~.]{0,2}/[\w.-]+/[\w./-]*$|^\w+://|^arn:|^[~^<>=v]*\d+\.\d+|^(npm|workspace|file|env|ENC)[:\[(]|^sha\d+[-:]"
     r"|^\$(2[aby]?|\d|argon2\w*|apr1)\$|^(pbkdf2|scrypt|argon2)|^[A-Za-z_]+(\.[A-Za-z_]+\d?)+,?$|^[A-Z]+\d?(_[A-Z]+\d?)+$"
     r"|\.(json|pem|key|txt|ya?ml)$|\\[dsw]|(?i:example|insecure|placeholder|dummy)"
@@ -46,7 +46,7 @@ def strength(value: str) -> Strength:
     if _REFERENCE.search(value) and not (looks_random(value) and not re.search(r"[${}()\[\]]|x{5}|\.{3}", value)):
         return Strength.NONE
     rest = _FILLER.sub("", value).strip("-_.!, ")
-    if len(rest) < 4 or _OTHER_THING.search(value):
+    if len(rest) < 4 or _NOT_A_SECRET.search(value):
         return Strength.LITERAL
     if re.search(r"\s", value) or not value.isascii() or not _WORDING.sub("", rest):
         return Strength.WORDS

@@ -1,4 +1,4 @@
-"""Finding passwords, which have no shape for a scanner to know: they are known by their label, or their place."""
+"""Finding passwords. They have no fixed format, so they are found by their label or position."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from patchlab.workspace.scanner import switches
 from patchlab.workspace.secret_strength import Strength, strength
 
-# It is matched against small letters, which is several times as quick as to ignore case.
+# Matched against lower-cased text, which is several times faster than ignoring case.
 _LABEL = re.compile(
     r"(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth(?:ident|orization)?|credentials?)"
     r"(?:[_-]?(?:base|data|value|prod|production|live|\d))?(?=[\"'\]()\s:=>,<|?])"
@@ -136,7 +136,7 @@ def _is_setting(found: re.Match[str], before: str, name: str) -> bool:
     return not found["loose"] or name.isupper() or name.startswith(("_auth", "--"))
 
 
-def by_place(text: str, least: Strength) -> Iterator[str]:
+def in_commands(text: str, least: Strength) -> Iterator[str]:
     """The passwords that follow a user's name, or a flag of a well-known program."""
     values = (found["value"] for place in _PLACES for found in place.finditer(text))
     return (value for value in values if strength(value) >= max(least, Strength.LIKELY))

@@ -9,11 +9,11 @@ from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
 from patchlab.workspace.secret_content import KEY_BYTES, PRIVATE_KEY, is_key, key_line, texts
 from patchlab.workspace.secret_scans import Suspect, holding_secrets
-from patchlab.workspace.store import EXECUTABLE, FILE, Change, Entry, Store
+from patchlab.workspace.store import Change, Entry, Store, is_file
 
 
 def find_secrets(host: Host, paths: Collection[str], new: Collection[str]) -> dict[str, str]:
-    """Those that need no scan to be known, and so are never even hashed. `new` are the files that were not committed.
+    """The secrets that need no scan, and so are never hashed. `new` are the uncommitted files.
 
     Each comes with what was found in it, which is nothing if its name was enough.
     """
@@ -49,7 +49,7 @@ def scan_changes(store: Store, changes: Sequence[Change], overlooked: Collection
 
 
 def harmless_versions(store: Store, changes: Sequence[Change]) -> dict[str, Entry | None]:
-    """The committed versions that can stand in for files which have gained a secret."""
+    """The secret-free committed versions of files that have gained a secret."""
     files = {path: old for path, old, _ in changes if old and is_file(old)}
     secret = stored_secrets(store, {path: entry.oid for path, entry in files.items()})
     return {path: entry for path, entry in files.items() if path not in secret}
@@ -71,10 +71,6 @@ def written_secrets(store: Store, changes: Sequence[Change]) -> set[str]:
     tests = {path for path in names.hinting_at_keys(files) if names.is_test_or_example(path)}
     found = stored_secrets(store, {path: oid for path, oid in files.items() if path not in tests})
     return found | set(filter(names.has_secret_name, names.hinting_at_keys(written)))
-
-
-def is_file(entry: Entry | None) -> bool:
-    return entry is not None and entry.mode in (FILE, EXECUTABLE)
 
 
 def _is_private(path: str) -> bool:

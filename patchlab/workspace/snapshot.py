@@ -43,7 +43,7 @@ class Snapshot:
 class _Listing:
     tracked: set[str]
     untracked: set[str]
-    unchecked: set[str]  # Marked assume-unchanged or skip-worktree: git does not look at these.
+    unchecked: set[str]
     absent: set[str]  # Left out by a sparse checkout.
     submodules: set[str]
     clones: set[str]
@@ -56,7 +56,7 @@ def take_snapshot(
     """`also` names paths that are about to be written. They are taken as they are, even if ignored or withheld."""
     prefixes = [mount.prefix for mount in mounts]
     with cached_index(store, host, prefixes) as index, ThreadPoolExecutor(2) as pool:
-        survey = pool.submit(index.survey)
+        status = pool.submit(index.status)
         head = host.head()
         head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else EMPTY_TREE
         added = pool.submit(_added, host, head_tree, prefixes)
@@ -73,7 +73,7 @@ def take_snapshot(
         secrets = findings.keys() | (ignored & paths)
         allowed = paths if options.include_secrets else allowed
         wanted = (paths - (secrets - allowed)).union(also)
-        raw, differences = _hash(store, index, survey.result(), wanted, head_tree, prefixes)
+        raw, differences = _hash(store, index, status.result(), wanted, head_tree, prefixes)
 
     hidden = (excluded | secrets).difference(also) | listing.absent | listing.submodules | listing.clones
     differences = [c._replace(new=_with_stored_mode(host, c)) for c in differences if c.path not in hidden]
@@ -93,7 +93,7 @@ def take_snapshot(
     as_committed = {path: entry for path, entry in fallbacks.items() if path not in also}
     note_admitted(store, store.lookup(raw, admitted))
     raw = store.edit(raw, dict.fromkeys(withheld) | to_working(store, host, as_committed, []))
-    # To write over a file whose committed version stands in for it would lose the real one.
+    # If the committed version replaced a file in the snapshot, writing to it would lose the local one.
     hidden |= secrets.difference(also) | (as_committed.keys() if also else set())
 
     local = [change for change in local if change.path not in hidden and change.path not in as_committed]
@@ -123,13 +123,13 @@ def take_snapshot(
 def _hash(
     store: Store,
     index: FileIndex,
-    survey: tuple[set[str], set[str]],
+    status: tuple[set[str], set[str]],
     wanted: set[str],
     head_tree: str,
     prefixes: Sequence[str],
 ) -> tuple[str, list[Change]]:
     """The tree of these files, and how it differs from HEAD's."""
-    known, changed = survey
+    known, changed = status
     raw = index.update(forget=known - wanted, read=(wanted - known) | (changed & wanted))
     differences = store.changes(head_tree, raw, prefixes)
     # The index may remember files whose content went into the store of another lab.

@@ -55,8 +55,7 @@ def _locate(context: Context, path: Path) -> tuple[Host, str]:
     host = find_host(context, folder)
     if host is None:
         raise _invalid(
-            f"The source {folder} is not in the working tree of a git repository.",
-            "Run `git init` there first.",
+            f"The source {folder} is not in the working tree of a git repository.", "Run `git init` there first."
         )
     return host, "/".join(folder.relative_to(host.root).parts)
 
@@ -80,15 +79,13 @@ def _check_pair(first: Source, second: Source) -> None:
             raise _invalid(f"The sources {both} are the same, or differ only in case.", "Give one of them.")
         if not one or not other:
             raise _invalid(
-                f"The sources {both} overlap: a repository's root must be its only source.",
-                "Give one of them.",
+                f"The sources {both} overlap: a repository's root must be its only source.", "Give one of them."
             )
         if _nested(one, other):
             raise _invalid(f"The sources {both} overlap: one is nested in the other.", "Give the outer one.")
     elif first.host.common_folder == second.host.common_folder:
         raise _invalid(
-            f"The sources {both} are worktrees of one repository, and would share one branch.",
-            "Create a lab for each.",
+            f"The sources {both} are worktrees of one repository, and would share one branch.", "Create a lab for each."
         )
     if first.mount.at.lower() == second.mount.at.lower():
         raise _invalid(

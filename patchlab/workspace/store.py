@@ -1,5 +1,6 @@
 """A lab's own bare repository, and the operations on trees that are done in it."""
 
+import hashlib
 import itertools
 import os
 import tempfile
@@ -45,13 +46,21 @@ class Change(NamedTuple):
 Edits = Mapping[str, Entry | None]
 
 
+def is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.mode in (FILE, EXECUTABLE)
+
+
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
 def as_edits(changes: Iterable[Change]) -> dict[str, Entry | None]:
     return {change.path: change.new for change in changes}
 
 
 @dataclass(frozen=True)
 class Store:
-    """It borrows the hosts' objects, and shares none of their configuration: bytes stay as they are."""
+    """It reads the hosts' objects as alternates, but not their configuration, so no bytes are converted."""
 
     context: Context
     path: Path
@@ -93,7 +102,7 @@ class Store:
                 mine.hardlink_to(path)
 
     def keep(self, held: str, trees: Iterable[str]) -> None:
-        """Stop borrowing what these trees have beyond `held`. A host's `git gc` spares only what its refs reach."""
+        """Copy in the objects that these trees have beyond `held`, which a host's `git gc` might remove."""
         objects = self.path / "objects"
         wanted = {oid for tree in set(trees) - {held} for oid in self.new_objects(held, tree)}
         if not (unseen := [oid for oid in wanted if not (objects / oid[:2] / oid[2:]).exists()]):
@@ -105,7 +114,7 @@ class Store:
         if borrowed := [row.split()[0] for row in rows if row.endswith("missing")]:
             self.pack(borrowed, objects / "pack")
 
-    def lent_to(self, host: Host) -> Git:
+    def shared_with(self, host: Host) -> Git:
         """The host's git, able to read this store's objects as well."""
         return host.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(self.path / "objects")))
 
@@ -115,11 +124,13 @@ class Store:
             yield Path(folder)
 
     def changes(self, old: str, new: str, within: Iterable[str] = ()) -> list[Change]:
-        """The files that differ between two trees."""
         if old == new:
             return []
         folders = [folder or "." for folder in within]
         return list(_parse_changes(self.git.fields("diff-tree", "-r", "-z", old, new, "--", *folders)))
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return [change.path for change in self.changes(old, new)]
 
     def changes_by(self, commits: Collection[str]) -> dict[str, list[Change]]:
         """What each commit changes in its one parent."""
@@ -137,7 +148,7 @@ class Store:
         changes = _parse_changes(self.git.fields("diff-tree", "-r", "-t", "-z", old, new))
         return list(dict.fromkeys([new, *(c.new.oid for c in changes if c.new and c.new.mode != SUBMODULE)]))
 
-    def exchange(self, old: str, new: str, old_trees: Path) -> tuple[list[str], list[str]]:
+    def object_delta(self, old: str, new: str, old_trees: Path) -> tuple[list[str], list[str]]:
         """The objects that a holder of `old` must gain and lose to hold just `new`. `save_trees` made `old_trees`."""
         git = self.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(old_trees)))
         changes = list(_parse_changes(git.fields("diff-tree", "-r", "-t", "-z", old, new)))
@@ -165,7 +176,6 @@ class Store:
         return {path: Entry(fields[:6], fields[-40:]) for fields, path in rows if path in wanted}
 
     def entries(self, tree: str) -> dict[str, Entry]:
-        """What lies directly in a tree."""
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-z", tree))
         return {name: Entry(fields[:6], fields[-40:]) for fields, name in rows}
 

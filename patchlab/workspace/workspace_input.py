@@ -14,8 +14,6 @@ from patchlab.workspace.store import Store
 
 @dataclass(frozen=True)
 class WorkspaceInput:
-    """Making one writes nothing but git objects."""
-
     tree: str
     snapshots: Sequence[Snapshot] = ()  # None of these if there is no repository behind the tree.
     rules: Sequence[str] = ()  # The hosts' ignore rules.

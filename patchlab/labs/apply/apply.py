@@ -26,7 +26,7 @@ def apply(
 ) -> list[RepositoryApply]:
     """If any repository has a conflict, none is changed, unless markers were asked for."""
     runs.require_over(lab.context, lab.id)
-    with _exclusively(lab):
+    with _locked(lab):
         if lab.record.applying:
             finished = [_describe(lab, one) for one in lab.record.applying]
             if not dry_run:
@@ -34,7 +34,7 @@ def apply(
                 lab.context.info("apply_finished", "Finished the interrupted apply.")
             return finished
         _record_latest(lab)
-        chosen = _choose(lab, repository, everywhere)
+        chosen = _select(lab, repository, everywhere)
         if options.session is not None:
             find_session(lab, options.session)
         planned = [plan_application(lab, one, options) for one in chosen]
@@ -70,10 +70,10 @@ def apply(
 
 def undo(lab: Lab, repository: Path | None, *, dry_run: bool) -> list[RepositoryApply]:
     """Take back the lab's latest apply, or the latest to one repository, in every repository that it changed."""
-    with _exclusively(lab):
+    with _locked(lab):
         if repository and not lab.record.applying:
-            roots = {one.root for one in _choose(lab, repository, False)}
-            _bring_to_top(lab, roots)
+            roots = {one.root for one in _select(lab, repository, False)}
+            _undo_next(lab, roots)
         if not lab.record.applying and not lab.record.applied:
             raise PatchlabError(
                 "nothing_to_undo",
@@ -86,8 +86,8 @@ def undo(lab: Lab, repository: Path | None, *, dry_run: bool) -> list[Repository
         return undone
 
 
-def _bring_to_top(lab: Lab, roots: set[str]) -> None:
-    """Make the part of the last apply that changed these repositories the next one to be undone."""
+def _undo_next(lab: Lab, roots: set[str]) -> None:
+    """Make the latest apply to these repositories the next one to be undone."""
     for journal in reversed(lab.record.applied):
         if part := [one for one in journal if one.root in roots]:
             journal[:] = [one for one in journal if one.root not in roots]
@@ -97,7 +97,7 @@ def _bring_to_top(lab: Lab, roots: set[str]) -> None:
 
 
 @contextmanager
-def _exclusively(lab: Lab) -> Iterator[None]:
+def _locked(lab: Lab) -> Iterator[None]:
     """Lock the lab, and keep other labs from being applied to its repositories."""
     with lab.editing(), ExitStack() as stack:
         for root in sorted(one.root for one in lab.repositories):
@@ -117,7 +117,7 @@ def _record_latest(lab: Lab) -> None:
     record_fetched(lab)
 
 
-def _choose(lab: Lab, path: Path | None, everywhere: bool) -> list[Repository]:
+def _select(lab: Lab, path: Path | None, everywhere: bool) -> list[Repository]:
     if path:
         return family(lab.repositories, find_repository(lab, path).root)
     if len(lab.top_level) > 1 and not everywhere:

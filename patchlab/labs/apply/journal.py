@@ -9,7 +9,7 @@ from patchlab.errors import PatchlabError
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Transition
 from patchlab.workspace.branches import has_identity
-from patchlab.workspace.checkout import outstanding, write_files
+from patchlab.workspace.checkout import unwritten, write_files
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.store import EMPTY_TREE, IDENTITY, Store
@@ -44,10 +44,9 @@ def undo_journal(lab: Lab) -> None:
 
 
 def _check(lab: Lab, transitions: Sequence[Transition]) -> None:
-    store = lab.store
     for one in transitions:
         host = open_host(lab.context, one.root)
-        outstanding(host.root, store.changes(one.before.files, one.after.files))
+        unwritten(host.root, lab.store.changes(one.before.files, one.after.files))
         heads = (one.before.head, one.after.head)
         if heads[0] != heads[1] and (host.head_ref() != one.ref or host.head() not in heads):
             raise PatchlabError(

@@ -22,13 +22,13 @@ from patchlab.workspace.conversion import to_working
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host, find_host, open_host
 from patchlab.workspace.markers import newly_marked
-from patchlab.workspace.merge import beside, merge, merge_keeping_both, still_marked
+from patchlab.workspace.merge import lab_copy_name, merge, merge_keeping_both, still_marked
 from patchlab.workspace.paths import below, collides_with, join, matcher
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, take_snapshot
 from patchlab.workspace.store import EMPTY_TREE, FOLDER, Change, Store, as_edits
 
-_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _BOTH_CHANGED = "the lab and the host both changed them"
 _PRIVATE = "a hidden edit or an untracked file of yours"
 
@@ -67,19 +67,19 @@ def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> R
     if recorded.base == recorded.result and not (recorded.unapplied and Path(root).is_dir()):
         return RepositoryApply(root, "nothing")
     host = open_host(store.context, root)
-    repository = with_merged_work(store, lab, recorded, host, "HEAD")
+    repository = with_merged_work(lab, recorded, host, "HEAD")
     if recorded.base == repository.base == repository.result:
         return RepositoryApply(root, "nothing")
-    if host.head_ref() == f"refs/heads/{lab.branch}":
+    if base_branch.is_reviewing(lab, host):
         raise PatchlabError(
             "on_lab_branch", f"{lab.branch} is checked out in {root}.", "Switch to the branch that should get the work."
         )
-    target, conflicts = _target(store, lab, repository, options)
+    target, conflicts = _target(lab, repository, options)
     if conflicts:
         return RepositoryApply(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
     work = store.changes(repository.base, target)
     touched = [change.path for change in work]
-    if gained := [change.path for change in store.changes(recorded.base, repository.base)]:
+    if gained := store.changed_paths(recorded.base, repository.base):
         store.context.info(
             "already_merged", f"In {root}, git has already brought the lab's work on {name_some(gained)}."
         )
@@ -95,20 +95,22 @@ def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> R
         return RepositoryApply(root, "conflict", conflicts=marked, reason=reason)
 
     now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
-    plan = _plan_branch if options.branch else _plan_checkout
-    application = plan(store, lab, repository, now, target, options, marked)
-    if transition := application.transition:  # --undo returns to what was on record.
+    if options.branch:
+        application = _plan_branch(lab, repository, now, target, options)
+    else:
+        application = _plan_checkout(lab, repository, now, target, options, marked)
+    if transition := application.transition:  # --undo must restore the recorded base, not the merged one.
         before = structs.replace(transition.before, base=recorded.base, unapplied=list(recorded.unapplied))
         application = replace(application, transition=structs.replace(transition, before=before))
-    return _for_branch_at_hand(store, lab, repository, host, application, options)
+    return _for_current_branch(lab, repository, host, application, options)
 
 
 def _plan_checkout(
-    store: Store, lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions, marked: list[str]
+    lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions, marked: list[str]
 ) -> RepositoryApply:
     root = repository.root
-    merged = merge_keeping_both(store, now.host, _base_for(store, lab, repository, now.tree, target), now.tree, target)
-    changes = store.changes(now.tree, merged.tree)
+    merged = merge_keeping_both(lab.store, now.host, _base_for(lab, repository, now.tree, target), now.tree, target)
+    changes = lab.store.changes(now.tree, merged.tree)
     if blocked := _blocked(now, changes):
         return RepositoryApply(
             root, "conflict", conflicts=blocked, reason="files that the lab never saw are in the way"
@@ -116,42 +118,39 @@ def _plan_checkout(
     if merged.conflicts and not options.markers:
         return RepositoryApply(root, "conflict", conflicts=merged.conflicts, reason=_BOTH_CHANGED)
 
-    transition = _transition(store, lab, repository, now, changes, target, options)
+    transition = _transition(lab, repository, now, changes, target, options)
     if conflicts := sorted({*marked, *merged.conflicts}):
         return RepositoryApply(root, "conflict", changes, conflicts, "markers are written", transition=transition)
     if not changes:
         return RepositoryApply(root, "nothing", tree=merged.tree, transition=transition)
-    private = _private(store, repository, now)
-    if why := _why_not_commit(store, now, changes, options, private):
+    private = _private(lab.store, repository, now)
+    if why := _why_not_commit(lab.store, now, changes, options, private):
         return RepositoryApply(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
-    steps = _steps(store, lab, repository, private, now.tree, changes, options)
+    steps = _commit_steps(lab, repository, private, now.tree, changes, options)
     return RepositoryApply(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
 
 
 def _plan_branch(
-    store: Store,
-    lab: Lab,
-    repository: Repository,
-    now: Snapshot,
-    target: str,
-    options: ApplyOptions,
-    _marked: list[str],
+    lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions
 ) -> RepositoryApply:
-    """For --branch: the lab's work on HEAD, without what the user's folder had beyond that."""
+    """For --branch: the lab's work on top of HEAD, without the user's uncommitted changes."""
+    store = lab.store
     root, head, private = repository.root, now.head_tree, _private(store, repository, now)
     # An untracked file that the lab has changed is new to the branch.
     untracked = [change.path for change in store.changes(repository.base, target) if change.path in now.untracked]
     added = untracked - store.lookup(head, untracked).keys()
-    base = store.edit(_base_for(store, lab, repository, head, target), dict.fromkeys(added))
+    base = store.edit(_base_for(lab, repository, head, target), dict.fromkeys(added))
     merged = merge_keeping_both(store, now.host, base, head, target)
-    entangled = {name for path in private.hidden_paths if path in merged.conflicts for name in (path, beside(path))}
-    if conflicts := sorted(set(merged.conflicts) - entangled):
+    inseparable = {
+        name for path in private.hidden_paths if path in merged.conflicts for name in (path, lab_copy_name(path))
+    }
+    if conflicts := sorted(set(merged.conflicts) - inseparable):
         reason = f"{_BOTH_CHANGED}, or the lab's work builds on uncommitted changes to them"
         return RepositoryApply(root, "conflict", conflicts=conflicts, reason=reason)
-    screened = private.screen([change for change in store.changes(head, merged.tree) if change.path not in entangled])
+    screened = private.screen([change for change in store.changes(head, merged.tree) if change.path not in inseparable])
     tree = store.edit(head, screened.edits)
     changes = store.changes(head, tree)
-    left_off = {change.path for change in screened.left_off} | (entangled & private.hidden_paths.keys())
+    left_off = {change.path for change in screened.left_off} | (inseparable & private.hidden_paths.keys())
     warning = (
         f"{options.branch} lacks the lab's version of {name_some(left_off)}, where {_PRIVATE} would be published. "
         f"`patchlab apply {lab.id}` brings it to your working tree."
@@ -163,49 +162,44 @@ def _plan_branch(
         root,
         "committed" if changes else "nothing",
         changes,
-        steps=_steps(store, lab, repository, private, head, changes, options) if changes else [],
+        steps=_commit_steps(lab, repository, private, head, changes, options) if changes else [],
         tree=tree,
-        transition=_transition(store, lab, repository, now, changes, target, options),
+        transition=_transition(lab, repository, now, changes, target, options),
         exports=target == repository.result and not left_off,
         warnings=warnings,
     )
 
 
-def _base_for(store: Store, lab: Lab, repository: Repository, host_tree: str, target: str) -> str:
-    return merge_base(store, lab, structs.replace(repository, result=target), host_tree)
+def _base_for(lab: Lab, repository: Repository, host_tree: str, target: str) -> str:
+    return merge_base(lab, structs.replace(repository, result=target), host_tree)
 
 
 def _private(store: Store, repository: Repository, now: Snapshot) -> Private:
-    """What the lab's sandboxes saw, unless it has since been committed."""
+    """The private content that the lab's sandboxes saw, unless it has since been committed."""
     known = base_branch.private_of(store, repository)
     edits = known.edits if repository.seen else find_private(store, now).edits  # Format 1 has no record of them.
     return replace(known, seen=now.tree, public=now.head_tree, edits=edits)
 
 
-def _for_branch_at_hand(
-    store: Store, lab: Lab, repository: Repository, host: Host, application: RepositoryApply, options: ApplyOptions
+def _for_current_branch(
+    lab: Lab, repository: Repository, host: Host, application: RepositoryApply, options: ApplyOptions
 ) -> RepositoryApply:
-    """The lab follows its work to a branch that builds on its own. Any other gets a copy, and the lab stays."""
-    place, ref = base_branch.locate(store, lab, repository, host), host.head_ref()
-    transition, home = application.transition, short(place.branch or place.ref)
+    """Applying to a branch built on the lab's base branch moves the lab there. Other branches get a copy."""
+    place, ref = base_branch.locate(lab.store, lab, repository, host), host.head_ref()
+    transition, lab_branch = application.transition, short(place.branch or place.ref)
     if place.checked_out or place.ref == branches.being_rebased(host):
-        return _belonging_to(place.branch, application)
-    if (worktree := branches.worktree_of(host, place.ref)) and _is_working_in(store.context, worktree):
+        return _with_branch(place.branch, application)
+    if (worktree := branches.worktree_of(host, place.ref)) and _is_working_in(lab.context, worktree):
         raise PatchlabError(
             "other_worktree",
             f"Lab {lab.id} applies to {host.root}, where {short(ref)} is checked out, and not to this worktree.",
             f"`patchlab patch {lab.id} | git apply` brings its work here.",
         )
-    warning = f"Lab {lab.id} belongs to {home}, but {short(ref)} is checked out in {host.root}."
+    warning = f"Lab {lab.id} belongs to {lab_branch}, but {short(ref)} is checked out in {host.root}."
     if transition and not options.branch:
-        applied = [
-            one
-            for journal in lab.record.applied
-            for one in journal
-            if (one.root, one.ref) == (repository.root, place.ref)
-        ]
+        applied = [one for one in lab.applies_to(repository.root) if one.ref == place.ref]
         reached = applied[-1].after.head if applied else repository.head
-        diverged = place.ref == place.branch and not base_branch.builds_on(store, host, reached)
+        diverged = place.ref == place.branch and not base_branch.builds_on(lab.store, host, reached)
         if not application.changes:
             reason = f"the lab's work changes nothing on {short(ref)}"
             application = RepositoryApply(application.root, "nothing", reason=reason, tree=application.tree)
@@ -213,9 +207,9 @@ def _for_branch_at_hand(
             whole = transition.after.base == repository.result and application.outcome == "committed"
             after = structs.replace(transition.before, files=transition.after.files)
             application = replace(application, transition=structs.replace(transition, after=after), exports=whole)
-            warning += f" That gets a copy of the work, which stays unapplied on {home}."
+            warning += f" That gets a copy of the work, which stays unapplied on {lab_branch}."
         else:
-            application = _belonging_to(base_branch.here(host).branch, application)
+            application = _with_branch(base_branch.here(host).branch, application)
             warning += " That gets the work, and the lab moves with it."
     return replace(application, warnings=[warning, *application.warnings])
 
@@ -225,21 +219,21 @@ def _is_working_in(context: Context, worktree: Path) -> bool:
     return bool(found and found.root == worktree)
 
 
-def _belonging_to(branch: str | None, application: RepositoryApply) -> RepositoryApply:
+def _with_branch(branch: str | None, application: RepositoryApply) -> RepositoryApply:
     if not (transition := application.transition):
         return application
     after = structs.replace(transition.after, branch=branch)
     return replace(application, transition=structs.replace(transition, after=after))
 
 
-def _target(store: Store, lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
+def _target(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
     """The tree that the lab's base moves to."""
     target, conflicts = repository.result, list[str]()
     if options.session is not None and repository.unapplied != [options.session]:
         if options.session not in repository.unapplied:
             return repository.base, []
         done = lab.sessions[options.session - 1].contributions[repository.root]
-        merged = merge(store, done.before, repository.base, done.after)
+        merged = merge(lab.store, done.before, repository.base, done.after)
         target, conflicts = merged.tree, merged.conflicts
     if options.paths:
         matches = matcher(options.paths)
@@ -248,8 +242,8 @@ def _target(store: Store, lab: Lab, repository: Repository, options: ApplyOption
             names = [join(m.at, rest) for m in repository.mounts if (rest := below(path, m.prefix))]
             return any(map(matches, (path, *names)))
 
-        changes = [change for change in store.changes(repository.base, target) if chosen(change.path)]
-        target, conflicts = store.edit(repository.base, as_edits(changes)), list(filter(chosen, conflicts))
+        changes = [change for change in lab.store.changes(repository.base, target) if chosen(change.path)]
+        target, conflicts = lab.store.edit(repository.base, as_edits(changes)), list(filter(chosen, conflicts))
     return target, conflicts
 
 
@@ -261,19 +255,13 @@ def _blocked(now: Snapshot, changes: Sequence[Change]) -> list[str]:
 
 
 def _transition(
-    store: Store,
-    lab: Lab,
-    repository: Repository,
-    now: Snapshot,
-    changes: Sequence[Change],
-    target: str,
-    options: ApplyOptions,
+    lab: Lab, repository: Repository, now: Snapshot, changes: Sequence[Change], target: str, options: ApplyOptions
 ) -> Transition:
-    done = [one.contributions[repository.root] for one in lab.sessions if repository.root in one.contributions]
+    done = lab.contributions_to(repository.root)
     written = [(repository.result, repository.raw), *((one.after, one.raw) for one in reversed(done))]
-    present = store.lookup(now.raw, [change.path for change in changes])
-    before = store.edit(EMPTY_TREE, {path: entry for path, entry in present.items() if entry.mode != FOLDER})
-    after = store.edit(EMPTY_TREE, to_working(store, now.host, as_edits(changes), written))
+    present = lab.store.lookup(now.raw, [change.path for change in changes])
+    before = lab.store.edit(EMPTY_TREE, {path: entry for path, entry in present.items() if entry.mode != FOLDER})
+    after = lab.store.edit(EMPTY_TREE, to_working(lab.store, now.host, as_edits(changes), written))
     remaining = [number for number in repository.unapplied if options.paths or number != options.session]
     return Transition(
         repository.root,
@@ -289,9 +277,9 @@ def _why_not_commit(
     if options.no_commit:
         return "--no-commit was given"
     git_folder = now.host.git_path("HEAD").parent
-    if any((git_folder / name).exists() for name in _UNDER_WAY):
+    if any((git_folder / name).exists() for name in _IN_PROGRESS):
         return "a merge or rebase is under way"
-    dirty = {change.path for change in store.changes(now.head_tree, now.tree)}
+    dirty = set(store.changed_paths(now.head_tree, now.tree))
     dirty.update(now.host.git.fields("diff-index", "--cached", "-z", "--name-only", now.head_tree))
     is_dirty = collides_with(dirty)
     if any(is_dirty(change.path) for change in changes):
@@ -301,16 +289,11 @@ def _why_not_commit(
     return None
 
 
-def _steps(
-    store: Store,
-    lab: Lab,
-    repository: Repository,
-    private: Private,
-    start: str,
-    changes: Sequence[Change],
-    options: ApplyOptions,
+def _commit_steps(
+    lab: Lab, repository: Repository, private: Private, start: str, changes: Sequence[Change], options: ApplyOptions
 ) -> list[tuple[str, str]]:
     """A commit for each session. One that does not merge by itself, or that leaves markers, joins the next."""
+    store = lab.store
     numbers = repository.unapplied if options.session is None else [options.session]
     sessions = [lab.sessions[number - 1] for number in numbers]
     head, touched = private.public, {change.path for change in changes}
@@ -352,7 +335,7 @@ def with_commits(store: Store, application: RepositoryApply) -> RepositoryApply:
     head = transition.before.head
     held, commits = f"{head}^{{tree}}" if head else EMPTY_TREE, []
     for tree, message in application.steps:
-        branches.deliver(store, host, held, tree)
+        branches.send_objects(store, host, held, tree)
         held, head = tree, _commit(host, tree, head, message, as_user)
         commits.append(head)
     after = structs.replace(transition.after, head=head)

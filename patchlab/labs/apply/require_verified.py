@@ -1,4 +1,4 @@
-"""Holding an apply to the evidence for a lab."""
+"""Refusing to apply work that has not been verified."""
 
 from collections.abc import Sequence
 
@@ -16,18 +16,15 @@ def repository_trees(lab: Lab) -> list[RepositoryTrees]:
 
 
 def require_verified(lab: Lab, planned: Sequence[RepositoryApply]) -> None:
-    """The latest report on the lab's very trees must say `verified`, and the apply must lead to those trees."""
+    """The latest report on the lab's current trees must say `verified`, and the apply must produce those trees."""
     reports, trees_now = report_store.summaries(lab.context), [(one.base, one.result) for one in lab.repositories]
-    # Roots aside, since a repository may have moved.
-    fitting = [report for report in reports if [(one.base, one.result) for one in report.repositories] == trees_now]
-    # Another lab may have come to the same files, and been held to other tests.
-    latest = next(iter([one for one in fitting if one.lab in (lab.id, None)] or fitting), None)
+    # Roots are not compared, since a repository may have moved.
+    matching = [report for report in reports if [(one.base, one.result) for one in report.repositories] == trees_now]
+    # Prefer this lab's reports: another lab may have the same files but other tests.
+    latest = next(iter([one for one in matching if one.lab in (lab.id, None)] or matching), None)
     if latest is None:
-        problem = (
-            "has changed since it was verified"
-            if any(one.lab == lab.id for one in reports)
-            else "has not been verified"
-        )
+        was_verified = any(one.lab == lab.id for one in reports)
+        problem = "has changed since it was verified" if was_verified else "has not been verified"
         raise PatchlabError("not_verified", f"Lab {lab.id} {problem}.", f"Run `patchlab verify {lab.id}`.")
     if latest.verdict != "verified":
         raise PatchlabError(

@@ -24,7 +24,7 @@ _DAMAGE = ("damaged_record", "system", "disk_full")
 
 
 def destroy(lab: Lab, answers: Answers | None, *, partly: bool = True) -> list[str] | None:
-    """Returns None if it has gone, or else the repositories whose branch and work remain.
+    """Returns None if the lab was removed, or else the repositories whose branch and work remain.
 
     A loss that has no answer raises WorkWouldBeLost. Without `answers`, everything goes. `partly` lets the work in some
     repositories go while that in others is kept.
@@ -77,7 +77,7 @@ def _repositories_to_keep(lab: Lab, answers: Answers, partly: bool) -> list[str]
     if lab.sandbox and len(kept) < len(losses):  # Its files would bring the discarded work back.
         stop_and_extract(lab)
         fetch_large_leftovers(lab)
-        if lab.sandbox.fetched == lab.sandbox.recorded:
+        if not lab.sandbox.has_unrecorded_work:
             lab.open_sandbox().remove()
             lab.forget_sandbox()
     lab.discard_work({one.root: _drop_branch(lab, one) for one in lab.repositories if one.root not in kept})
@@ -87,7 +87,7 @@ def _repositories_to_keep(lab: Lab, answers: Answers, partly: bool) -> list[str]
 def _fetch_last_work(lab: Lab, answers: Answers) -> bool:
     """False if the user would rather keep a sandbox that is running, or whose work cannot be fetched."""
     try:
-        if lab.sandbox and lab.sandbox.launched and lab.is_running():
+        if lab.sandbox and lab.is_tool_running():
             message = f"{lab.options.tool} is still running in lab {lab.id}."
             if not accepts(answers, Loss("running", lab.id, message, version=lab.sandbox.container)):
                 return False
@@ -113,7 +113,7 @@ def _drop_branch(lab: Lab, repository: Repository) -> str:
 
 
 def discard(lab: Lab) -> None:
-    """Remove everything of a lab's, asking nothing."""
+    """Remove the lab and all that it owns, without checking for losses."""
     with suppress(OSError):
         lab.mark_discarded()
     try:
@@ -161,6 +161,6 @@ def _delete_branch(host: Host, branch: str) -> None:
 def _large_blobs(lab: Lab, repository: Repository) -> set[str]:
     """Git would keep these for weeks after their branch has gone."""
     store = lab.store
-    done = [one.contributions[repository.root] for one in lab.sessions if repository.root in one.contributions]
+    done = lab.contributions_to(repository.root)
     oids = {change.new.oid for one in done for change in store.changes(one.before, one.after) if change.new}
     return {oid for oid, size in store.sizes(oids).items() if size >= _LARGE}

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +22,7 @@ from patchlab.labs.lookup import host_at
 from patchlab.labs.status import statuses, work
 from patchlab.locks import locked_if_free
 from patchlab.records import checkouts, claims, runs
+from patchlab.records.lab import timestamp
 from patchlab.sandbox import checkout_cache
 from patchlab.sandbox.orphans import is_orphaned, remove_orphans
 from patchlab.sandbox.sandbox import remove_sandbox
@@ -41,7 +41,7 @@ class GcItem(Struct, frozen=True):
 class GarbageCollection:
     context: Context
     before: float  # Whatever has been used since this time stays.
-    answers: Answers | None  # Without any, everything that is stale goes.
+    answers: Answers | None  # With None, all that is stale is removed.
     dry_run: bool
     unanswered: list[Loss] = field(default_factory=list)  # What the kept items would have lost.
 
@@ -67,25 +67,22 @@ class GarbageCollection:
         status, asked = statuses(self.context, labs), {loss.owner for loss in self.answers or ()}
         for lab in labs:
             # Looking for its losses may have changed a lab's record, and so its time.
-            stale = lab.id in asked or datetime.fromisoformat(lab.record.updated).timestamp() <= self.before
-            if (
-                not stale
-                or status[lab.id] == "running"
-                or lab.is_session_locked()
-                or lab.id in runs.tickets(self.context)
-            ):
+            stale = lab.id in asked or timestamp(lab.record.updated) <= self.before
+            running = status[lab.id] == "running"
+            if not stale or running or lab.is_session_locked() or lab.id in runs.tickets(self.context):
                 continue
-            going = False
+            remove = False
             try:
                 with explaining_system_errors():
-                    going = (
-                        self._would_remove(lab) if self.dry_run else destroy(lab, self.answers, partly=False) is None
-                    )
+                    if self.dry_run:
+                        remove = self._would_remove(lab)
+                    else:
+                        remove = destroy(lab, self.answers, partly=False) is None
             except WorkWouldBeLost as error:
                 self.unanswered.extend(error.losses)
             except PatchlabError as error:
                 self.context.warn("lab_kept", f"Lab {lab.id} is kept. {error.message}")
-            yield GcItem("lab", lab.id, going)
+            yield GcItem("lab", lab.id, remove)
 
     def _would_remove(self, lab: Lab) -> bool:
         unfetched = [Loss("unfetched", lab.id, f"Lab {lab.id}'s sandbox may hold work.")] * (work(lab) == "unextracted")
@@ -111,7 +108,7 @@ class GarbageCollection:
                     shutil.rmtree(scratch, ignore_errors=True)
 
     def _branches(self, host: Host) -> Iterator[GcItem]:
-        """Those of labs that were made from this state folder, and are gone. Others may be another folder's."""
+        """Branches of deleted labs that this state folder made. Others may belong to another state folder."""
         pins = branches.pinned(host)
         for lab_id in sorted(set(filter(LAB_ID.fullmatch, pins)) - set(lab_ids(self.context))):
             if not (name := claims.branch_of(self.context, lab_id)) or branches.is_checked_out(host, name):
@@ -121,28 +118,28 @@ class GarbageCollection:
             loss = Loss(
                 "orphan", place, f"{place} has lost its lab, and has commits that HEAD lacks.", version=str(tip)
             )
-            going = all(is_ancestor(host, one, "HEAD") for one in (tip, pins[lab_id]) if one) or self._accepts(loss)
-            if going and not self.dry_run:
+            remove = all(is_ancestor(host, one, "HEAD") for one in (tip, pins[lab_id]) if one) or self._accepts(loss)
+            if remove and not self.dry_run:
                 if tip:
                     branches.delete_branch(host, name, tip)
                 branches.unpin(host, lab_id)
-            yield GcItem("branch", place, going)
+            yield GcItem("branch", place, remove)
 
     def _containers(self) -> Iterator[GcItem]:
-        """Those of labs, which their records no longer name."""
+        """Containers of labs that no lab's record names."""
         for name, owner, _ in self.context.engine.containers.listing():
             if owner in lab_ids(self.context):
                 with suppress(PatchlabError, OSError), Lab(self.context, owner).editing() as lab:
                     if not lab.is_session_locked() and not (lab.sandbox and name in lab.sandbox.containers):
-                        yield self._remove_container(name, going=True)
+                        yield self._remove_container(name, remove=True)
             elif not owner.startswith(report_store.OWNER_PREFIX):
                 loss = Loss("orphan", name, f"The container {name} has lost its lab's record, and may hold work.")
-                yield self._remove_container(name, going=self._accepts(loss))
+                yield self._remove_container(name, remove=self._accepts(loss))
 
-    def _remove_container(self, name: str, *, going: bool) -> GcItem:
-        if going and not self.dry_run:
+    def _remove_container(self, name: str, *, remove: bool) -> GcItem:
+        if remove and not self.dry_run:
             remove_sandbox(self.context.engine, name)
-        return GcItem("container", name, going)
+        return GcItem("container", name, remove)
 
     def _checkouts(self) -> Iterator[GcItem]:
         for used, checkout in checkouts.load_all(self.context):

@@ -59,32 +59,32 @@ def _unapplied(lab: Lab, repository: Repository, host: Host) -> set[str]:
         return set()
     store = lab.store
     place = base_branch.locate(store, lab, repository, host)
-    at_home = with_merged_work(store, lab, repository, host, place.ref)
-    touched = [change.path for change in store.changes(at_home.base, at_home.result)]
-    lacking = set(touched)
+    merged_record = with_merged_work(lab, repository, host, place.ref)
+    touched = store.changed_paths(merged_record.base, merged_record.result)
+    missing = set(touched)
     if not place.checked_out:
-        lacking = _lacking(lab, at_home, base_branch.files_at(store, lab, repository, host, place))
+        missing = _missing_from(lab, merged_record, base_branch.files_at(store, lab, repository, host, place))
     # On a branch that never had the lab's starting point, a removal would look as if it had been applied.
     comparable = place.checked_out or base_branch.builds_on(store, host, base_branch.last_head(repository, host))
-    if lacking and comparable and host.head_ref() != f"refs/heads/{lab.branch}":
+    if missing and comparable and not base_branch.is_reviewing(lab, host):
         now = take_snapshot(store, host, repository.mounts, lab.options, also=touched).tree
-        found = _lacking(
-            lab, at_home if place.checked_out else with_merged_work(store, lab, repository, host, "HEAD"), now
+        found = _missing_from(
+            lab, merged_record if place.checked_out else with_merged_work(lab, repository, host, "HEAD"), now
         )
-        return found if place.checked_out or not found else lacking
-    return lacking
+        return found if place.checked_out or not found else missing
+    return missing
 
 
-def _lacking(lab: Lab, repository: Repository, tree: str) -> set[str]:
+def _missing_from(lab: Lab, repository: Repository, tree: str) -> set[str]:
     merged = merge(lab.store, repository.base, tree, repository.result)
-    return {*merged.conflicts, *(change.path for change in lab.store.changes(tree, merged.tree))}
+    return {*merged.conflicts, *lab.store.changed_paths(tree, merged.tree)}
 
 
 def _dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
     """Files that are as they were before an apply whose commit, if it made one, is on no branch."""
-    store, mine = lab.store, [one for journal in lab.record.applied for one in journal if one.root == repository.root]
+    store, applies = lab.store, lab.applies_to(repository.root)
     first, last, at_risk = dict[str, Change](), dict[str, Entry | None](), set[str]()
-    for one in mine:
+    for one in applies:
         kept = one.after.head != one.before.head and _is_on_a_branch(host, one.after.head)
         for change in store.changes(one.before.files, one.after.files):
             first.setdefault(change.path, change)
@@ -94,29 +94,26 @@ def _dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
     if not changes or (place := base_branch.locate(store, lab, repository, host)).checked_out:
         return undone(host.root, changes)
     # The work has been committed on the lab's branch since, or carried along to this one, or else it is gone.
-    since = store.changes(mine[0].before.head or EMPTY_TREE, host.resolve(place.ref) or EMPTY_TREE)
+    since = store.changes(applies[0].before.head or EMPTY_TREE, host.resolve(place.ref) or EMPTY_TREE)
     carried = undone(host.root, [Change(path, new, old) for path, old, new in changes])
     return {path for path, old, new in changes if old != new} - carried - {change.path for change in since}
 
 
 def _found_and_dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
-    """Work that an apply found to be there already, and that is gone again, as after a reset of a merge."""
-    store, mine = lab.store, [one for journal in lab.record.applied for one in journal if one.root == repository.root]
-    if not mine:
+    """Work that the host already had at an apply and has since lost, as after a reset of a merge."""
+    store, applies = lab.store, lab.applies_to(repository.root)
+    if not applies:
         return set()
-    start = mine[0].before
-    written = {change.path for one in mine for change in store.changes(one.before.files, one.after.files)}
+    start = applies[0].before
+    written = {path for one in applies for path in store.changed_paths(one.before.files, one.after.files)}
     if not (found := [c for c in store.changes(start.base, repository.base) if c.path not in written]):
         return set()
     tip = host.resolve(base_branch.locate(store, lab, repository, host).ref) or EMPTY_TREE
     present = store.lookup(tip, as_edits(found))
     result = store.edit(start.base, as_edits(change for change in found if present.get(change.path) == change.old))
     earlier = structs.replace(repository, base=start.base, result=result, unapplied=start.unapplied)
-    return (
-        _unapplied(Lab(lab.context, lab.id, structs.replace(lab.record, applied=[])), earlier, host)
-        if result != start.base
-        else set()
-    )
+    before_applies = Lab(lab.context, lab.id, structs.replace(lab.record, applied=[]))
+    return _unapplied(before_applies, earlier, host) if result != start.base else set()
 
 
 def _is_on_a_branch(host: Host, commit: str | None) -> bool:
