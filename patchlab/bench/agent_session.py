@@ -9,7 +9,7 @@ from pathlib import Path
 
 from patchlab.bench import artifacts
 from patchlab.bench.agents import AgentSetup
-from patchlab.bench.environments import ScratchStore, TaskEnvironments, variables_of
+from patchlab.bench.environments import ScratchStore, variables_of
 from patchlab.bench.task import Task
 from patchlab.detection.folder import Folder
 from patchlab.errors import PatchlabError
@@ -40,16 +40,11 @@ class AgentResult:
 
 
 def run_agent_session(
-    environments: TaskEnvironments,
-    scratch: ScratchStore,
-    task: Task,
-    prompt: str,
-    agent_setup: AgentSetup,
-    attempt: int,
+    scratch: ScratchStore, task: Task, prompt: str, agent_setup: AgentSetup, attempt: int
 ) -> AgentResult:
-    plan = _plan(environments, scratch, task, prompt, agent_setup, attempt)
-    shared = environments.plan(task, plan.tool, request=SessionRequest(variables=agent_setup.variables))
-    environment = environments.prepare(scratch, task, shared)
+    plan = _plan(scratch, task, prompt, agent_setup, attempt)
+    shared = scratch.environments.plan(task, plan.tool, request=SessionRequest(variables=agent_setup.variables))
+    environment = scratch.environments.prepare(scratch, task, shared)
     if environment.problem and task.installed:
         raise PatchlabError("environment", environment.problem, "")
     store, workspace, name = scratch.store, WorkspaceInput(task.base), f"patchlab-bench-{scratch.id}-agent"
@@ -88,14 +83,7 @@ def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, lacking: str) -> A
     return replace(agent, tree=result.tree, ending=ending or result.word("ending"))
 
 
-def _plan(
-    environments: TaskEnvironments,
-    scratch: ScratchStore,
-    task: Task,
-    prompt: str,
-    agent_setup: AgentSetup,
-    attempt: int,
-) -> Plan:
+def _plan(scratch: ScratchStore, task: Task, prompt: str, agent_setup: AgentSetup, attempt: int) -> Plan:
     folder, agent = scratch.folder / "context", agent_setup.agent
     for path, (content, mode) in {**agent_setup.context, "task.md": (prompt.encode(errors="replace"), 0o644)}.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -112,7 +100,7 @@ def _plan(
         allow_hosts=tuple(host for one in networks for host in one.allow_hosts),
         host_ports=tuple(port for one in networks for port in one.host_ports),
     )
-    return environments.plan(task, agent_setup.tool, agent.options, request, network)
+    return scratch.environments.plan(task, agent_setup.tool, agent.options, request, network)
 
 
 def _denied_at_base(scratch: ScratchStore, task: Task) -> tuple[str, ...]:

@@ -59,6 +59,10 @@ class AgentSetup:
         return [files for folder, files in self.agent.networks.items() if Path(folder) in places]
 
     @property
+    def given_variables(self) -> list[tuple[str, str]]:
+        return [(name, value) for name, value in self.variables.items() if value]
+
+    @property
     def name(self) -> str:
         agent = self.agent
         words = [agent.command or agent.options.tool or agent.kind, *agent.options.tool_arguments]

@@ -40,7 +40,7 @@ def attempt(environments: TaskEnvironments, request: AttemptRequest) -> Outcome:
     outcome = Outcome(result, events=[event("attempt_started", machine=result.machine, process=os.getpid())])
     try:
         with environments.scratch() as scratch:
-            _attempt(environments, scratch, request, outcome)
+            _attempt(scratch, request, outcome)
     except Exception as error:
         log.debug("The failure in full:", exc_info=error)
         result.failure_class, result.detail = failure_of(error)
@@ -53,20 +53,17 @@ def attempt(environments: TaskEnvironments, request: AttemptRequest) -> Outcome:
 def failure_of(error: BaseException) -> tuple[FailureClass, str]:
     if not isinstance(error, PatchlabError):
         return "harness", f"{type(error).__name__}: {error}"
-    kind: FailureClass = "environment" if error.code == "environment" else "harness"
-    return (
-        ("invalid_task", error.message)
-        if isinstance(error, InvalidTask)
-        else (kind, f"{error.message} {error.hint}".strip())
-    )
+    if isinstance(error, InvalidTask):
+        return "invalid_task", error.message
+    return "environment" if error.code == "environment" else "harness", f"{error.message} {error.hint}".strip()
 
 
-def _attempt(environments: TaskEnvironments, scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -> None:
+def _attempt(scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -> None:
     bundle, store, result, agent = request.bundle, scratch.store, outcome.result, None
     task, kind = bundle.task, request.agent_setup.agent.kind
     # Before the agent spends anything, see that its work could be graded.
     trees.require_files(store, task)
-    environment = environments.prepare(scratch, task, environments.plan(task))
+    environment = scratch.environments.prepare(scratch, task)
     if environment.problem and task.installed:
         raise PatchlabError("environment", environment.problem, "")
     result.image = environment.setup.image
@@ -74,11 +71,11 @@ def _attempt(environments: TaskEnvironments, scratch: ScratchStore, request: Att
 
     tree: str | None = trees.with_oracle(store, bundle) if kind == "oracle" else task.base
     if request.agent_setup.tool:
-        agent = run_agent_session(environments, scratch, task, bundle.prompt, request.agent_setup, request.attempt)
+        agent = run_agent_session(scratch, task, bundle.prompt, request.agent_setup, request.attempt)
         result.exit_code, result.agent_seconds, result.cost = agent.exit_code, round(agent.seconds, 2), agent.cost
         tree, outcome.files[AGENT_LOG] = agent.tree, agent.output.encode()
         if agent.artifacts:
-            outcome.files[ARTIFACTS] = artifacts.pack(agent.artifacts, _redactor(environments, request))
+            outcome.files[ARTIFACTS] = artifacts.pack(agent.artifacts, _redactor(scratch.environments, request))
         outcome.events.append(event("agent_ended", exit_code=agent.exit_code, seconds=result.agent_seconds))
     try:
         if kind == "patches":
@@ -93,7 +90,7 @@ def _attempt(environments: TaskEnvironments, scratch: ScratchStore, request: Att
     result.files = [change.path for change in store.changes(task.base, tree)][:_MOST_FILES]
     outcome.events.append(event("patch_taken", files=result.files))
 
-    found = grade(environments, scratch, bundle, tree)
+    found = grade(scratch, bundle, tree)
     result.failed, result.flaky, result.set_aside = found.failed, found.flaky, found.set_aside[:_MOST_FILES]
     result.test_seconds, outcome.files[TEST_LOG] = round(found.seconds, 2), found.output.encode()
     result.failure_class, result.detail = _cause(found, agent, changed=tree != task.base)
@@ -121,14 +118,8 @@ def _cause(found: Grade, agent: AgentResult | None, *, changed: bool) -> tuple[F
 
 def _redactor(environments: TaskEnvironments, request: AttemptRequest) -> Callable[[str], str]:
     """Only this machine knows its keys."""
-    given = [(name, value) for name, value in request.agent_setup.variables.items() if value]
-    return redactor(
-        [
-            *environments.context.environment.items(),
-            *variables_of(environments.plan(request.bundle.task)).items(),
-            *given,
-        ]
-    )
+    variables, given = variables_of(environments.plan(request.bundle.task)), request.agent_setup.given_variables
+    return redactor([*environments.context.environment.items(), *variables.items(), *given])
 
 
 def _redact(outcome: Outcome, hide: Callable[[str], str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from patchlab.bench.environments import ScratchStore, TaskEnvironments, variables_of
+from patchlab.bench.environments import ScratchStore, variables_of
 from patchlab.bench.task import Task
 from patchlab.evidence.classes import Attempt
 from patchlab.evidence.report import Diagnosis
@@ -47,11 +47,9 @@ class Checker:
 
 
 @contextmanager
-def checking(
-    environments: TaskEnvironments, scratch: ScratchStore, task: Task, name: str, tree: str, timeout: float
-) -> Iterator[Checker]:
-    plan = environments.plan(task)
-    setup = environments.prepare(scratch, task, plan).setup
+def checking(scratch: ScratchStore, task: Task, name: str, tree: str, timeout: float) -> Iterator[Checker]:
+    plan = scratch.environments.plan(task)
+    setup = scratch.environments.prepare(scratch, task, plan).setup
     spec = base_spec(plan, WorkspaceInput(tree), setup, f"patchlab-bench-{scratch.id}-{name}", scratch.owner)
     spec = spec_for_tests(spec, plan, setup.variables | variables_of(plan))
     sandbox = TestSandbox(scratch.store, spec, task.commands, timeout, RERUNS)

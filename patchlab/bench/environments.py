@@ -39,6 +39,7 @@ class ScratchStore:
 
     id: str
     store: Store
+    environments: "TaskEnvironments"
 
     @property
     def folder(self) -> Path:
@@ -71,7 +72,7 @@ class TaskEnvironments:
             try:
                 store = Store(self.context, folder / "store").create()
                 store.borrow(self._objects)
-                yield ScratchStore(name, store)
+                yield ScratchStore(name, store, self)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -103,8 +104,9 @@ class TaskEnvironments:
             sees_later_code=False,  # An index serves the release with the fix, and a cached checkout has it too.
         )
 
-    def prepare(self, scratch: ScratchStore, task: Task, plan: Plan) -> TaskEnvironment:
-        """Made once for all the tasks that share it, and one at a time."""
+    def prepare(self, scratch: ScratchStore, task: Task, plan: Plan | None = None) -> TaskEnvironment:
+        """Build it once for all the tasks that share it, one at a time. The default plan is for the tests."""
+        plan = plan or self.plan(task)
         key = repr((plan.tool.content, task.setup))
         if key not in self._prepared:
             with self._installing:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Round, checking, test_name
-from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.environments import ScratchStore
 from patchlab.bench.results import Failed, FailureClass
 from patchlab.bench.task import Bundle, Task, digest
 from patchlab.context import Context
@@ -26,14 +26,14 @@ class Grade:
     output: str = ""
 
 
-def grade(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
+def grade(scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
     task, store = bundle.task, scratch.store
     hidden = trees.with_hidden_tests(store, bundle)
     tree, set_aside = trees.to_grade(store, task, hidden, work)
     # Code that is unchanged is run once, to see that it does fail.
-    found = _run(environments, scratch, task, tree, reruns=RERUNS if tree != hidden else 0)
+    found = _run(scratch, task, tree, reruns=RERUNS if tree != hidden else 0)
     if found.failure_class == "harness":  # Its sandbox died. If a second one does too, the work has killed it.
-        found = _run(environments, scratch, task, tree, reruns=RERUNS)
+        found = _run(scratch, task, tree, reruns=RERUNS)
         found.failure_class = "no_results" if found.failure_class == "harness" else found.failure_class
     found.set_aside = set_aside
 
@@ -41,10 +41,10 @@ def grade(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bundle,
         found.failure_class, found.detail = "invalid_task", "The tests pass here although the code is unchanged."
     elif found.failure_class:
         solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
-        image = environments.prepare(scratch, task, environments.plan(task)).setup.image
+        image = scratch.environments.prepare(scratch, task).setup.image
         plain = found.failure_class in ("tests_failed", "regression") and tree != solved
         if not (plain and _oracle_marker(store.context, task, solved, image).exists()):
-            control = found if tree == solved else _run(environments, scratch, task, solved, reruns=RERUNS)
+            control = found if tree == solved else _run(scratch, task, solved, reruns=RERUNS)
             found.seconds += control.seconds * (control is not found)
             if control.failure_class:
                 found.failure_class, found.detail = "invalid_task", f"Here the oracle fails too. {control.detail}"
@@ -64,9 +64,9 @@ def _oracle_marker(context: Context, task: Task, solved: str, image: str) -> Pat
     return folder / digest(key.encode(errors="replace"))[:32]
 
 
-def _run(environments: TaskEnvironments, scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
+def _run(scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
     expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, task.timeout and max(task.timeout, 5 * task.seconds)
-    with checking(environments, scratch, task, "tests", tree, timeout) as checker:
+    with checking(scratch, task, "tests", tree, timeout) as checker:
         first = checker.run()
         said = _outcomes(task, first)
         steady = doubted = {name for name in expected if said.get(name) != "passed"}
@@ -95,8 +95,7 @@ def _outcomes(task: Task, done: Round) -> dict[str, str]:
     said: dict[str, str] = {}
     for number, (command, attempt) in enumerate(zip(task.commands, done.attempts, strict=True)):
         if attempt.exit_code is not None:
-            outcomes = attempt.results.outcomes if attempt.results else {}
-            said |= {test_name(task, number, name): str(outcome) for name, outcome in outcomes.items()}
+            said |= {test_name(task, number, name): str(outcome) for name, outcome in attempt.outcomes.items()}
             said[test_name(task, number, command.text)] = "failed" if attempt.exit_code else "passed"
     return said
 
@@ -107,18 +106,14 @@ def _verdict(
     if not failing:
         if flaky.issuperset(task.fail_to_pass):
             return "flaky", f"The tests that show the fix pass only now and then: {name_some(task.fail_to_pass, 3)}."
-        return (
-            None,
-            f"{counted(len(set(task.fail_to_pass) - flaky), 'test')} went from failing to passing, and none broke.",
-        )
+        fixed = counted(len(set(task.fail_to_pass) - flaky), "test")
+        return None, f"{fixed} went from failing to passing, and none broke."
     if fault := next(filter(None, first.faults), None):
         died = "stopped answering" in fault.message
         return "harness" if died else _CLASSES.get(fault.kind, "no_results"), fault.message
     if not failing & said.keys() and not any(one.results for one in first.attempts):
         return "no_results", "The tests ended without reporting, and a test that did not report did not pass."
     if unmended := failing.intersection(task.fail_to_pass):
-        return (
-            "tests_failed",
-            f"Not passing, of {counted(len(task.fail_to_pass), 'test')} to mend: {name_some(unmended, 3)}.",
-        )
+        total = counted(len(task.fail_to_pass), "test")
+        return "tests_failed", f"Not passing, of {total} to mend: {name_some(unmended, 3)}."
     return "regression", f"{counted(len(failing), 'test')} passed before, and not now: {name_some(failing, 3)}."

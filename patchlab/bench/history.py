@@ -92,9 +92,8 @@ def draft(store: Store, source: Source, commit: Commit, terms: TaskOptions) -> B
     require_commands(task)
     messages = [one.message for one in merged[:_MOST_MESSAGES] if len(one.parents) == 1]
     title, prompt = write_prompt(store, commit.message, messages[::-1], base, parts.claimed, parts.judged)
-    setup = structs.replace(task.setup, tree=earliest_alike(store, source, task))
-    task = structs.replace(task, title=title, commit=commit.id, date=commit.date, setup=setup)
-    return Bundle(task, prompt, *(trees.difference(store, base, tree) for tree in (parts.claimed, parts.judged)))
+    task = structs.replace(with_earliest_setup(store, source, task), title=title, commit=commit.id, date=commit.date)
+    return trees.bundle_of(store, task, prompt, parts.claimed, parts.judged)
 
 
 def outline(store: Store, name: str, base: str, tested: str, terms: TaskOptions) -> Task:
@@ -141,15 +140,16 @@ def _whole(store: Store, folder: Path, tree: str) -> str:
     return store.edit(tree, edits)
 
 
-def earliest_alike(store: Store, source: Source, task: Task) -> str:
+def with_earliest_setup(store: Store, source: Source, task: Task) -> Task:
     """The files of the commit since which the dependencies have been as they are at the base."""
     wanted, locks = _needs(store, task.base, task.setup)
     paths = [f":(literal){join(source.mount.prefix, path)}" for path in locks if not path.startswith(("/", ".."))]
     flags = ["--first-parent", "--max-count=1", task.base_commit]
     if not (paths and (commit := source.host.git.attempt("rev-list", *flags, "--", *paths))):
-        return task.base
+        return task
     tree = workspace_at(store, source, commit)
-    return tree if _needs(store, tree, task.setup)[0] == wanted else task.base
+    same = _needs(store, tree, task.setup)[0] == wanted
+    return structs.replace(task, setup=structs.replace(task.setup, tree=tree)) if same else task
 
 
 def with_own_dependencies(store: Store, bundle: Bundle) -> Bundle | None:

@@ -102,17 +102,17 @@ def _mine_one(
 ) -> Bundle:
     with environments.scratch() as scratch:
         scratch.store.borrow_from(source.host)
-        return add_if_valid(suite, environments, scratch, history.draft(scratch.store, source, commit, terms))
+        return add_if_valid(suite, scratch, history.draft(scratch.store, source, commit, terms))
 
 
-def add_if_valid(suite: Suite, environments: TaskEnvironments, scratch: ScratchStore, draft: Bundle) -> Bundle:
+def add_if_valid(suite: Suite, scratch: ScratchStore, draft: Bundle) -> Bundle:
     """Add a draft to the suite if it is valid, with the base's dependencies or else with its own."""
     try:
-        bundle = validate(environments, scratch, draft)
+        bundle = validate(scratch, draft)
     except InvalidTask:
         if not (other := history.with_own_dependencies(scratch.store, draft)):
             raise
-        bundle = validate(environments, scratch, other)
+        bundle = validate(scratch, other)
     suite.add(bundle, scratch.store)
     consent.grant(suite.context, consent.needs_of_setup(bundle.task.setup))
     return bundle

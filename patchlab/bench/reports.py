@@ -1,7 +1,6 @@
 """Runs side by side, as JSON, Markdown and HTML, with a page of evidence for each attempt."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG
 from patchlab.bench.runs import RunFolder
 from patchlab.bench.scores import AttemptSummary, Score, Thresholds, breaches, score
 from patchlab.bench.suite import Suite
-from patchlab.bench.task import FORMAT
+from patchlab.bench.task import FORMAT, Task
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.evidence.pages import write_page
 from patchlab.evidence.redaction import redactor
@@ -46,13 +45,6 @@ class Report(Struct, kw_only=True):
     breaches: list[str]
 
 
-@dataclass(frozen=True)
-class _Known:
-    title: str
-    seal: str = ""
-    by_exit_code: bool = False
-
-
 def summaries_of(folder: RunFolder) -> list[AttemptSummary]:
     return [
         AttemptSummary(*(getattr(result, name) for name in AttemptSummary.__struct_fields__))
@@ -66,14 +58,15 @@ def write_report(
     """Unless `partial`, a run that leaves out some task misses any threshold, since the hard ones may be those."""
     gaps = [*_gaps(suite.ids(), runs)]
     gating = thresholds != Thresholds() and not partial
-    tasks = {name: _look_up(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
-    rows, scores = {name: Row(name, known.title, []) for name, known in tasks.items()}, []
+    tasks = {name: _task_or_none(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
+    rows = {name: Row(name, task.title if task else "(no longer in the suite)", []) for name, task in tasks.items()}
+    scores = []
     out.mkdir(parents=True, exist_ok=True)
     for folder in runs:
         scores.append(score(folder.run, summaries_of(folder)))
         for result in folder.results():
             page = folder.place((result.task, result.attempt)).relative_to(suite.folder) / "evidence.html"
-            _write_evidence(folder, result, tasks[result.task].title, out / page)
+            _write_evidence(folder, result, rows[result.task].title, out / page)
             cell = Cell(folder.run.id, result.attempt, result.solved, result.failure_class, str(page))
             rows[result.task].results.append(cell)
     report = Report(
@@ -102,12 +95,11 @@ def _gaps(ids: Sequence[str], runs: Sequence[RunFolder]) -> Iterator[str]:
             yield f"{run.name} left out {len(absent):,} of {counted(len(ids), 'task')}: {name_some(absent, 3)}."
 
 
-def _look_up(suite: Suite, name: str) -> _Known:
+def _task_or_none(suite: Suite, name: str) -> Task | None:
     try:
-        task = suite.load(name, as_edited=True).task
+        return suite.load(name, as_edited=True).task
     except PatchlabError:
-        return _Known("(no longer in the suite)")
-    return _Known(task.title, task.seal, task.by_exit_code)
+        return None
 
 
 def _write_evidence(folder: RunFolder, result: Result, title: str, path: Path) -> None:
@@ -131,7 +123,7 @@ def _write_evidence(folder: RunFolder, result: Result, title: str, path: Path) -
     )
 
 
-def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, _Known]) -> Iterator[str]:
+def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, Task | None]) -> Iterator[str]:
     if len({frozenset((name, entry.seal) for name, entry in one.run.tasks.items()) for one in runs}) > 1:
         yield "These runs were not all on the same tasks, or the same versions of them. Compare them task by task."
     for folder, one in zip(runs, scores, strict=True):
@@ -144,5 +136,5 @@ def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, 
             yield f"{one.name} reported a cost for only {one.costed:,} of its attempts."
     if online := [one.run.name for one in runs if one.run.agent.is_online]:
         yield f"The network was open to {name_some(online)}, so a fix that has been published could be looked up."
-    if coarse := [name for name, known in tasks.items() if known.by_exit_code]:
+    if coarse := [name for name, task in tasks.items() if task and task.by_exit_code]:
         yield f"These are judged by a command's exit code, which a patch can fake: {name_some(coarse, 5)}."

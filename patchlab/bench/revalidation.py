@@ -31,14 +31,12 @@ def revalidate(suite: Suite, ids: Sequence[str], jobs: int | None, *, update: bo
         bundles = suite.bundles(ids, skipped, as_edited=update)
         for bundle, future in pool.each(functools.partial(_check, suite, update), bundles):
             try:
-                results.append(result := TaskValidity(bundle.task.id, True, future.result()))
+                result = TaskValidity(bundle.task.id, True, future.result())
             except PatchlabError as error:
-                results.append(result := TaskValidity(bundle.task.id, False, error.message))
-            suite.context.emit(
-                events.TaskDone(
-                    len(results) + len(skipped), len(ids), result.task, result.valid, result.reason or "valid"
-                )
-            )
+                result = TaskValidity(bundle.task.id, False, error.message)
+            results.append(result)
+            done = len(results) + len(skipped)
+            suite.context.emit(events.TaskDone(done, len(ids), result.task, result.valid, result.reason or "valid"))
     results += [TaskValidity(name, False, reason) for name, reason in skipped.items()]
     return sorted(results, key=lambda one: one.task)
 
@@ -51,7 +49,7 @@ def _needs_consent(suite: Suite, ids: Sequence[str], *, as_edited: bool) -> Iter
 
 def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bundle) -> str:
     with environments.scratch() as scratch:
-        new = validate(environments, scratch, old)
+        new = validate(scratch, old)
     lost = set(old.task.fail_to_pass) - set(new.task.fail_to_pass)
     lost |= set(old.task.pass_to_pass) - {*new.task.pass_to_pass, *new.task.flaky}
     if not update:

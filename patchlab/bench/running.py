@@ -59,9 +59,7 @@ def run_agent(
     attempts: int,
     execution: ExecutionOptions,
 ) -> RunFolder:
-    hide = redactor(
-        [*suite.context.environment.items(), *((name, value) for name, value in agent_setup.variables.items() if value)]
-    )
+    hide = redactor([*suite.context.environment.items(), *agent_setup.given_variables])
     if len(name := name or hide(agent_setup.name)) > _NAME_LENGTH:
         name = f"{name[: _NAME_LENGTH - 8]}...{digest(name.encode(errors='replace'))[:5]}"
     tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in chosen.seals.items()}
@@ -79,13 +77,11 @@ def grade_patches(
     from_root: bool,
 ) -> RunFolder:
     run = _of_patches(name, chosen, {slot: digest(patch) for slot, patch in patches.items()})
-    agent_setup = AgentSetup(run.agent)
-    return _carry_out(
-        suite,
-        run,
-        lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup, patches[slot], from_root),
-        execution,
-    )
+
+    def request(slot: Slot) -> AttemptRequest:
+        return AttemptRequest(suite.load(slot[0]), slot[1], AgentSetup(run.agent), patches[slot], from_root)
+
+    return _carry_out(suite, run, request, execution)
 
 
 def replay(earlier: RunFolder, chosen: Selection, execution: ExecutionOptions) -> RunFolder:

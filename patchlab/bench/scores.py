@@ -108,8 +108,8 @@ def breaches(one: Score, thresholds: Thresholds) -> Iterator[str]:
     for what, found, limit in least:
         if limit is not None and (found is None or found < limit - 1e-9):
             yield f"{one.name}: {what} is {'not known' if found is None else f'{found:.1%}'}; {limit:.1%} is the least."
-    most = [("the median time in seconds", one.median_seconds, thresholds.max_time)]
-    most += [
+    most = [
+        ("the median time in seconds", one.median_seconds, thresholds.max_time),
         ("the cost in dollars", one.cost if one.costed >= one.attempts else None, thresholds.max_cost),
         ("the number of faults", one.faults, thresholds.max_faults),
     ]

@@ -38,6 +38,10 @@ def difference(store: Store, old: str, new: str, within: str = "") -> bytes:
     return patch
 
 
+def bundle_of(store: Store, task: Task, prompt: str, hidden: str, oracle: str) -> Bundle:
+    return Bundle(task, prompt, difference(store, task.base, hidden), difference(store, task.base, oracle))
+
+
 def of_folder(store: Store, folder: Path) -> str:
     """A tree of all its files. Links stay links."""
     if folder.is_symlink() or not folder.is_dir():

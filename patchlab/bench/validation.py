@@ -7,7 +7,7 @@ from msgspec import structs
 
 from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Checker, checking, test_name
-from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.environments import ScratchStore
 from patchlab.bench.grading import remember_oracle_passes
 from patchlab.bench.task import Bundle, InvalidTask, Task
 from patchlab.errors import name_some
@@ -19,7 +19,7 @@ from patchlab.workspace.store import Store
 _PASSES_ANYWAY = "Its tests pass without the fix, or are skipped."
 
 
-def validate(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bundle) -> Bundle:
+def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
     """The task with its lists of tests. Raises Unfit."""
     task, store = bundle.task, scratch.store
     trees.require_files(store, task)
@@ -27,12 +27,12 @@ def validate(environments: TaskEnvironments, scratch: ScratchStore, bundle: Bund
     solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
     if solved == hidden:
         raise InvalidTask("The oracle changes no code.")
-    environment = environments.prepare(scratch, task, environments.plan(task))
-    with checking(environments, scratch, task, "before", hidden, task.timeout) as before:
+    environment = scratch.environments.prepare(scratch, task)
+    with checking(scratch, task, "before", hidden, task.timeout) as before:
         first = before.run().attempts
-        if all(one.exit_code == 0 and not (one.results and "failed" in one.results.outcomes.values()) for one in first):
+        if all(one.exit_code == 0 and "failed" not in one.outcomes.values() for one in first):
             raise InvalidTask(_PASSES_ANYWAY)
-        with checking(environments, scratch, task, "after", solved, task.timeout) as after:
+        with checking(scratch, task, "after", solved, task.timeout) as after:
             after.run()
             tests = _classified(store, hidden, before, after)
             while _named(tests, "fail_to_pass") and len(after.rounds) <= RERUNS:
@@ -82,9 +82,6 @@ def _why_not(task: Task, tests: dict[str, Test], before: Checker, after: Checker
         text = next((test.message for test in tests.values() if test.message), after.rounds[0].output)
         last = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", text).split())[-200:]
         return f"No test passes even with the fix. The output ends: {last}"
-    failing = _named(tests, "still_failing")
-    return (
-        f"No test goes from failing to passing. These fail with the fix too: {name_some(failing, 3)}."
-        if failing
-        else _PASSES_ANYWAY
-    )
+    if failing := _named(tests, "still_failing"):
+        return f"No test goes from failing to passing. These fail with the fix too: {name_some(failing, 3)}."
+    return _PASSES_ANYWAY

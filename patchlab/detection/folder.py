@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -20,8 +20,7 @@ Model = TypeVar("Model")
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "json": json.loads,
     "toml": tomllib.loads,
-    "yml": lambda text: YAML(typ="safe", pure=True).load(text),
-    "yaml": lambda text: YAML(typ="safe", pure=True).load(text),
+    **dict.fromkeys(("yml", "yaml"), lambda text: YAML(typ="safe", pure=True).load(text)),
 }
 
 
@@ -29,7 +28,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 class Folder:
     store: Store
     at: str  # Its path in the workspace.
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Entry]
 
     def files(self, *patterns: str) -> list[str]:
         names = sorted(name for name, entry in self.entries.items() if entry.mode != FOLDER)

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 
-_FOR_TESTS = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
+TEST_GROUP = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
 # uv fetches the Python that a project asks for. Where it cannot, the system's is the best there is.
 _CHOOSE_PYTHON = (
     'test -e "$VIRTUAL_ENV/chosen" || uv venv --clear --seed "$VIRTUAL_ENV" '
@@ -38,8 +38,8 @@ def detect(folder: Folder) -> Finding | None:
     if not requirements and not folder.has("pyproject.toml", "setup.py"):
         return None
     file = folder.parse("pyproject.toml", _Pyproject)
-    extras = [name for name in file.project.optional_dependencies if _FOR_TESTS.fullmatch(name)]
-    groups = [name for name in file.dependency_groups if _FOR_TESTS.fullmatch(name)]
+    extras = [name for name in file.project.optional_dependencies if TEST_GROUP.fullmatch(name)]
+    groups = [name for name in file.dependency_groups if TEST_GROUP.fullmatch(name)]
     poetry = file.tool.get("poetry")
     if folder.has("uv.lock"):
         flags = [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
@@ -90,7 +90,7 @@ def _requirement_files(folder: Folder) -> dict[str, str]:
 
     def wanted(name: str) -> bool:
         words = set(re.split(r"[-_.]", name)) - {"requirements", "txt", "base", "common"}
-        return all(map(_FOR_TESTS.fullmatch, words))
+        return all(map(TEST_GROUP.fullmatch, words))
 
     inner = folder.folder("requirements")
     return {name: folder.text(name) for name in folder.files("*requirements*.txt") if wanted(name)} | {

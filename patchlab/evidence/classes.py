@@ -22,9 +22,13 @@ class Attempt:
     rest_failed: bool = False  # Whether it failed even with the runners' reported failures set aside.
 
     @property
+    def outcomes(self) -> Mapping[str, Outcome]:
+        return self.results.outcomes if self.results else {}
+
+    @property
     def unexplained(self) -> bool:
         """Whether it failed although no test did."""
-        without_failure = self.results and "failed" not in self.results.outcomes.values()
+        without_failure = self.results and "failed" not in self.outcomes.values()
         return self.hidden_failure or bool(self.exit_code and without_failure and not self.crashed)
 
     @property
@@ -34,8 +38,7 @@ class Attempt:
     def says(self, name: str, subtest: str | None = None) -> SideOutcome:
         if self.exit_code is None:
             return "unknown"
-        outcomes = self.subtests(name) if subtest is not None else self.results.outcomes if self.results else {}
-        return outcomes.get(name if subtest is None else subtest, "missing")
+        return self.outcomes.get(name, "missing") if subtest is None else self.subtests(name).get(subtest, "missing")
 
     def subtests(self, name: str) -> Mapping[str, Outcome]:
         return self.results.subtests.get(name, {}) if self.results else {}
@@ -105,7 +108,7 @@ class Trial:
 
     @property
     def is_empty(self) -> bool:
-        return not any(one.results and one.results.outcomes for one in (*self.before, *self.after))
+        return not any(one.outcomes for one in (*self.before, *self.after))
 
 
 def class_of(before: SideOutcome, after: SideOutcome) -> Class:

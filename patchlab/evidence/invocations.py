@@ -25,7 +25,7 @@ def attempts_of(replies: Sequence[Reply]) -> list[Attempt]:
 
 def exit_code_of(reply: Reply) -> int | None:
     """A runner's failure counts, even where the command goes on and ends well."""
-    failures = (one.status for one in reply.invocations if one.status and one.results and one.results.outcomes)
+    failures = (one.status for one in reply.invocations if one.status and one.outcomes)
     return next(failures, 0) if reply.exit_code == 0 else reply.exit_code
 
 
@@ -41,13 +41,11 @@ def _attempt(reply: Reply, matched: Matched, names: Mapping[int, Mapping[str, st
         exit_code_of(reply),
         results,
         crashed=frozenset(place for place, one in matched.items() if one.crashed),
-        hidden_failure=any(one.status and _has_no_failure(one.results) for one in matched.values()),
+        hidden_failure=any(
+            one.status and one.outcomes and "failed" not in one.outcomes.values() for one in matched.values()
+        ),
         rest_failed=bool(reply.exit_code),
     )
-
-
-def _has_no_failure(results: Results | None) -> bool:
-    return bool(results and results.outcomes and "failed" not in results.outcomes.values())
 
 
 def _match(invocations: Sequence[Invocation], pattern: Sequence[Invocation]) -> Matched:
@@ -74,7 +72,7 @@ def _match(invocations: Sequence[Invocation], pattern: Sequence[Invocation]) -> 
 
 def _traits(one: Invocation) -> set[str]:
     if one.folder is None:
-        return {*one.words, *(one.results.outcomes if one.results else ())}
+        return {*one.words, *one.outcomes}
     return {f"/{one.folder}", *one.words}
 
 
@@ -82,11 +80,11 @@ def _distinct_names(matches: Sequence[Matched], pattern: Sequence[Invocation]) -
     """For each place, new names for those of its tests that another reports too."""
     shared: set[str] = set()
     for matched in (matched for matched in matches if len(matched) > 1):
-        counts = Counter(name for one in matched.values() if one.results for name in one.results.outcomes)
+        counts = Counter(name for one in matched.values() for name in one.outcomes)
         shared.update(name for name, count in counts.items() if count > 1)
     holders = defaultdict(set)
     for place, one in (pair for matched in matches for pair in matched.items()):
-        for name in shared.intersection(one.results.outcomes if shared and one.results else ()):
+        for name in shared.intersection(one.outcomes if shared else ()):
             holders[name].add(place)
     names: defaultdict[int, dict[str, str]] = defaultdict(dict)
     for name, places in holders.items():

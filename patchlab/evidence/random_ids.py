@@ -40,7 +40,7 @@ def _shape(name: str) -> str:
 
 def _grouped(attempt: Attempt, shape_of: dict[str, str]) -> Shapes:
     shapes = defaultdict(list)
-    for name in filter(shape_of.__contains__, attempt.results.outcomes if attempt.results else ()):
+    for name in filter(shape_of.__contains__, attempt.outcomes):
         shapes[shape_of[name]].append(name)
     return shapes
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
 
-from patchlab.evidence.results import Results
+from patchlab.evidence.results import Outcome, Results
 
 _RESULT_BYTES = 64 * 2**20
 _BY_CHANCE = re.compile(r"/tmp/\S*|\d{4,}")  # Temporary files, process ids, ports, times and seeds.
@@ -19,6 +19,10 @@ class Invocation:
     folder: str | None = None  # In the workspace. None for a mere file.
     status: int | None = None  # None if it did not end in good order.
     results: Results | None = None
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        return self.results.outcomes if self.results else {}
 
     @property
     def crashed(self) -> bool:

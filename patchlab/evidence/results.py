@@ -19,7 +19,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 
 
-class VerifyInput(NamedTuple):
+class _Case(NamedTuple):
     id: str
     outcome: Outcome
     message: str = ""
@@ -50,14 +50,14 @@ class Results:
         """Add another's tests, some under new names."""
         for name, outcome in other.outcomes.items():
             message, subtests = other.messages.get(name, ""), other.subtests.get(name, {})
-            self._add(VerifyInput(names.get(name, name), outcome, message, name in other.unloaded, subtests))
+            self._add(_Case(names.get(name, name), outcome, message, name in other.unloaded, subtests))
 
     def renamed(self, names: Mapping[str, str]) -> "Results":
         results = Results()
         results.include(self, names)
         return results
 
-    def _add(self, case: VerifyInput) -> None:
+    def _add(self, case: _Case) -> None:
         name = case.id
         while name in self.outcomes:  # So that a test cannot hide behind its namesake.
             self._namesakes[case.id] += 1
@@ -71,7 +71,7 @@ class Results:
             self.messages[name] = case.message.strip()[-_MESSAGE_LENGTH:]
 
 
-def _junit(_stem: str, content: bytes) -> Iterator[VerifyInput]:
+def _junit(_stem: str, content: bytes) -> Iterator[_Case]:
     suites: list[str] = []
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
         if element.tag == "testsuite":
@@ -83,7 +83,7 @@ def _junit(_stem: str, content: bytes) -> Iterator[VerifyInput]:
         raise ValueError("it is XML, but not JUnit's")
 
 
-def _junit_case(element: ElementTree.Element, suites: list[str]) -> VerifyInput:
+def _junit_case(element: ElementTree.Element, suites: list[str]) -> _Case:
     name, group, file = (element.get(attribute, "") for attribute in ("name", "classname", "file"))
     module = file.removesuffix(".py").replace("/", ".")
     if file.endswith(".py") and f"{group or name}.".startswith(f"{module}."):  # As pytest itself would name it.
@@ -93,11 +93,11 @@ def _junit_case(element: ElementTree.Element, suites: list[str]) -> VerifyInput:
     title = "::".join(filter(None, parts))
     faults = [child for child in element if child.tag in ("failure", "error")]
     if element.find("skipped") is not None and not faults:
-        return VerifyInput(title, "skipped")
+        return _Case(title, "skipped")
     if not faults:
-        return VerifyInput(title, "skipped" if element.get("status") in ("notrun", "disabled") else "passed")
+        return _Case(title, "skipped" if element.get("status") in ("notrun", "disabled") else "passed")
     whole_file = faults[0].get("message") == "collection failure" or bool(_SCRIPT.fullmatch(title))
-    return VerifyInput(title, "failed", faults[0].text or faults[0].get("message", ""), whole_file, _subtests(element))
+    return _Case(title, "failed", faults[0].text or faults[0].get("message", ""), whole_file, _subtests(element))
 
 
 def _subtests(element: ElementTree.Element) -> dict[str, Outcome]:
@@ -138,14 +138,14 @@ _WORDS: dict[str, Outcome] = {
 }
 
 
-def _jest(_stem: str, content: bytes) -> Iterator[VerifyInput]:
+def _jest(_stem: str, content: bytes) -> Iterator[_Case]:
     for file in msgspec.json.decode(content, type=_Jest).test_results:
         path = file.name.partition("/workspace/")[2] or file.name
         for test in file.assertion_results:
             title = "::".join([path, *test.ancestor_titles, test.title])
-            yield VerifyInput(title, _WORDS.get(test.status, "skipped"), "\n".join(test.failure_messages or ()))
+            yield _Case(title, _WORDS.get(test.status, "skipped"), "\n".join(test.failure_messages or ()))
         if file.status == "failed" and all(test.status != "failed" for test in file.assertion_results):
-            yield VerifyInput(path, "failed", file.message, whole_file=True)
+            yield _Case(path, "failed", file.message, whole_file=True)
 
 
 class _GoEvent(Struct, rename="pascal"):
@@ -155,13 +155,13 @@ class _GoEvent(Struct, rename="pascal"):
     output: str = ""
 
 
-def _go(_stem: str, content: bytes) -> Iterator[VerifyInput]:
+def _go(_stem: str, content: bytes) -> Iterator[_Case]:
     printed: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     explained, building = set(), []
     # Before Go 1.24, a package that does not build gets a line of plain text.
     for line in content.splitlines():
         if unbuilt := re.fullmatch(rb"FAIL\t(\S+) \[\w+ failed\]", line):
-            yield VerifyInput(unbuilt[1].decode(), "failed", whole_file=True)
+            yield _Case(unbuilt[1].decode(), "failed", whole_file=True)
             continue
         event = msgspec.json.decode(line, type=_GoEvent)
         if event.action == "build-output":
@@ -172,15 +172,15 @@ def _go(_stem: str, content: bytes) -> Iterator[VerifyInput]:
             message = "".join(printed.pop((event.package, event.test), ()))
             if event.test:
                 explained |= {event.package} if event.action == "fail" else set()
-                yield VerifyInput(f"{event.package}::{event.test}", _WORDS.get(event.action, "skipped"), message)
+                yield _Case(f"{event.package}::{event.test}", _WORDS.get(event.action, "skipped"), message)
             elif event.action == "fail" and event.package not in explained:
-                yield VerifyInput(event.package, "failed", "".join(building) + message, whole_file=True)
+                yield _Case(event.package, "failed", "".join(building) + message, whole_file=True)
 
 
-def _libtest(stem: str, content: bytes) -> Iterator[VerifyInput]:
+def _libtest(stem: str, content: bytes) -> Iterator[_Case]:
     """Rust's log file, named PROGRAM.NUMBER. A line is a word, perhaps a remark, and the test's name."""
     for word, name in re.findall(r"^(ok|failed|ignored)\b(?:[:(].*| \(.*)? (\S+)$", content.decode(), re.MULTILINE):
-        yield VerifyInput(f"{stem.partition('.')[0]}::{name}", _WORDS.get(word, "skipped"))
+        yield _Case(f"{stem.partition('.')[0]}::{name}", _WORDS.get(word, "skipped"))
 
 
-_READERS: dict[str, Callable[[str, bytes], Iterator[VerifyInput]]] = {"jest": _jest, "go": _go, "libtest": _libtest}
+_READERS: dict[str, Callable[[str, bytes], Iterator[_Case]]] = {"jest": _jest, "go": _go, "libtest": _libtest}

@@ -38,11 +38,8 @@ def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
             log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _MOST_BYTES))
             printed = log.read()
     if session.exit_code:
-        last = (
-            redactor(lab.context.environment.items())(printed.decode(errors="replace"))
-            .strip()
-            .rpartition("\n")[2][:200]
-        )
+        redacted = redactor(lab.context.environment.items())(printed.decode(errors="replace"))
+        last = redacted.strip().rpartition("\n")[2][:200]
         raise PatchlabError("tool_failed", f"{who} exited with code {session.exit_code}. {last}".strip(), hint)
 
     tag = run.tag.encode()

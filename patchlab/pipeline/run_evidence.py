@@ -17,23 +17,19 @@ def gather_evidence(run: Run, stages: StageRunner) -> RunEvidence:
     lab, options = stages.lab, VerifyOptions(task=run.task, timeout=run.parts["reviewer"].timeout)
     report = verify_lab(lab, options, stages.request_for_tests())
     failing = [test.id for test in report.tests if test.class_ == "still_failing"]
+    removed = [one.id for one in report.changed_tests if one.kind == "removed"]
     return RunEvidence(
         report.id,
         report.verdict,
         report.reason + (f" Failing both before and after: {name_some(failing, 3)}." if failing else ""),
         mended=sum(test.class_ == "fail_to_pass" and test.origin == "original" for test in report.tests),
         lines=sum(sum(one.lines or ()) for one in file_changes(lab, work_ranges(lab), count_lines=True)),
-        objections=[*_objections(report)][:_MOST_OBJECTIONS],
-        removed=_removed(report),
+        objections=[*_objections(report, set(removed))][:_MOST_OBJECTIONS],
+        removed=removed,
     )
 
 
-def _removed(report: Report) -> list[str]:
-    return [one.id for one in report.changed_tests if one.kind == "removed"]
-
-
-def _objections(report: Report) -> Iterator[str]:
-    removed = set(_removed(report))
+def _objections(report: Report, removed: set[str]) -> Iterator[str]:
     if not report.files:
         yield "The work changes no file."
     for test in report.tests:

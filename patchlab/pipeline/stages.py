@@ -59,6 +59,9 @@ class StageRunner:
         keys = self._keys() if self.variables else set()
         return replace(self.request, variables={name: v for name, v in self.variables.items() if name not in keys})
 
+    def report(self, line: str) -> None:
+        self.lab.context.emit(events.RunProgress(self.run.id, line))
+
     def run_stage(self, role: Role, kind: type[results.Result]) -> results.Result:
         """A session that an earlier worker began is waited for. If its container was lost too, it is repeated."""
         run, lab = self.run, self.lab
@@ -66,8 +69,7 @@ class StageRunner:
             self._wait(role)
             if lab.sessions[-1].ending not in ("killed", "missing"):
                 return results.result_of(run, lab, role, kind)
-            line = f"The {role}'s sandbox was cut off too, so it starts again. Any work so far is kept."
-            lab.context.emit(events.RunProgress(run.id, line))
+            self.report(f"The {role}'s sandbox was cut off too, so it starts again. Any work so far is kept.")
         with lab.editing():
             run.session, run.tag = len(lab.sessions) + 1, f"result-{os.urandom(4).hex()}"
             runs.save(lab.context, run)
@@ -104,11 +106,7 @@ class StageRunner:
         variables = {name: value for name, value in self.variables.items() if name not in others_keys}
         names = tuple(name for name in lab.options.variables if name not in others_keys)
         options = GivenOptions(tool=part.tool, tool_arguments=part.arguments, timeout=part.timeout, variables=names)
-        options |= {
-            "image": lab.options.image,
-            "ports": (),
-            "socket": lab.options.socket if role == "executor" else False,
-        }
+        options |= {"image": lab.options.image, "ports": (), "socket": role == "executor" and lab.options.socket}
         request = replace(
             self.request, options=options, limits=run.limits, prompt=run.task, role=role, variables=variables
         )

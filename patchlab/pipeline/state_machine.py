@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from patchlab import events
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.labs.commits import update_branches
@@ -36,21 +35,19 @@ def _wait(context: Context, run: Run, stages: StageRunner) -> None:
 
 
 def _plan(context: Context, run: Run, stages: StageRunner) -> None:
-    _say(context, run, f"Planning, with {run.parts['planner'].tool}.")
+    stages.report(f"Planning, with {run.parts['planner'].tool}.")
     run.plan = stages.run_stage("planner", PlannerResult)
-    _say(context, run, f"Plan: {_first_line(run.plan.summary)}")
+    stages.report(f"Plan: {_first_line(run.plan.summary)}")
     run.attempts.append(Attempt())
     runs.change_state(context, run, "executing")
 
 
 def _execute(context: Context, run: Run, stages: StageRunner) -> None:
-    _say(
-        context, run, f"Executing, with {run.parts['executor'].tool}: attempt {len(run.attempts)} of {run.retries + 1}."
-    )
+    stages.report(f"Executing, with {run.parts['executor'].tool}: attempt {len(run.attempts)} of {run.retries + 1}.")
     account = run.attempts[-1].account = stages.run_stage("executor", ExecutorResult)
     if account.status == "blocked":
         raise PatchlabError("blocked", f"The executor gave up: {account.summary}", "Say more in the task.")
-    _say(context, run, f"Done: {_first_line(account.summary)}")
+    stages.report(f"Done: {_first_line(account.summary)}")
     runs.change_state(context, run, "reviewing")
 
 
@@ -60,22 +57,20 @@ def _review(context: Context, run: Run, stages: StageRunner) -> None:
         attempt.work = [one.result for one in Lab(context, run.id).repositories]
         for number, earlier in enumerate(run.attempts[:-1], 1):
             if earlier.work == attempt.work:
-                _say(
-                    context, run, f"This is the same work as in attempt {number}, which was rejected, so the run stops."
-                )
+                stages.report(f"This is the same work as in attempt {number}, which was rejected, so the run stops.")
                 attempt.repeats, attempt.evidence, attempt.review = number, earlier.evidence, earlier.review
                 end_run(context, run, "rejected")
                 return
         attempt.evidence = gather_evidence(run, stages)
         runs.save(context, run)
-        _say(context, run, f"Evidence: {attempt.evidence.verdict}. {attempt.evidence.reason}")
-    _say(context, run, f"Reviewing, with {run.parts['reviewer'].tool}.")
+        stages.report(f"Evidence: {attempt.evidence.verdict}. {attempt.evidence.reason}")
+    stages.report(f"Reviewing, with {run.parts['reviewer'].tool}.")
     attempt.review = stages.run_stage("reviewer", ReviewerResult)
     if not attempt.complaints:
         runs.change_state(context, run, "publishing")
         return
     who = "The reviewer rejects it" if attempt.review.decision == "reject" else "The evidence overrules the reviewer"
-    _say(context, run, f"{who}: {_first_line(attempt.complaints[0])}")
+    stages.report(f"{who}: {_first_line(attempt.complaints[0])}")
     if len(run.attempts) > run.retries:
         end_run(context, run, "rejected")
     else:
@@ -93,10 +88,6 @@ def _publish(context: Context, run: Run, stages: StageRunner) -> None:
             f"If that branch is checked out, switch to another. `patchlab apply {lab.id}` works all the same.",
         )
     end_run(context, run, "succeeded")
-
-
-def _say(context: Context, run: Run, line: str) -> None:
-    context.emit(events.RunProgress(run.id, line))
 
 
 def _first_line(text: str) -> str:

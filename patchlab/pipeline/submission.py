@@ -61,6 +61,7 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
     for lab, (parts, plans) in zip(labs, planned, strict=True):
         plan = plans["executor"]
         settings, given = _settings_in(plan.project_files.present), given_variables(plan)
+        hashes = [variable_hashes(context, lab.id, one.tool.manifest, given) for one in plans.values()]
         run = Run(
             id=lab.id,
             task=request.prompt or "",
@@ -70,11 +71,7 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
             limits=request.limits,
             projects=[(str(at), file.content if file else None) for at, file in plan.project_files.projects.items()],
             consents=[*plan.consents],
-            marks={
-                n: m
-                for one in plans.values()
-                for n, m in variable_hashes(context, lab.id, one.tool.manifest, given).items()
-            },
+            marks={name: value for one in hashes for name, value in one.items()},
             race=[one.id for one in labs] if racing else [],
         )
         queue.add(context, run, plan.request.variables)

@@ -165,7 +165,7 @@ def _try(proposal: Proposal, brief: Brief) -> None:
         if failure.code == "budget_spent":
             raise
         trial.failure_class, trial.detail = failure.code, failure.message
-        brief.setbacks.append(Setback(proposal, failure.message, output))
+        brief.setbacks.append(Setback(failure.message, output))
     report.trials.append(trial)
     evidence.note("judged", failure_class=trial.failure_class, detail=trial.detail, log=trial.log)
     log.info("Edit %d: %s", len(report.trials), trial.detail or "the tests pass.")

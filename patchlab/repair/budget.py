@@ -51,11 +51,8 @@ class Budget:
         if self.job.max_seconds == NO_CAP:
             return math.inf
         if (left := self.job.max_seconds - self.seconds) <= 0:
-            raise Failure(
-                "budget_spent",
-                f"The {self.job.max_seconds:g} s are spent.",
-                "Raise --max-seconds, or in a chat /budget.",
-            )
+            hint = "Raise --max-seconds, or in a chat /budget."
+            raise Failure("budget_spent", f"The {self.job.max_seconds:g} s are spent.", hint)
         return left
 
     def allow(self, asked: int, longest_answer: int) -> None:

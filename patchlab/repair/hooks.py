@@ -51,12 +51,10 @@ class _File(Struct, forbid_unknown_fields=True):
 
 def read_hooks(workspace: Workspace) -> dict[Moment, list[Hook]]:
     path = workspace.root / OWN_FOLDER / "hooks.json"
+    if not path.exists():
+        return {}
     try:
-        return (
-            msgspec.convert(json.loads(read_text(path), object_pairs_hook=_unique), _File).hooks
-            if path.exists()
-            else {}
-        )
+        return msgspec.convert(json.loads(read_text(path), object_pairs_hook=_unique), _File).hooks
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
         hint = f"The moments are {', '.join(get_args(Moment))}." if "enum" in str(error) else "Correct that file."
         raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", hint) from error

@@ -18,10 +18,7 @@ Price = Annotated[float, Meta(ge=0, le=1e6)]
 
 NO_CAP = -1
 
-_DEFAULT_MODELS = {
-    "ANTHROPIC_API_KEY": "claude-sonnet-4-5",
-    "OPENAI_API_KEY": "gpt-5",
-}
+_DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "claude-sonnet-4-5", "OPENAI_API_KEY": "gpt-5"}
 
 
 class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -32,7 +32,9 @@ def command_of(workspace: Workspace, job: Job) -> Command:
 
 
 def preflight(workspace: Workspace, job: Job, issue: str | None) -> list[Check]:
-    checks: dict[str, Callable[[], str]] = {} if issue is None else {"issue": lambda: _issue(issue)}
+    checks: dict[str, Callable[[], str]] = {}
+    if issue is not None:
+        checks["issue"] = lambda: counted(len(checked_issue(issue).split()), "word")
     checks |= {
         "repository": lambda: workspace.git("rev-parse", "--show-toplevel").strip(),
         "command": lambda: _command(workspace, job),
@@ -52,10 +54,10 @@ def _made(name: str, check: Callable[[], str]) -> Check:
         return Check(name, False, f"{error.message} {error.hint}".strip())
 
 
-def _issue(issue: str) -> str:
+def checked_issue(issue: str) -> str:
     if not issue.strip() or len(issue) > ISSUE_CHARACTERS:
         raise UsageError(f"The issue is empty, or over {ISSUE_CHARACTERS:,} characters.", "Say what is wrong.")
-    return counted(len(issue.split()), "word")
+    return issue
 
 
 def _command(workspace: Workspace, job: Job) -> str:

@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from patchlab.detection.needs import Project
+from patchlab.detection.python import TEST_GROUP
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import FOLDER, SUBMODULE, Store
 
 _READ_BYTES = 64 * 2**20
 _OVERRIDES = "the overrides"
-_FOR_TESTS = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
+_PARSE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError, configparser.Error)
 
 # A name, and what is asked of it.
 Pairs = Iterable[tuple[str, str]]
@@ -56,15 +57,7 @@ def _named(store: Store, tree: str, projects: Sequence[Project]) -> tuple[dict[s
             text = store.read_start(entry.oid, _READ_BYTES).decode("utf-8-sig", "replace").replace("\r\n", "\n")
             try:
                 pairs = [*read(text)]
-            except (
-                ValueError,
-                TypeError,
-                LookupError,
-                AttributeError,
-                SyntaxError,
-                RecursionError,
-                configparser.Error,
-            ):
+            except _PARSE_ERRORS:
                 pairs = [(f"what {path} names", entry.oid)]
             member = f" in {folder}" if file == "package.json" and folder != project.folder.at else ""
             for name, version in pairs:
@@ -88,7 +81,7 @@ def _overrides(file: object, *paths: str) -> Pairs:
 
 def _requirements(lines: Iterable[object], group: str = "") -> Iterator[tuple[str, str]]:
     """A group that is not installed for the tests cannot stand in for one that is."""
-    suffix = f" ({group})" if group and not _FOR_TESTS.fullmatch(group) else ""
+    suffix = f" ({group})" if group and not TEST_GROUP.fullmatch(group) else ""
     for line in lines:
         text = re.sub(r"(?:^|\s)#.*|--hash[= ]\S+|\s", "", str(line)).replace("'", '"')
         if match := re.fullmatch(r"(\w[\w.-]*)([\[(<>=!~;@].*)?", text):

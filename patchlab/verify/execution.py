@@ -52,18 +52,13 @@ def run_commands(
             for origin, trees in versions.items()
             for side, tree in zip(SIDES, trees, strict=True)
         }
+
+        def opened(origin: Origin, side: Side) -> TestSandbox:
+            return opening[origin, side].result()
+
         for number, info in enumerate(infos):
             origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
-            try_command(
-                inputs.context,
-                report,
-                number,
-                origins,
-                lambda *key: opening[key].result(),
-                options,
-                excerpts,
-                known=info.names_runner,
-            )
+            try_command(inputs.context, report, number, origins, opened, options, excerpts, known=info.names_runner)
         first, *_ = (future.result() for future in opening.values())
     with warm_cache_on_exit(inputs.context, first.spec.cache_request):
         pass
@@ -106,10 +101,8 @@ def _spec(inputs: VerifyInput, report: Report, setup: ProjectSetup, side: Side) 
     """For one side's sandboxes, with the dependencies installed."""
     plan, workspace = inputs.plan, inputs.workspace(inputs.patch.before if side == "before" else inputs.patch.after)
     spec = base_spec(plan, workspace, setup, f"patchlab-verify-{inputs.id}", report_store.OWNER_PREFIX + inputs.id)
-    log_file, variables = (
-        report_store.folder_of(inputs.context, inputs.id) / f"install-{side}.log",
-        setup.variables | inputs.variables,
-    )
+    log_file = report_store.folder_of(inputs.context, inputs.id) / f"install-{side}.log"
+    variables = setup.variables | inputs.variables
     spec, whole = with_dependencies(inputs.store, plan, spec, setup, variables, log_file)
     if not (whole and setup.complete):
         look = f"Read {log_file.name} in the report's folder" if not whole else "Read the warning that was printed"

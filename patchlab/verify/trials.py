@@ -46,7 +46,15 @@ def try_command(
     def run(origin: Origin, side: Side, *, carrying: bool = False) -> None:
         attempt = len(replies[origin, side]) + 1
         context.emit(events.TestsStarted(command.text, side, origin, attempt, reuses_files=carrying))
-        reply = _run(report, number, origin, side, attempt, sandbox(origin, side), options, carrying=carrying)
+        tests = sandbox(origin, side)
+        started, reply = now(), tests.run(number, afresh=attempt > 1 and not carrying)
+        tree, count = tests.spec.workspace.tree, len(reply.results.outcomes) if reply.results else None
+        report.runs.append(
+            Run(number, origin, side, attempt, tree, started, reply.seconds, exit_code_of(reply), count, reply.output)
+        )
+        if diagnosis := diagnoses.of_reply(reply, command, side, options.timeout):
+            report.diagnoses += [] if carrying else [diagnosis]
+            reply.exit_code = None  # So that the run does not count.
         replies[origin, side].append(reply)
         carried[origin] += carrying
 
@@ -99,48 +107,11 @@ def try_command(
         report.notes.append(
             f"`{command.text}` wrote no results for single tests, so it is judged as one check, by its exit code."
         )
-    if (
-        known
-        and not trials[origins[0]].is_empty
-        and all(one.exit_code and not one.results for one in trials[origins[0]].before)
-    ):
+    first = trials[origins[0]]
+    if known and not first.is_empty and all(one.exit_code and not one.results for one in first.before):
         report.notes.append(
             f"Without the patch, `{command.text}` fails before it reports any test, so all count as failing."
         )
-
-
-def _run(
-    report: Report,
-    number: int,
-    origin: Origin,
-    side: Side,
-    attempt: int,
-    sandbox: TestSandbox,
-    options: VerifyOptions,
-    *,
-    carrying: bool,
-) -> Reply:
-    """The reply has no exit code if it cannot count."""
-    started, reply = now(), sandbox.run(number, afresh=attempt > 1 and not carrying)
-    reported, exit_code = len(reply.results.outcomes) if reply.results else None, exit_code_of(reply)
-    report.runs.append(
-        Run(
-            number,
-            origin,
-            side,
-            attempt,
-            sandbox.spec.workspace.tree,
-            started,
-            reply.seconds,
-            exit_code,
-            reported,
-            reply.output,
-        )
-    )
-    if diagnosis := diagnoses.of_reply(reply, report.commands[number], side, options.timeout):
-        report.diagnoses += [] if carrying else [diagnosis]
-        reply.exit_code = None
-    return reply
 
 
 def _trials(

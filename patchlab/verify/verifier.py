@@ -29,18 +29,12 @@ Your tests will be run, without and with the patch, by: {commands}
 
 def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
     """It has the lab's network, since it must reach its model, and none of the builder's arguments or context."""
-    options: GivenOptions = {
-        **request.options,
-        "tool": inputs.options.verifier or "",
-        "tool_arguments": (),
-        "timeout": inputs.options.timeout,
-    }
+    name = inputs.options.verifier or ""
+    options: GivenOptions = {**request.options, "tool": name, "tool_arguments": (), "timeout": inputs.options.timeout}
     options |= {"history": 0, "ports": (), "socket": False, "variables": ()}
     variables = inputs.variables | inputs.keys
     if lab := inputs.lab:
-        tool = discover(lab.context, [Path(one.root) for one in lab.top_level], inputs.options.verifier).choose(
-            inputs.options.verifier
-        )
+        tool = discover(lab.context, [Path(one.root) for one in lab.top_level], name).choose(name)
         if tool.manifest.name != lab.options.tool:
             kept = {*verifiers_variables(variables, tool, inputs.keys), *request.variables}
             if withheld := variables.keys() - kept:

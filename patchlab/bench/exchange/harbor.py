@@ -76,6 +76,8 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
     own_locks = [
         c for c in store.changes(task.base, setup.tree) if c.new and {c.path, c.path.rpartition("/")[0]} & locks
     ]
+    commit = f"git init -q; git add -Af; {_GIT} commit -qm Base; cp /opt/patchlab/ignored .git/info/exclude"
+    install = f"sh /opt/patchlab/install.sh{'' if task.installed else ' || :'}; git checkout -q .; git clean -fdq"
     lines = [
         f"FROM {base}",
         *(line for recipe in recipes for line in recipe.steps.splitlines() if line and not line.startswith("#")),
@@ -84,21 +86,9 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
         f"WORKDIR {_WORKSPACE}",
         "COPY workspace/ ./",
         "COPY install.sh ignored /opt/patchlab/",
-        run(
-            [
-                "sh",
-                "-ec",
-                f"git init -q; git add -Af; {_GIT} commit -qm Base; cp /opt/patchlab/ignored .git/info/exclude",
-            ]
-        ),
+        run(["sh", "-ec", commit]),
         *(["COPY locks/ ./"] if own_locks else []),
-        run(
-            [
-                "sh",
-                "-ec",
-                f"sh /opt/patchlab/install.sh{'' if task.installed else ' || :'}; git checkout -q .; git clean -fdq",
-            ]
-        ),
+        run(["sh", "-ec", install]),
     ]
     (folder / "workspace").mkdir(parents=True)
     write_files(store, folder / "workspace", store.changes(EMPTY_TREE, task.base))
@@ -150,7 +140,7 @@ def settings_of(folder: Path) -> dict[str, Any]:
         raise InvalidTask(f"task.toml is malformed: {error}.") from error
 
 
-def instruction_of(folder: Path) -> str:
+def _prompt(folder: Path) -> str:
     return read_limited(folder / "instruction.md").decode("utf-8-sig", "replace")
 
 
@@ -158,9 +148,7 @@ def read_task(folder: Path) -> ImportedTask:
     """One that Patchlab did not write has no patches until it has been run: see harbor_scripts.py."""
     metadata = settings_of(folder).get("metadata")
     if not (isinstance(metadata, dict) and "patchlab" in metadata):
-        return ImportedTask(folder.name, instruction_of(folder), b"", b"", files=folder)
+        return ImportedTask(folder.name, _prompt(folder), b"", b"", files=folder)
     hidden, oracle = (read_limited(folder / name) for name in ("tests/hidden_tests.patch", "solution/oracle.patch"))
     files = folder / "environment" / "workspace"
-    return ImportedTask(
-        folder.name, instruction_of(folder), hidden, oracle, files=files, metadata=str(metadata["patchlab"])
-    )
+    return ImportedTask(folder.name, _prompt(folder), hidden, oracle, files=files, metadata=str(metadata["patchlab"]))

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from patchlab.bench import trees
 from patchlab.bench.agent_session import run_agent_session
 from patchlab.bench.agents import Agent, AgentSetup, files_of
-from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.environments import ScratchStore
 from patchlab.bench.exchange.harbor import settings_of
 from patchlab.bench.exchange.imported import ImportedTask
 from patchlab.bench.task import Bundle, InvalidTask, Setup, Task, read_limited
@@ -73,7 +73,7 @@ def needs(folder: Path) -> Iterator[str]:
         yield "\n".join([str(path.resolve()), *(f"  builds: {line}" for line in lines if line and line[0] != "#")])
 
 
-def draft(environments: TaskEnvironments, scratch: ScratchStore, imported: ImportedTask, folder: Path) -> Bundle:
+def draft(scratch: ScratchStore, imported: ImportedTask, folder: Path) -> Bundle:
     """The base is the image's working folder, and the oracle is what the solution's script does to that."""
     settings, store = _settings(folder), scratch.store
     if missing := [name for name in ("solution/solve.sh", "tests/test.sh") if not (folder / name).is_file()]:
@@ -105,20 +105,14 @@ def draft(environments: TaskEnvironments, scratch: ScratchStore, imported: Impor
     )
     solve = "cp -R ~/context/solution/. /solution && bash /solution/solve.sh"
     agent = Agent(kind="command", command=solve, options=Options(network="open", timeout=settings.agent.timeout_sec))
-    ended = run_agent_session(
-        environments,
-        scratch,
-        task,
-        imported.prompt,
-        AgentSetup(agent, tool, {}, dict(files_of([folder / "solution"]))),
-        1,
-    )
+    setup = AgentSetup(agent, tool, {}, dict(files_of([folder / "solution"])))
+    ended = run_agent_session(scratch, task, imported.prompt, setup, 1)
     if ended.exit_code or ended.tree is None:
         raise InvalidTask(
             f"Its solution ended with exit code {ended.exit_code}: {' '.join(ended.output.split())[-200:]}"
         )
     hidden = store.edit(base, {_TESTS: Entry(FOLDER, trees.of_folder(store, folder / "tests"))})
-    return Bundle(task, imported.prompt, *(trees.difference(store, base, tree) for tree in (hidden, ended.tree)))
+    return trees.bundle_of(store, task, imported.prompt, hidden, ended.tree)
 
 
 def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
@@ -136,10 +130,8 @@ def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
 
 def _files_in(scratch: ScratchStore, image: str, place: str) -> str:
     name, folder = f"patchlab-bench-{scratch.id}-files", scratch.folder / "files"
-    containers, request = (
-        scratch.store.context.engine.containers,
-        ContainerRequest(name, scratch.owner, image, ["true"], "root"),
-    )
+    containers = scratch.store.context.engine.containers
+    request = ContainerRequest(name, scratch.owner, image, ["true"], "root")
     with containers.temporary(request), containers.get_archive(name, place) as stream:
         folder.mkdir()
         _, skipped = save_files(stream, folder, _FILES_BYTES, _inside) if stream else ((), ())

@@ -126,10 +126,10 @@ def _import_one(
     )
     with environments.scratch() as scratch:
         if imported.files and not imported.metadata:
-            draft = harbor_scripts.draft(environments, scratch, imported, imported.files)
+            draft = harbor_scripts.draft(scratch, imported, imported.files)
         else:
             draft = _draft(scratch, imported, checked_metadata(imported), source, terms)
-        return add_if_valid(suite, environments, scratch, draft)
+        return add_if_valid(suite, scratch, draft)
 
 
 def _draft(
@@ -165,10 +165,8 @@ def _draft(
     )
     history.require_commands(task)
     if source:
-        task = structs.replace(
-            task, setup=structs.replace(task.setup, tree=history.earliest_alike(store, source, task))
-        )
-    return Bundle(task, imported.prompt, *(trees.difference(store, base, tree) for tree in (hidden, oracle)))
+        task = history.with_earliest_setup(store, source, task)
+    return trees.bundle_of(store, task, imported.prompt, hidden, oracle)
 
 
 def _locate(store: Store, imported: ImportedTask, source: Source | None, folder: str | None) -> tuple[Source, str]:

@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +134,7 @@ def _converted(record: object, model: type[Model]) -> Model:
 
 def _records(path: Path) -> Iterator[tuple[str, object]]:
     """Each with a name for messages. A line that is no JSON comes as its error."""
-    with _reading(path):
+    try:
         if path.stat().st_size > _FILE_BYTES:
             raise ValueError("it is over 512 MiB")
         if path.suffix.lower() == ".json":
@@ -154,12 +153,6 @@ def _records(path: Path) -> Iterator[tuple[str, object]]:
                     record = error
                 if record is not ...:
                     yield _named(record, f"line {number}")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
     except (ValueError, RecursionError) as error:
         hint = "SWE-bench's files are JSON in UTF-8: one array in a .json, or a record to a line in a .jsonl."
         raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", hint) from error

@@ -39,6 +39,5 @@ def review(report: Report) -> tuple[str, list[str]]:
     found += [("medium", f"changes {path}") for path in report.files if _DELICATE.search(path)]
     if len(re.findall(r"\b(?:raise|throw|assert)\b", removed)) > len(re.findall(r"\b(?:raise|throw|assert)\b", added)):
         found.append(("medium", "removes a check"))
-    return max((level for level, _ in found), key=_LEVELS.index, default="low"), [
-        f"{level}: it {text}" for level, text in found
-    ]
+    risk = max((level for level, _ in found), key=_LEVELS.index, default="low")
+    return risk, [f"{level}: it {text}" for level, text in found]

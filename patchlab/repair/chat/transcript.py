@@ -123,9 +123,8 @@ class Transcript:
         rows = []
         for event in self.events:
             facts = {name: v for name, v in event.items() if name not in ("format", "time", "kind", "usage", "state")}
-            shown = {name: v for name, v in facts.items() if name != "changes" and v not in (None, "")} or facts.get(
-                "changes", {}
-            )
+            shown = {name: v for name, v in facts.items() if name != "changes" and v not in (None, "")}
+            shown = shown or facts.get("changes", {})
             rows.append((event["time"][11:19], event["kind"], ", ".join(f"{k}: {v}" for k, v in shown.items())[:200]))
         return rows
 

@@ -9,7 +9,7 @@ import click
 
 from patchlab.errors import UsageError
 from patchlab.repair.job import Job, ProviderName, RuntimeName
-from patchlab.repair.preflight import ISSUE_CHARACTERS
+from patchlab.repair.preflight import ISSUE_CHARACTERS, checked_issue
 from patchlab.repair.workspace import read_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -97,6 +97,4 @@ def issue_from(text: str | None, path: Path | None) -> str:
         raise UsageError("Give either --issue or --issue-file.", "")
     if path:
         text = sys.stdin.read(ISSUE_CHARACTERS + 1).lstrip("\ufeff") if str(path) == "-" else read_text(path)
-    if not text or not text.strip() or len(text) > ISSUE_CHARACTERS:
-        raise UsageError(f"The issue is empty, or over {ISSUE_CHARACTERS:,} characters.", "Say what is wrong.")
-    return text
+    return checked_issue(text or "")

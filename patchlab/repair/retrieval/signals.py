@@ -85,9 +85,8 @@ def _traceback(clues: Clues, corpus: Sequence[Document]) -> Scores:
     for one in corpus:
         by_name.setdefault(posixpath.basename(one.path), []).append(one)
     paths = [path for path, _ in clues.frames]
-    ordered = [path for path in reversed(paths) if path.endswith(".py")] + [
-        one for one in paths if not one.endswith(".py")
-    ]
+    ordered = [path for path in reversed(paths) if path.endswith(".py")]
+    ordered += [path for path in paths if not path.endswith(".py")] + [one for one in paths if not one.endswith(".py")]
     hit = dict.fromkeys(
         one
         for path in ordered

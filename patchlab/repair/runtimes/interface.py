@@ -25,7 +25,6 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Setback:
-    proposal: Proposal
     reason: str
     output: str
 

@@ -27,10 +27,8 @@ def localise(brief: Brief, sources: Sequence[Source], survey: Sequence[Coverage]
     failing = sum(not one.passed for one in tests)
     sites = []
     for source in sources:
-        runners, imported = (
-            defaultdict[int, set[int]](set),
-            {n for one in imports for n in one.lines.get(source.path, ())},
-        )
+        runners = defaultdict[int, set[int]](set)
+        imported = {line for one in imports for line in one.lines.get(source.path, ())}
         for number, test in enumerate(tests):
             for line in test.lines.get(source.path, ()):
                 runners[line].add(number)

@@ -13,6 +13,7 @@ _ARITHMETIC = {"+": 9, "-": 6, "*": 4, "/": 3, "%": 3, "//": 2, "**": 1, "|": 1,
 _COMPARISONS = {"==": 9, "!=": 5, "<": 4, ">": 4, "<=": 3, ">=": 3, "is": 1, "is not": 1, "in": 1, "not in": 1}
 _FAMILIES = (_ARITHMETIC, _COMPARISONS, {"and": 1, "or": 1}, {"=": 3, **{f"{k}=": v for k, v in _ARITHMETIC.items()}})
 _OPPOSITES = [{"==", "!="}, {"is", "is not"}, {"in", "not in"}, {"<", "<="}, {">", ">="}, {"and", "or"}, {"+", "-"}]
+_GUARDS = ("{} and {}", "not {} or {}", "{} is not None and {}", "{} is None or {}", "not {} and {}", "{} or {}")
 _BETWEEN = re.compile(r"(?:[\s)\\]|#.*)*(is\s+not\b|not\s+in\b|[a-z]+|[-+*/%&|^<>=!@]+)")
 
 
@@ -82,14 +83,7 @@ def conditions(node: ast.AST, near: Ingredients) -> Iterator[Change]:
     if not isinstance(source.parent[node], ast.BoolOp):
         for name in near.in_scope(node):
             weight = 4 if near.is_unused(name, node) or name in text else 1
-            for form in (
-                "{} and {}",
-                "not {} or {}",
-                "{} is not None and {}",
-                "{} is None or {}",
-                "not {} and {}",
-                "{} or {}",
-            ):
+            for form in _GUARDS:
                 yield source.put(node, form.format(name, tight), 0.02 * weight, "condition")
 
 

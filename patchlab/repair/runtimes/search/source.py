@@ -122,10 +122,8 @@ class Source:
         """With as many lines around it as make it unique."""
         start, end = change.start, change.end
         while True:
-            start, end = (
-                self.text.rfind("\n", 0, max(start - 1, 0)) + 1,
-                self.text.find("\n", end) + 1 or len(self.text),
-            )
+            start = self.text.rfind("\n", 0, max(start - 1, 0)) + 1
+            end = self.text.find("\n", end) + 1 or len(self.text)
             old = self.text[start:end]
             if self.text.find(old, self.text.find(old) + 1) < 0:
                 return Edit(self.path, old, self.text[start : change.start] + change.text + self.text[change.end : end])
