@@ -33,10 +33,10 @@ class AgentResult:
     exit_code: int
     ending: str  # timeout, out_of_memory, cut_off (its gateway stopped), or empty.
     seconds: float
-    output: str  # Its end.
+    output: str  # The last 1 MiB.
     cost: float | None
     artifacts: dict[str, bytes]
-    lacking: str  # The keys and variables that it was to have, and that this machine could not give it.
+    missing_keys: str  # A message about unset keys and variables, or empty.
 
 
 def run_agent_session(
@@ -44,19 +44,17 @@ def run_agent_session(
 ) -> AgentResult:
     plan = _plan(scratch, task, prompt, agent_setup, attempt)
     shared = scratch.environments.plan(task, plan.tool, request=SessionRequest(variables=agent_setup.variables))
-    environment = scratch.environments.prepare(scratch, task, shared)
-    if environment.problem and task.installed:
-        raise PatchlabError("environment", environment.problem, "")
+    setup = scratch.require_setup(task, shared)
     store, workspace, name = scratch.store, WorkspaceInput(task.base), f"patchlab-bench-{scratch.id}-agent"
-    spec, _ = prepare_tool_spec(store, plan, workspace, name, scratch.owner, scratch.folder, setup=environment.setup)
+    spec, _ = prepare_tool_spec(store, plan, workspace, name, scratch.owner, scratch.folder, setup=setup)
     sandbox = Sandbox.create(store, spec, lambda payload: add_context(payload, store, scratch.folder / "context", ()))
     try:
-        return _run(sandbox, plan, scratch, _lacking(plan, agent_setup))
+        return _run(sandbox, plan, scratch, _missing_keys(plan, agent_setup))
     finally:
         sandbox.remove()
 
 
-def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, lacking: str) -> AgentResult:
+def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, missing_keys: str) -> AgentResult:
     sandbox.start()
     started, timeout = time.monotonic(), plan.options.timeout
     if overdue := not sandbox.wait(timeout and timeout + GRACE_SECONDS, cancellable=True):
@@ -67,7 +65,7 @@ def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, lacking: str) -> A
     output, saved = _output(sandbox), artifacts.collect(sandbox, scratch.folder)
     ending = "timeout" if overdue else "out_of_memory" if state.out_of_memory else ""
     cost = _cost(plan.tool.manifest.cost_pattern, output)
-    agent = AgentResult(None, state.exit_code, ending, seconds, output, cost, saved, lacking)
+    agent = AgentResult(None, state.exit_code, ending, seconds, output, cost, saved, missing_keys)
     try:
         result = sandbox.collect()
     except PatchlabError as error:
@@ -104,14 +102,14 @@ def _plan(scratch: ScratchStore, task: Task, prompt: str, agent_setup: AgentSetu
 
 
 def _denied_at_base(scratch: ScratchStore, task: Task) -> tuple[str, ...]:
-    """The task's own files deny hosts even where its repository is not at hand."""
+    """Read from the base tree, since the task's repository may not be on this machine."""
     if text := Folder(scratch.store, "", scratch.store.entries(task.base)).text(FILE_NAME):
         with suppress(PatchlabError):
             return parse_project(Path(task.repository), text.encode()).project.network.deny_hosts
     return ()
 
 
-def _lacking(plan: Plan, agent_setup: AgentSetup) -> str:
+def _missing_keys(plan: Plan, agent_setup: AgentSetup) -> str:
     given = variables_of(plan)
     missing = missing_credentials(
         plan.context, plan.tool, logged_in=bool(login_volume(plan.context, plan.tool.manifest)), given=given

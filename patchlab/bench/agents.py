@@ -29,7 +29,7 @@ _INHERITED = ("network", "allowed_hosts", "private_hosts", "host_ports", "tool_a
 
 
 class Agent(Struct, frozen=True, kw_only=True):
-    """As a run's manifest records it."""
+    """Stored in a run's manifest."""
 
     kind: Literal["tool", "command", "oracle", "noop", "patches"]
     command: str = ""
@@ -51,7 +51,7 @@ class AgentSetup:
 
     agent: Agent
     tool: Tool | None = None
-    variables: Mapping[str, str | None] = field(default_factory=dict)  # None stands for that machine's value.
+    variables: Mapping[str, str | None] = field(default_factory=dict)  # None: use the worker's own value.
     context: Mapping[str, tuple[bytes, int]] = field(default_factory=dict)  # Path to content and mode.
 
     def network_for(self, task: Task) -> list[NetworkSettings]:

@@ -1,4 +1,4 @@
-"""What a tool keeps of an attempt, such as its conversation. It travels as one archive, so no name in it is a path."""
+"""A tool's records of an attempt. They stay in one archive, so their names are never used as host paths."""
 
 import io
 import tarfile
@@ -13,8 +13,8 @@ _MOST_BYTES = 8 * 2**20
 _MOST_FILES = 1000
 
 
-def collect(sandbox: Sandbox, scratch: Path) -> dict[str, bytes]:
-    folder = scratch / "artifacts"
+def collect(sandbox: Sandbox, parent: Path) -> dict[str, bytes]:
+    folder = parent / "artifacts"
     save_artifacts(sandbox, folder, _MOST_BYTES // max(1, len(sandbox.record.artifacts)))
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     if len(paths) > _MOST_FILES:
@@ -24,12 +24,12 @@ def collect(sandbox: Sandbox, scratch: Path) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths[:_MOST_FILES]}
 
 
-def pack(files: Mapping[str, bytes], hide: Callable[[str], str]) -> bytes:
+def pack(files: Mapping[str, bytes], redact: Callable[[str], str]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         for name, content in files.items():
-            hidden = hide(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-            member = tarfile.TarInfo(hide(name))
-            member.size, member.mtime = len(hidden), int(time.time())
-            archive.addfile(member, io.BytesIO(hidden))
+            redacted = redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            member = tarfile.TarInfo(redact(name))
+            member.size, member.mtime = len(redacted), int(time.time())
+            archive.addfile(member, io.BytesIO(redacted))
     return packed.getvalue()

@@ -1,4 +1,4 @@
-"""One attempt at one task, from the agent's start to its grade. This is what a machine is asked to do."""
+"""One attempt at one task, from starting the agent to grading its work."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ class AttemptRequest:
     bundle: Bundle
     attempt: int
     agent_setup: AgentSetup
-    patch: bytes = b""  # For an agent that is patches.
+    patch: bytes = b""  # Only for the agent kind "patches".
     from_root: bool = False  # Whether that patch's paths start at the repository's root, and not the task's folder.
 
 
@@ -63,10 +63,7 @@ def _attempt(scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -
     task, kind = bundle.task, request.agent_setup.agent.kind
     # Before the agent spends anything, see that its work could be graded.
     trees.require_files(store, task)
-    environment = scratch.environments.prepare(scratch, task)
-    if environment.problem and task.installed:
-        raise PatchlabError("environment", environment.problem, "")
-    result.image = environment.setup.image
+    result.image = scratch.require_setup(task).image
     outcome.events.append(event("environment_ready", image=result.image))
 
     tree: str | None = trees.with_oracle(store, bundle) if kind == "oracle" else task.base
@@ -90,42 +87,42 @@ def _attempt(scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -
     result.files = [change.path for change in store.changes(task.base, tree)][:_MOST_FILES]
     outcome.events.append(event("patch_taken", files=result.files))
 
-    found = grade(scratch, bundle, tree)
-    result.failed, result.flaky, result.set_aside = found.failed, found.flaky, found.set_aside[:_MOST_FILES]
-    result.test_seconds, outcome.files[TEST_LOG] = round(found.seconds, 2), found.output.encode()
-    result.failure_class, result.detail = _cause(found, agent, changed=tree != task.base)
+    graded = grade(scratch, bundle, tree)
+    result.failed, result.flaky, result.set_aside = graded.failed, graded.flaky, graded.set_aside[:_MOST_FILES]
+    result.test_seconds, outcome.files[TEST_LOG] = round(graded.seconds, 2), graded.output.encode()
+    result.failure_class, result.detail = _failure_of_grade(graded, agent, changed=tree != task.base)
     outcome.events.append(event("tests_ran", seconds=result.test_seconds))
 
 
-def _cause(found: Grade, agent: AgentResult | None, *, changed: bool) -> tuple[FailureClass | None, str]:
-    """Work that passes counts however its agent ended. Otherwise that ending may say more than the tests do."""
-    if found.failure_class is None or found.failure_class in FAULTS:
-        return found.failure_class, found.detail
+def _failure_of_grade(graded: Grade, agent: AgentResult | None, *, changed: bool) -> tuple[FailureClass | None, str]:
+    """Passing work counts however the agent ended. For failing work, that ending may be the better explanation."""
+    if graded.failure_class is None or graded.failure_class in FAULTS:
+        return graded.failure_class, graded.detail
     if agent and agent.ending == "cut_off":
         return "harness", "The agent's gateway stopped, so that it could not reach its model."
     if agent and agent.ending == "timeout":
-        return "agent_timeout", f"The agent was ended at its timeout. {found.detail}"
+        return "agent_timeout", f"The agent was ended at its timeout. {graded.detail}"
     if agent and agent.ending == "out_of_memory":
-        return "out_of_memory", f"The agent ran out of memory. {found.detail}"
+        return "out_of_memory", f"The agent ran out of memory. {graded.detail}"
     if agent and agent.exit_code and not changed:
         last = agent.output.strip().rpartition("\n")[2][:200]
         detail = f"The agent changed nothing, and ended with exit code {agent.exit_code}. {last}".strip()
-        if agent.lacking:
-            return "environment", f"On {platform.node()}: {agent.lacking} {detail}"
+        if agent.missing_keys:
+            return "environment", f"On {platform.node()}: {agent.missing_keys} {detail}"
         return "agent_error", detail
-    return (found.failure_class, found.detail) if changed else ("no_patch", "Nothing was changed.")
+    return (graded.failure_class, graded.detail) if changed else ("no_patch", "Nothing was changed.")
 
 
 def _redactor(environments: TaskEnvironments, request: AttemptRequest) -> Callable[[str], str]:
-    """Only this machine knows its keys."""
+    """Redaction happens on the worker, because only it knows its keys."""
     variables, given = variables_of(environments.plan(request.bundle.task)), request.agent_setup.given_variables
     return redactor([*environments.context.environment.items(), *variables.items(), *given])
 
 
-def _redact(outcome: Outcome, hide: Callable[[str], str]) -> None:
+def _redact(outcome: Outcome, redact: Callable[[str], str]) -> None:
     """The patch must stay exact, and the artifacts were redacted as they were packed."""
     result = outcome.result
-    result.detail = hide(result.detail)
-    result.failed = [structs.replace(one, message=hide(one.message)) for one in result.failed]
+    result.detail = redact(result.detail)
+    result.failed = [structs.replace(one, message=redact(one.message)) for one in result.failed]
     for name in outcome.files.keys() - {PATCH, ARTIFACTS}:
-        outcome.files[name] = hide(outcome.files[name].decode()).encode()
+        outcome.files[name] = redact(outcome.files[name].decode()).encode()

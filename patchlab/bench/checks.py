@@ -47,7 +47,7 @@ class Checker:
 
 
 @contextmanager
-def checking(scratch: ScratchStore, task: Task, name: str, tree: str, timeout: float) -> Iterator[Checker]:
+def open_checker(scratch: ScratchStore, task: Task, name: str, tree: str, timeout: float) -> Iterator[Checker]:
     plan = scratch.environments.plan(task)
     setup = scratch.environments.prepare(scratch, task, plan).setup
     spec = base_spec(plan, WorkspaceInput(tree), setup, f"patchlab-bench-{scratch.id}-{name}", scratch.owner)

@@ -1,4 +1,4 @@
-"""A pool on a Dask cluster. Its workers share no file with the client, and get all that they need from it."""
+"""A pool on a Dask cluster. Workers share no filesystem with the client."""
 
 import asyncio
 import logging
@@ -70,17 +70,17 @@ def cluster_pool(context: Context, address: str, name: str, objects: Path, jobs:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     certificates = " With tls://, this machine needs ~/.config/dask/tls.yaml too." * address.startswith("tls://")
     hint = f"Check the address, and that `dask scheduler` runs.{certificates}"
-    with _explained(f"No Dask scheduler answers at {address}", hint):
-        place = urlsplit(address if "://" in address else f"tcp://{address}")
-        if place.scheme != "tls" and place.hostname not in ("localhost", "127.0.0.1", "::1"):
+    with _as_cluster_error(f"No Dask scheduler answers at {address}", hint):
+        url = urlsplit(address if "://" in address else f"tcp://{address}")
+        if url.scheme != "tls" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
             context.warn(
                 "cluster_unencrypted",
                 "Without tls://, whoever can reach the scheduler can read the tasks and run code on the workers.",
             )
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
 
-    def width() -> int:
-        with _explained("The cluster has gone", "The same command goes on with the run."):
+    def capacity() -> int:
+        with _as_cluster_error("The cluster has gone", "The same command goes on with the run."):
             threads = sum(client.nthreads().values())
         if not threads:
             context.info("waiting_for_worker", f"Waiting for a worker to join {address}.")
@@ -88,11 +88,11 @@ def cluster_pool(context: Context, address: str, name: str, objects: Path, jobs:
 
     try:
         packs = {path.name: path.read_bytes() for path in objects.glob("pack/pack-*")}
-        with _explained("A worker cannot take part", "Each needs Patchlab, git and Podman."):
+        with _as_cluster_error("A worker cannot take part", "Each needs Patchlab, git and Podman."):
             client.register_plugin(_WorkerPlugin(name, packs), name=name)
         del packs
         executor = client.get_executor(pure=False)
-        yield Pool(context.cancellation, lambda work, item: executor.submit(_perform, name, work, item), width)
+        yield Pool(context.cancellation, lambda work, item: executor.submit(_perform, name, work, item), capacity)
     finally:
         with suppress(Exception):
             client.unregister_worker_plugin(name)
@@ -100,7 +100,7 @@ def cluster_pool(context: Context, address: str, name: str, objects: Path, jobs:
 
 
 @contextmanager
-def _explained(problem: str, hint: str) -> Iterator[None]:
+def _as_cluster_error(problem: str, hint: str) -> Iterator[None]:
     """Dask passes on whatever a socket or a worker has raised."""
     try:
         yield

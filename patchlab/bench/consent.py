@@ -1,4 +1,4 @@
-"""Consent to what somebody else's tasks ask for: the same things that need it in a repository."""
+"""Asking for consent to the images, packages, services and variables that foreign tasks need."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class TasksRequest(trust.TrustRequest):
 
     @property
     def status(self) -> str:
-        return "trusted" if all(_mark(self.context, need).exists() for need in self.needs) else "new"
+        return "trusted" if all(_marker_file(self.context, need).exists() for need in self.needs) else "new"
 
     @property
     def remedy(self) -> str:
@@ -37,21 +37,21 @@ def describe_needs(image: str | None, requirements: Requirements) -> Iterator[st
     yield from (f"sets: {name}={value}" for name, value in requirements.environment_variables.items())
 
 
-def needs_of_setup(setup: Setup) -> Iterator[str]:
+def describe_setup(setup: Setup) -> Iterator[str]:
     return describe_needs(setup.image, setup.requirements)
 
 
 def require(context: Context, folder: Path, needs: Iterable[str]) -> None:
     """Raises ConsentRequired, unless all have been granted."""
-    if new := sorted({need for need in needs if not _mark(context, need).exists()}):
+    if new := sorted({need for need in needs if not _marker_file(context, need).exists()}):
         summary = [f"    {line}" for need in new for line in need.splitlines()]
         confirm(TasksRequest(context, folder, digest(ascii(new).encode()), summary, False, frozenset(new)))
 
 
 def grant(context: Context, needs: Iterable[str]) -> None:
     for need in needs:
-        _mark(context, need).touch()
+        _marker_file(context, need).touch()
 
 
-def _mark(context: Context, need: str) -> Path:
+def _marker_file(context: Context, need: str) -> Path:
     return context.state_subfolder("trust") / f"task-{digest(ascii(need).encode())}"

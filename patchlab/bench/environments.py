@@ -35,7 +35,7 @@ _NO_NETWORK_SETTINGS = NetworkSettings()
 
 @dataclass(frozen=True)
 class ScratchStore:
-    """Where one task is worked on. It lies among the reports, and is removed like an unfinished one after a kill."""
+    """A folder for work on one task. It is kept among the reports, so that gc removes it after a kill."""
 
     id: str
     store: Store
@@ -49,16 +49,22 @@ class ScratchStore:
     def owner(self) -> str:
         return report_store.OWNER_PREFIX + self.id
 
+    def require_setup(self, task: Task, plan: Plan | None = None) -> ProjectSetup:
+        environment = self.environments.prepare(self, task, plan)
+        if environment.problem and task.installed:
+            raise PatchlabError("environment", environment.problem, "")
+        return environment.setup
+
 
 @dataclass(frozen=True)
 class TaskEnvironment:
     setup: ProjectSetup  # Its image has the dependencies.
-    problem: str  # Why not all of them, if so.
+    problem: str  # Why the installation is incomplete, or empty.
 
 
 class TaskEnvironments:
     def __init__(self, context: Context, objects: Path) -> None:
-        """It removes what killed commands left, since an agent may still be running there, and spending."""
+        """Remove orphaned containers first, since an agent in one may still be spending money."""
         remove_orphans(context)
         self.context, self._objects = context, objects
         self._shell = discover(context, (), "shell").choose("shell")
@@ -138,13 +144,13 @@ def _prepare(scratch: ScratchStore, task: Task, plan: Plan) -> TaskEnvironment:
     setup = replace(setup, installation=replace(setup.installation, origin=task.setup.tree))
     base = base_spec(plan, workspace, setup, f"patchlab-bench-{scratch.id}", scratch.owner)
     for _ in range(_INSTALL_TRIES):
-        spec, whole = with_dependencies(
+        spec, installed = with_dependencies(
             scratch.store, plan, base, setup, setup.variables | variables_of(plan), log_file
         )
-        if whole:
+        if installed:
             break
     problem = "" if setup.complete else "A toolchain or a service could not be installed."
-    if not whole:
+    if not installed:
         problem = f"Installing the dependencies failed: {' '.join(log_file.read_text(errors='replace').split())[-300:]}"
     return TaskEnvironment(
         replace(setup, image=spec.image, installation=replace(setup.installation, steps=[])), problem

@@ -1,10 +1,10 @@
-"""Grading somebody's work on a task, and making sure that a failure is theirs."""
+"""Grading work on a task, and checking that a failure is the work's fault."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchlab.bench import trees
-from patchlab.bench.checks import RERUNS, Round, checking, test_name
+from patchlab.bench.checks import RERUNS, Round, open_checker, test_name
 from patchlab.bench.environments import ScratchStore
 from patchlab.bench.results import Failed, FailureClass
 from patchlab.bench.task import Bundle, Task, digest
@@ -42,12 +42,12 @@ def grade(scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
     elif found.failure_class:
         solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
         image = scratch.environments.prepare(scratch, task).setup.image
-        plain = found.failure_class in ("tests_failed", "regression") and tree != solved
-        if not (plain and _oracle_marker(store.context, task, solved, image).exists()):
-            control = found if tree == solved else _run(scratch, task, solved, reruns=RERUNS)
-            found.seconds += control.seconds * (control is not found)
-            if control.failure_class:
-                found.failure_class, found.detail = "invalid_task", f"Here the oracle fails too. {control.detail}"
+        ordinary = found.failure_class in ("tests_failed", "regression") and tree != solved
+        if not (ordinary and _oracle_marker(store.context, task, solved, image).exists()):
+            oracle = found if tree == solved else _run(scratch, task, solved, reruns=RERUNS)
+            found.seconds += oracle.seconds * (oracle is not found)
+            if oracle.failure_class:
+                found.failure_class, found.detail = "invalid_task", f"Here the oracle fails too. {oracle.detail}"
             else:
                 remember_oracle_passes(store.context, task, solved, image)
     return found
@@ -66,42 +66,44 @@ def _oracle_marker(context: Context, task: Task, solved: str, image: str) -> Pat
 
 def _run(scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
     expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, task.timeout and max(task.timeout, 5 * task.seconds)
-    with checking(scratch, task, "tests", tree, timeout) as checker:
+    with open_checker(scratch, task, "tests", tree, timeout) as checker:
         first = checker.run()
-        said = _outcomes(task, first)
-        steady = doubted = {name for name in expected if said.get(name) != "passed"}
-        while steady and said.keys() & expected and not any(first.faults) and len(checker.rounds) <= reruns:
+        outcomes = _outcomes(task, first)
+        failing = failed_first = {name for name in expected if outcomes.get(name) != "passed"}
+        while failing and outcomes.keys() & expected and not any(first.faults) and len(checker.rounds) <= reruns:
             again = _outcomes(task, checker.run())
-            steady = {name for name in steady if again.get(name) != "passed"}
-    failure_class, detail = _verdict(task, first, said, steady, doubted - steady)
+            failing = {name for name in failing if again.get(name) != "passed"}
+    failure_class, detail = _verdict(task, first, outcomes, failing, failed_first - failing)
     messages = {
         test_name(task, number, name): text
         for number, one in enumerate(first.attempts)
         for name, text in (one.results.messages if one.results else {}).items()
     }
     must_change = set(task.fail_to_pass)
-    named = sorted(steady, key=lambda name: (name not in must_change, name))[:_MOST_NAMED]
+    named = sorted(failing, key=lambda name: (name not in must_change, name))[:_MOST_NAMED]
     return Grade(
         failure_class,
         detail,
-        failed=[Failed(name, said.get(name, "missing"), name in must_change, messages.get(name, "")) for name in named],
-        flaky=sorted(doubted - steady)[:_MOST_NAMED],
+        failed=[
+            Failed(name, outcomes.get(name, "missing"), name in must_change, messages.get(name, "")) for name in named
+        ],
+        flaky=sorted(failed_first - failing)[:_MOST_NAMED],
         seconds=sum(one.seconds for one in checker.rounds),
         output=first.output,
     )
 
 
 def _outcomes(task: Task, done: Round) -> dict[str, str]:
-    said: dict[str, str] = {}
+    outcomes: dict[str, str] = {}
     for number, (command, attempt) in enumerate(zip(task.commands, done.attempts, strict=True)):
         if attempt.exit_code is not None:
-            said |= {test_name(task, number, name): str(outcome) for name, outcome in attempt.outcomes.items()}
-            said[test_name(task, number, command.text)] = "failed" if attempt.exit_code else "passed"
-    return said
+            outcomes |= {test_name(task, number, name): str(outcome) for name, outcome in attempt.outcomes.items()}
+            outcomes[test_name(task, number, command.text)] = "failed" if attempt.exit_code else "passed"
+    return outcomes
 
 
 def _verdict(
-    task: Task, first: Round, said: dict[str, str], failing: set[str], flaky: set[str]
+    task: Task, first: Round, outcomes: dict[str, str], failing: set[str], flaky: set[str]
 ) -> tuple[FailureClass | None, str]:
     if not failing:
         if flaky.issuperset(task.fail_to_pass):
@@ -111,9 +113,9 @@ def _verdict(
     if fault := next(filter(None, first.faults), None):
         died = "stopped answering" in fault.message
         return "harness" if died else _CLASSES.get(fault.kind, "no_results"), fault.message
-    if not failing & said.keys() and not any(one.results for one in first.attempts):
+    if not failing & outcomes.keys() and not any(one.results for one in first.attempts):
         return "no_results", "The tests ended without reporting, and a test that did not report did not pass."
-    if unmended := failing.intersection(task.fail_to_pass):
+    if unfixed := failing.intersection(task.fail_to_pass):
         total = counted(len(task.fail_to_pass), "test")
-        return "tests_failed", f"Not passing, of {total} to mend: {name_some(unmended, 3)}."
+        return "tests_failed", f"Not passing, of {total} to mend: {name_some(unfixed, 3)}."
     return "regression", f"{counted(len(failing), 'test')} passed before, and not now: {name_some(failing, 3)}."

@@ -25,9 +25,7 @@ _MOST_MESSAGES = 20
 
 
 class TaskOptions(Struct, frozen=True):
-    """How tasks are to be made."""
-
-    tests: tuple[str, ...] = ()  # None given: those that are detected.
+    tests: tuple[str, ...] = ()  # If empty, they are detected.
     code: tuple[str, ...] = ()
     timeout: float = 600
     image: str | None = None
@@ -48,19 +46,19 @@ class Commit:
         return self.message.partition("\n")[0]
 
 
-def commits_of(host: Host, revisions: str, most: int = -1) -> list[Commit]:
+def commits_of(host: Host, revisions: str, limit: int = -1) -> list[Commit]:
     """Along first parents, newest first."""
     shallow = host.common_folder / "shallow"
-    cut_off = shallow.read_text().split() if shallow.exists() else []  # A shallow clone lacks their parents.
+    boundary = shallow.read_text().split() if shallow.exists() else []  # A shallow clone lacks their parents.
     with repository_of(host) as repository:
         return [
             Commit(
                 one.hexsha,
-                [] if one.hexsha in cut_off else [p.hexsha for p in one.parents],
+                [] if one.hexsha in boundary else [p.hexsha for p in one.parents],
                 one.committed_datetime.isoformat(),
                 str(one.message).strip(),
             )
-            for one in repository.iter_commits(revisions, first_parent=True, max_count=most)
+            for one in repository.iter_commits(revisions, first_parent=True, max_count=limit)
         ]
 
 
@@ -69,8 +67,7 @@ def task_id(source: Source, commit: str) -> str:
     return f"{name or 'task'}-{commit[:10]}"
 
 
-def draft(store: Store, source: Source, commit: Commit, terms: TaskOptions) -> Bundle:
-    """Raises Unfit."""
+def draft(store: Store, source: Source, commit: Commit, options: TaskOptions) -> Bundle:
     if not commit.parents:
         raise InvalidTask("It has no parent here, so there is no base to start from.")
     merged = commits_of(source.host, f"{commit.parents[0]}..{commit.parents[1]}") if commit.parents[1:] else []
@@ -79,11 +76,11 @@ def draft(store: Store, source: Source, commit: Commit, terms: TaskOptions) -> B
     base, target = (workspace_at(store, source, one) for one in (commit.parents[0], commit.id))
     if base == target:
         raise InvalidTask("It changes no file of the source.")
-    task = outline(store, task_id(source, commit.id), base, target, terms)
+    task = new_task(store, task_id(source, commit.id), base, target, options)
     task = structs.replace(
         task, repository=str(source.host.root), folder=source.mount.prefix, base_commit=commit.parents[0]
     )
-    parts, is_prose = trees.divide(store, task, base, target), matcher(_PROSE.split())
+    parts, is_prose = trees.split_changes(store, task, base, target), matcher(_PROSE.split())
     roles = {role for path, role in parts.roles.items() if not is_prose(path)}
     if not roles & {"test", "both"}:
         raise InvalidTask("It changes no test.")
@@ -96,22 +93,22 @@ def draft(store: Store, source: Source, commit: Commit, terms: TaskOptions) -> B
     return trees.bundle_of(store, task, prompt, parts.claimed, parts.judged)
 
 
-def outline(store: Store, name: str, base: str, tested: str, terms: TaskOptions) -> Task:
-    """`tested` is a tree with the hidden tests, which may be the project's first."""
-    given = [(text, "") for text in terms.tests]
+def new_task(store: Store, name: str, base: str, tested: str, options: TaskOptions) -> Task:
+    """Test commands are detected in `tested`, since the hidden tests may be the project's first."""
+    given = [(text, "") for text in options.tests]
     return Task(
         id=name,
         base=base,
         setup=Setup(
             tree=base,
-            image=terms.image,
-            install=terms.install,
-            requirements=terms.requirements,
-            ignore_detected=terms.ignore_detected,
+            image=options.image,
+            install=options.install,
+            requirements=options.requirements,
+            ignore_detected=options.ignore_detected,
         ),
-        commands=[Command(*one) for one in given or detect(store, tested, [""], terms.ignore_detected).tests],
-        code=terms.code,
-        timeout=terms.timeout,
+        commands=[Command(*one) for one in given or detect(store, tested, [""], options.ignore_detected).tests],
+        code=options.code,
+        timeout=options.timeout,
     )
 
 
@@ -122,12 +119,12 @@ def require_commands(task: Task) -> None:
 
 def workspace_at(store: Store, source: Source, commit: str) -> str:
     """The source's files at a commit, with those of its submodules and without its secrets."""
-    return _whole(
+    return _with_submodules(
         store, source.path, store.subtree(store.git.text("rev-parse", f"{commit}^{{tree}}"), source.mount.prefix)
     )
 
 
-def _whole(store: Store, folder: Path, tree: str) -> str:
+def _with_submodules(store: Store, folder: Path, tree: str) -> str:
     entries = {change.path: change.new for change in store.changes(EMPTY_TREE, tree) if change.new}
     files = {path: entry.oid for path, entry in entries.items() if entry.mode != SUBMODULE}
     edits: dict[str, Entry | None] = dict.fromkeys(stored_secrets(store, files))
@@ -135,25 +132,25 @@ def _whole(store: Store, folder: Path, tree: str) -> str:
         if (folder / path / ".git").exists() and (host := find_host(store.context, folder / path)):
             store.borrow_from(host)
         inner = store.git.attempt("rev-parse", "--verify", "--quiet", f"{entries[path].oid}^{{tree}}")
-        whole = _whole(store, folder / path, inner) if inner else EMPTY_TREE
+        whole = _with_submodules(store, folder / path, inner) if inner else EMPTY_TREE
         edits[path] = Entry(FOLDER, whole) if whole != EMPTY_TREE else None
     return store.edit(tree, edits)
 
 
 def with_earliest_setup(store: Store, source: Source, task: Task) -> Task:
-    """The files of the commit since which the dependencies have been as they are at the base."""
-    wanted, locks = _needs(store, task.base, task.setup)
+    """Install from the last commit that changed the dependencies, so that tasks share an image."""
+    wanted, locks = _environment_key(store, task.base, task.setup)
     paths = [f":(literal){join(source.mount.prefix, path)}" for path in locks if not path.startswith(("/", ".."))]
     flags = ["--first-parent", "--max-count=1", task.base_commit]
     if not (paths and (commit := source.host.git.attempt("rev-list", *flags, "--", *paths))):
         return task
     tree = workspace_at(store, source, commit)
-    same = _needs(store, tree, task.setup)[0] == wanted
+    same = _environment_key(store, tree, task.setup)[0] == wanted
     return structs.replace(task, setup=structs.replace(task.setup, tree=tree)) if same else task
 
 
 def with_own_dependencies(store: Store, bundle: Bundle) -> Bundle | None:
-    """If the change brings dependencies: the task with those, installed beside the base's code."""
+    """A variant of the task that installs the fix's dependencies, if the fix changes any."""
     task = bundle.task
     hidden, oracle = trees.with_hidden_tests(store, bundle), trees.with_oracle(store, bundle)
     locks = locks_of(store, hidden, task.setup) | locks_of(store, oracle, task.setup)
@@ -168,11 +165,11 @@ def with_own_dependencies(store: Store, bundle: Bundle) -> Bundle | None:
 
 
 def locks_of(store: Store, tree: str, setup: Setup) -> set[str]:
-    return set(_needs(store, tree, setup)[1])
+    return set(_environment_key(store, tree, setup)[1])
 
 
-def _needs(store: Store, tree: str, setup: Setup) -> tuple[object, list[str]]:
-    """All that decides a tree's environment, and the paths whose change means installing again."""
+def _environment_key(store: Store, tree: str, setup: Setup) -> tuple[object, list[str]]:
+    """Everything that determines a tree's environment, and the paths of its lock files."""
     needs = detect(store, tree, [""], setup.ignore_detected)
     locks = [join(one.folder.at, name) for one in needs.projects for name in (*one.finding.locks, ".gitignore")]
     found = store.lookup(tree, [path for path in locks if not path.startswith(("/", ".."))])

@@ -27,24 +27,24 @@ from patchlab.workspace.sources import Source, resolve_sources
 @dataclass
 class MiningResult:
     candidates: int
-    new: int  # Those that were looked at this time.
+    new: int  # Candidates examined this time.
     tasks: list[str] = field(default_factory=list)
     rejected: dict[str, Rejection] = field(default_factory=dict)
-    faults: int = 0  # Of the rejected, those that could not be judged, and are tried again the next time.
+    faults: int = 0  # Rejections caused by an error. They are retried next time.
 
 
-def source_and_options(context: Context, repository: Path, terms: TaskOptions) -> tuple[Source, TaskOptions]:
-    """The terms gain what today's .patchlab.json asks for, once that is trusted."""
+def source_and_options(context: Context, repository: Path, options: TaskOptions) -> tuple[Source, TaskOptions]:
+    """Add the current .patchlab.json's requirements to the options, once it is trusted."""
     (source,) = resolve_sources(context, [(repository, ".")])
-    needs = ProjectFiles({folder: load_project(folder) for folder in (source.host.root, source.path)}, {})
-    for request in needs.trust_requests(context, ToolCatalogue([], {})):
+    files = ProjectFiles({folder: load_project(folder) for folder in (source.host.root, source.path)}, {})
+    for request in files.trust_requests(context, ToolCatalogue([], {})):
         confirm(request)
-    services = tuple(name for file in needs.present for name in file.project.requirements.services)
-    needed = Requirements(tuple(sorted(needs.packages)), services, environment_variables=needs.variables)
-    return source, structs.replace(terms, requirements=needed, ignore_detected=tuple(sorted(needs.ignored)))
+    services = tuple(name for file in files.present for name in file.project.requirements.services)
+    needed = Requirements(tuple(sorted(files.packages)), services, environment_variables=files.variables)
+    return source, structs.replace(options, requirements=needed, ignore_detected=tuple(sorted(files.ignored)))
 
 
-def mine(source: Source, out: Path, terms: TaskOptions, most: int, jobs: int | None, *, retry: bool) -> MiningResult:
+def mine(source: Source, out: Path, options: TaskOptions, most: int, jobs: int | None, *, retry: bool) -> MiningResult:
     context = source.host.context
     if not source.host.head():
         raise PatchlabError("no_history", f"{source.host.root} has no commits.", "Mine a repository that has some.")
@@ -55,7 +55,7 @@ def mine(source: Source, out: Path, terms: TaskOptions, most: int, jobs: int | N
             f"{out} is inside the repository, where a tool that works on it can find the answers.",
         )
     # suite.json stores this hash, so the text is part of its format.
-    fields = ", ".join(f"{name}={value!r}" for name, value in structs.asdict(terms).items())
+    fields = ", ".join(f"{name}={value!r}" for name, value in structs.asdict(options).items())
     key = digest(f"({source.mount.prefix!r}, Terms({fields}))".encode(errors="replace"))[:16]
     with suite.changing():
         record, found = suite.record(), MiningResult(len(commits), 0)
@@ -68,7 +68,7 @@ def mine(source: Source, out: Path, terms: TaskOptions, most: int, jobs: int | N
         due = [commit for commit in commits if commit.id not in known and commit.id not in settled]
         found.new, faults = len(due), {}
         with local_pool(suite.context, suite.objects, jobs) as pool:
-            done = pool.each(functools.partial(_mine_one, suite, source, terms), due)
+            done = pool.each(functools.partial(_mine_one, suite, source, options), due)
             for number, (commit, future) in enumerate(done, 1):
                 try:
                     task = future.result().task
@@ -90,7 +90,7 @@ def mine(source: Source, out: Path, terms: TaskOptions, most: int, jobs: int | N
 
 
 def _known_tasks(suite: Suite, source: Source, commits: Sequence[Commit]) -> dict[str, str]:
-    """By commit. A task that has been edited or damaged is the user's, and is not replaced."""
+    """Task ids by commit. Edited or damaged tasks count, so that they are never overwritten."""
     ids = set(suite.ids())
     known = {one.id: name for one in commits if (name := history.task_id(source, one.id)) in ids}
     others = (bundle.task for bundle in suite.bundles(sorted(ids - {*known.values()}), {}, as_edited=True))
@@ -98,11 +98,11 @@ def _known_tasks(suite: Suite, source: Source, commits: Sequence[Commit]) -> dic
 
 
 def _mine_one(
-    suite: Suite, source: Source, terms: TaskOptions, environments: TaskEnvironments, commit: Commit
+    suite: Suite, source: Source, options: TaskOptions, environments: TaskEnvironments, commit: Commit
 ) -> Bundle:
     with environments.scratch() as scratch:
         scratch.store.borrow_from(source.host)
-        return add_if_valid(suite, scratch, history.draft(scratch.store, source, commit, terms))
+        return add_if_valid(suite, scratch, history.draft(scratch.store, source, commit, options))
 
 
 def add_if_valid(suite: Suite, scratch: ScratchStore, draft: Bundle) -> Bundle:
@@ -114,5 +114,5 @@ def add_if_valid(suite: Suite, scratch: ScratchStore, draft: Bundle) -> Bundle:
             raise
         bundle = validate(scratch, other)
     suite.add(bundle, scratch.store)
-    consent.grant(suite.context, consent.needs_of_setup(bundle.task.setup))
+    consent.grant(suite.context, consent.describe_setup(bundle.task.setup))
     return bundle

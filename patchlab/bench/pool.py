@@ -1,4 +1,4 @@
-"""Doing many pieces of work side by side, with only a few of them in memory."""
+"""Running jobs in parallel, with only a few in memory at once."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -23,18 +23,18 @@ _MOST_BY_DEFAULT = 4
 class Pool:
     cancellation: Cancellation
     submit: Callable[[Callable[[TaskEnvironments, Any], Any], Any], Future[Any]]
-    width: Callable[[], int]
+    capacity: Callable[[], int]
 
     def each(
         self, work: Callable[[TaskEnvironments, Item], Answer], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Future[Answer]]]:
-        """The items as they are done. The next is taken only when there is room for it."""
+        """Yield each item when it finishes. Items are read only as workers become free."""
         waiting, pending = iter(items), dict[Future[Answer], Item]()
-        width, measured = self.width(), time.monotonic()
+        capacity, measured = self.capacity(), time.monotonic()
         while True:
             if time.monotonic() > measured + 5:  # A cluster may have gained or lost workers.
-                width, measured = self.width(), time.monotonic()
-            while len(pending) < width and (item := next(waiting, None)) is not None:
+                capacity, measured = self.capacity(), time.monotonic()
+            while len(pending) < capacity and (item := next(waiting, None)) is not None:
                 pending[self.submit(work, item)] = item
             if not pending:
                 return
@@ -46,10 +46,12 @@ class Pool:
 
 @contextmanager
 def local_pool(context: Context, objects: Path, jobs: int | None) -> Iterator[Pool]:
-    width = jobs or min(context.engine.machine.cpus, _MOST_BY_DEFAULT)
-    with replace(context, cancellation=Cancellation()) as own, ThreadPoolExecutor(width) as threads:
+    capacity = jobs or min(context.engine.machine.cpus, _MOST_BY_DEFAULT)
+    with replace(context, cancellation=Cancellation()) as own, ThreadPoolExecutor(capacity) as threads:
         environments = TaskEnvironments(own, objects)
         try:
-            yield Pool(context.cancellation, lambda work, item: threads.submit(work, environments, item), lambda: width)
+            yield Pool(
+                context.cancellation, lambda work, item: threads.submit(work, environments, item), lambda: capacity
+            )
         finally:
             own.cancellation.cancel()  # Ends any work that is still under way.

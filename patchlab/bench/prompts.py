@@ -23,7 +23,7 @@ _DEFINITION = re.compile(
 )
 _WORDY_LINK = re.compile(r"\[(\w[^]\s]*\s[^]]{0,200})\]\(https?://[^)\s]*\)")
 _CHORE = re.compile(r"\[pre-commit\.ci]|Apply suggestion|(?:fixup|squash)! |(?i:wip)\W*$")
-# What leads to the fix, or is about its authors.
+# Links and references that could reveal the fix, and lines about its authors.
 _NOISE = re.compile(
     r"""
     ^(?:[\w-]+-[Bb]y|Change-Id|PR-URL|Refs?|See\ merge\ request):?\ .*$ | ^-{3,}$ | ^\(cherry\ picked.*$
@@ -102,12 +102,12 @@ def _lines(store: Store, old: str, new: str) -> _Lines:
 
 
 def _without_code(text: str, code: Sequence[str], known: str) -> str:
-    """Take out what is quoted from the fix. What the old code or the tests have too says only what is wanted."""
-    new, old, squeezed = _squeezed("\n".join(code)), _squeezed(known), _squeezed(text)
-    quoted = {piece for line in code for piece in _statements(line) if _squeezed(piece) in squeezed}
-    quoted |= {span for span in re.findall(r"`+([^`\n]+)`+", text) if span.strip() and _squeezed(span) in new}
+    """Remove code quoted from the fix, unless the old code or the tests also contain it."""
+    new, old, compact = _no_spaces("\n".join(code)), _no_spaces(known), _no_spaces(text)
+    quoted = {piece for line in code for piece in _statements(line) if _no_spaces(piece) in compact}
+    quoted |= {span for span in re.findall(r"`+([^`\n]+)`+", text) if span.strip() and _no_spaces(span) in new}
     for piece in sorted(quoted, key=len, reverse=True):
-        if not _NAME.fullmatch(piece) and _squeezed(piece) not in old:
+        if not _NAME.fullmatch(piece) and _no_spaces(piece) not in old:
             tokens = map(re.escape, re.findall(r"\w+|\S", piece))
             text = re.sub(r"(?<!\w)" + r"\s*".join(tokens) + r"(?!\w)", LEFT_OUT, text)
     return text
@@ -123,7 +123,7 @@ def _statements(line: str) -> Iterator[str]:
         yield inner[1]
 
 
-def _squeezed(text: str) -> str:
+def _no_spaces(text: str) -> str:
     return "".join(text.split())
 
 

@@ -55,7 +55,7 @@ def summaries_of(folder: RunFolder) -> list[AttemptSummary]:
 def write_report(
     suite: Suite, runs: Sequence[RunFolder], thresholds: Thresholds, out: Path, *, partial: bool = False
 ) -> Report:
-    """Unless `partial`, a run that leaves out some task misses any threshold, since the hard ones may be those."""
+    """Unless `partial`, a run that skips tasks fails any threshold, since it may have skipped the hard ones."""
     gaps = [*_gaps(suite.ids(), runs)]
     gating = thresholds != Thresholds() and not partial
     tasks = {name: _task_or_none(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
@@ -136,5 +136,5 @@ def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, 
             yield f"{one.name} reported a cost for only {one.costed:,} of its attempts."
     if online := [one.run.name for one in runs if one.run.agent.is_online]:
         yield f"The network was open to {name_some(online)}, so a fix that has been published could be looked up."
-    if coarse := [name for name, task in tasks.items() if task and task.by_exit_code]:
-        yield f"These are judged by a command's exit code, which a patch can fake: {name_some(coarse, 5)}."
+    if by_exit_code := [name for name, task in tasks.items() if task and task.by_exit_code]:
+        yield f"These are judged by a command's exit code, which a patch can fake: {name_some(by_exit_code, 5)}."

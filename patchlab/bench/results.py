@@ -1,4 +1,4 @@
-"""What came of one attempt at one task."""
+"""The result of one attempt at one task."""
 
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ PATCH, AGENT_LOG, TEST_LOG, ARTIFACTS = "work.patch", "agent.log", "tests.log", 
 class Failed(Struct, frozen=True):
     id: str
     outcome: str
-    to_mend: bool  # Otherwise it had to keep passing.
+    to_mend: bool  # True for fail-to-pass, false for pass-to-pass.
     message: str
 
 
@@ -43,19 +43,19 @@ class Result(Struct, kw_only=True):
     exit_code: int | None = None  # The agent's.
     agent_seconds: float | None = None
     test_seconds: float = 0
-    seconds: float = 0  # All in all.
+    seconds: float = 0  # For the whole attempt.
     cost: float | None = None  # Dollars, as the tool reported them.
     files: list[str] = []
-    set_aside: list[str] = []  # Its changes to tests and to their runner.
+    set_aside: list[str] = []  # Changed tests and runner files, which grading ignores.
     failed: list[Failed] = []
     flaky: list[str] = []
-    image: str = ""  # That of the tests.
+    image: str = ""  # The image that the tests ran in.
     machine: str = ""
     hashes: dict[str, str] = {}  # Of the files beside it.
 
 
 class Outcome(Struct):
-    """All that a machine sends back."""
+    """What a worker sends back."""
 
     result: Result
     files: dict[str, bytes] = {}

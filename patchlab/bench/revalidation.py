@@ -43,8 +43,8 @@ def revalidate(suite: Suite, ids: Sequence[str], jobs: int | None, *, update: bo
 
 def _needs_consent(suite: Suite, ids: Sequence[str], *, as_edited: bool) -> Iterator[str]:
     for task in ids:
-        with suppress(PatchlabError):  # It is named when its turn comes.
-            yield from consent.needs_of_setup(suite.load(task, as_edited=as_edited).task.setup)
+        with suppress(PatchlabError):  # The validation itself reports this error.
+            yield from consent.describe_setup(suite.load(task, as_edited=as_edited).task.setup)
 
 
 def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bundle) -> str:
@@ -58,10 +58,10 @@ def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bund
                 f"These tests no longer do as recorded (--update records them afresh): {name_some(lost, 3)}."
             )
         return ""
-    # Runs name a task by its seal, so one that is as it was keeps it.
-    timeless = replace(new, task=structs.replace(new.task, seconds=old.task.seconds))
-    unchanged = tasks.sealed(timeless).seal == old.task.seal
-    tasks.save(timeless if unchanged else new, suite.folder / "tasks" / new.task.id)
+    # Runs identify a task by its hash, so a new timing alone must not change it.
+    with_old_time = replace(new, task=structs.replace(new.task, seconds=old.task.seconds))
+    unchanged = tasks.with_hashes(with_old_time).seal == old.task.seal
+    tasks.save(with_old_time if unchanged else new, suite.folder / "tasks" / new.task.id)
     if unchanged and new.task.fail_to_pass + new.task.pass_to_pass != old.task.fail_to_pass + old.task.pass_to_pass:
         return "Its lists of tests were found afresh. To drop a test, name it under left_out in task.json."
     return "" if unchanged else "updated"

@@ -1,4 +1,4 @@
-"""Carrying out a run, or going on with one that was cut short."""
+"""Executing or resuming a run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -23,94 +23,94 @@ _NAME_LENGTH = 60
 
 @dataclass(frozen=True)
 class ExecutionOptions:
-    """How a run is carried out, which does not change what it is."""
+    """Options that are not part of a run's identity."""
 
     jobs: int | None = None
     scheduler: str | None = None
-    afresh: bool = False  # Never go on with an earlier run.
-    retry: bool = False  # Go on even with a finished one, and try its faults again.
+    afresh: bool = False  # Never resume.
+    retry: bool = False  # Resume even a finished run, and repeat its faults.
 
 
 @dataclass(frozen=True)
 class Selection:
-    seals: dict[str, str]  # Of the tasks that can be run.
+    seals: dict[str, str]  # The hash of each runnable task, by id.
     places: list[tuple[Path, str]]  # Their repositories, and their folders in those.
     skipped: dict[str, str]
 
 
 def select(suite: Suite, ids: Sequence[str]) -> Selection:
-    seals, roots, needs, skipped = {}, set(), set[str](), dict[str, str]()
+    seals, places, needs, skipped = {}, set(), set[str](), dict[str, str]()
     for bundle in suite.bundles(ids, skipped):
         seals[bundle.task.id] = bundle.task.seal
-        roots.add((Path(bundle.task.repository), bundle.task.folder))
-        needs.update(consent.needs_of_setup(bundle.task.setup))
+        places.add((Path(bundle.task.repository), bundle.task.folder))
+        needs.update(consent.describe_setup(bundle.task.setup))
     if not seals:
         hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
         raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
     consent.require(suite.context, suite.folder, needs)
-    return Selection(seals, sorted(roots), skipped)
+    return Selection(seals, sorted(places), skipped)
 
 
 def run_agent(
     suite: Suite,
-    chosen: Selection,
+    selection: Selection,
     agent_setup: AgentSetup,
     name: str | None,
     attempts: int,
     execution: ExecutionOptions,
 ) -> RunFolder:
-    hide = redactor([*suite.context.environment.items(), *agent_setup.given_variables])
-    if len(name := name or hide(agent_setup.name)) > _NAME_LENGTH:
+    redact = redactor([*suite.context.environment.items(), *agent_setup.given_variables])
+    if len(name := name or redact(agent_setup.name)) > _NAME_LENGTH:
         name = f"{name[: _NAME_LENGTH - 8]}...{digest(name.encode(errors='replace'))[:5]}"
-    tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in chosen.seals.items()}
+    tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in selection.seals.items()}
     run = Run(name=name, agent=agent_setup.agent, tasks=tasks)
-    return _carry_out(suite, run, lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup), execution)
+    return _execute(suite, run, lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup), execution)
 
 
 def grade_patches(
     suite: Suite,
-    chosen: Selection,
+    selection: Selection,
     patches: Mapping[Slot, bytes],
     name: str,
     execution: ExecutionOptions,
     *,
     from_root: bool,
 ) -> RunFolder:
-    run = _of_patches(name, chosen, {slot: digest(patch) for slot, patch in patches.items()})
+    run = _run_of_patches(name, selection, {slot: digest(patch) for slot, patch in patches.items()})
 
     def request(slot: Slot) -> AttemptRequest:
         return AttemptRequest(suite.load(slot[0]), slot[1], AgentSetup(run.agent), patches[slot], from_root)
 
-    return _carry_out(suite, run, request, execution)
+    return _execute(suite, run, request, execution)
 
 
-def replay(earlier: RunFolder, chosen: Selection, execution: ExecutionOptions) -> RunFolder:
+def replay(earlier: RunFolder, selection: Selection, execution: ExecutionOptions) -> RunFolder:
     """Grade a run's patches again, on the tasks as they are now."""
     earlier.require_unaltered()
     suite, hashes = earlier.suite, {(one.task, one.attempt): one.hashes[PATCH] for one, _ in earlier.patches()}
-    run = _of_patches(earlier.run.name, chosen, hashes)
+    run = _run_of_patches(earlier.run.name, selection, hashes)
     run.replay_of, agent_setup = earlier.run.id, AgentSetup(run.agent)
 
     def request(slot: Slot) -> AttemptRequest:
         return AttemptRequest(suite.load(slot[0]), slot[1], agent_setup, (earlier.place(slot) / PATCH).read_bytes())
 
-    return _carry_out(suite, run, request, execution)
+    return _execute(suite, run, request, execution)
 
 
-def _of_patches(name: str, chosen: Selection, hashes: Mapping[Slot, str]) -> Run:
+def _run_of_patches(name: str, selection: Selection, hashes: Mapping[Slot, str]) -> Run:
     tasks: dict[str, Entry] = {}
-    for task, number in sorted(slot for slot in hashes if slot[0] in chosen.seals):
-        tasks.setdefault(task, Entry(chosen.seals[task], [])).attempts.append(number)
+    for task, number in sorted(slot for slot in hashes if slot[0] in selection.seals):
+        tasks.setdefault(task, Entry(selection.seals[task], [])).attempts.append(number)
     if not tasks:
         raise PatchlabError("no_tasks", "There is no patch for any of the tasks.", "`patchlab bench list` shows them.")
     agent = Agent(kind="patches", hashes={"patches": digest(repr(sorted(hashes.items())).encode())})
     return Run(name=name, agent=agent, tasks=tasks)
 
 
-def _carry_out(
+def _execute(
     suite: Suite, run: Run, request: Callable[[Slot], AttemptRequest], execution: ExecutionOptions
 ) -> RunFolder:
-    with _claimed(suite, run, execution) as folder:
+    with _locked_run(suite, run, execution) as folder:
         run, slots = folder.run, folder.run.slots
         done = {
             (one.task, one.attempt) for one in folder.results() if not (execution.retry and one.failure_class in FAULTS)
@@ -124,10 +124,10 @@ def _carry_out(
             start = f"Going on with run {run.id} (--afresh starts another)" if resumed else f"Run {run.id}"
             work = "to grade again" if run.replay_of else "to make"
             suite.context.info("bench_run_started", f"{start}: {counted(len(due), 'attempt')} {work}, by {run.name}.")
-            for number, (asked, future) in enumerate(pool.each(attempt, map(request, due)), len(done) + 1):
+            for number, (sent, future) in enumerate(pool.each(attempt, map(request, due)), len(done) + 1):
                 if future.cancelled():
                     raise PatchlabError("cluster", "The cluster has gone.", "The same command goes on with the run.")
-                outcome = _fault(asked, error) if (error := future.exception()) else future.result()
+                outcome = _fault_outcome(sent, error) if (error := future.exception()) else future.result()
                 folder.record(outcome)
                 result = outcome.result
                 label = result.task + f" #{result.attempt}" * (len(slots) > len(run.tasks))
@@ -139,11 +139,13 @@ def _carry_out(
 
 
 @contextmanager
-def _claimed(suite: Suite, run: Run, execution: ExecutionOptions) -> Iterator[RunFolder]:
-    """The latest run of just this kind, if there is more to do in it and no other command is at it. Else a new one."""
+def _locked_run(suite: Suite, run: Run, execution: ExecutionOptions) -> Iterator[RunFolder]:
+    """Lock the latest identical run if it can be resumed and is not in use, or else a new one."""
     same = (run.name, run.agent, run.tasks, run.replay_of)
-    alike = [one for one in runs_of(suite) if (one.run.name, one.run.agent, one.run.tasks, one.run.replay_of) == same]
-    earlier = [one for one in alike[-1:] if not execution.afresh and (execution.retry or not one.run.finished)]
+    matching = [
+        one for one in runs_of(suite) if (one.run.name, one.run.agent, one.run.tasks, one.run.replay_of) == same
+    ]
+    earlier = [one for one in matching[-1:] if not execution.afresh and (execution.retry or not one.run.finished)]
     if execution.retry and not earlier:
         hint = "Give --retry with the flags that the run had, on the same tasks."
         raise PatchlabError("unknown_run", "There is no such run to try again.", hint)
@@ -179,8 +181,8 @@ def _pool(suite: Suite, run: Run, execution: ExecutionOptions) -> AbstractContex
     return cluster_pool(suite.context, execution.scheduler, f"patchlab-{run.id}", suite.objects, execution.jobs)
 
 
-def _fault(request: AttemptRequest, error: BaseException) -> Outcome:
-    """As when an attempt has taken several workers down in turn."""
+def _fault_outcome(request: AttemptRequest, error: BaseException) -> Outcome:
+    """For an attempt that returned nothing, such as one that crashed several workers."""
     failure_class, detail = failure_of(error)
     result = Result(task=request.bundle.task.id, attempt=request.attempt, failure_class=failure_class, detail=detail)
     return Outcome(result, events=[event("graded", solved=False, failure_class=failure_class)])

@@ -40,11 +40,11 @@ class Run(Struct, kw_only=True):
     version: str = __version__
     created: str = field(default_factory=now)
     finished: str | None = None
-    hashes: dict[str, str] = {}  # Once it has finished: of each result, which has those of its patch and logs.
+    hashes: dict[str, str] = {}  # Of each result.json, once the run has finished.
 
     @property
     def slots(self) -> list[Slot]:
-        """Every task's first attempt comes before any second one, so that a part of a run is a fair sample."""
+        """All first attempts come before any second, so that a partial run is a fair sample."""
         slots = [(task, number) for task, entry in self.tasks.items() for number in entry.attempts]
         return sorted(slots, key=lambda slot: slot[1])
 
@@ -90,7 +90,6 @@ class RunFolder:
         self.save()
 
     def results(self) -> Iterator[Result]:
-        """Those that there are so far, one at a time."""
         for path in (self.place(slot) / "result.json" for slot in sorted(self.run.slots)):
             if self.run.finished:
                 self._checked(path, self.run.hashes.get(str(path.relative_to(self.path))))
@@ -120,7 +119,7 @@ class RunFolder:
 
 
 def runs_of(suite: Suite) -> list[RunFolder]:
-    """Those that can be read, oldest first."""
+    """The readable runs, oldest first."""
     found = []
     for path in suite.folder.glob("runs/*/manifest.json"):
         try:
@@ -134,7 +133,7 @@ def runs_of(suite: Suite) -> list[RunFolder]:
 
 
 def find_run(suite: Suite, reference: str | None) -> RunFolder:
-    """By its id, a prefix of that, or its name, of which the latest is meant. With no reference, the latest of all."""
+    """Find a run by id, id prefix or name. The latest run is the default, and wins among those of one name."""
     runs = runs_of(suite)
     named = [one for one in runs if not one.run.replay_of and reference in (None, one.run.name)][-1:]
     matches = named or [one for one in runs if reference and one.run.id.startswith(reference)]
@@ -146,5 +145,5 @@ def find_run(suite: Suite, reference: str | None) -> RunFolder:
 
 
 def latest_runs(suite: Suite) -> list[RunFolder]:
-    """One of each name."""
+    """The latest run of each name."""
     return list({one.run.name: one for one in runs_of(suite) if not one.run.replay_of}.values())

@@ -14,7 +14,7 @@ _Z = statistics.NormalDist().inv_cdf(0.975)
 
 
 class AttemptSummary(Struct, frozen=True):
-    """What the figures need of a result."""
+    """The fields of a Result that scoring needs."""
 
     task: str
     attempt: int
@@ -30,8 +30,8 @@ class Score(Struct, kw_only=True):
     name: str
     finished: bool
     replay_of: str | None
-    tasks: int  # Those with an attempt that counts.
-    attempts: int  # Those that count.
+    tasks: int  # With at least one attempt that is not a fault.
+    attempts: int  # Excluding faults.
     faults: int
     solved: int
     rate: float | None  # The mean over the tasks of the share of their attempts that solved them.
@@ -40,7 +40,7 @@ class Score(Struct, kw_only=True):
     median_seconds: float | None  # The agent's, for one attempt.
     seconds: float | None
     cost: float | None
-    costed: int  # The attempts that reported one.
+    costed: int  # How many attempts reported a cost.
     failure_classes: dict[str, int]
 
 
@@ -53,16 +53,16 @@ class Thresholds(Struct, frozen=True):
     max_faults: int | None = None
 
 
-def score(run: Run, marks: Sequence[AttemptSummary]) -> Score:
+def score(run: Run, results: Sequence[AttemptSummary]) -> Score:
     by_task = defaultdict(list)
-    for mark in marks:
-        if mark.failure_class not in FAULTS:
-            by_task[mark.task].append(mark.solved)
+    for one in results:
+        if one.failure_class not in FAULTS:
+            by_task[one.task].append(one.solved)
     tallies = [(len(attempts), sum(attempts)) for attempts in by_task.values()]
     rate = statistics.fmean(solved / made for made, solved in tallies) if tallies else None
     most = max((made for made, _ in tallies), default=0)
-    times = [mark.agent_seconds for mark in marks if mark.agent_seconds is not None]
-    costs = [mark.cost for mark in marks if mark.cost is not None]
+    times = [one.agent_seconds for one in results if one.agent_seconds is not None]
+    costs = [one.cost for one in results if one.cost is not None]
     return Score(
         run=run.id,
         name=run.name,
@@ -70,7 +70,7 @@ def score(run: Run, marks: Sequence[AttemptSummary]) -> Score:
         replay_of=run.replay_of,
         tasks=len(tallies),
         attempts=sum(made for made, _ in tallies),
-        faults=sum(mark.failure_class in FAULTS for mark in marks),
+        faults=sum(one.failure_class in FAULTS for one in results),
         solved=sum(solved for _, solved in tallies),
         rate=rate,
         interval=None if rate is None else wilson(rate, len(tallies)),
@@ -82,7 +82,7 @@ def score(run: Run, marks: Sequence[AttemptSummary]) -> Score:
         seconds=round(sum(times), 2) if times else None,
         cost=round(sum(costs), 6) if costs else None,
         costed=len(costs),
-        failure_classes=dict(Counter(str(mark.failure_class) for mark in marks if mark.failure_class).most_common()),
+        failure_classes=dict(Counter(str(one.failure_class) for one in results if one.failure_class).most_common()),
     )
 
 

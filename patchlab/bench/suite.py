@@ -24,7 +24,7 @@ _packing = threading.Lock()
 class Rejection(Struct, frozen=True):
     title: str
     reason: str
-    terms: str  # A hash of the settings that it was tried with.
+    terms: str  # A hash of the TaskOptions that were tried.
 
 
 class SuiteRecord(Struct):
@@ -53,7 +53,7 @@ class Suite:
 
     @classmethod
     def create(cls, context: Context, folder: Path) -> Self:
-        """Or open it, if it is there."""
+        """An existing suite is opened instead."""
         if not (folder / "suite.json").exists():
             require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ class Suite:
 
     @property
     def objects(self) -> Path:
-        """Git objects, but no repository: a suite may come from anybody, and has no settings for git to heed."""
+        """Not a repository, since an untrusted suite must not be able to configure git."""
         return self.folder / "objects"
 
     @contextmanager
@@ -92,7 +92,7 @@ class Suite:
         return sorted(path.name for path in self.folder.glob("tasks/[!.]*") if path.is_dir())
 
     def find(self, references: Sequence[str]) -> list[str]:
-        """The ids of the tasks that are meant, each by an id or a part of one. All of them, if none is."""
+        """Resolve whole or partial ids. No references means every task."""
         ids, found = self.ids(), []
         for reference in references:
             matches = [one for one in ids if one == reference] or [one for one in ids if reference and reference in one]
@@ -106,7 +106,7 @@ class Suite:
         return tasks.load(self.folder / "tasks" / task_id, as_edited=as_edited)
 
     def bundles(self, ids: Sequence[str], skipped: dict[str, str], *, as_edited: bool = False) -> Iterator[Bundle]:
-        """One at a time. Those that are malformed or altered are named, and noted in `skipped`."""
+        """Damaged or altered tasks cause a warning, and are added to `skipped`."""
         for task_id in ids:
             try:
                 yield self.load(task_id, as_edited=as_edited)
@@ -115,14 +115,14 @@ class Suite:
                 skipped[task_id] = error.message
 
     def add(self, bundle: Bundle, store: Store) -> None:
-        self._keep(store, {bundle.task.base, bundle.task.setup.tree})
+        self._store_trees(store, {bundle.task.base, bundle.task.setup.tree})
         tasks.save(bundle, self.folder / "tasks" / bundle.task.id)
 
-    def _keep(self, store: Store, trees: Collection[str]) -> None:
+    def _store_trees(self, store: Store, trees: Collection[str]) -> None:
         wanted = {oid for tree in trees for oid in store.new_objects(EMPTY_TREE, tree)}
         with _packing, self.reading() as own:
-            if lacking := wanted - own.sizes(wanted).keys():
-                store.pack(lacking, self.objects / "pack")
+            if missing := wanted - own.sizes(wanted).keys():
+                store.pack(missing, self.objects / "pack")
 
 
 def require_empty(folder: Path) -> None:

@@ -26,9 +26,7 @@ Tree = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
 
 
 class Setup(Struct, frozen=True, kw_only=True):
-    """What a task's environment is made from."""
-
-    tree: Tree  # Dependencies are installed in this, whose code is never later than the base's.
+    tree: Tree  # The tree to install from. Its code is never newer than the base's.
     image: Annotated[str, Meta(pattern=rf"\A{IMAGE_NAME}\Z")] | None = None
     install: bool = True
     requirements: Requirements = field(default_factory=Requirements)
@@ -39,7 +37,7 @@ class Task(Struct, frozen=True, kw_only=True):
     id: Annotated[str, Meta(pattern=rf"\A{TASK_ID}\Z")]
     title: str = ""
     repository: str = ""
-    folder: str = ""  # Of the repository. The trees and the patches start there.
+    folder: str = ""  # Within the repository. Trees and patches are relative to it.
     base_commit: Annotated[str, Meta(pattern=r"\A[0-9a-f]*\Z")] = ""
     commit: str = ""
     date: str = ""
@@ -54,7 +52,7 @@ class Task(Struct, frozen=True, kw_only=True):
     pass_to_pass: list[str] = []
     flaky: list[str] = []
     by_exit_code: bool = False  # Whether a command names no tests, and so counts as one.
-    installed: bool = True  # Whether all the dependencies could be.
+    installed: bool = True  # Whether every dependency could be installed.
     seconds: float = 0  # One run of the tests, with the oracle.
     hashes: dict[str, str] = {}
     seal: str = ""  # The hash of all the other fields.
@@ -75,8 +73,6 @@ class Bundle:
 
 
 class InvalidTask(PatchlabError):
-    """A commit or an imported record that makes no valid task, and why."""
-
     def __init__(self, reason: str) -> None:
         super().__init__("unfit_task", reason, "documents/bench.md says what a task needs.")
 
@@ -85,24 +81,24 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def seal_of(fields: dict[str, Any]) -> str:
+def hash_of_fields(fields: dict[str, Any]) -> str:
     kept = {name: value for name, value in fields.items() if name not in ("seal", "format")}
     return digest(json.dumps(kept, sort_keys=True).encode())
 
 
-def sealed(bundle: Bundle) -> Task:
+def with_hashes(bundle: Bundle) -> Task:
     task = structs.replace(bundle.task, hashes={name: digest(content) for name, content in bundle.files.items()})
-    return structs.replace(task, seal=seal_of(msgspec.to_builtins(task)))
+    return structs.replace(task, seal=hash_of_fields(msgspec.to_builtins(task)))
 
 
 def save(bundle: Bundle, folder: Path) -> None:
-    """A new task appears whole or not at all."""
+    """A new task is written atomically."""
     draft = folder.with_name(f".{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     for name, content in bundle.files.items():
         (draft / name).write_bytes(content)
-    write_record(draft / "task.json", sealed(bundle), FORMAT)
+    write_record(draft / "task.json", with_hashes(bundle), FORMAT)
     (draft / "task.json").chmod((draft / PROMPT).stat().st_mode)
     if not folder.exists():
         draft.rename(folder)
@@ -113,7 +109,7 @@ def save(bundle: Bundle, folder: Path) -> None:
 
 
 def load(folder: Path, *, as_edited: bool = False) -> Bundle:
-    """`as_edited` takes a task that no longer matches its hashes."""
+    """`as_edited` accepts a task that no longer matches its hashes."""
     try:
         files = {name: read_limited(folder / name) for name in ("task.json", PROMPT, HIDDEN_TESTS, ORACLE)}
         task = read_record(folder / "task.json", Task, FORMAT)
@@ -126,7 +122,7 @@ def load(folder: Path, *, as_edited: bool = False) -> Bundle:
     if task.id != folder.name:
         raise PatchlabError("damaged_task", f"{folder.name} holds the task {task.id}.", "Give the folder that name.")
     altered = [name for name in bundle.files if digest(files[name]) != task.hashes.get(name)]
-    altered += ["task.json"] if seal_of(json.loads(files["task.json"])) != task.seal else []
+    altered += ["task.json"] if hash_of_fields(json.loads(files["task.json"])) != task.seal else []
     if altered and not as_edited:
         raise PatchlabError(
             "altered_task",
@@ -137,7 +133,7 @@ def load(folder: Path, *, as_edited: bool = False) -> Bundle:
 
 
 def read_limited(path: Path) -> bytes:
-    """A file of a task. It could be from anybody, so it may be no link to one of the user's, and no pipe."""
+    """Tasks are untrusted, so this follows no link and waits on no pipe."""
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         content = file.read(PATCH_BYTES + 1) or b""
     if len(content) > PATCH_BYTES:

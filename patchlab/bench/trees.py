@@ -13,7 +13,7 @@ from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
 
 
 def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") -> str:
-    """`within` is the folder that the patch takes the tree to lie in."""
+    """`within` is the prefix that the patch's paths have and the tree's lack."""
     if len(patch) > PATCH_BYTES:
         raise InvalidTask(f"{name} is over 16 MiB.")
     with store.scratch() as scratch:
@@ -43,7 +43,7 @@ def bundle_of(store: Store, task: Task, prompt: str, hidden: str, oracle: str) -
 
 
 def of_folder(store: Store, folder: Path) -> str:
-    """A tree of all its files. Links stay links."""
+    """Symbolic links are not followed."""
     if folder.is_symlink() or not folder.is_dir():
         raise InvalidTask(f"It has no folder {folder.name}.")
     with store.scratch() as scratch:
@@ -70,16 +70,16 @@ def with_oracle(store: Store, bundle: Bundle) -> str:
     return apply(store, bundle.task.base, bundle.oracle, "oracle.patch")
 
 
-def divide(store: Store, task: Task, before: str, after: str) -> Split:
+def split_changes(store: Store, task: Task, before: str, after: str) -> Split:
     readings = [read_command(store, before, command) for command in task.commands]
     scripts, texts = {path for one in readings for path in one.scripts}, [t for one in readings for t in one.texts]
     return split(store, before, after, scripts, task.code, texts)
 
 
 def to_grade(store: Store, task: Task, hidden: str, work: str) -> tuple[str, list[str]]:
-    """The work's code under the hidden tests and their runner, and the work's own changes that this sets aside."""
-    parts = divide(store, task, hidden, work)
-    # An imported task's tests can have any name. A Rust file holds both code and tests, and has been crossed.
+    """The tree with the work's code and the hidden tests, and the paths whose changes it ignores."""
+    parts = split_changes(store, task, hidden, work)
+    # An imported task's tests can have any name. split() has already handled Rust's inline tests.
     forced = {
         change.path: change.new
         for change in store.changes(task.base, hidden)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from patchlab.bench import trees
-from patchlab.bench.checks import RERUNS, Checker, checking, test_name
+from patchlab.bench.checks import RERUNS, Checker, open_checker, test_name
 from patchlab.bench.environments import ScratchStore
 from patchlab.bench.grading import remember_oracle_passes
 from patchlab.bench.task import Bundle, InvalidTask, Task
@@ -20,7 +20,7 @@ _PASSES_ANYWAY = "Its tests pass without the fix, or are skipped."
 
 
 def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
-    """The task with its lists of tests. Raises Unfit."""
+    """Return the task with its lists of tests filled in, or raise InvalidTask."""
     task, store = bundle.task, scratch.store
     trees.require_files(store, task)
     hidden = trees.with_hidden_tests(store, bundle)
@@ -28,11 +28,11 @@ def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
     if solved == hidden:
         raise InvalidTask("The oracle changes no code.")
     environment = scratch.environments.prepare(scratch, task)
-    with checking(scratch, task, "before", hidden, task.timeout) as before:
+    with open_checker(scratch, task, "before", hidden, task.timeout) as before:
         first = before.run().attempts
         if all(one.exit_code == 0 and "failed" not in one.outcomes.values() for one in first):
             raise InvalidTask(_PASSES_ANYWAY)
-        with checking(scratch, task, "after", solved, task.timeout) as after:
+        with open_checker(scratch, task, "after", solved, task.timeout) as after:
             after.run()
             tests = _classified(store, hidden, before, after)
             while _named(tests, "fail_to_pass") and len(after.rounds) <= RERUNS:

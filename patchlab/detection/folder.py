@@ -65,7 +65,7 @@ class Folder:
             return ""
 
     def parse(self, name: str, model: type[Model]) -> Model:
-        """The fields that the model names. It must have a default for each, for a file that cannot be read."""
+        """The model needs a default for every field, which is used if the file cannot be read."""
         try:
             text = self.text(name)
             data = _PARSERS[name.rpartition(".")[2]](text) if text.strip() else None

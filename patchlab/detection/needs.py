@@ -53,7 +53,7 @@ class Needs:
 
     @property
     def toolchains(self) -> dict[str, str]:
-        """Language to version. Where projects differ, the first has its way."""
+        """Language to version. If projects differ, the first wins."""
         return dict(sorted({one.language: one.finding.version for one in reversed(self.projects)}.items()))
 
     @property

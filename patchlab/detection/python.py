@@ -86,7 +86,7 @@ def _included(folder: Folder, requirements: dict[str, str]) -> list[str]:
 
 
 def _requirement_files(folder: Folder) -> dict[str, str]:
-    """Those for running and testing the project, and not those for its documentation or deployment."""
+    """Only those for running and testing, not for documentation or deployment."""
 
     def wanted(name: str) -> bool:
         words = set(re.split(r"[-_.]", name)) - {"requirements", "txt", "base", "common"}

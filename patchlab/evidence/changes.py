@@ -1,4 +1,4 @@
-"""Setting the patch's own version of the tests against the original: what it moves, updates, removes and weakens."""
+"""Comparing the patch's tests with the originals, to find those it moves, updates, removes or weakens."""
 
 import fnmatch
 import re
@@ -22,10 +22,10 @@ _PARAMETERS = re.compile(r"\[.*\]$|(?<=::Test)(\w*)/.*| with data set .*")
 
 @dataclass
 class Comparison:
-    tests: dict[str, Test]  # Both versions as one.
+    tests: dict[str, Test]  # Both versions, merged.
     changed: list[ChangedTest] = field(default_factory=list)
     weakened: list[str] = field(default_factory=list)
-    vouched: list[str] = field(default_factory=list)  # Originals that could not run, and count by their unchanged copy.
+    judged_by_copy: list[str] = field(default_factory=list)  # Unchanged originals that could not run.
 
 
 class Edits(Protocol):
@@ -50,7 +50,7 @@ def compare(
     loaded = {name.rsplit("::", depth)[0] for name in copies for depth in (1, 2)}
     unloaded = _outdated_files(originals, copies, trials[0])
     kept_out = bool(unloaded) or trials[0].crashes_after
-    loads, holds = _soundness(originals, copies, trials[1])
+    loads, holds = _health(originals, copies, trials[1])
 
     def note(test: Test, kind: ChangeKind) -> bool:
         """Returns whether the change excuses the original's failure."""
@@ -73,26 +73,26 @@ def compare(
         if kind and (kind != "removed" or ((holds if copy else loads) and not _merely_left_out(test, edits))):
             excused = note(test, kind)
         elif kept_out and (test.before, test.after) == ("passed", "missing") and copy:
-            found.vouched += [name] * (copy.class_ in ("preserved", "flaky") and edits.is_unchanged(name))
+            found.judged_by_copy += [name] * (copy.class_ in ("preserved", "flaky") and edits.is_unchanged(name))
         if not (excused or found.tests[name].class_ == "flaky"):
-            found.weakened += _weakening(test, copy, loaded)
+            found.weakened += _hidden_failures(test, copy, loaded)
 
     # The changed tests account for a file that no longer loads. If there are none, it is itself the change.
     explained = bool(found.changed)
     for name in unloaded:
         if explained:
             del found.tests[name]
-        elif found.vouched:
+        elif found.judged_by_copy:
             note(originals[name], "rewritten")
         else:
-            found.weakened += _weakening(originals[name], None, loaded)
-    found.vouched = found.vouched if found.changed else []
-    found.tests |= {name: structs.replace(copies[name], origin="original") for name in found.vouched}
+            found.weakened += _hidden_failures(originals[name], None, loaded)
+    found.judged_by_copy = found.judged_by_copy if found.changed else []
+    found.tests |= {name: structs.replace(copies[name], origin="original") for name in found.judged_by_copy}
     return found
 
 
 def matches(pattern: str, change: ChangedTest) -> bool:
-    """A repair cannot be told from a test that was emptied, so no glob covers one."""
+    """A repaired test looks like an emptied one, so it must be named exactly and not by a glob."""
     names = [change.id, *filter(None, [change.new_id])]
     if pattern in names or change.kind == "repaired":
         return pattern in names
@@ -118,14 +118,14 @@ def _kind_of_change(test: Test, copy: Test | None, edits: Edits, *, loads: bool)
 
 
 def _outdated_files(originals: Mapping[str, Test], copies: Mapping[str, Test], trial: Trial) -> list[str]:
-    """The entries for what stops loading or building with the patch's code, but not in the patch's own version."""
+    """The test files that no longer load with the patch's code, unless the patch's tests are used."""
     names = trial.unloaded[1]
     if any((test.before, test.after) == ("passed", "missing") for test in originals.values()):
         names.add(EXIT_CODE)  # A module of Maven's that does not compile leaves no other trace.
     return sorted(name for name in names & originals.keys() - copies.keys() if not _failed_before(originals[name]))
 
 
-def _soundness(originals: Mapping[str, Test], copies: Mapping[str, Test], trial: Trial) -> tuple[bool, bool]:
+def _health(originals: Mapping[str, Test], copies: Mapping[str, Test], trial: Trial) -> tuple[bool, bool]:
     """Whether the patch's version loads, and whether nothing newly fails in it.
 
     A test that is gone from a version which itself breaks, as by a panic, may not have been removed at all.
@@ -141,12 +141,12 @@ def _failed_before(test: Test | None) -> bool:
 
 
 def _merely_left_out(test: Test, edits: Edits) -> bool:
-    """Whether it is still there, and only the runner's settings pass over it."""
+    """Whether the test is unchanged, and only the runner's settings exclude it."""
     return _fails(test) and not _PARAMETERS.search(test.id) and edits.is_unchanged(test.id)
 
 
-def _weakening(test: Test, copy: Test | None, loaded: Collection[str]) -> list[str]:
-    """Where the patch's own version of a test paints a better picture than the original does."""
+def _hidden_failures(test: Test, copy: Test | None, loaded: Collection[str]) -> list[str]:
+    """Messages for failures of the original test that the patch's version hides."""
     before, after = (copy.before, copy.after) if copy else ("missing", "missing")
     if test.after == "failed" and not copy and test.id in loaded:
         return [f"{test.id} does not load with the patch's code. Only the patch's own tests or runner make it load."]

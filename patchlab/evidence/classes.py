@@ -1,4 +1,4 @@
-"""Classing each test of one command by what its runs said, before and after a patch."""
+"""Classifying each test of a command by its outcomes before and after a patch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Attempt:
     def by_exit_code(self) -> SideOutcome:
         return "unknown" if self.exit_code is None else "failed" if self.exit_code else "passed"
 
-    def says(self, name: str, subtest: str | None = None) -> SideOutcome:
+    def outcome_of(self, name: str, subtest: str | None = None) -> SideOutcome:
         if self.exit_code is None:
             return "unknown"
         return self.outcomes.get(name, "missing") if subtest is None else self.subtests(name).get(subtest, "missing")
@@ -46,7 +46,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class History:
-    """What each run said of one test."""
+    """One test's outcome in each run."""
 
     before: list[SideOutcome]
     after: list[SideOutcome]
@@ -54,12 +54,12 @@ class History:
 
     @property
     def passes_only_at_first(self) -> bool:
-        """Whether its own earlier runs may be what fails it without the patch, while with the patch it never passes."""
+        """Before the patch it passes, then keeps failing, perhaps on its own leftovers. After, it never passes."""
         return _phases(self.before) == ["passed", "failed"] and "passed" not in self.after
 
     @property
-    def standings(self) -> tuple[SideOutcome, SideOutcome]:
-        before, after = _agreed(set(self.before)), _agreed(set(self.after))
+    def side_outcomes(self) -> tuple[SideOutcome, SideOutcome]:
+        before, after = _consensus(set(self.before)), _consensus(set(self.after))
         # Leftover files may change an outcome once. If it changes back, the test is flaky.
         if self.carried and "passed" in (runs := [self.before[-1], *self.carried]) and len(_phases(runs)) > 2:
             return "mixed", after
@@ -74,24 +74,26 @@ class Trial:
     after: Sequence[Attempt]
     carried: Sequence[Attempt] = ()  # Further runs without the patch, each on the files that the last one left.
 
-    def history(self, says: Callable[[Attempt], SideOutcome]) -> History:
-        return History([*map(says, self.before)], [*map(says, self.after)], [*map(says, self.carried)])
+    def history(self, outcome_of: Callable[[Attempt], SideOutcome]) -> History:
+        return History(*([*map(outcome_of, runs)] for runs in (self.before, self.after, self.carried)))
 
     def of_test(self, name: str, subtest: str | None = None) -> History:
-        return self.history(lambda one: one.says(name, subtest))
+        return self.history(lambda one: one.outcome_of(name, subtest))
 
     def broken_subtests(self, name: str) -> dict[str, History]:
-        """Those that passed without the patch and fail with it."""
+        """The subtests that passed without the patch and fail with it."""
         histories = {label: self.of_test(name, label) for label in self.before[0].subtests(name)}
         failing = {label: history for label, history in histories.items() if "failed" in history.after}
-        return {label: history for label, history in failing.items() if class_of(*history.standings) == "regression"}
+        return {
+            label: history for label, history in failing.items() if class_of(*history.side_outcomes) == "regression"
+        }
 
     @property
     def has_results(self) -> bool:
         return any(one.results for one in (*self.before, *self.after))
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         return all(one.exit_code is not None for one in (*self.before, *self.after))
 
     @property
@@ -128,15 +130,15 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
     names = dict.fromkeys(name for results in reported for name in results.outcomes)
     messages = {name: text for results in reversed(reported) for name, text in results.messages.items()}
     # A test whose file did not load or build without the patch, and does with it, failed before.
-    mended = set.difference(*trial.unloaded)
-    revived = frozenset.intersection(*(one.crashed for one in trial.before)).difference(
+    now_loading = set.difference(*trial.unloaded)
+    no_longer_crash = frozenset.intersection(*(one.crashed for one in trial.before)).difference(
         *(o.crashed for o in trial.after)
     )
-    loads_now = bool(mended or revived) or all(one.exit_code and not one.results for one in trial.before)
+    loads_now = bool(now_loading or no_longer_crash) or all(one.exit_code and not one.results for one in trial.before)
     tests = {}
     for name in names:
-        before, after = trial.of_test(name).standings
-        if name in mended and after == "missing":
+        before, after = trial.of_test(name).side_outcomes
+        if name in now_loading and after == "missing":
             continue
         if loads_now and (before, after) == ("missing", "failed"):
             before = "failed"
@@ -173,30 +175,30 @@ def _worse_subtests(trial: Trial, name: str) -> str:
 
 
 def _rest_breaks(trial: Trial) -> bool:
-    """Whether a step that reports no tests fails with the patch, where a test that still fails would hide that."""
+    """Whether the patch breaks a step that reports no tests, which a failing test would mask."""
     passed = all(one.exit_code is not None and not one.rest_failed for one in trial.before)
     return passed and not trial.crashes_after and all(one.rest_failed for one in trial.after) and not trial.is_empty
 
 
 def by_exit_code(trial: Trial, name: str, origin: Origin, command: int) -> Test:
-    before, after = trial.history(lambda one: one.by_exit_code).standings
+    before, after = trial.history(lambda one: one.by_exit_code).side_outcomes
     return Test(name, before, after, class_of(before, after), origin, command)
 
 
-def _phases(said: Sequence[SideOutcome]) -> list[SideOutcome]:
-    return [standing for standing, _ in groupby(said)]
+def _phases(outcomes: Sequence[SideOutcome]) -> list[SideOutcome]:
+    return [outcome for outcome, _ in groupby(outcomes)]
 
 
-def _agreed(said: set[SideOutcome]) -> SideOutcome:
-    if "unknown" in said:
+def _consensus(outcomes: set[SideOutcome]) -> SideOutcome:
+    if "unknown" in outcomes:
         return "unknown"
-    if len(said) == 1:
-        return said.pop()
-    return "mixed" if "passed" in said else "failed" if "failed" in said else "missing"
+    if len(outcomes) == 1:
+        return outcomes.pop()
+    return "mixed" if "passed" in outcomes else "failed" if "failed" in outcomes else "missing"
 
 
 def combine(judged: Mapping[str, Test], further: Mapping[str, Test]) -> dict[str, Test]:
-    """Add another version of the tests. It can add proof or fault, and can take back no fault that was found."""
+    """Merge in another version of the tests. It can add passes and failures, but never clears a failure."""
     tests = dict(judged)
     for name, test in further.items():
         known = judged.get(name)

@@ -16,12 +16,12 @@ class Row(NamedTuple):
 
     @property
     def mark(self) -> str:
-        """As sdiff has them."""
+        """The marks of sdiff."""
         return " " if self.old == self.new else "<" if self.new is None else ">" if self.old is None else "|"
 
 
 def alike(changes: Iterable[ChangedTest]) -> list[list[ChangedTest]]:
-    """One edit often changes many tests, and need be shown only once."""
+    """Group the tests that one edit changed, so that it is shown once."""
     groups = defaultdict(list)
     for one in changes:
         groups[one.old, one.new].append(one)

@@ -13,13 +13,13 @@ from patchlab.evidence.results import Results
 
 _MOST_PAIRS = 100_000
 
-Matched = dict[int, Invocation]  # By the place of its like in the reply that has the most.
+Matched = dict[int, Invocation]  # Keyed by the index of the matching invocation in the longest reply.
 
 
 def attempts_of(replies: Sequence[Reply]) -> list[Attempt]:
-    pattern = max((reply.invocations for reply in replies), key=len)
-    matches = [_match(reply.invocations, pattern) for reply in replies]
-    names = _distinct_names(matches, pattern)
+    reference = max((reply.invocations for reply in replies), key=len)
+    matches = [_match(reply.invocations, reference) for reply in replies]
+    names = _distinct_names(matches, reference)
     return [_attempt(reply, matched, names) for reply, matched in zip(replies, matches, strict=True)]
 
 
@@ -30,17 +30,17 @@ def exit_code_of(reply: Reply) -> int | None:
 
 
 def _attempt(reply: Reply, matched: Matched, names: Mapping[int, Mapping[str, str]]) -> Attempt:
-    reported = {place: one.results for place, one in sorted(matched.items()) if one.results}
+    reported = {index: one.results for index, one in sorted(matched.items()) if one.results}
     if not reported or not any(names.values()):
         results = reply.results
     else:
         results = Results()
-        for place, one in reported.items():
-            results.include(one, names[place])
+        for index, one in reported.items():
+            results.include(one, names[index])
     return Attempt(
         exit_code_of(reply),
         results,
-        crashed=frozenset(place for place, one in matched.items() if one.crashed),
+        crashed=frozenset(index for index, one in matched.items() if one.crashed),
         hidden_failure=any(
             one.status and one.outcomes and "failed" not in one.outcomes.values() for one in matched.values()
         ),
@@ -48,50 +48,50 @@ def _attempt(reply: Reply, matched: Matched, names: Mapping[int, Mapping[str, st
     )
 
 
-def _match(invocations: Sequence[Invocation], pattern: Sequence[Invocation]) -> Matched:
-    if len(pattern) < 2:
+def _match(invocations: Sequence[Invocation], reference: Sequence[Invocation]) -> Matched:
+    if len(reference) < 2:
         return dict(enumerate(invocations))
     same = defaultdict(list)
-    for place, one in enumerate(pattern):
-        same[one.folder, one.words].append(place)
+    for index, one in enumerate(reference):
+        same[one.folder, one.words].append(index)
     matched, left = {}, {}
     for number, one in enumerate(invocations):
-        if places := same[one.folder, one.words]:
-            matched[places.pop(0)] = one
+        if indexes := same[one.folder, one.words]:
+            matched[indexes.pop(0)] = one
         else:
-            left[number] = _traits(one)
-    free = {place: _traits(one) for place, one in enumerate(pattern) if left and place not in matched}
+            left[number] = _features(one)
+    free = {index: _features(one) for index, one in enumerate(reference) if left and index not in matched}
     if len(left) * len(free) > _MOST_PAIRS:
-        return matched | {place: invocations[number] for place, number in zip(free, left, strict=False)}
-    for _, place, number in sorted((len(free[place] ^ left[n]), place, n) for place in free for n in left):
-        if place not in matched and number in left:
-            matched[place] = invocations[number]
+        return matched | {index: invocations[number] for index, number in zip(free, left, strict=False)}
+    for _, index, number in sorted((len(free[index] ^ left[n]), index, n) for index in free for n in left):
+        if index not in matched and number in left:
+            matched[index] = invocations[number]
             del left[number]
     return matched
 
 
-def _traits(one: Invocation) -> set[str]:
+def _features(one: Invocation) -> set[str]:
     if one.folder is None:
         return {*one.words, *one.outcomes}
     return {f"/{one.folder}", *one.words}
 
 
-def _distinct_names(matches: Sequence[Matched], pattern: Sequence[Invocation]) -> dict[int, dict[str, str]]:
-    """For each place, new names for those of its tests that another reports too."""
+def _distinct_names(matches: Sequence[Matched], reference: Sequence[Invocation]) -> dict[int, dict[str, str]]:
+    """For each invocation, new names for the tests that another invocation also reports."""
     shared: set[str] = set()
     for matched in (matched for matched in matches if len(matched) > 1):
         counts = Counter(name for one in matched.values() for name in one.outcomes)
         shared.update(name for name, count in counts.items() if count > 1)
-    holders = defaultdict(set)
-    for place, one in (pair for matched in matches for pair in matched.items()):
+    reporters = defaultdict(set)
+    for index, one in (pair for matched in matches for pair in matched.items()):
         for name in shared.intersection(one.outcomes if shared else ()):
-            holders[name].add(place)
+            reporters[name].add(index)
     names: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for name, places in holders.items():
-        folders = {place: pattern[place].folder for place in sorted(places)}
+    for name, indexes in reporters.items():
+        folders = {index: reference[index].folder for index in sorted(indexes)}
         apart, seen = len(set(folders.values())) > 1, Counter[str]()
-        for place, folder in folders.items():
+        for index, folder in folders.items():
             new = f"{folder}::{name}" if folder and apart else name
             seen[new] += 1
-            names[place][name] = new if seen[new] == 1 else f"{new} #{seen[new]}"
+            names[index][name] = new if seen[new] == 1 else f"{new} #{seen[new]}"
     return names

@@ -16,7 +16,7 @@ PAGES = ("report.html", "report.md", "junit.xml")
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-# Control codes, which XML forbids; bytes that were not UTF-8; and what turns text round.
+# Control codes, which XML forbids; bytes that were not UTF-8; and bidirectional overrides.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 

@@ -14,15 +14,15 @@ _WORD_WITH_DIGIT = re.compile(r"(?<!\S)(?=\S*\d)\S+")
 Shapes = dict[str, list[str]]
 
 
-def with_steady_ids(sides: Sequence[Sequence[Attempt]]) -> list[list[Attempt]]:
-    """Each side's attempts are runs of one tree, so ids that differ among them differ by chance."""
+def with_stable_ids(sides: Sequence[Sequence[Attempt]]) -> list[list[Attempt]]:
+    """A side's attempts all ran one tree, so ids that differ among them are random."""
     reported = [set(one.results.outcomes) for side in sides for one in side if one.results]
-    unsteady = set[str]().union(*reported) - set.intersection(*reported) if reported else set()
-    shape_of = {name: _shape(name) for name in unsteady}
+    unstable = set[str]().union(*reported) - set.intersection(*reported) if reported else set()
+    shape_of = {name: _shape(name) for name in unstable}
     shapes = [[_grouped(one, shape_of) for one in side] for side in sides]
     random = {shape for side in shapes for shape in _varying(side)}
-    holders = {shape: [set(one[shape]) for side in shapes for one in side if shape in one] for shape in random}
-    fixed = {shape: set.intersection(*some) for shape, some in holders.items()}
+    reporters = {shape: [set(one[shape]) for side in shapes for one in side if shape in one] for shape in random}
+    fixed = {shape: set.intersection(*some) for shape, some in reporters.items()}
 
     def renamed(attempt: Attempt, found: Shapes) -> Attempt:
         names = {name: shape for shape in random & found.keys() for name in found[shape] if name not in fixed[shape]}
@@ -46,7 +46,7 @@ def _grouped(attempt: Attempt, shape_of: dict[str, str]) -> Shapes:
 
 
 def _varying(side: Sequence[Shapes]) -> set[str]:
-    """The shapes of which two runs report as many ids, but not the same."""
+    """The shapes for which two runs report the same number of ids, but different ones."""
     seen = defaultdict(set)
     for shape, names in (pair for shapes in side for pair in shapes.items()):
         seen[shape, len(names)].add(frozenset(names))

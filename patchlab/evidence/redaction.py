@@ -28,25 +28,27 @@ def redactor(variables: Iterable[tuple[str, str]], found: Iterable[str] = ()) ->
     return lambda text: pattern.sub(MARK, text)
 
 
-def redacted(report: Report, hide: Callable[[str], str]) -> Report:
+def redacted(report: Report, redact: Callable[[str], str]) -> Report:
     return structs.replace(
         report,
-        title=hide(report.title),
-        reason=hide(report.reason),
-        task=hide(report.task),
-        diff=hide(report.diff),
-        verifier_diff=hide(report.verifier_diff),
-        weakened=[*map(hide, report.weakened)],
-        accept=[*map(hide, report.accept)],
-        accepted=[*map(hide, report.accepted)],
+        title=redact(report.title),
+        reason=redact(report.reason),
+        task=redact(report.task),
+        diff=redact(report.diff),
+        verifier_diff=redact(report.verifier_diff),
+        weakened=[*map(redact, report.weakened)],
+        accept=[*map(redact, report.accept)],
+        accepted=[*map(redact, report.accepted)],
         changed_tests=[
-            structs.replace(c, id=hide(c.id), new_id=c.new_id and hide(c.new_id), old=hide(c.old), new=hide(c.new))
+            structs.replace(
+                c, id=redact(c.id), new_id=c.new_id and redact(c.new_id), old=redact(c.old), new=redact(c.new)
+            )
             for c in report.changed_tests
         ],
-        notes=[*map(hide, report.notes)],
-        files=[structs.replace(one, path=hide(one.path)) for one in report.files],
-        commands=[structs.replace(one, text=hide(one.text)) for one in report.commands],
-        diagnoses=[structs.replace(one, message=hide(one.message)) for one in report.diagnoses],
-        runs=[structs.replace(one, output=hide(one.output)) for one in report.runs],
-        tests=[structs.replace(one, id=hide(one.id), message=hide(one.message)) for one in report.tests],
+        notes=[*map(redact, report.notes)],
+        files=[structs.replace(one, path=redact(one.path)) for one in report.files],
+        commands=[structs.replace(one, text=redact(one.text)) for one in report.commands],
+        diagnoses=[structs.replace(one, message=redact(one.message)) for one in report.diagnoses],
+        runs=[structs.replace(one, output=redact(one.output)) for one in report.runs],
+        tests=[structs.replace(one, id=redact(one.id), message=redact(one.message)) for one in report.tests],
     )

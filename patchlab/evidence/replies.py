@@ -8,14 +8,14 @@ from typing import IO
 from patchlab.evidence.results import Outcome, Results
 
 _RESULT_BYTES = 64 * 2**20
-_BY_CHANCE = re.compile(r"/tmp/\S*|\d{4,}")  # Temporary files, process ids, ports, times and seeds.
+_RANDOM_PARTS = re.compile(r"/tmp/\S*|\d{4,}")  # Temporary files, process ids, ports, times and seeds.
 
 
 @dataclass
 class Invocation:
     """One run of a runner within a command, or one file of results that came from elsewhere."""
 
-    words: tuple[str, ...] = ()  # Its arguments and variables, or the file's name.
+    words: tuple[str, ...] = ()  # The runner's arguments and variables, or the file's name.
     folder: str | None = None  # In the workspace. None for a mere file.
     status: int | None = None  # None if it did not end in good order.
     results: Results | None = None
@@ -29,16 +29,16 @@ class Invocation:
         return self.folder is not None and not self.results and self.status != 0
 
     @property
-    def place(self) -> tuple[str, list[str]]:
-        """An order that does not depend on which of several began first."""
-        return self.folder or "", [_BY_CHANCE.sub("", word) for word in self.words]
+    def sort_key(self) -> tuple[str, list[str]]:
+        """Independent of the order in which runners started."""
+        return self.folder or "", [_RANDOM_PARTS.sub("", word) for word in self.words]
 
 
 @dataclass
 class Reply:
-    exit_code: int | None = None  # None if the rig gave no whole answer.
+    exit_code: int | None = None  # None if the sandbox's reply was incomplete.
     seconds: float = 0
-    output: str = ""  # Its end.
+    output: str = ""  # Only the tail.
     invocations: list[Invocation] = field(default_factory=list)
     unreadable: str = ""
     out_of_memory: bool = False
@@ -46,7 +46,6 @@ class Reply:
 
     @cached_property
     def results(self) -> Results | None:
-        """Those of all its invocations."""
         found = [one.results for one in self.invocations if one.results]
         if len(found) < 2:
             return next(iter(found), None)
@@ -56,7 +55,7 @@ class Reply:
         return merged
 
 
-class TooMuch(ValueError):
+class ResultsTooLarge(ValueError):
     pass
 
 
@@ -66,7 +65,7 @@ def receive(stream: IO[bytes], reply: Reply) -> None:
     while (words := stream.readline(1000).decode().split())[:1] == ["file"]:
         _, size, path = words
         if (room := room - abs(int(size)) - 100) < 0:
-            raise TooMuch("its results are over 64 MiB")
+            raise ResultsTooLarge("its results are over 64 MiB")
         content = stream.read(abs(int(size)))
         if path == "output":
             reply.output = content.decode(errors="replace")
@@ -82,7 +81,7 @@ def receive(stream: IO[bytes], reply: Reply) -> None:
             _read(begun[run], name, content)
         except ValueError as error:
             reply.unreadable = f"{name} cannot be read: {str(error)[:200]}"
-    reply.invocations.sort(key=lambda one: one.place)
+    reply.invocations.sort(key=lambda one: one.sort_key)
     exit_code, kills, milliseconds = map(int, words[1:])
     reply.exit_code, reply.seconds = exit_code, milliseconds / 1000
     reply.out_of_memory = bool(kills and (exit_code or any(one.crashed for one in reply.invocations)))

@@ -49,7 +49,7 @@ class Test(Struct, frozen=True, gc=False):
     after: SideOutcome
     class_: Class = field(name="class")
     origin: Origin = "original"
-    command: int = 0  # Its place in the report's `commands`.
+    command: int = 0  # An index into the report's `commands`.
     message: str = ""
 
 
@@ -60,7 +60,7 @@ class ChangedTest(Struct, frozen=True):
     command: int
     kind: ChangeKind
     new_id: str | None = None  # If it was moved or renamed.
-    old: str = ""  # Its text, or if that is the same or cannot be found, the lines that changed around it.
+    old: str = ""  # The test's text, or the changed lines near it if that is unchanged or not found.
     new: str = ""
     accepted: bool = False
 

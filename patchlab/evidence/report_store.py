@@ -40,7 +40,7 @@ def is_in_progress(context: Context, evidence_id: str) -> bool:
 
 
 def abandoned(context: Context) -> list[Path]:
-    """What killed verifications have left."""
+    """The folders that killed verifications left."""
     idle = [folder_of(context, one) for one in ids(context) if not is_in_progress(context, one)]
     return [folder for folder in idle if not (folder / "summary.json").exists()]
 
@@ -66,7 +66,7 @@ def update_index(context: Context) -> Path:
 
 
 def summaries(context: Context) -> list[Summary]:
-    """Those that can be read, newest first."""
+    """The readable summaries, newest first."""
     found = []
     for evidence_id in ids(context):
         with suppress(FileNotFoundError, PatchlabError):

@@ -1,4 +1,4 @@
-"""How many runs it takes until chance no longer decides the verdict."""
+"""Deciding which reruns are needed to rule out flakiness."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,7 +8,7 @@ from patchlab.evidence.report import Origin, Side, Test
 
 Tables = dict[Origin, dict[str, Test]]
 
-# Each is how many times the usual reruns a side may have.
+# Multipliers of the usual number of reruns.
 _FLAKY_ELSEWHERE = 3
 _PASSED_AT_FIRST = 4
 _FAILS_SOMETIMES = 7
@@ -18,27 +18,29 @@ def runs_due(
     trials: Mapping[Origin, Trial], tables: Tables, found: Comparison, reruns: int
 ) -> list[tuple[Origin, Side]]:
     """The sides that are to run once more."""
-    doubts = [*_doubts(trials, tables, found)]
+    limits = [*_rerun_limits(trials, tables, found)]
     due: list[tuple[Origin, Side]] = []
-    for origin, trial in ((origin, trial) for origin, trial in trials.items() if trial.is_whole):
-        if any(len(trial.before) <= reruns * times for whose, times, _ in doubts if whose == origin):
+    for origin, trial in ((origin, trial) for origin, trial in trials.items() if trial.is_complete):
+        if any(len(trial.before) <= reruns * times for whose, times, _ in limits if whose == origin):
             due.append((origin, "before"))
-        if any(len(trial.after) <= reruns * times for whose, _, times in doubts if whose == origin):
+        if any(len(trial.after) <= reruns * times for whose, _, times in limits if whose == origin):
             due.append((origin, "after"))
     return due
 
 
-def carries_on(trial: Trial, reruns: int) -> bool:
-    """Whether to run again on the files that the last run left. A change there gets a run in which to change back."""
+def should_reuse_files(trial: Trial, reruns: int) -> bool:
+    """Whether to run again on the last run's files. If the outcome changes, one extra run is allowed."""
     runs = [trial.before[-1], *trial.carried]
     if any(one.exit_code is None for one in runs):
         return False
-    said = [(one.exit_code, one.results and one.results.outcomes) for one in runs]
-    return len(trial.carried) < reruns + any(one != said[0] for one in said)
+    outcomes = [(one.exit_code, one.results and one.results.outcomes) for one in runs]
+    return len(trial.carried) < reruns + any(one != outcomes[0] for one in outcomes)
 
 
-def _doubts(trials: Mapping[Origin, Trial], tables: Tables, found: Comparison) -> Iterator[tuple[Origin, int, int]]:
-    """A version, and how many times the usual reruns it may have before and after."""
+def _rerun_limits(
+    trials: Mapping[Origin, Trial], tables: Tables, found: Comparison
+) -> Iterator[tuple[Origin, int, int]]:
+    """Yield (version of the tests, rerun multiplier before the patch, rerun multiplier after it)."""
     originals = tables.get("original", {})
     failing = {name for name, test in originals.items() if test.after == "failed"}
     if found.changed or found.weakened:
@@ -52,7 +54,7 @@ def _doubts(trials: Mapping[Origin, Trial], tables: Tables, found: Comparison) -
                 yield origin, 1, 1
             if newly_fails and original:
                 yield "original", 1, 1
-            # Another version cannot take back a regression, but where it finds that test flaky, the original looks on.
+            # Another version cannot clear a regression, but if it finds the test flaky, rerun the original.
             if test.class_ == "flaky" and original and original.class_ == "regression":
                 yield "original", _FLAKY_ELSEWHERE, _FLAKY_ELSEWHERE
             decided_elsewhere = origin != "original" and original and original.class_ in ("regression", "flaky")
@@ -65,7 +67,7 @@ def _doubts(trials: Mapping[Origin, Trial], tables: Tables, found: Comparison) -
 
 
 def _histories(trial: Trial, name: str) -> list[History]:
-    """Those by which a test is a regression."""
-    if trial.before[0].says(name) == "missing":
+    """The histories that make this test a regression."""
+    if trial.before[0].outcome_of(name) == "missing":
         return [trial.history(lambda one: one.by_exit_code)]
     return [trial.of_test(name), *trial.broken_subtests(name).values()]

@@ -23,19 +23,19 @@ class _Case(NamedTuple):
     id: str
     outcome: Outcome
     message: str = ""
-    whole_file: bool = False  # It stands for a file or a package, and if it failed, the tests in that may not have run.
+    whole_file: bool = False  # A file or package. If it failed, its tests may not have run.
     subtests: Mapping[str, Outcome] = {}
 
 
 @dataclass
 class Results:
-    """Those of one run of one command."""
+    """The results of one run of one command."""
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     unloaded: set[str] = field(default_factory=set)
     subtests: dict[str, Mapping[str, Outcome]] = field(default_factory=dict)  # Of the tests that failed, by label.
-    _namesakes: Counter[str] = field(default_factory=Counter)
+    _duplicates: Counter[str] = field(default_factory=Counter)
 
     def read(self, name: str, content: bytes) -> None:
         """Add a file's tests. Raises ValueError if it is not what its name says."""
@@ -59,9 +59,9 @@ class Results:
 
     def _add(self, case: _Case) -> None:
         name = case.id
-        while name in self.outcomes:  # So that a test cannot hide behind its namesake.
-            self._namesakes[case.id] += 1
-            name = f"{case.id} #{self._namesakes[case.id] + 1}"
+        while name in self.outcomes:  # A test must not overwrite another of the same name.
+            self._duplicates[case.id] += 1
+            name = f"{case.id} #{self._duplicates[case.id] + 1}"
         self.outcomes[name] = case.outcome
         if case.subtests:
             self.subtests[name] = case.subtests

@@ -1,4 +1,4 @@
-"""From the classed tests and the diagnoses to one verdict."""
+"""Deciding a report's verdict."""
 
 from patchlab.errors import counted, name_some
 from patchlab.evidence.classes import EXIT_CODE
@@ -28,7 +28,7 @@ def decide(report: Report) -> tuple[Verdict, str]:
             f"The patch changes what {counted(len(waiting), 'test')} {'expect' if waiting[1:] else 'expects'}: "
             f"{name_some(waiting, 3)}. If that is meant, verify again with --accept."
         )
-    # To take out a test that was failing anyway shows nothing.
+    # Removing a test that already failed proves nothing.
     shown = [t for t in report.tests if t.class_ == "updated" and "passed" in (t.before, t.after)]
     if not (counts["fail_to_pass"] or shown):
         return "unproven", "No test fails before the patch and passes after it."

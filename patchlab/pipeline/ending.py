@@ -1,4 +1,4 @@
-"""The end of a run, however it comes: the work is recorded, the containers go, and the next run may start."""
+"""Ending a run: record its work, remove its containers, and let the next run start."""
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
@@ -15,8 +15,8 @@ def end_run(context: Context, run: Run, state: State, error: PatchlabError | Non
     try:
         if run.state != "queued":
             _remove_sandbox(context, run)
-    except (PatchlabError, OSError) as obstacle:
-        context.warn("sandbox_kept", f"The sandbox of run {run.id} is kept. {obstacle}")
+    except (PatchlabError, OSError) as problem:
+        context.warn("sandbox_kept", f"The sandbox of run {run.id} is kept. {problem}")
     run.failure = Failure(run.state, error.code, error.message, error.hint) if error else None
     runs.change_state(context, run, state)
     queue.leave(context, run.id)

@@ -60,8 +60,7 @@ def write_prompt(context: Context, run: Run, role: Role, folder: Path, result_fi
     return "\n\n".join(parts)
 
 
-def purpose(run: Run) -> str:
-    """What a session's commit says of it."""
+def commit_text(run: Run) -> str:
     if len(run.attempts) < 2:
         return run.task
     # Not the title: a secret that is cut in two would escape redaction.

@@ -48,7 +48,7 @@ def leave(context: Context, lab_id: str) -> None:
 
 
 def restart_dead_workers(context: Context, most: int | None = None) -> None:
-    """Give a new worker to each run, or each of the first few, that has lost its own."""
+    """Start a new worker for each run whose worker died, among the first `most` runs."""
     with _queue_lock(context):
         for lab_id in list(runs.tickets(context))[:most]:
             try:
@@ -73,7 +73,7 @@ def _restart(context: Context, lab_id: str, lock: IO[bytes]) -> None:
 
 
 def _start_worker(context: Context, run: Run, lock: IO[bytes], variables: Mapping[str, str | None]) -> None:
-    """It inherits the lock, so there is no moment at which the run seems to have none."""
+    """The worker inherits the lock, so the run never appears to have no worker."""
     lock.truncate(0)
     with runs.log_file(context, run.id).open("ab") as output:
         worker = start_module(
@@ -92,7 +92,7 @@ def _start_worker(context: Context, run: Run, lock: IO[bytes], variables: Mappin
 
 
 def await_turn(context: Context, lab_id: str, limit: int) -> bool:
-    """Wait until it is this run's turn, and say so, or until the queue has changed."""
+    """Return True when it is this run's turn, or False if the queue changes first."""
     ids = [*runs.tickets(context)]
     if lab_id not in ids:
         raise PatchlabError("not_queued", "Its ticket was deleted from the queue.", "Queue the task again.")
@@ -118,7 +118,7 @@ def replacing_worker(context: Context, lab_id: str) -> Iterator[None]:
                 if try_lock(lock):
                     lock.truncate(0)
                     break
-                worker = int(os.pread(lock.fileno(), 20, 0) or 0)  # None is named while another command is here.
+                worker = int(os.pread(lock.fileno(), 20, 0) or 0)  # Empty while another command holds the lock.
                 if worker and worker not in asked:
                     asked[worker] = time.monotonic()
                     psutil.Process(worker).terminate()

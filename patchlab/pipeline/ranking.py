@@ -7,10 +7,10 @@ from patchlab.records.runs import Run
 _VERDICTS = ("verified", "tests_changed", "unproven", "inconclusive", "out_of_scope", "tampered", "regression")
 
 
-def best_first(entrants: Iterable[Run]) -> list[Run]:
+def best_first(runs: Iterable[Run]) -> list[Run]:
     def rank(run: Run) -> tuple[int, ...]:
         found = run.evidence
-        proof = (_VERDICTS.index(found.verdict), -found.mended, not found.lines) if found else (len(_VERDICTS), 0, 0)
-        return (run.state != "succeeded", *proof, run.is_over, len(run.attempts), found.lines if found else 0)
+        merit = (_VERDICTS.index(found.verdict), -found.mended, not found.lines) if found else (len(_VERDICTS), 0, 0)
+        return (run.state != "succeeded", *merit, run.is_over, len(run.attempts), found.lines if found else 0)
 
-    return sorted(entrants, key=rank)
+    return sorted(runs, key=rank)

@@ -1,4 +1,4 @@
-"""From a role's ended session to its typed result, or to why there is none."""
+"""Reading a role's result from its finished session."""
 
 import os
 import re
@@ -20,11 +20,11 @@ _MOST_BYTES = 100_000
 
 
 def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
-    session, part = lab.sessions[-1], run.parts[role]
-    folder, who = lab.session_folder(session.number), f"The {role}, {part.tool},"
+    session, settings = lab.sessions[-1], run.parts[role]
+    folder, who = lab.session_folder(session.number), f"The {role}, {settings.tool},"
     hint = f"`patchlab logs {lab.id} --session {session.number}` shows what it printed."
     endings = {
-        "timeout": f"{who} was ended at its timeout of {part.timeout:g} s.",
+        "timeout": f"{who} was ended at its timeout of {settings.timeout:g} s.",
         "out_of_memory": f"{who} ran out of memory ({format_size(session.limits.memory or 0)}).",
         "stopped": f"{who} was stopped.",
         "killed": f"The {role}'s container was killed.",

@@ -63,7 +63,7 @@ class StageRunner:
         self.lab.context.emit(events.RunProgress(self.run.id, line))
 
     def run_stage(self, role: Role, kind: type[results.Result]) -> results.Result:
-        """A session that an earlier worker began is waited for. If its container was lost too, it is repeated."""
+        """Wait for a session that an earlier worker began, and repeat it if its container was lost too."""
         run, lab = self.run, self.lab
         if run.session and len(lab.sessions) >= run.session:
             self._wait(role)
@@ -81,7 +81,7 @@ class StageRunner:
         return results.result_of(run, lab, role, kind)
 
     def _keys(self) -> set[str]:
-        return key_names(self.lab, {part.tool for part in self.run.parts.values()})
+        return key_names(self.lab, {settings.tool for settings in self.run.parts.values()})
 
     def _start(self, role: Role) -> CacheRequest | None:
         lab = self.lab
@@ -92,8 +92,8 @@ class StageRunner:
             plan = replace(plan, request=replace(plan.request, prompt=prompt, context_files=[scratch / prompts.FOLDER]))
             session, sandbox, cache_request = prepare_session(lab, plan, workspace_without_refresh(lab, plan.sources))
         sandbox.artifacts.append(Artifact("the result", _result_file(plan), results.FILE))
-        # The commit is to tell of the task, and a later `resume` is to inherit the user's flags.
-        session.prompt, sandbox.state = prompts.purpose(self.run), "detached"
+        # The commit message should describe the task, and `resume` should inherit the user's flags.
+        session.prompt, sandbox.state = prompts.commit_text(self.run), "detached"
         lab.begin_session(session, sandbox, lab.options, lab.repositories)
         start_in_background(lab)
         if old:
@@ -101,11 +101,13 @@ class StageRunner:
         return cache_request
 
     def _plan(self, role: Role) -> Plan:
-        lab, run, part = self.lab, self.run, self.run.parts[role]
-        others_keys = self._keys() - key_names(lab, [part.tool]) if lab.options.variables else set()
+        lab, run, settings = self.lab, self.run, self.run.parts[role]
+        others_keys = self._keys() - key_names(lab, [settings.tool]) if lab.options.variables else set()
         variables = {name: value for name, value in self.variables.items() if name not in others_keys}
         names = tuple(name for name in lab.options.variables if name not in others_keys)
-        options = GivenOptions(tool=part.tool, tool_arguments=part.arguments, timeout=part.timeout, variables=names)
+        options = GivenOptions(
+            tool=settings.tool, tool_arguments=settings.arguments, timeout=settings.timeout, variables=names
+        )
         options |= {"image": lab.options.image, "ports": (), "socket": role == "executor" and lab.options.socket}
         request = replace(
             self.request, options=options, limits=run.limits, prompt=run.task, role=role, variables=variables
@@ -115,21 +117,21 @@ class StageRunner:
             raise files_changed()
         if run.restarts:
             plan = self._with_original_variables(plan)
-        told = {
+        stage_variables = {
             "PATCHLAB_ROLE": role,
             "PATCHLAB_ATTEMPT": str(max(1, len(run.attempts))),
             "PATCHLAB_RESULT": _result_file(plan),
-            **({"PATCHLAB_TOKEN_BUDGET": str(part.token_budget)} if part.token_budget else {}),
+            **({"PATCHLAB_TOKEN_BUDGET": str(settings.token_budget)} if settings.token_budget else {}),
         }
         plan = replace(
             plan,
-            request=replace(plan.request, variables={**variables, **told}),
-            options=structs.replace(plan.options, variables=(*plan.options.variables, *told)),
+            request=replace(plan.request, variables={**variables, **stage_variables}),
+            options=structs.replace(plan.options, variables=(*plan.options.variables, *stage_variables)),
         )
         return plan if role == "executor" else plan.with_read_only_binds()
 
     def _with_original_variables(self, plan: Plan) -> Plan:
-        """This worker has the environment of whichever command found the run cut off."""
+        """A restarted worker has the environment of the command that restarted it, which may differ."""
         recorded = self.run.marks
         hashes = variable_hashes(plan.context, self.run.id, plan.tool.manifest, given_variables(plan, self.lab.sandbox))
         wanted = {*hashes, *plan.options.variables}

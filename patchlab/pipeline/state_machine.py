@@ -44,10 +44,10 @@ def _plan(context: Context, run: Run, stages: StageRunner) -> None:
 
 def _execute(context: Context, run: Run, stages: StageRunner) -> None:
     stages.report(f"Executing, with {run.parts['executor'].tool}: attempt {len(run.attempts)} of {run.retries + 1}.")
-    account = run.attempts[-1].account = stages.run_stage("executor", ExecutorResult)
-    if account.status == "blocked":
-        raise PatchlabError("blocked", f"The executor gave up: {account.summary}", "Say more in the task.")
-    stages.report(f"Done: {_first_line(account.summary)}")
+    result = run.attempts[-1].account = stages.run_stage("executor", ExecutorResult)
+    if result.status == "blocked":
+        raise PatchlabError("blocked", f"The executor gave up: {result.summary}", "Say more in the task.")
+    stages.report(f"Done: {_first_line(result.summary)}")
     runs.change_state(context, run, "reviewing")
 
 

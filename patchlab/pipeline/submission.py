@@ -1,4 +1,4 @@
-"""Queueing a task. All that could need the user is settled here, before they walk away."""
+"""Queueing a task. Anything that could need the user's answer is checked here first."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -58,14 +58,14 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
             discard(lab)
         raise
     queued = []
-    for lab, (parts, plans) in zip(labs, planned, strict=True):
+    for lab, (roles, plans) in zip(labs, planned, strict=True):
         plan = plans["executor"]
         settings, given = _settings_in(plan.project_files.present), given_variables(plan)
         hashes = [variable_hashes(context, lab.id, one.tool.manifest, given) for one in plans.values()]
         run = Run(
             id=lab.id,
             task=request.prompt or "",
-            parts=parts,
+            parts=roles,
             retries=settings.retries if flags.retries is None else flags.retries,
             tests=flags.tests or settings.tests,
             limits=request.limits,
@@ -82,26 +82,26 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
 def _plan_roles(
     context: Context, request: SessionRequest, flags: RunOptions, executor: str | None
 ) -> tuple[dict[Role, RoleOptions], dict[Role, Plan]]:
-    main = _checked(context, request, executor)
+    main = _checked_plan(context, request, executor)
     settings, known = _settings_in(main.project_files.present), {main.options.tool: main}
-    parts: dict[Role, RoleOptions] = {}
+    roles: dict[Role, RoleOptions] = {}
     for role in get_args(Role):
         own = settings.roles[role]
         tool = main.options.tool if role == "executor" else flags.tools.get(role) or own.tool or main.options.tool
         if tool not in known:
-            known[tool] = _checked(context, request, tool)
+            known[tool] = _checked_plan(context, request, tool)
         flagged = main.options.tool_arguments if tool == main.options.tool else ()
-        parts[role] = RoleOptions(
+        roles[role] = RoleOptions(
             tool,
             flagged or (own.arguments if own.tool in (None, tool) else ()),
             own.prompt,
             (own.timeout or settings.timeout).value if flags.timeout is None else flags.timeout,
             flags.token_budget or own.token_budget or settings.token_budget,
         )
-    return parts, {role: known[part.tool] for role, part in parts.items()}
+    return roles, {role: known[one.tool] for role, one in roles.items()}
 
 
-def _checked(context: Context, request: SessionRequest, tool: str | None) -> Plan:
+def _checked_plan(context: Context, request: SessionRequest, tool: str | None) -> Plan:
     plan = make_plan(context, replace(request, options={**request.options, "tool": tool}) if tool else request)
     if (plan.options.tool, plan.tool.scope) == ("shell", "bundled"):
         raise UsageError("A shell cannot be given a task as its prompt.", "Choose an AI tool, or write a manifest.")
@@ -113,12 +113,12 @@ def _checked(context: Context, request: SessionRequest, tool: str | None) -> Pla
 
 
 def _settings_near(context: Context, request: SessionRequest) -> RunSettings:
-    """Only to learn which tool to plan for. The plan then has the files that were trusted."""
+    """Used only to choose the tool, since these files are not trusted yet."""
     sources, project = find_sources(context, request)
     folders = [*(one.host.root for one in sources), *(one.path for one in sources)]
     return _settings_in([file for file in (project, *map(load_project, folders)) if file])
 
 
 def _settings_in(files: Sequence[ProjectFile]) -> RunSettings:
-    """Of several repositories', the first that says anything."""
+    """The first run settings that are not empty."""
     return next((file.project.run for file in files if any(file.project.run.describe())), RunSettings())

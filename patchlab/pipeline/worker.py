@@ -1,4 +1,4 @@
-"""The process that sees one run through: `python -m patchlab.pipeline.worker ID`, with the values of -e on stdin."""
+"""The process that executes one run: `python -m patchlab.pipeline.worker ID`, with the values of -e on stdin."""
 
 import json
 import signal
@@ -20,7 +20,7 @@ _MOST_RESTARTS = 3
 
 
 class _Log:
-    """The run's log, which is this process's stderr. Each stage would repeat what the first said of the project."""
+    """Writes events to stderr, which is the run's log, and drops those that each stage repeats."""
 
     def __init__(self) -> None:
         self._seen: set[events.Event] = set()

@@ -22,13 +22,13 @@ from patchlab.repair.job import Job
 from patchlab.repair.policy import Command
 from patchlab.repair.preflight import command_of, preflight
 from patchlab.repair.retrieval.clues import clues_of
-from patchlab.repair.runtimes.interface import Brief, Proposal, Setback, runtime_named
+from patchlab.repair.runtimes.interface import Proposal, Rejection, RepairTask, runtime_named
 from patchlab.repair.validation import Run, require_repaired, require_started, run_tests
 from patchlab.repair.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_OUTPUT_CLUES = 20_000
+_QUERY_OUTPUT = 20_000
 
 
 def attempt(
@@ -49,7 +49,7 @@ def attempt(
         if not reproduced:
             raise Failure("not_reproduced", "The edit breaks no test, but none shows that it mends anything.")
     except BaseException as error:
-        failure = _classed(error, evidence)
+        failure = _as_failure(error, evidence)
         report.failure_class, report.detail, report.hint = failure.code, failure.message, failure.hint
         if isinstance(error, SystemExit):
             raise
@@ -65,14 +65,14 @@ def attempt(
 
 @contextmanager
 def applying(workspace: Workspace, report: Report, diff: Path, note: Callable[..., None]) -> Iterator[None]:
-    """The block is for recording that the diff is in."""
+    """Apply the diff between its hooks. The caller records that in the `with` block."""
     fire(workspace, "PreApply", note, report.issue, diff=str(diff), files=report.files)
     workspace.apply(diff)
     yield
     fire(workspace, "PostApply", note, report.issue, diff=str(diff), files=report.files)
 
 
-def _classed(error: BaseException, evidence: Evidence) -> Failure:
+def _as_failure(error: BaseException, evidence: Evidence) -> Failure:
     if isinstance(error, Failure):
         return error
     if isinstance(error, KeyboardInterrupt | SystemExit):
@@ -86,31 +86,33 @@ def _classed(error: BaseException, evidence: Evidence) -> Failure:
 def _repair(workspace: Workspace, guidance: str, budget: Budget, evidence: Evidence) -> bool:
     """Puts a diff that passes the tests in the report, or raises. Returns whether they had failed without it."""
     job, report = budget.job, evidence.report
-    command = _get_ready(workspace, budget, evidence)
+    command = _prepare(workspace, budget, evidence)
     before = _reproduce(workspace, command, budget, evidence)
     with evidence.timing("retrieval"):
         tests = sorted({name.partition("::")[0] for name in before.failed})
-        clues = clues_of(report.issue, before.output[-_OUTPUT_CLUES:] if before.exit_code != 0 else "", tests)
-        context, instructions = select_context(workspace, job, clues), read_instructions(workspace, job)
+        query = clues_of(report.issue, before.output[-_QUERY_OUTPUT:] if before.exit_code != 0 else "", tests)
+        context, instructions = select_context(workspace, job, query), read_instructions(workspace, job)
     evidence.keep_context(context)
     report.instructions = [*instructions]
-    brief = Brief(report.issue, guidance, workspace, command, before, clues, context, instructions, budget, evidence)
+    task = RepairTask(
+        report.issue, guidance, workspace, command, before, query, context, instructions, budget, evidence
+    )
 
     log.info("Looking for a repair with %s.", job.chosen_runtime)
-    with closing(runtime_named(job.chosen_runtime)(brief)) as proposals:
+    with closing(runtime_named(job.chosen_runtime)(task)) as proposals:
         while not report.diff:
             with evidence.timing("runtime"):
                 proposal = next(proposals, None)
             if proposal is None:
-                raise _nearest_miss(report, before)
+                raise _closest_failure(report, before)
             with evidence.timing("validation"):
-                _try(proposal, brief)
+                _try(proposal, task)
     if before.exit_code != 0 and not before.was_cut_short:
-        _rule_out_chance(brief)
+        _check_not_flaky(task)
     return before.exit_code != 0
 
 
-def _get_ready(workspace: Workspace, budget: Budget, evidence: Evidence) -> Command:
+def _prepare(workspace: Workspace, budget: Budget, evidence: Evidence) -> Command:
     job, report = budget.job, evidence.report
     with evidence.timing("preflight"):
         checks = preflight(workspace, job, report.issue)
@@ -145,33 +147,33 @@ def _reproduce(workspace: Workspace, command: Command, budget: Budget, evidence:
     return before
 
 
-def _try(proposal: Proposal, brief: Brief) -> None:
-    workspace, evidence, before, report = brief.workspace, brief.evidence, brief.before, brief.evidence.report
+def _try(proposal: Proposal, task: RepairTask) -> None:
+    workspace, evidence, before, report = task.workspace, task.evidence, task.before, task.evidence.report
     trial, output = Trial(reason=proposal.reason), ""
     evidence.note("proposed", reason=proposal.reason, edits=proposal.edits)
     try:
-        changed = admit(workspace, proposal.edits, brief.command.words)
+        changed = admit(workspace, proposal.edits, task.command.words)
         with workspace.restored():
             for path, text in changed.items():
                 workspace.write(path, text)
             trial.diff = workspace.diff(changed)
-            after = run_tests(workspace, brief.command, brief.job, min(proposal.seconds, brief.budget.seconds_left()))
+            after = run_tests(workspace, task.command, task.job, min(proposal.seconds, task.budget.seconds_left()))
         output, trial.log = after.output, evidence.log(f"trial-{len(report.trials) + 1}", after.output)
         if after.exit_code is None:
-            brief.budget.seconds_left()
+            task.budget.seconds_left()
         require_repaired(before, after)
         report.diff, report.files, report.detail = trial.diff, [*changed], proposal.reason
     except Failure as failure:
         if failure.code == "budget_spent":
             raise
         trial.failure_class, trial.detail = failure.code, failure.message
-        brief.setbacks.append(Setback(failure.message, output))
+        task.rejections.append(Rejection(failure.message, output))
     report.trials.append(trial)
     evidence.note("judged", failure_class=trial.failure_class, detail=trial.detail, log=trial.log)
     log.info("Edit %d: %s", len(report.trials), trial.detail or "the tests pass.")
 
 
-def _nearest_miss(report: Report, before: Run) -> Failure:
+def _closest_failure(report: Report, before: Run) -> Failure:
     hint = "All the command's tests have to pass, so narrow --test-command if some fail for another reason."
     if hung := before.named("hung"):
         hint = (
@@ -186,11 +188,11 @@ def _nearest_miss(report: Report, before: Run) -> Failure:
     return Failure(nearest.failure_class or "internal", nearest.detail, hint if nearest.log else "")
 
 
-def _rule_out_chance(brief: Brief) -> None:
+def _check_not_flaky(task: RepairTask) -> None:
     """A test that fails only now and then would make any edit look like a repair."""
-    with brief.evidence.timing("reproduction"), brief.workspace.restored():
-        again = run_tests(brief.workspace, brief.command, brief.job, brief.job.test_timeout, whole=False)
+    with task.evidence.timing("reproduction"), task.workspace.restored():
+        again = run_tests(task.workspace, task.command, task.job, task.job.test_timeout, whole=False)
     if again.exit_code == 0:
-        brief.evidence.log("again", again.output)
-        brief.evidence.report.diff, brief.evidence.report.files = "", []
+        task.evidence.log("again", again.output)
+        task.evidence.report.diff, task.evidence.report.files = "", []
         raise Failure("flaky", "The tests now pass without the edit too.", "Make the failing test repeatable.")

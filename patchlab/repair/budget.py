@@ -23,13 +23,13 @@ class Usage(Struct):
         return self.input_tokens + self.output_tokens
 
 
-def price_of(job: Job, asked: int, answered: int, cached: int = 0, to_cache: int = 0) -> float | None:
+def price_of(job: Job, input_tokens: int, output_tokens: int, cached: int = 0, to_cache: int = 0) -> float | None:
     if job.price:
-        return (asked * job.price[0] + answered * job.price[1]) / 1e6
+        return (input_tokens * job.price[0] + output_tokens * job.price[1]) / 1e6
     import genai_prices
 
     counts = genai_prices.Usage(
-        input_tokens=asked, output_tokens=answered, cache_read_tokens=cached, cache_write_tokens=to_cache
+        input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached, cache_write_tokens=to_cache
     )
     name = (job.chosen_model or "").removeprefix("openai:").removeprefix("anthropic:")
     with suppress(LookupError, ValueError):
@@ -40,7 +40,7 @@ def price_of(job: Job, asked: int, answered: int, cached: int = 0, to_cache: int
 class Budget:
     def __init__(self, job: Job) -> None:
         self.job, self.usage, self._started = job, Usage(), time.monotonic()
-        self.turn = threading.Lock()  # Held during a call, so that subagents cannot spend the same allowance twice.
+        self.lock = threading.Lock()  # Held during a call, so that subagents cannot spend the same allowance twice.
 
     @property
     def seconds(self) -> float:
@@ -55,22 +55,22 @@ class Budget:
             raise Failure("budget_spent", f"The {self.job.max_seconds:g} s are spent.", hint)
         return left
 
-    def allow(self, asked: int, longest_answer: int) -> None:
+    def allow(self, input_tokens: int, longest_answer: int) -> None:
         """A call is made only if its prompt and its longest answer both fit."""
         job, usage = self.job, self.usage
         self.seconds_left()
-        cost = (usage.cost or 0) + (price_of(job, asked, longest_answer) or 0) if job.max_cost != NO_CAP else 0
+        cost = (usage.cost or 0) + (price_of(job, input_tokens, longest_answer) or 0) if job.max_cost != NO_CAP else 0
         for name, cap, needed in (
             ("responses", job.max_responses, usage.responses + 1),
-            ("tokens", job.max_tokens, usage.tokens + asked + longest_answer),
+            ("tokens", job.max_tokens, usage.tokens + input_tokens + longest_answer),
             ("cost", job.max_cost, cost),
         ):
             if cap != NO_CAP and needed > cap:
                 message = f"The next call could take the {name} to {round(needed, 4):,}, and the budget is {cap:,}."
                 raise Failure("budget_spent", message, f"Raise --max-{name}, or in a chat /budget.")
 
-    def spend(self, asked: int, answered: int, cached: int = 0, to_cache: int = 0) -> None:
-        usage, price = self.usage, price_of(self.job, asked, answered, cached, to_cache)
-        usage.input_tokens += asked
-        usage.output_tokens += answered
+    def spend(self, input_tokens: int, output_tokens: int, cached: int = 0, to_cache: int = 0) -> None:
+        usage, price = self.usage, price_of(self.job, input_tokens, output_tokens, cached, to_cache)
+        usage.input_tokens += input_tokens
+        usage.output_tokens += output_tokens
         usage.cost = None if price is None or usage.cost is None else round(usage.cost + price, 8)

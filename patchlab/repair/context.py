@@ -1,4 +1,4 @@
-"""The code that a runtime is shown first: what the user has pinned, then what retrieval finds."""
+"""The code that a runtime is shown first: what the user pinned, then what retrieval finds."""
 
 import difflib
 import posixpath
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from patchlab.errors import UsageError
 from patchlab.repair.job import Job
-from patchlab.repair.retrieval.clues import Clues
+from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.retrieval.corpus import Document, read_corpus, read_document
 from patchlab.repair.retrieval.providers import rank
 from patchlab.repair.retrieval.terms import bm25
@@ -49,24 +49,24 @@ def pinned(workspace: Workspace, pins: Sequence[str], reason: str = "pinned") ->
     return found
 
 
-def select_context(workspace: Workspace, job: Job, clues: Clues) -> list[Excerpt]:
+def select_context(workspace: Workspace, job: Job, query: Query) -> list[Excerpt]:
     found = pinned(workspace, job.context_paths)
     taken = {one.path for one in found}
-    ranked = rank(job.provider, clues, read_corpus(workspace), job.max_context_files)
+    ranked = rank(job.provider, query, read_corpus(workspace), job.max_context_files)
     for document in [one for one in ranked if one.path not in taken][: max(job.max_context_files - len(taken), 0)]:
-        found += _best_parts(document, clues, f"{job.provider}, {ranked[document]:.2f}")
+        found += _best_parts(document, query, f"{job.provider}, {ranked[document]:.2f}")
     return found
 
 
-def _best_parts(document: Document, clues: Clues, reason: str) -> list[Excerpt]:
+def _best_parts(document: Document, query: Query, reason: str) -> list[Excerpt]:
     if len(document.lines) <= _LINES or not document.pieces:
         return [excerpt(document, 1, _LINES, "", reason)]
-    lines = [line for path, line in clues.frames if posixpath.basename(path) == posixpath.basename(document.path)]
+    lines = [line for path, line in query.frames if posixpath.basename(path) == posixpath.basename(document.path)]
     symbols = [one for one, _ in document.pieces]
-    scores = dict(zip(symbols, bm25(clues.terms, [terms for _, terms in document.pieces]), strict=True))
+    scores = dict(zip(symbols, bm25(query.terms, [terms for _, terms in document.pieces]), strict=True))
     for one in symbols:
         in_traceback = not one.holds_others and any(one.first <= line <= one.last for line in lines)
-        scores[one] *= 1 + 2 * in_traceback + clues.names.get(one.own_name, 0)
+        scores[one] *= 1 + 2 * in_traceback + query.names.get(one.own_name, 0)
     parts, room = list[Excerpt](), _LINES
     for one in sorted(symbols, key=lambda one: -scores[one]):
         inner = [other.first for other in symbols if one.first < other.first] if one.holds_others else []

@@ -1,4 +1,4 @@
-"""The one way in which an edit reaches the project's files."""
+"""The checks that every edit must pass before it is written."""
 
 import ast
 import json
@@ -32,7 +32,7 @@ class Edit(Struct, frozen=True):
 
 
 def admit(workspace: Workspace, edits: Sequence[Edit], command: Sequence[str] = ()) -> dict[str, str]:
-    """What each file would hold. A refusal says why, in words that a model can act on."""
+    """Return each changed file's new text, or refuse with a message that a model can act on."""
     texts = [text for edit in edits for text in (edit.old, edit.new)]
     if len(edits) > MOST_EDITS:
         raise _refusal(f"There are {len(edits)} edits, and {MOST_EDITS} is the most.")

@@ -19,7 +19,7 @@ from patchlab.repair.workspace import OWN_FOLDER, Workspace, read_text
 
 log = logging.getLogger(__name__)
 
-Moment = Literal[
+HookEvent = Literal[
     "SessionStart",
     "SessionEnd",
     "UserPromptSubmit",
@@ -29,7 +29,7 @@ Moment = Literal[
     "PreApply",
     "PostApply",
 ]
-_TOO_LATE = ("SessionEnd", "PostRun", "PostApply")
+_CANNOT_BLOCK = ("SessionEnd", "PostRun", "PostApply")
 
 
 class Hook(Struct, forbid_unknown_fields=True):
@@ -46,17 +46,17 @@ class Hook(Struct, forbid_unknown_fields=True):
 
 
 class _File(Struct, forbid_unknown_fields=True):
-    hooks: dict[Moment, list[Hook]]
+    hooks: dict[HookEvent, list[Hook]]
 
 
-def read_hooks(workspace: Workspace) -> dict[Moment, list[Hook]]:
+def read_hooks(workspace: Workspace) -> dict[HookEvent, list[Hook]]:
     path = workspace.root / OWN_FOLDER / "hooks.json"
     if not path.exists():
         return {}
     try:
         return msgspec.convert(json.loads(read_text(path), object_pairs_hook=_unique), _File).hooks
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        hint = f"The moments are {', '.join(get_args(Moment))}." if "enum" in str(error) else "Correct that file."
+        hint = f"The moments are {', '.join(get_args(HookEvent))}." if "enum" in str(error) else "Correct that file."
         raise PatchlabError("invalid_file", f"{path} cannot be read: {error}.", hint) from error
 
 
@@ -66,29 +66,30 @@ def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return dict(pairs)
 
 
-def fire(workspace: Workspace, moment: Moment, note: Callable[..., None], task: str = "", **facts: object) -> None:
+def fire(workspace: Workspace, moment: HookEvent, note: Callable[..., None], task: str = "", **facts: object) -> None:
     """A hook blocks by failing, by taking too long, or by printing that decision."""
     for hook in read_hooks(workspace).get(moment, []):
         if re.search(hook.matcher, task):
-            name, objection = hook.name or hook.command, _ask(workspace, hook, {"event": moment, "task": task, **facts})
+            name = hook.name or hook.command
+            objection = _run_hook(workspace, hook, {"event": moment, "task": task, **facts})
             note("hook", moment=moment, name=name, objection=objection)
-            if objection and moment in _TOO_LATE:
+            if objection and moment in _CANNOT_BLOCK:
                 log.warning("The %s hook '%s' failed: %s", moment, name, objection)
             elif objection:
                 raise Failure("blocked_by_hook", f"The {moment} hook '{name}' says no: {objection}")
 
 
-def _ask(workspace: Workspace, hook: Hook, envelope: dict[str, object]) -> str:
+def _run_hook(workspace: Workspace, hook: Hook, payload: dict[str, object]) -> str:
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
-        stdin.write(json.dumps(envelope).encode())
+        stdin.write(json.dumps(payload).encode())
         stdin.seek(0)
         with running(["sh", "-c", hook.command], workspace.root, {}, output, stdin) as process:
             code = exit_code(process, hook.timeout_seconds)
         printed = end_of(output).strip()
     for piece in (printed, *printed.splitlines()):
         with suppress(ValueError, AttributeError):
-            if (said := json.loads(piece)).get("decision") == "block":
-                return str(said.get("reason") or "it gave no reason")
+            if (answer := json.loads(piece)).get("decision") == "block":
+                return str(answer.get("reason") or "it gave no reason")
     if code is None:
         return f"it took over {hook.timeout_seconds:g} s"
     return f"exit code {code}. {printed[-500:]}".strip() if code else ""

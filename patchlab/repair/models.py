@@ -38,16 +38,16 @@ class _Meter(BaseCallbackHandler):
 
     def __init__(self, budget: Budget, evidence: Evidence, longest_answer: int, *, counted: bool) -> None:
         self._budget, self._evidence, self._longest_answer, self._counted = budget, evidence, longest_answer, counted
-        self._asked, self._traced = 0, set[str]()
+        self._prompt_tokens, self._traced = 0, set[str]()
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **given: Any) -> None:
         tools = json.dumps(given.get("invocation_params", {}).get("tools", ""), default=str)
-        self._budget.turn.acquire()
+        self._budget.lock.acquire()
         try:
-            self._asked = count_tokens_approximately(messages[0]) + len(tools) // 4
-            self._budget.allow(self._asked, self._longest_answer)
+            self._prompt_tokens = count_tokens_approximately(messages[0]) + len(tools) // 4
+            self._budget.allow(self._prompt_tokens, self._longest_answer)
         except BaseException:
-            self._budget.turn.release()
+            self._budget.lock.release()
             raise
         new = [{"role": one.type, "text": str(one.text)} for one in messages[0] if one.text not in self._traced]
         self._traced |= {one.text for one in messages[0]}
@@ -57,7 +57,7 @@ class _Meter(BaseCallbackHandler):
         self._budget.seconds_left()
 
     def on_llm_error(self, error: BaseException, **given: Any) -> None:
-        self._budget.turn.release()
+        self._budget.lock.release()
 
     def on_llm_end(self, response: LLMResult, **given: Any) -> None:
         generation = response.generations[0][0]
@@ -68,10 +68,10 @@ class _Meter(BaseCallbackHandler):
             cached, to_cache = cache.get("cache_read") or 0, cache.get("cache_creation") or 0
             self._budget.spend(counts["input_tokens"], counts["output_tokens"], cached, to_cache)
         else:
-            self._budget.spend(self._asked, count_tokens_approximately([answer]))
+            self._budget.spend(self._prompt_tokens, count_tokens_approximately([answer]))
             usage.estimated = True
         usage.responses += self._counted
-        self._budget.turn.release()
+        self._budget.lock.release()
         ending = answer.response_metadata.get("finish_reason") or answer.response_metadata.get("stop_reason")
         self._traced.add(answer.text)
         facts = {"text": str(answer.text), "calls": answer.tool_calls, "ending": ending, "usage": usage}
@@ -98,13 +98,12 @@ def connect(budget: Budget, evidence: Evidence, *, for_check: bool = False) -> B
 
 def check_live(budget: Budget, evidence: Evidence) -> None:
     """Only a real answer proves the key, the model and the quota, on every kind of server."""
-    with classed(budget):
+    with as_failures(budget):
         connect(budget, evidence, for_check=True).invoke("Say OK.")
 
 
 @contextmanager
-def classed(budget: Budget) -> Iterator[None]:
-    """Turn the libraries' errors into failures."""
+def as_failures(budget: Budget) -> Iterator[None]:
     try:
         yield
     except (openai.APIStatusError, anthropic.APIStatusError) as error:

@@ -13,7 +13,7 @@ from patchlab.repair.hooks import read_hooks
 from patchlab.repair.instructions import read_instructions
 from patchlab.repair.job import NO_CAP, Job
 from patchlab.repair.policy import Command, default_command, permit
-from patchlab.repair.retrieval.meaning import model_folder
+from patchlab.repair.retrieval.embeddings import model_folder
 from patchlab.repair.workspace import Workspace
 
 ISSUE_CHARACTERS = 100_000
@@ -44,10 +44,10 @@ def preflight(workspace: Workspace, job: Job, issue: str | None) -> list[Check]:
         "hooks": lambda: ", ".join(read_hooks(workspace)) or "none",
         "budget": lambda: _budget(job, issue or ""),
     }
-    return [_made(name, check) for name, check in checks.items()]
+    return [_run_check(name, check) for name, check in checks.items()]
 
 
-def _made(name: str, check: Callable[[], str]) -> Check:
+def _run_check(name: str, check: Callable[[], str]) -> Check:
     try:
         return Check(name, True, check())
     except PatchlabError as error:

@@ -36,7 +36,7 @@ def dollars(cost: float | None) -> str:
 
 
 def summary_of(report: Report, home: Path) -> Iterator[str]:
-    """The outcome is last, since that is the line that others quote of a tool that failed."""
+    """The outcome comes last, since callers quote a failed tool's last line."""
     usage, spent = report.usage, counted(report.screened, "candidate")
     if report.settings.model:
         spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"

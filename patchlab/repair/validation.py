@@ -63,8 +63,8 @@ def run_tests(workspace: Workspace, command: Command, job: Job, seconds: float, 
     """Unless `whole`, it may end at the first failure."""
     started = time.monotonic()
     with tempfile.NamedTemporaryFile() as results, tempfile.TemporaryFile() as output:
-        told = {"PATCHLAB_RESULTS": results.name, "PATCHLAB_WHOLE": "1" if whole else ""}
-        words, variables = with_plugin(command, job, "patchlab_watch", **told)
+        settings = {"PATCHLAB_RESULTS": results.name, "PATCHLAB_WHOLE": "1" if whole else ""}
+        words, variables = with_plugin(command, job, "patchlab_watch", **settings)
         try:
             with running(words, workspace.root, variables, output, megabytes=job.test_memory) as process:
                 code = exit_code(process, min(seconds, job.test_timeout))

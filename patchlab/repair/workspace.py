@@ -43,7 +43,7 @@ def read_text(path: Path, most: int = FILE_BYTES) -> str:
 class Workspace:
     def __init__(self, root: Path, code: Sequence[str] = ()) -> None:
         """`code` has globs for files that only look like tests."""
-        self.root, self._scratch = root.resolve(), dict[str, str]()
+        self.root, self._git_variables = root.resolve(), dict[str, str]()
         if not self.root.is_dir():
             raise UsageError(f"{root} is not a folder.", "Correct --repo.")
         try:
@@ -59,7 +59,9 @@ class Workspace:
 
     def _git(self, *arguments: str, stdin: bytes) -> bytes:
         command = ["git", "-c", "core.fsmonitor=", *arguments]
-        done = subprocess.run(command, cwd=self.root, env=os.environ | self._scratch, input=stdin, capture_output=True)
+        done = subprocess.run(
+            command, cwd=self.root, env=os.environ | self._git_variables, input=stdin, capture_output=True
+        )
         if done.returncode:
             raise PatchlabError("git", f"git failed in {self.root}: {' '.join(os.fsdecode(done.stderr).split())}", "")
         return done.stdout
@@ -90,11 +92,11 @@ class Workspace:
         return (self.root / path).read_bytes().decode(errors="surrogateescape")
 
     def diff(self, paths: Iterable[str]) -> str:
-        """How they have changed since `restored` began."""
+        """The changes to these paths since `restored` began."""
         return self.git("--literal-pathspecs", "diff-files", "--patch", "--binary", "--", *paths)
 
     def apply(self, diff: Path, *flags: str) -> None:
-        with self._byte_for_byte():
+        with self._raw_git():
             self.git("apply", "--whitespace=nowarn", *flags, str(diff))
         if "--check" not in flags:
             for row in self.git("apply", "--numstat", "-z", str(diff)).split("\0")[:-1]:
@@ -112,10 +114,10 @@ class Workspace:
                 cached.unlink()
 
     @contextmanager
-    def _byte_for_byte(self) -> Iterator[Path]:
-        """Git works in a folder of its own, where no attribute converts a file. The project's is only read."""
+    def _raw_git(self) -> Iterator[Path]:
+        """Use a temporary git directory, so that no attribute converts a file and the project's is not written."""
         asked = ["--show-toplevel", "--show-object-format", "--git-common-dir", "--git-dir"]
-        outer, self._scratch = self._scratch, {}
+        outer, self._git_variables = self._git_variables, {}
         try:
             top, hashing, common, own = self.git("rev-parse", "--path-format=absolute", *asked).splitlines()
             with tempfile.TemporaryDirectory() as folder:
@@ -124,19 +126,19 @@ class Workspace:
                 (info := Path(folder, "info")).mkdir()
                 (info / "attributes").write_text(_RAW)
                 (info / "exclude").symlink_to(f"{common}/info/exclude")
-                self._scratch = {"GIT_DIR": folder, "GIT_WORK_TREE": top}
+                self._git_variables = {"GIT_DIR": folder, "GIT_WORK_TREE": top}
                 yield Path(own)
         finally:
-            self._scratch = outer
+            self._git_variables = outer
 
     @contextmanager
     def restored(self) -> Iterator[None]:
         """Afterwards, every file that git does not ignore is as it was."""
         entries = b"" if in_sandbox() else self._git("ls-files", "-z", "--stage", "--full-name", ":/", stdin=b"")
-        with self._byte_for_byte() as own:
+        with self._raw_git() as own:
             # Only a sandbox's index is known to hold the files' very bytes. Elsewhere, each file is read afresh.
             if in_sandbox() and (own / "index").exists():
-                shutil.copy2(own / "index", self._scratch["GIT_DIR"])
+                shutil.copy2(own / "index", self._git_variables["GIT_DIR"])
             self.git("update-index", "-z", "--index-info", stdin=entries)
             self.git("add", "--all")
             tree = self.git("write-tree").strip()

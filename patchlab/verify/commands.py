@@ -21,7 +21,7 @@ _PACKAGE_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun|composer) (?:run(?:-script
 _PROGRAM = re.compile(
     r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+|exec\s+)*(?:(?:sh|bash|python[\d.]*|node|ruby|php|perl)\s+(?:-[^\scm]+\s+)*)?([\w./-]+)"
 )
-# A script that another script calls may as well be the code under test. With such a name, it is not.
+# A script called by another may be the code under test, unless it has one of these names.
 _RUNS_TESTS = re.compile(
     r"(?:^|/)(?:ci/.*|(?:run[-_]?)?(?:tests?|checks?|ci)(?:\.\w+)?|(?:run[-_]?)?tests?[-_].*\.sh)$"
 )
@@ -42,7 +42,7 @@ class _Package(Struct):
 class CommandInfo:
     scripts: set[str]  # The workspace's paths that it may run.
     names_runner: bool  # Whether results are to be expected of it.
-    texts: list[str]  # Its own, and those of its scripts.
+    texts: list[str]  # The text of the command and of its scripts.
     from_patch: bool = False  # Whether the original has no such command to run.
 
 
@@ -56,10 +56,10 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
         for text in texts:
             names = [prefix + name for name in _PACKAGE_SCRIPT.findall(text) for prefix in ("pre", "", "post")]
             texts += [str(unread.pop(name)) for name in names if name in unread]
-    scripts = workspace = {path for text in texts for path in _programs(text, command.folder)}
+    scripts = pending = {path for text in texts for path in _programs(text, command.folder)}
     read = []
-    while workspace:
-        entries = store.lookup(tree, workspace)
+    while pending:
+        entries = store.lookup(tree, pending)
         called = set()
         for path in (path for path, entry in entries.items() if entry.mode in (FILE, EXECUTABLE)):
             text = store.read_start(entries[path].oid, _SCRIPT_BYTES).decode("utf-8-sig", "replace")
@@ -67,8 +67,8 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
             read.append(text)
             called |= _programs(text, command.folder) | _programs(text, posixpath.dirname(path))
         found = store.lookup(tree, set(filter(_RUNS_TESTS.search, called)) - scripts)
-        workspace = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
-        scripts = scripts | workspace
+        pending = {path for path, entry in found.items() if entry.mode in (FILE, EXECUTABLE)}
+        scripts = scripts | pending
     return CommandInfo(scripts, any(map(_KNOWN.search, texts)), texts + read)
 
 

@@ -31,7 +31,8 @@ def outdated(store: Store, trees: tuple[str, str], before: Sequence[Project], af
     names = set()
     for project in before:
         later = [one for one in after if (one.language, one.folder.at) == (project.language, project.folder.at)]
-        (asked, locked), (now_asked, now_locked) = _named(store, trees[0], [project]), _named(store, trees[1], later)
+        asked, locked = _read_versions(store, trees[0], [project])
+        now_asked, now_locked = _read_versions(store, trees[1], later)
         names |= {name for name, versions in asked.items() if _strictest(versions) != _strictest(now_asked[name])}
         # To add an override is to change a version.
         names |= {name for name in now_asked.keys() - asked.keys() if name.startswith(_OVERRIDES)}
@@ -44,7 +45,9 @@ def _strictest(versions: set[str]) -> set[str]:
     return versions - {""} or versions
 
 
-def _named(store: Store, tree: str, projects: Sequence[Project]) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+def _read_versions(
+    store: Store, tree: str, projects: Sequence[Project]
+) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     """What the manifests ask for, and what the lock files hold."""
     asked, locked = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for project in projects:
@@ -65,7 +68,7 @@ def _named(store: Store, tree: str, projects: Sequence[Project]) -> tuple[dict[s
     return asked, locked
 
 
-def _at(document: Any, path: str) -> Any:
+def _get(document: Any, path: str) -> Any:
     for key in path.split("/"):
         document = document.get(key) if isinstance(document, dict) else None
     return document or {}
@@ -76,7 +79,7 @@ def _text(value: object) -> str:
 
 
 def _overrides(file: object, *paths: str) -> Pairs:
-    return [(_OVERRIDES, _text(found)) for path in paths if (found := _at(file, path))]
+    return [(_OVERRIDES, _text(found)) for path in paths if (found := _get(file, path))]
 
 
 def _requirements(lines: Iterable[object], group: str = "") -> Iterator[tuple[str, str]]:
@@ -97,13 +100,13 @@ def _requirements_file(text: str) -> Pairs:
 
 def _pyproject(text: str) -> Iterator[tuple[str, str]]:
     file = tomllib.loads(text)
-    yield from _requirements([*_at(file, "project/dependencies"), *_at(file, "tool/uv/dev-dependencies")])
+    yield from _requirements([*_get(file, "project/dependencies"), *_get(file, "tool/uv/dev-dependencies")])
     for path in ("project/optional-dependencies", "dependency-groups"):
-        for group, lines in _at(file, path).items():
+        for group, lines in _get(file, path).items():
             yield from _requirements(lines, group)
-    poetry = _at(file, "tool/poetry")
-    tables = [_at(poetry, "dependencies"), _at(poetry, "dev-dependencies"), _at(file, "tool/uv/sources")]
-    for table in (*tables, *(_at(group, "dependencies") for group in _at(poetry, "group").values())):
+    poetry = _get(file, "tool/poetry")
+    tables = [_get(poetry, "dependencies"), _get(poetry, "dev-dependencies"), _get(file, "tool/uv/sources")]
+    for table in (*tables, *(_get(group, "dependencies") for group in _get(poetry, "group").values())):
         yield from ((name.lower(), _text(version)) for name, version in table.items() if name != "python")
     yield from _overrides(file, "tool/uv/override-dependencies", "tool/uv/constraint-dependencies")
 
@@ -141,34 +144,34 @@ def _setup_py(text: str) -> Pairs:
 def _package_json(text: str) -> Iterator[tuple[str, str]]:
     file = json.loads(text)
     for table in ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies"):
-        yield from ((name, _text(version)) for name, version in _at(file, table).items())
+        yield from ((name, _text(version)) for name, version in _get(file, table).items())
     yield from _overrides(file, "overrides", "resolutions", "pnpm/overrides")
 
 
 def _composer_json(text: str) -> Pairs:
     file = json.loads(text)
-    tables = _at(file, "require") | _at(file, "require-dev")
+    tables = _get(file, "require") | _get(file, "require-dev")
     return [(name.lower(), _text(version)) for name, version in tables.items() if "/" in name]
 
 
 def _python_lock(text: str) -> Pairs:
     """The project's own version is in there too."""
     packages = [
-        one for one in _at(tomllib.loads(text), "package") if not {"editable", "virtual"} & {*_at(one, "source")}
+        one for one in _get(tomllib.loads(text), "package") if not {"editable", "virtual"} & {*_get(one, "source")}
     ]
     return [(one["name"], _text([one.get("version"), one.get("source")])) for one in packages]
 
 
 def _npm_lock(text: str) -> Pairs:
     file = json.loads(text)
-    installed = {path: one for path, one in _at(file, "packages").items() if "node_modules/" in path}
-    packages = installed or _at(file, "dependencies")
+    installed = {path: one for path, one in _get(file, "packages").items() if "node_modules/" in path}
+    packages = installed or _get(file, "dependencies")
     return [(path.rpartition("node_modules/")[2], _text(one.get("version"))) for path, one in packages.items()]
 
 
 def _composer_lock(text: str) -> Pairs:
     file = json.loads(text)
-    return [(one["name"], _text(one["version"])) for one in (*_at(file, "packages"), *_at(file, "packages-dev"))]
+    return [(one["name"], _text(one["version"])) for one in (*_get(file, "packages"), *_get(file, "packages-dev"))]
 
 
 _MANIFESTS: dict[str, Reader] = {

@@ -9,7 +9,7 @@ from patchlab.evidence.report import Command, Diagnosis, Origin, Side
 
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
 _WHEN = {"before": "Without the patch", "after": "With the patch"}
-_LOOK = "Read its output in the report."
+_HINT = "Read its output in the report."
 _OWN_RESULTS = "If it sends its results elsewhere, have it write JUnit XML into $PATCHLAB_RESULTS."
 
 
@@ -24,7 +24,7 @@ def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diag
             "out_of_memory", f"{name} ran out of memory.", "Raise --memory, or run fewer tests with --test."
         )
     if reply.unreadable:
-        return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _LOOK)
+        return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _HINT)
     if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and _ABSENT.search(reply.output)):
         last = re.sub(r"^\S+/check-\d+: \d+: ", "", reply.output.strip().rpartition("\n")[2])[:200]
         return Diagnosis(
@@ -38,15 +38,15 @@ def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diag
 def of_trials(trials: Mapping[Origin, Trial], command: Command, may_crash: Origin | None) -> Iterator[Diagnosis]:
     """For a command from which results are expected. `may_crash` is a version that the patch has outdated."""
     name = f"`{command.text}`"
-    if not all(trial.is_whole for trial in trials.values()):
+    if not all(trial.is_complete for trial in trials.values()):
         return
     if not any(trial.has_results for trial in trials.values()):
-        yield Diagnosis("unreadable_results", f"{name} wrote no results.", f"{_LOOK} {_OWN_RESULTS}")
+        yield Diagnosis("unreadable_results", f"{name} wrote no results.", f"{_HINT} {_OWN_RESULTS}")
     elif all(trial.is_empty for trial in trials.values()):
         yield Diagnosis("no_tests", f"{name} found no tests.", "Correct the command with --test, or add a test.")
     for origin, trial in ((origin, trial) for origin, trial in trials.items() if not trial.is_empty):
         if trial.crashes_after and origin != may_crash:
             who = f"one of the runs in {name}" if all(one.results for one in trial.after) else name
-            yield Diagnosis("unreadable_results", f"With the patch, {who} ended without writing results.", _LOOK)
+            yield Diagnosis("unreadable_results", f"With the patch, {who} ended without writing results.", _HINT)
         if any(not one.exit_code and not one.results for one in trial.before):
-            yield Diagnosis("unreadable_results", f"Without the patch, {name} succeeded but wrote no results.", _LOOK)
+            yield Diagnosis("unreadable_results", f"Without the patch, {name} succeeded but wrote no results.", _HINT)

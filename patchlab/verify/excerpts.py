@@ -37,7 +37,7 @@ class Excerpts:
         return not self._named(name) and len(self._paths) <= _MOST_FILES
 
     def shown(self, name: str, new_name: str | None) -> tuple[str, str]:
-        """The test itself, or if that is the same, the lines that changed in its file, or else in any."""
+        """The test's old and new text. If those are equal, the changed lines of its file, or else of all test files."""
         named = [*dict.fromkeys([*self._named(name), *self._named(new_name or name)])]
         olds, news = self._texts(name, named or self._files)
         old, new = [one for one in olds if one not in news], [one for one in news if one not in olds]
@@ -61,7 +61,7 @@ class Excerpts:
         return [_File(path, sides[0].get(path, ""), sides[1].get(path, "")) for path in paths]
 
     def _named(self, name: str) -> list[_File]:
-        """Those that the id names, by their path or else as a module or class."""
+        """The files that a test id names, by path or else as a module or class."""
         words = set(re.findall(r"[\w-]+", name))
         exact = [one for one in self._files if one.path in name]
         return exact or [one for one in self._files if PurePosixPath(one.path).name.partition(".")[0] in words]
@@ -77,8 +77,7 @@ class Excerpts:
     def _changed_lines(self, paths: Sequence[str]) -> tuple[str, str]:
         if not paths:
             return "", ""
-        with self._store.git.stream("diff-tree", "-r", "--patch", "-M", *self._trees, "--", *paths[:100]) as stream:
-            start, _ = stream.read(_READ_BYTES), sum(map(len, iter(lambda: stream.read(2**20), b"")))
+        start, _ = diff_start(self._store, "-M", *self._trees, "--", *paths[:100])
         old, new, in_hunk, names = [], [], False, ["", ""]
         for line in start.decode(errors="replace").replace("\ufeff", "").replace("\r\n", "\n").split("\n"):
             in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
@@ -91,6 +90,12 @@ class Excerpts:
                 old += [line[1:]] * line.startswith((" ", "-"))
                 new += [line[1:]] * line.startswith((" ", "+"))
         return _cut("\n".join(old)), _cut("\n".join(new))
+
+
+def diff_start(store: Store, *arguments: str) -> tuple[bytes, int]:
+    """The first 1 MiB of a diff, and the length of the rest."""
+    with store.git.stream("diff-tree", "-r", "--patch", *arguments) as stream:
+        return stream.read(_READ_BYTES), sum(map(len, iter(lambda: stream.read(2**20), b"")))
 
 
 def _titles(name: str) -> list[str]:
@@ -130,7 +135,7 @@ def _depth(line: str) -> int:
 
 
 def _quotes(line: str) -> int:
-    """Those that open or close a string of several lines."""
+    """Count the delimiters of multi-line strings."""
     return len(re.findall("\"\"\"|'''|`", line))
 
 

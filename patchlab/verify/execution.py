@@ -101,12 +101,12 @@ def _spec(inputs: VerifyInput, report: Report, setup: ProjectSetup, side: Side) 
     """For one side's sandboxes, with the dependencies installed."""
     plan, workspace = inputs.plan, inputs.workspace(inputs.patch.before if side == "before" else inputs.patch.after)
     spec = base_spec(plan, workspace, setup, f"patchlab-verify-{inputs.id}", report_store.OWNER_PREFIX + inputs.id)
-    log_file = report_store.folder_of(inputs.context, inputs.id) / f"install-{side}.log"
+    log_file = inputs.folder / f"install-{side}.log"
     variables = setup.variables | inputs.variables
-    spec, whole = with_dependencies(inputs.store, plan, spec, setup, variables, log_file)
-    if not (whole and setup.complete):
-        look = f"Read {log_file.name} in the report's folder" if not whole else "Read the warning that was printed"
-        hint = f"{look}. If the tests do not need them, pass --no-install, or use ignore_detected in .patchlab.json."
+    spec, installed = with_dependencies(inputs.store, plan, spec, setup, variables, log_file)
+    if not (installed and setup.complete):
+        read = f"Read {log_file.name} in the report's folder" if not installed else "Read the warning that was printed"
+        hint = f"{read}. If the tests do not need them, pass --no-install, or use ignore_detected in .patchlab.json."
         report.diagnoses.append(Diagnosis("failed_dependencies", "Not all that the project needs was installed.", hint))
     # With this, a runner that has reported its failures lets the command go on: see runners/record.sh.
     return spec_for_tests(spec, plan, variables | {"PATCHLAB_KEEP_GOING": "1"})

@@ -1,4 +1,4 @@
-"""Telling a patch's changes to code from those to tests and to their runner, and crossing the two."""
+"""Splitting a patch into changes to code, to tests and to the test runner."""
 
 import json
 import posixpath
@@ -104,7 +104,7 @@ def _changes_settings(store: Store, change: Change) -> bool:
 
 
 def _cross_rust(store: Store, change: Change) -> tuple[Entry, Entry] | None:
-    """If a file's module of tests has changed: its new code with the old tests, and its old code with the new."""
+    """If inline tests changed, return (new code with old tests, old code with new tests)."""
     if not (change.path.endswith(".rs") and change.old and change.new):
         return None
     old, new = _read(store, change.old), _read(store, change.new)

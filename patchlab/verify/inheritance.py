@@ -28,19 +28,19 @@ def without_keys(variables: Mapping[str, str], names: Collection[str]) -> dict[s
 
 
 def verifiers_variables(variables: Mapping[str, str], tool: Tool, keys: Collection[str]) -> dict[str, str]:
-    """Those that its manifest names, and those that are no secret. `keys` are the builder's."""
-    named, hide = _words(tool), redactor(())
+    """The variables that the tool's manifest names, and all that are not secret. `keys` are the lab's tool's."""
+    named, redact = _words(tool), redactor(())
     return {
         name: value
         for name, value in variables.items()
-        if name in named or not (name in keys or SECRET_NAME.search(name) or hide(value) != value)
+        if name in named or not (name in keys or SECRET_NAME.search(name) or redact(value) != value)
     }
 
 
 def verifiers_ports(
     context: Context, ports: Collection[int], tool: Tool, variables: Mapping[str, str]
 ) -> tuple[int, ...]:
-    """Those where its model may be: its variables, its manifest or its files of settings have their URL."""
+    """The ports that may serve the tool's model: those in a URL in its variables, manifest or settings."""
     texts = [
         *variables.values(),
         *(context.environment.get(name, "") for name in _words(tool)),

@@ -41,11 +41,15 @@ class VerifyInput:
     snapshots: list[Snapshot]  # Of the hosts as they are now, for their ignore rules.
     variables: dict[str, str]
     lab: Lab | None = None
-    keys: dict[str, str] = field(default_factory=dict)  # The lab's tool's, for which `variables` has placeholders.
+    keys: dict[str, str] = field(default_factory=dict)  # The tool's real keys. `variables` has placeholders.
 
     @property
     def context(self) -> Context:
         return self.store.context
+
+    @property
+    def folder(self) -> Path:
+        return report_store.folder_of(self.context, self.id)
 
     def workspace(self, tree: str) -> WorkspaceInput:
         return WorkspaceInput(tree, self.snapshots, rules_of(self.plan.sources, self.snapshots))

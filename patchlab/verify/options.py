@@ -9,7 +9,7 @@ FORMAT = 2
 
 
 class VerifyOptions(Struct, frozen=True):
-    tests: tuple[str, ...] = ()  # None given: those that are detected.
+    tests: tuple[str, ...] = ()  # If empty, they are detected.
     scope: tuple[str, ...] = ()
     code: tuple[str, ...] = ()  # Globs for files that only look like tests.
     reruns: int = 2

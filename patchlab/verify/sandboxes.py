@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from patchlab.evidence.replies import Reply, TooMuch, receive
+from patchlab.evidence.replies import Reply, ResultsTooLarge, receive
 from patchlab.evidence.report import Command
 from patchlab.sandbox.payload import STATE
 from patchlab.sandbox.sandbox import GRACE_SECONDS, Sandbox, remove_sandbox
@@ -54,7 +54,7 @@ class TestSandbox:
             server.kill()
             state = self._context.engine.containers.state(self.spec.name)
             reply.seconds, reply.out_of_memory = time.monotonic() - started, bool(state and state.out_of_memory)
-            reply.unreadable = str(error) if isinstance(error, TooMuch) else "its sandbox stopped answering"
+            reply.unreadable = str(error) if isinstance(error, ResultsTooLarge) else "its sandbox stopped answering"
         finally:
             watchdog.cancel()
         self._context.cancellation.check()

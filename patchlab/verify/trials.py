@@ -1,4 +1,4 @@
-"""Running one command on every version of the tests, and again where the outcome would count."""
+"""Running one command on every version of the tests, with reruns where flakiness could decide the verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +11,10 @@ from patchlab.errors import name_some
 from patchlab.evidence.changes import Comparison, compare
 from patchlab.evidence.classes import Trial, by_exit_code, classify, combine
 from patchlab.evidence.invocations import attempts_of, exit_code_of
-from patchlab.evidence.random_ids import with_steady_ids
+from patchlab.evidence.random_ids import with_stable_ids
 from patchlab.evidence.replies import Reply
 from patchlab.evidence.report import Origin, Report, Run, Side
-from patchlab.evidence.reruns import Tables, carries_on, runs_due
+from patchlab.evidence.reruns import Tables, runs_due, should_reuse_files
 from patchlab.evidence.results import Results
 from patchlab.records.lab import now
 from patchlab.verify import diagnoses
@@ -41,24 +41,24 @@ def try_command(
     command = report.commands[number]
     folder = command.folder if len({one.folder for one in report.commands}) > 1 else ""
     replies: dict[tuple[Origin, Side], list[Reply]] = {(origin, side): [] for origin in origins for side in SIDES}
-    carried = dict.fromkeys(origins, 0)  # How many of the last runs before the patch began on the files that were left.
+    carried = dict.fromkeys(origins, 0)  # How many runs before the patch reused leftover files.
 
-    def run(origin: Origin, side: Side, *, carrying: bool = False) -> None:
+    def run(origin: Origin, side: Side, *, reuse_files: bool = False) -> None:
         attempt = len(replies[origin, side]) + 1
-        context.emit(events.TestsStarted(command.text, side, origin, attempt, reuses_files=carrying))
+        context.emit(events.TestsStarted(command.text, side, origin, attempt, reuses_files=reuse_files))
         tests = sandbox(origin, side)
-        started, reply = now(), tests.run(number, afresh=attempt > 1 and not carrying)
+        started, reply = now(), tests.run(number, afresh=attempt > 1 and not reuse_files)
         tree, count = tests.spec.workspace.tree, len(reply.results.outcomes) if reply.results else None
         report.runs.append(
             Run(number, origin, side, attempt, tree, started, reply.seconds, exit_code_of(reply), count, reply.output)
         )
         if diagnosis := diagnoses.of_reply(reply, command, side, options.timeout):
-            report.diagnoses += [] if carrying else [diagnosis]
+            report.diagnoses += [] if reuse_files else [diagnosis]
             reply.exit_code = None  # So that the run does not count.
         replies[origin, side].append(reply)
-        carried[origin] += carrying
+        carried[origin] += reuse_files
 
-    def classed(trials: Mapping[Origin, Trial]) -> tuple[Tables, Comparison]:
+    def classified(trials: Mapping[Origin, Trial]) -> tuple[Tables, Comparison]:
         name = _within(folder, command.text)
         tables: Tables = {
             origin: classify(trial, origin, number) if known else {name: by_exit_code(trial, name, origin, number)}
@@ -72,14 +72,14 @@ def try_command(
             run(origin, side)
         trials = _trials(replies, carried, folder)
         known = known or any(trial.has_results for trial in trials.values())
-        tables, found = classed(trials)
+        tables, found = classified(trials)
         due = runs_due(trials, tables, found, options.reruns)
-    # A test whose luck depends on a file that it keeps looks steady for as long as that file is removed.
+    # A test whose outcome depends on a leftover file looks stable while that file is removed.
     if keeping := [origin for origin in origins if any(one.cleared for one in replies[origin, "before"])]:
-        while carries_on(trials[keeping[0]], options.reruns):
-            run(keeping[0], "before", carrying=True)
+        while should_reuse_files(trials[keeping[0]], options.reruns):
+            run(keeping[0], "before", reuse_files=True)
             trials = _trials(replies, carried, folder)
-        tables, found = classed(trials)
+        tables, found = classified(trials)
 
     outdated = tables.get("original", {}).keys() - found.tests.keys()
     further = {name: test for name, test in tables.get("verifier", {}).items() if name not in outdated}
@@ -88,18 +88,20 @@ def try_command(
     for place, change in enumerate(found.changed):
         old, new = excerpts.shown(change.id, change.new_id) if place < _MOST_SHOWN else ("", "")
         report.changed_tests.append(structs.replace(change, old=old, new=new))
-    if found.vouched:
+    if found.judged_by_copy:
         report.notes.append(
             "The original tests do not all load with the patch's code. These are not changed themselves, so they "
-            f"count as they ran among the patch's tests: {name_some(found.vouched, 3)}."
+            f"count as they ran among the patch's tests: {name_some(found.judged_by_copy, 3)}."
         )
     report.notes += [
         f"{test.id} fails on both sides. {test.message.splitlines()[0]}"
         for test in found.tests.values()
         if (test.class_, test.before) == ("regression", "failed") and test.message
     ][:10]
-    if dodged := [t.id for t in tables.get("original", {}).values() if (t.before, t.after) == ("failed", "skipped")]:
-        report.notes.append(f"These failed, and the patch's code has them skipped: {name_some(dodged, 3)}.")
+    if now_skipped := [
+        t.id for t in tables.get("original", {}).values() if (t.before, t.after) == ("failed", "skipped")
+    ]:
+        report.notes.append(f"These failed, and the patch's code has them skipped: {name_some(now_skipped, 3)}.")
     if known:
         superseded = found.changed and "patch" in trials and not trials["patch"].crashes_after
         report.diagnoses += diagnoses.of_trials(trials, command, may_crash="original" if superseded else None)
@@ -121,8 +123,8 @@ def _trials(
     if folder:
         attempts = [replace(one, results=one.results and _all_within(folder, one.results)) for one in attempts]
     in_turn = iter(attempts)
-    steady = with_steady_ids([[next(in_turn) for _ in some] for some in replies.values()])
-    sides, trials = dict(zip(replies, steady, strict=True)), {}
+    stable = with_stable_ids([[next(in_turn) for _ in some] for some in replies.values()])
+    sides, trials = dict(zip(replies, stable, strict=True)), {}
     for origin, count in carried.items():
         before = sides[origin, "before"]
         trials[origin] = Trial(before[: len(before) - count], sides[origin, "after"], before[len(before) - count :])

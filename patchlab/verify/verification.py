@@ -24,6 +24,7 @@ from patchlab.planning.request import SessionRequest
 from patchlab.records.storage import write_record
 from patchlab.verify import verifier
 from patchlab.verify.commands import CommandInfo, read_command
+from patchlab.verify.excerpts import diff_start
 from patchlab.verify.execution import run_commands
 from patchlab.verify.file_roles import split
 from patchlab.verify.inputs import VerifyInput, of_lab, of_patch_file, of_replay
@@ -32,20 +33,18 @@ from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.scanner import scan
 from patchlab.workspace.store import as_edits
 
-_DIFF_BYTES = 2**20
-
 
 def verify_lab(lab: Lab, options: VerifyOptions, request: SessionRequest) -> Report:
-    return _verify(lab.context, lambda name: of_lab(lab.context, name, lab, options, request), request)
+    return _verify(lab.context, lambda new_id: of_lab(lab.context, new_id, lab, options, request), request)
 
 
 def verify_patch_file(context: Context, file: Path, options: VerifyOptions, request: SessionRequest) -> Report:
-    return _verify(context, lambda name: of_patch_file(context, name, file, options, request), request)
+    return _verify(context, lambda new_id: of_patch_file(context, new_id, file, options, request), request)
 
 
 def replay(context: Context, reference: str, accept: tuple[str, ...], request: SessionRequest) -> Report:
     earlier = report_store.find(context, reference).id
-    return _verify(context, lambda name: of_replay(context, name, earlier, accept, request), request, earlier)
+    return _verify(context, lambda new_id: of_replay(context, new_id, earlier, accept, request), request, earlier)
 
 
 def _verify(
@@ -125,13 +124,13 @@ def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report
     ]
 
     sources = [(str(source.host.root), source.mount) for source in inputs.plan.sources]
-    record = Replay(options, patch, sources, inputs.plan.options, inputs.plan.chosen_limits)
-    write_record(report_store.folder_of(inputs.context, inputs.id) / "replay.json", record, FORMAT)
+    stored = Replay(options, patch, sources, inputs.plan.options, inputs.plan.chosen_limits)
+    write_record(inputs.folder / "replay.json", stored, FORMAT)
     return report
 
 
 def _commands(inputs: VerifyInput, setup: ProjectSetup) -> tuple[list[Command], list[CommandInfo]]:
-    """Those given, else those that the original has, else those that come with the patch."""
+    """The given commands, or else those detected in the original, or else those detected with the patch."""
     store, patch, mounts = inputs.store, inputs.patch, [source.mount.at for source in inputs.plan.sources]
     found = [(text, mounts[0] if len(mounts) == 1 else "") for text in inputs.options.tests] or setup.tests
     commands = [Command(*one) for one in found or needs_of(store, patch.after, mounts, inputs.plan.project_files).tests]
@@ -178,8 +177,7 @@ def _describe_patch(inputs: VerifyInput, report: Report, roles: Mapping[str, Rol
 
 
 def _diff(inputs: VerifyInput, old: str, new: str) -> str:
-    with inputs.store.git.stream("diff-tree", "-r", "--patch", "--find-renames", old, new) as stream:
-        start, more = stream.read(_DIFF_BYTES), sum(map(len, iter(lambda: stream.read(2**20), b"")))
+    start, more = diff_start(inputs.store, "--find-renames", old, new)
     if more:
         start = start.rpartition(b"\n")[0] + b"\nThe rest of the diff, past 1 MiB, is left out.\n"
     return start.decode(errors="replace")

@@ -28,7 +28,7 @@ Your tests will be run, without and with the patch, by: {commands}
 
 
 def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
-    """It has the lab's network, since it must reach its model, and none of the builder's arguments or context."""
+    """The verifier gets the lab's network, to reach its model, but not the lab's tool arguments or context."""
     name = inputs.options.verifier or ""
     options: GivenOptions = {**request.options, "tool": name, "tool_arguments": (), "timeout": inputs.options.timeout}
     options |= {"history": 0, "ports": (), "socket": False, "variables": ()}
@@ -53,15 +53,15 @@ def write_tests(inputs: VerifyInput, plan: Plan, report: Report) -> str | None:
     """The original tree with the verifier's tests in it, or None if it wrote none."""
     inputs.context.info("verifier_started", f"Asking {plan.tool.manifest.name} for further tests")
     tree, exit_code = _run(inputs, plan, _PROMPT.format(commands="; ".join(one.text for one in report.commands)))
-    roles = split(inputs.store, inputs.patch.before, tree, (), inputs.options.code)
-    if ignored := [path for path, role in roles.roles.items() if role == "code"]:
+    parts = split(inputs.store, inputs.patch.before, tree, (), inputs.options.code)
+    if ignored := [path for path, role in parts.roles.items() if role == "code"]:
         report.notes.append(
             f"The verifier's changes to these files are ignored, as they are not tests: {name_some(ignored)}."
         )
-    if exit_code or roles.claimed == inputs.patch.before:
+    if exit_code or parts.claimed == inputs.patch.before:
         report.diagnoses.append(invalid_output(f"ended with exit code {exit_code}" if exit_code else "wrote no tests"))
         return None
-    return roles.claimed
+    return parts.claimed
 
 
 def invalid_output(what: str) -> Diagnosis:
@@ -79,9 +79,7 @@ def _run(inputs: VerifyInput, plan: Plan, prompt: str) -> tuple[str, int]:
         (folder / "task.md").write_text(task, errors="replace")
         with (folder / "patch.diff").open("wb") as file:
             write_patch(store, before, inputs.patch.after, file)
-        spec, _ = prepare_tool_spec(
-            store, plan, workspace, name, owner, report_store.folder_of(inputs.context, inputs.id)
-        )
+        spec, _ = prepare_tool_spec(store, plan, workspace, name, owner, inputs.folder)
         sandbox = Sandbox.create(store, spec, lambda payload: add_context(payload, store, folder, workspace.snapshots))
     try:
         sandbox.run(inputs.context.streams, stdin=False, timeout=inputs.options.timeout)

@@ -58,7 +58,7 @@ def export_instances(suite: Suite, ids: Sequence[str], out: Path) -> ExportResul
 
     result = ExportResult(suite.context)
     with suite.reading() as store:
-        swebench.write_records(_new(out), records(store))
+        swebench.write_records(_require_new(out), records(store))
     return result
 
 
@@ -76,11 +76,11 @@ def export_predictions(run: RunFolder, ids: Sequence[str], attempt: int, out: Pa
         raise PatchlabError("unknown_run", f"Run {run.run.id} has no attempt {attempt}.", "Give a lower --attempt.")
     result = ExportResult(run.suite.context)
     with run.suite.reading() as store:
-        swebench.write_records(_new(out), records(store))
+        swebench.write_records(_require_new(out), records(store))
     return result
 
 
-def _new(path: Path) -> Path:
+def _require_new(path: Path) -> Path:
     if path.exists():
         raise PatchlabError("not_empty", f"{path} is there already.", "Give --out a new file, or delete that one.")
     return path

@@ -123,14 +123,14 @@ def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     for module in (replies, results):
         shutil.copy(str(module.__file__), folder / "patchlab" / "evidence")
     shutil.copyfile(Path(__file__).with_name("harbor_judge.py"), folder / "judge.py")
-    orders = {
+    config = {
         "globs": globs,
         "deleted": [path for path, entry in changed.items() if entry is None],
         "timeout": task.timeout or 3600,
         "commands": [(test_name(task, number, ""), one.text) for number, one in enumerate(task.commands)],
         "expected": [*task.fail_to_pass, *task.pass_to_pass],
     }
-    (folder / "orders.json").write_text(json.dumps(orders, indent=1))
+    (folder / "orders.json").write_text(json.dumps(config, indent=1))
 
 
 def settings_of(folder: Path) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def _prompt(folder: Path) -> str:
 
 
 def read_task(folder: Path) -> ImportedTask:
-    """One that Patchlab did not write has no patches until it has been run: see harbor_scripts.py."""
+    """A native Harbor task has no patches until harbor_scripts.py has run it."""
     metadata = settings_of(folder).get("metadata")
     if not (isinstance(metadata, dict) and "patchlab" in metadata):
         return ImportedTask(folder.name, _prompt(folder), b"", b"", files=folder)

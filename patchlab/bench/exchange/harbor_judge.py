@@ -27,26 +27,26 @@ def put_tests_in_place(here: Path, globs: list[str], deleted: list[str]) -> None
 
 def main() -> None:
     here, reward = Path(__file__).parent, Path("/logs/verifier/reward.txt")
-    orders = json.loads((here / "orders.json").read_bytes())
+    config = json.loads((here / "orders.json").read_bytes())
     reward.parent.mkdir(parents=True, exist_ok=True)
     reward.write_text("0\n")
-    put_tests_in_place(here, orders["globs"], orders["deleted"])
+    put_tests_in_place(here, config["globs"], config["deleted"])
     shutil.rmtree("/patchlab", ignore_errors=True)
     shutil.copytree(here / "runners", "/patchlab/runners")
     Path("/patchlab/sandbox.sh").touch()  # There is no sandbox for the server to wait for, or to stop.
 
-    asked = "".join(f"{number} {orders['timeout']}\n" for number in range(len(orders["commands"])))
+    asked = "".join(f"{number} {config['timeout']}\n" for number in range(len(config["commands"])))
     server = ["sh", "/patchlab/runners/serve.sh", str(Path.cwd())]
     answers = io.BytesIO(subprocess.run(server, input=asked.encode(), stdout=subprocess.PIPE).stdout)
     passed = set()
-    for prefix, text in orders["commands"]:
+    for prefix, text in config["commands"]:
         receive(answers, reply := Reply())
         print(reply.output)
         outcomes = reply.results.outcomes if reply.results else {}
         passed |= {prefix + name for name, outcome in outcomes.items() if outcome == "passed"}
         passed |= set() if reply.exit_code else {prefix + text}
-    missed = [name for name in orders["expected"] if name not in passed]
-    print(f"{len(missed)} of the {len(orders['expected'])} expected tests did not pass.", *missed[:50], sep="\n")
+    missed = [name for name in config["expected"] if name not in passed]
+    print(f"{len(missed)} of the {len(config['expected'])} expected tests did not pass.", *missed[:50], sep="\n")
     reward.write_text("0\n" if missed else "1\n")
 
 

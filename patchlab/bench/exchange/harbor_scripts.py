@@ -1,4 +1,4 @@
-"""Making a task of one of Harbor's own, which has an image and two scripts where Patchlab has a base and patches."""
+"""Importing a native Harbor task, which has an image and two scripts instead of a base and patches."""
 
 import posixpath
 import shlex
@@ -31,7 +31,7 @@ from patchlab.workspace.store import EMPTY_TREE, FOLDER, Entry
 
 _FILES_BYTES = 2**30
 _TESTS = ".harbor/tests"
-# pytest's results are taken from its runs inside the script, as from any other. Without them, the reward decides.
+# pytest's results are collected as usual. If there are none, the reward decides.
 _CHECK = (
     f"rm -rf /tests/* /logs/verifier/*; cp -R {_TESTS}/. /tests; bash /tests/test.sh; "
     r"grep -qE '^1(\.0*)?\s*$' /logs/verifier/reward.txt"
@@ -64,8 +64,8 @@ def _settings(folder: Path) -> _Settings:
         raise InvalidTask(f"task.toml is malformed: {error}.") from error
 
 
-def needs(folder: Path) -> Iterator[str]:
-    """What making its image would do, for the user's consent."""
+def describe_needs(folder: Path) -> Iterator[str]:
+    """What building the image would do, for the user's consent."""
     if image := _settings(folder).environment.docker_image:
         yield f"image: {image}"
     if (path := folder / "environment" / "Dockerfile").exists():
@@ -81,14 +81,14 @@ def draft(scratch: ScratchStore, imported: ImportedTask, folder: Path) -> Bundle
     if any(folder.glob("environment/*compose.y*ml")):
         raise InvalidTask("It needs several containers.")
     image = _image(scratch, folder, settings.environment.docker_image)
-    place = posixpath.normpath(settings.environment.workdir or image.workdir or "/")
+    workdir = posixpath.normpath(settings.environment.workdir or image.workdir or "/")
     tool = discover(store.context, (), "shell").choose("shell")
-    if not place.startswith("/") or f"{tool.manifest.home}/".startswith(f"{place.rstrip('/')}/"):
-        raise InvalidTask(f"Its working folder is {place}, which cannot be a workspace.")
-    base = _files_in(scratch, image.id, place)
-    # The files make way for a link to the workspace, and the folders that Harbor mounts are there to be filled.
-    link = shlex.join(["ln", "-s", f"{tool.manifest.home}/workspace", place])
-    script = f"mkdir -p {shlex.quote(place)}; rm -rf {shlex.quote(place)}; {link}; chmod a+rx /root; "
+    if not workdir.startswith("/") or f"{tool.manifest.home}/".startswith(f"{workdir.rstrip('/')}/"):
+        raise InvalidTask(f"Its working folder is {workdir}, which cannot be a workspace.")
+    base = _files_in(scratch, image.id, workdir)
+    # Replace the working folder with a link to the workspace, and create the folders that Harbor mounts.
+    link = shlex.join(["ln", "-s", f"{tool.manifest.home}/workspace", workdir])
+    script = f"mkdir -p {shlex.quote(workdir)}; rm -rf {shlex.quote(workdir)}; {link}; chmod a+rx /root; "
     script += "for one in /tests /solution /logs/verifier; do mkdir -p $one; chmod 777 $one; done"
     recipe = Recipe(image.id, "\n".join(["USER root", "WORKDIR /", run(["sh", "-ec", script])]), {})
     ensure_image(
@@ -106,13 +106,13 @@ def draft(scratch: ScratchStore, imported: ImportedTask, folder: Path) -> Bundle
     solve = "cp -R ~/context/solution/. /solution && bash /solution/solve.sh"
     agent = Agent(kind="command", command=solve, options=Options(network="open", timeout=settings.agent.timeout_sec))
     setup = AgentSetup(agent, tool, {}, dict(files_of([folder / "solution"])))
-    ended = run_agent_session(scratch, task, imported.prompt, setup, 1)
-    if ended.exit_code or ended.tree is None:
+    session = run_agent_session(scratch, task, imported.prompt, setup, 1)
+    if session.exit_code or session.tree is None:
         raise InvalidTask(
-            f"Its solution ended with exit code {ended.exit_code}: {' '.join(ended.output.split())[-200:]}"
+            f"Its solution ended with exit code {session.exit_code}: {' '.join(session.output.split())[-200:]}"
         )
     hidden = store.edit(base, {_TESTS: Entry(FOLDER, trees.of_folder(store, folder / "tests"))})
-    return trees.bundle_of(store, task, imported.prompt, hidden, ended.tree)
+    return trees.bundle_of(store, task, imported.prompt, hidden, session.tree)
 
 
 def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
@@ -128,15 +128,15 @@ def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
     return image
 
 
-def _files_in(scratch: ScratchStore, image: str, place: str) -> str:
+def _files_in(scratch: ScratchStore, image: str, workdir: str) -> str:
     name, folder = f"patchlab-bench-{scratch.id}-files", scratch.folder / "files"
     containers = scratch.store.context.engine.containers
     request = ContainerRequest(name, scratch.owner, image, ["true"], "root")
-    with containers.temporary(request), containers.get_archive(name, place) as stream:
+    with containers.temporary(request), containers.get_archive(name, workdir) as stream:
         folder.mkdir()
         _, skipped = save_files(stream, folder, _FILES_BYTES, _inside) if stream else ((), ())
     if skipped:
-        raise InvalidTask(f"{place} holds a link, or over 1 GiB: {sorted(skipped)[0]}.")
+        raise InvalidTask(f"{workdir} holds a link, or over 1 GiB: {sorted(skipped)[0]}.")
     return trees.of_folder(scratch.store, folder)
 
 

@@ -1,4 +1,4 @@
-"""What the formats have in common: a task as they hold it, and what Patchlab adds so that it can come back whole."""
+"""The form of a task that all formats share, and the metadata that makes a round trip lossless."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from patchlab.bench import trees
 from patchlab.bench.history import TaskOptions
-from patchlab.bench.task import FORMAT, HIDDEN_TESTS, ORACLE, PROMPT, Bundle, InvalidTask, digest, seal_of
+from patchlab.bench.task import FORMAT, HIDDEN_TESTS, ORACLE, PROMPT, Bundle, InvalidTask, digest, hash_of_fields
 from patchlab.errors import name_some
 from patchlab.evidence.report import Command
 from patchlab.workspace.store import Store
@@ -20,7 +20,7 @@ Model = TypeVar("Model")
 
 
 class ExportMetadata(Struct, frozen=True, kw_only=True):
-    """It travels in a field that the other harness leaves alone."""
+    """Stored in a field that the other harness ignores."""
 
     title: str
     folder: str
@@ -47,11 +47,11 @@ class ImportedTask:
     date: str = ""
     repository: str | None = None
     tests: tuple[str, ...] = ()
-    files: Path | None = None  # The base, if it comes along.
+    files: Path | None = None  # The base's files, if the format includes them.
     metadata: str | None = None
 
 
-# A name for messages, and a way to read that task, which raises Unfit.
+# A name for messages, and a function that reads the task or raises InvalidTask.
 Listed = tuple[str, Callable[[], ImportedTask]]
 
 
@@ -60,7 +60,7 @@ def for_export(store: Store, bundle: Bundle, *, from_root: bool = True) -> Impor
     trees.require_files(store, task)
     changed = (trees.with_hidden_tests(store, bundle), trees.with_oracle(store, bundle))
     hidden, oracle = (trees.difference(store, task.base, tree, task.folder * from_root) for tree in changed)
-    terms = TaskOptions(
+    options = TaskOptions(
         (), task.code, task.timeout, setup.image, setup.install, setup.requirements, setup.ignore_detected
     )
     metadata = ExportMetadata(
@@ -68,11 +68,11 @@ def for_export(store: Store, bundle: Bundle, *, from_root: bool = True) -> Impor
             name: getattr(task, name)
             for name in ("title", "folder", "base_commit", "commit", "date", "base", "commands")
         },
-        terms=terms,
+        terms=options,
         hashes=_hashes(bundle.prompt, hidden, oracle),
     )
     fields = msgspec.to_builtins(metadata)
-    text = json.dumps({"format": FORMAT, **fields, "seal": seal_of(fields)})
+    text = json.dumps({"format": FORMAT, **fields, "seal": hash_of_fields(fields)})
     return ImportedTask(
         task.id, bundle.prompt, hidden, oracle, task.base_commit, task.commit, task.title, task.date, metadata=text
     )
@@ -86,15 +86,15 @@ def checked_metadata(imported: ImportedTask) -> ExportMetadata | None:
         raise InvalidTask(f"It was exported in format {fields.get('format')}, and this Patchlab reads format {FORMAT}.")
     metadata = parsed(imported.metadata, ExportMetadata, "Patchlab's own field")
     found = _hashes(imported.prompt, imported.hidden_tests, imported.oracle)
-    altered = [_CALLED[name] for name in found if found[name] != metadata.hashes.get(name)]
-    altered += ["its settings"] if seal_of(fields) != fields.get("seal") else []
+    altered = [_LABELS[name] for name in found if found[name] != metadata.hashes.get(name)]
+    altered += ["its settings"] if hash_of_fields(fields) != fields.get("seal") else []
     altered += ["its base"] if imported.base_commit not in ("", metadata.base_commit) else []
     if altered:
         raise InvalidTask(f"It has been altered since it was exported: {name_some(altered)}.")
     return metadata
 
 
-_CALLED = {PROMPT: "its prompt", HIDDEN_TESTS: "its tests", ORACLE: "its oracle"}
+_LABELS = {PROMPT: "its prompt", HIDDEN_TESTS: "its tests", ORACLE: "its oracle"}
 
 
 def _hashes(prompt: str, hidden: bytes, oracle: bytes) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Taking in other harnesses' tasks. Each is validated here, as a mined one is."""
+"""Importing other harnesses' tasks. Each is validated like a mined one."""
 
 import functools
 import re
@@ -32,12 +32,12 @@ _READERS = {"task.json": patchgym.read_task, "task.toml": harbor.read_task}
 @dataclass
 class ImportResult:
     imported: list[str] = field(default_factory=list)
-    present: list[str] = field(default_factory=list)  # The suite has a task of that id, which stays as it is.
+    present: list[str] = field(default_factory=list)  # Ids that the suite already had. Those tasks are unchanged.
     skipped: dict[str, str] = field(default_factory=dict)
 
 
 def import_tasks(
-    context: Context, path: Path, out: Path, source: Source | None, terms: TaskOptions, jobs: int | None
+    context: Context, path: Path, out: Path, source: Source | None, options: TaskOptions, jobs: int | None
 ) -> ImportResult:
     if not (total := sum(1 for _ in _listed(path))):
         hint = "Name a file of SWE-bench instances, a Harbor or PatchGym task, or a folder of those."
@@ -70,7 +70,7 @@ def import_tasks(
                 yield imported
 
     with suite.changing(), local_pool(suite.context, suite.objects, jobs) as pool:
-        for imported, future in pool.each(functools.partial(_import_one, suite, source, terms), readable()):
+        for imported, future in pool.each(functools.partial(_import_one, suite, source, options), readable()):
             try:
                 task = future.result().task
             except (PatchlabError, OSError) as error:
@@ -83,11 +83,11 @@ def import_tasks(
 
 def _needs_consent(path: Path) -> Iterator[str]:
     for _, read in _listed(path):
-        with suppress(PatchlabError, OSError):  # It is named when its turn comes.
+        with suppress(PatchlabError, OSError):  # The import itself reports this error.
             if metadata := checked_metadata(imported := read()):
                 yield from consent.describe_needs(metadata.terms.image, metadata.terms.requirements)
             elif imported.files:
-                yield from harbor_scripts.needs(imported.files)
+                yield from harbor_scripts.describe_needs(imported.files)
 
 
 def _reason(error: Exception) -> str:
@@ -117,7 +117,7 @@ def _no_task(folder: Path) -> ImportedTask:
 
 
 def _import_one(
-    suite: Suite, source: Source | None, terms: TaskOptions, environments: TaskEnvironments, imported: ImportedTask
+    suite: Suite, source: Source | None, options: TaskOptions, environments: TaskEnvironments, imported: ImportedTask
 ) -> Bundle:
     if not imported.prompt.strip():
         raise InvalidTask("Its prompt is empty.")
@@ -128,7 +128,7 @@ def _import_one(
         if imported.files and not imported.metadata:
             draft = harbor_scripts.draft(scratch, imported, imported.files)
         else:
-            draft = _draft(scratch, imported, checked_metadata(imported), source, terms)
+            draft = _draft(scratch, imported, checked_metadata(imported), source, options)
         return add_if_valid(suite, scratch, draft)
 
 
@@ -139,12 +139,12 @@ def _draft(
     source: Source | None,
     given: TaskOptions,
 ) -> Bundle:
-    store, terms, within = scratch.store, given, ""
+    store, options, within = scratch.store, given, ""
     if metadata:
-        terms = structs.replace(metadata.terms, tests=given.tests, image=given.image or metadata.terms.image)
+        options = structs.replace(metadata.terms, tests=given.tests, image=given.image or metadata.terms.image)
         imported = replace(imported, title=metadata.title, commit=metadata.commit, date=metadata.date)
     elif not given.tests:
-        terms = structs.replace(given, tests=imported.tests)
+        options = structs.replace(given, tests=imported.tests)
     if imported.files and metadata:
         source, root, commit = None, str(imported.files.resolve()), metadata.base_commit
         if (base := trees.of_folder(store, imported.files)) != metadata.base:
@@ -154,7 +154,7 @@ def _draft(
         root, base, within = str(source.host.root), history.workspace_at(store, source, commit), source.mount.prefix
     hidden = trees.apply(store, base, imported.hidden_tests, "Its test patch", within)
     oracle = trees.apply(store, base, imported.oracle, "Its solution", within)
-    task = history.outline(store, imported.id, base, hidden, terms)
+    task = history.new_task(store, imported.id, base, hidden, options)
     task = structs.replace(
         task,
         **{name: getattr(imported, name) for name in ("title", "commit", "date")},

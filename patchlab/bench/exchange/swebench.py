@@ -67,7 +67,7 @@ def prediction_of(store: Store, bundle: Bundle, folder: RunFolder, patch: bytes)
 
 
 def write_records(path: Path, records: Iterable[dict[str, str]]) -> None:
-    """As one JSON array or as lines, by the file's name, which is how SWE-bench reads it."""
+    """Write a JSON array or JSON lines, by the file's suffix, as SWE-bench expects."""
     if path.suffix not in (".json", ".jsonl"):
         raise UsageError(f"SWE-bench would not read {path}.", "Give --out a file that ends in .jsonl or .json.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,13 +85,13 @@ def holds_predictions(path: Path) -> bool:
 
 def read_instances(path: Path) -> Iterator[Listed]:
     for name, record in _records(path):
-        yield name, functools.partial(_foreign, record)
+        yield name, functools.partial(_imported, record)
 
 
 def read_predictions(
     context: Context, path: Path, known: Iterable[str], skipped: dict[str, str]
 ) -> tuple[str, dict[Slot, bytes]]:
-    """The model's name and its patches. A further one for a task is a further attempt."""
+    """The model's name and patches. Several patches for one task are separate attempts."""
     ids, models, seen, patches = set(known), set(), Counter[str](), {}
     for name, record in _records(path):
         try:
@@ -110,7 +110,7 @@ def read_predictions(
     return " ".join(next(iter(models), path.stem).split())[:80], patches
 
 
-def _foreign(record: object) -> ImportedTask:
+def _imported(record: object) -> ImportedTask:
     one = _converted(record, _Instance)
     return ImportedTask(
         id=one.instance_id,
@@ -133,7 +133,7 @@ def _converted(record: object, model: type[Model]) -> Model:
 
 
 def _records(path: Path) -> Iterator[tuple[str, object]]:
-    """Each with a name for messages. A line that is no JSON comes as its error."""
+    """Yield (name for messages, record). For a line of invalid JSON, the record is the exception."""
     try:
         if path.stat().st_size > _FILE_BYTES:
             raise ValueError("it is over 512 MiB")

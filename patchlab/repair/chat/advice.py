@@ -13,7 +13,9 @@ def next_step(transcript: Transcript) -> str:
         return "Say what is wrong."
     failed = not (runs and runs[-1].get("has_diff"))
     if failed and candidate.is_waiting:
-        return f"/trace shows why it failed. An earlier diff is still waiting: {obstacle(transcript) or '/apply'}"
+        return (
+            f"/trace shows why it failed. An earlier diff is still waiting: {next_requirement(transcript) or '/apply'}"
+        )
     if failed and classes[1:] and classes[-2] == classes[-1]:
         return f"Two runs ended in {classes[-1]}. Change something first: /context add, /feedback, /model or /budget."
     if failed:
@@ -22,11 +24,11 @@ def next_step(transcript: Transcript) -> str:
         return "/verify, /gate applied and /export; or /rewind. On the host, `patchlab apply` takes the work."
     if candidate.decision == "rejected":
         return "Say why with /feedback, and try again."
-    return obstacle(transcript) or "/apply"
+    return next_requirement(transcript) or "/apply"
 
 
-def obstacle(transcript: Transcript) -> str | None:
-    """What stands between the last diff and the workspace."""
+def next_requirement(transcript: Transcript) -> str | None:
+    """The command that must come before the last diff can be applied, if any."""
     candidate = transcript.state.candidate
     assert candidate
     if not candidate.risk:

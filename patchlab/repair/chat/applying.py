@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from patchlab.errors import PatchlabError, UsageError, counted, name_some
 from patchlab.repair.attempt import applying
-from patchlab.repair.chat.advice import obstacle
-from patchlab.repair.chat.conversation import Chat, Command, misuse
+from patchlab.repair.chat.advice import next_requirement
+from patchlab.repair.chat.conversation import Chat, Command, usage_error
 from patchlab.repair.chat.risks import changed_lines, review
 from patchlab.repair.evidence import DIFF
 from patchlab.repair.terminal import say
@@ -29,12 +29,12 @@ def diff(chat: Chat, text: str) -> None:
             chat.advance("reviewed", {"risk": risk}, risk=risk, findings=findings)
             return say(*findings, f"Risk: {risk}")
         case _:
-            raise misuse(diff)
+            raise usage_error(diff)
     return chat.note("diff_viewed")
 
 
-def _require_fit(chat: Chat) -> None:
-    """A lab's files are seldom all committed, so only those that the diff changes have to be as the run saw them."""
+def _require_applicable(chat: Chat) -> None:
+    """A lab usually has uncommitted files, so only those in the diff must be unchanged since the run."""
     path, report = chat.diff, chat.report
     if chat.candidate.applied:
         raise UsageError("It is applied already.", "/rewind takes it out.")
@@ -55,12 +55,12 @@ def _require_fit(chat: Chat) -> None:
 def apply(chat: Chat, text: str) -> None:
     """/apply [check]  See whether the diff fits, or put it in the workspace. The host is not changed."""
     if text not in ("", "check"):
-        raise misuse(apply)
+        raise usage_error(apply)
     path = chat.diff
     try:
-        if not text and (first := obstacle(chat.transcript)):
+        if not text and (first := next_requirement(chat.transcript)):
             raise UsageError("It cannot be applied yet.", f"First: {first}")
-        _require_fit(chat)
+        _require_applicable(chat)
         if text:
             chat.advance("checked", {"checked": True}, ready=True)
             return say("It fits.")
@@ -75,10 +75,10 @@ def apply(chat: Chat, text: str) -> None:
         raise
 
 
-def apply_unasked(chat: Chat) -> None:
+def auto_apply(chat: Chat) -> None:
     diff(chat, "review")
     apply(chat, "check")
-    if obstacle(chat.transcript):
+    if next_requirement(chat.transcript):
         chat.note("apply_deferred")
     else:
         apply(chat, "")
@@ -87,9 +87,9 @@ def apply_unasked(chat: Chat) -> None:
 def _decide(chat: Chat, text: str, decision: str, command: Command) -> None:
     word, _, reason = text.partition(" ")
     if word != "apply" or not reason.strip():
-        raise misuse(command)
+        raise usage_error(command)
     if chat.diff and not (chat.candidate.risk and chat.candidate.checked):
-        raise UsageError("There is nothing to decide yet.", f"First: {obstacle(chat.transcript)}")
+        raise UsageError("There is nothing to decide yet.", f"First: {next_requirement(chat.transcript)}")
     chat.advance(decision, {"decision": decision}, reason=reason.strip())
     say(f"{decision.capitalize()}.")
 
@@ -107,7 +107,7 @@ def reject(chat: Chat, text: str) -> None:
 def rewind(chat: Chat, text: str) -> None:
     """/rewind  Take the last applied diff out of the workspace, and leave other changes. Also /undo."""
     if text:
-        raise misuse(rewind)
+        raise usage_error(rewind)
     applied: list[str] = []
     for event in chat.transcript.events:
         if event["kind"] in ("applied", "rewound"):
@@ -144,7 +144,7 @@ def permissions(chat: Chat, text: str) -> None:
         case ["dirty", "allow" | "deny" as how]:
             chat.note("permissions", changes={"allow_dirty": how == "allow"})
         case words if words not in ([], ["show"]):
-            raise misuse(permissions)
+            raise usage_error(permissions)
     say(f"apply {'auto' if chat.state.auto_apply else 'manual'}, dirty {'allow' if chat.state.allow_dirty else 'deny'}")
 
 

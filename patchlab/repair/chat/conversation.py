@@ -59,7 +59,7 @@ class Chat:
 
     @property
     def last_report(self) -> Report:
-        """Whether that run had a diff or not."""
+        """Unlike `report`, this may be a run without a diff."""
         runs = [self.candidate.run, *(one["run"] for one in self.transcript.of_kind("ran"))]
         return read_report(self.home / "runs" / runs[-1])
 
@@ -74,5 +74,5 @@ class Chat:
 Command = Callable[[Chat, str], None]
 
 
-def misuse(command: Command) -> UsageError:
+def usage_error(command: Command) -> UsageError:
     return UsageError(f"Use it like this: {(command.__doc__ or '').partition('  ')[0]}", "")

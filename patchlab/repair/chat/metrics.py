@@ -34,24 +34,23 @@ def metrics_of(events: Sequence[Event]) -> dict[str, Any]:
 
 
 def overview(transcript: Transcript) -> str:
-    made = metrics_of(transcript.events)
-    spent = (
-        f"{counted(made['responses'], 'response')}, {counted(made['tokens'], 'token')}, cost: {dollars(made['cost'])}"
-    )
-    return f"{transcript.id}  {counted(made['runs'], 'run')}, {made['validated']} validated, {spent}"
+    metrics = metrics_of(transcript.events)
+    usage = f"{counted(metrics['responses'], 'response')}, {counted(metrics['tokens'], 'token')}"
+    spent = f"{usage}, cost: {dollars(metrics['cost'])}"
+    return f"{transcript.id}  {counted(metrics['runs'], 'run')}, {metrics['validated']} validated, {spent}"
 
 
 def misses(events: Sequence[Event], gate: str) -> list[str]:
     """Why the chat does not pass. `reviewed` and `applied` are about its last diff."""
-    made = metrics_of(events)
+    metrics = metrics_of(events)
     last = max((place for place, event in enumerate(events) if event.get("has_diff")), default=len(events))
     since = [(event["kind"], event) for event in events[last:]]
     moves = [kind for kind, _ in since if kind in ("applied", "rewound")]
     checks = [event.get("ready") for kind, event in since if kind == "checked"]
     risks = [event.get("risk") for kind, event in since if kind == "reviewed"]
     decisions = [kind for kind, _ in since if kind in ("approved", "rejected")]
-    validated = {"no run was validated": not made["validated"]}
-    clean = validated | {"a run failed": made["validated"] < made["runs"]}
+    validated = {"no run was validated": not metrics["validated"]}
+    clean = validated | {"a run failed": metrics["validated"] < metrics["runs"]}
     gates = {
         "validated": validated,
         "clean": clean,
@@ -65,7 +64,7 @@ def misses(events: Sequence[Event], gate: str) -> list[str]:
         "applied": {"the last diff is not applied": moves[-1:] != ["applied"]},
     }
     if most := re.fullmatch(r"cost[ =]\$?(\d*\.?\d+)", gate):
-        each = made["cost_per_validated_run"]
+        each = metrics["cost_per_validated_run"]
         gates[gate] = {f"the cost of each validated run is {dollars(each)}": each is None or each > float(most[1])}
     if gate not in gates:
         raise UsageError(f"There is no gate '{gate}'.", f"The gates are {', '.join(gates)} and cost DOLLARS.")

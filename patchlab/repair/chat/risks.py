@@ -19,7 +19,7 @@ _ADDED = (
     ("medium", "catches every error", r"except(?: (?:Base)?Exception)?\s*:|catch\s*(?:\(\w*\))?\s*\{\s*\}"),
     ("medium", "silences a checker", r"noqa|type: ignore|eslint-disable|@ts-ignore"),
 )
-_DELICATE = re.compile(r"auth|secur|crypt|permission|migrat|\.github/|Dockerfile|requirements|lock", re.IGNORECASE)
+_SENSITIVE = re.compile(r"auth|secur|crypt|permission|migrat|\.github/|Dockerfile|requirements|lock", re.IGNORECASE)
 
 
 def changed_lines(diff: str, sign: str) -> list[str]:
@@ -36,7 +36,7 @@ def review(report: Report) -> tuple[str, list[str]]:
     ]
     found += [("high", "has not been shown to repair anything")] if not report.repaired else []
     found += [("high" if size > 100 else "medium", "is large")] if size > 30 or report.files[3:] else []
-    found += [("medium", f"changes {path}") for path in report.files if _DELICATE.search(path)]
+    found += [("medium", f"changes {path}") for path in report.files if _SENSITIVE.search(path)]
     if len(re.findall(r"\b(?:raise|throw|assert)\b", removed)) > len(re.findall(r"\b(?:raise|throw|assert)\b", added)):
         found.append(("medium", "removes a check"))
     risk = max((level for level, _ in found), key=_LEVELS.index, default="low")

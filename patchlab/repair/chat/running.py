@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.repair.attempt import attempt
 from patchlab.repair.chat.advice import next_step
-from patchlab.repair.chat.applying import apply_unasked
-from patchlab.repair.chat.conversation import Chat, Command, misuse
+from patchlab.repair.chat.applying import auto_apply
+from patchlab.repair.chat.conversation import Chat, Command, usage_error
 from patchlab.repair.chat.transcript import Candidate
 from patchlab.repair.extensions import read_profile
 from patchlab.repair.job import Job
@@ -53,7 +53,7 @@ def _run(chat: Chat, task: str, settings: Mapping[str, object]) -> None:
     chat.note("ran", task=task, run=report.id, has_diff=bool(report.diff), **outcome, changes=changes)
     say(*filter(None, [report.diff]), *summary_of(report, chat.home))
     if report.diff and chat.state.auto_apply:
-        apply_unasked(chat)
+        auto_apply(chat)
     say(f"Next: {next_step(chat.transcript)}")
 
 
@@ -67,7 +67,7 @@ def run(chat: Chat, task: str) -> None:
 def mode(chat: Chat, name: str) -> None:
     """/mode [act|plan]  Whether plain text is run at once, or checked and held."""
     if name not in ("", "act", "plan"):
-        raise misuse(mode)
+        raise usage_error(mode)
     if name:
         chat.note("mode", changes={"mode": name})
     say(f"Mode: {chat.state.mode}")
@@ -76,7 +76,7 @@ def mode(chat: Chat, name: str) -> None:
 def cancel(chat: Chat, what: str) -> None:
     """/cancel [plan]  Drop the planned task."""
     if what not in ("", "plan"):
-        raise misuse(cancel)
+        raise usage_error(cancel)
     say("Dropped." if chat.state.pending else "No task is planned.")
     chat.note("cancelled", changes={"pending": None})
 

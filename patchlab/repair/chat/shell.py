@@ -5,14 +5,20 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from patchlab.errors import PatchlabError, UsageError
-from patchlab.repair.chat import applying, checkpoints, looking, running, steering
+from patchlab.repair.chat import applying, checkpoints, configuring, running, viewing
 from patchlab.repair.chat.advice import next_step
 from patchlab.repair.chat.conversation import Chat
 from patchlab.repair.extensions import extensions_in, read_extension
 from patchlab.repair.hooks import fire
 from patchlab.repair.terminal import say, say_error
 
-_SECTIONS = {"Run": running, "Review and apply": applying, "Steer": steering, "Look": looking, "Go back": checkpoints}
+_SECTIONS = {
+    "Run": running,
+    "Review and apply": applying,
+    "Steer": configuring,
+    "Look": viewing,
+    "Go back": checkpoints,
+}
 _COMMANDS = {name: command for section in _SECTIONS.values() for name, command in section.COMMANDS.items()}
 _ALIASES = {"doctor": "preflight", "undo": "rewind", "memory": "instructions", "evidence": "trace"}
 _PHRASES = {
@@ -65,7 +71,7 @@ def converse(chat: Chat, lines: Iterable[str], *, scripted: bool) -> int:
             say(f"repair> {typed}") if scripted else None
             if (line := _PHRASES.get(typed.lower().rstrip("?.!"), typed)).split()[0] in ("/exit", "/quit"):
                 break
-            if not _heed(chat, line) and scripted:
+            if not _run_line(chat, line) and scripted:
                 return 1
         return int(scripted and any(not run["repaired"] for run in chat.transcript.of_kind("ran")[earlier:][-1:]))
     finally:
@@ -75,7 +81,7 @@ def converse(chat: Chat, lines: Iterable[str], *, scripted: bool) -> int:
         fire(chat.workspace, "SessionEnd", chat.note)
 
 
-def _heed(chat: Chat, line: str) -> bool:
+def _run_line(chat: Chat, line: str) -> bool:
     try:
         _dispatch(chat, line)
         return True

@@ -1,4 +1,4 @@
-"""A chat's JSONL file. It is only ever added to, and the chat's state is what its events add up to."""
+"""A chat's append-only JSONL file. Replaying its events gives the chat's state."""
 
 import json
 from pathlib import Path
@@ -25,7 +25,7 @@ class Step(Struct):
 
 
 class Candidate(Struct, kw_only=True):
-    """The last run that had a diff, or else the last of all, and how far that diff has come."""
+    """The last run with a diff (or else the last run), and the state of its review."""
 
     run: str
     has_diff: bool
@@ -71,7 +71,7 @@ class Transcript:
         self._torn = bool(torn)
         for number, line in enumerate([*lines, torn], 1):
             try:
-                self._take(json.loads(line)) if line.strip() else None
+                self._add(json.loads(line)) if line.strip() else None
             except (ValueError, RecursionError, msgspec.ValidationError) as error:
                 # A kill can cut a line short. The next session says so in its first event.
                 cut = number > len(lines) or '"kind": "mended"' in [*lines, torn][number]
@@ -99,7 +99,7 @@ class Transcript:
             )
         return max(found, key=lambda one: one.events[-1]["time"] if one.events else "")
 
-    def _take(self, event: Event) -> None:
+    def _add(self, event: Event) -> None:
         shape = msgspec.convert(event, _Shape)
         if shape.format > FORMAT:
             raise PatchlabError("newer_format", f"{self.path} has format {shape.format}.", "Upgrade Patchlab.")
@@ -114,7 +114,7 @@ class Transcript:
                 file.write("\n")
             self._torn = False
             self.note("mended")
-        self._take(append_event(self.path, kind, facts))
+        self._add(append_event(self.path, kind, facts))
 
     def of_kind(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["kind"] == kind]

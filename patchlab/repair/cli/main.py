@@ -7,7 +7,7 @@ import click
 
 from patchlab import __version__
 from patchlab.errors import PatchlabError, UsageError
-from patchlab.repair.cli import finding, repairing, transcripts
+from patchlab.repair.cli import locating, repairing, transcripts
 from patchlab.repair.terminal import say_error, say_json, start_logging
 
 
@@ -22,7 +22,7 @@ def commands() -> None:
     """
 
 
-for _command in (repairing.repair, repairing.chat, transcripts.transcript, finding.locate, finding.eval_retrieval):
+for _command in (repairing.repair, repairing.chat, transcripts.transcript, locating.locate, locating.eval_retrieval):
     commands.add_command(_command)
 
 

@@ -65,8 +65,8 @@ def chat(
     workspace, lines = _workspace(settings), read_text(script.expanduser()).split("\n") if script else None
     Job().but(read_profile(workspace, profile).settings | flags.given(settings))
     earlier = Transcript.find(home, resume) if resume or (latest and Transcript.paths(home)) else None
-    had = [event.get("flags", {}) for event in earlier.of_kind("started")][-1:] if earlier else []
-    conversation = Chat(workspace, dict(*had) | flags.given(settings), home, earlier or Transcript.new(home))
+    old_flags = [event.get("flags", {}) for event in earlier.of_kind("started")][-1:] if earlier else []
+    conversation = Chat(workspace, dict(*old_flags) | flags.given(settings), home, earlier or Transcript.new(home))
     if profile:
         conversation.note("profile", changes={"profile": profile})
     return converse(conversation, typed_lines() if lines is None else lines, scripted=lines is not None)

@@ -1,4 +1,4 @@
-"""The pytest plugin that puts its tests at the service of `patchlab_probing`."""
+"""The pytest plugin that lets `patchlab_probing` run tests."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").rpartition("
 HANG_AFTER = float(SETTINGS["hang_after"] or 0)
 LOADING = 3 * HANG_AFTER
 
-# Kept from now on, since tests mock such things.
+# Saved now, since tests may mock them.
 _results = os.open(SETTINGS["results"] or os.devnull, os.O_WRONLY | os.O_APPEND)
 _write, _encode = os.write, json.dumps
 hangs: list[FrameType | None] = []
@@ -32,15 +32,15 @@ def write(**facts: object) -> None:
     _write(_results, _encode(facts).encode() + b"\n")
 
 
-def _ring(number: int, frame: FrameType | None) -> None:
+def _on_alarm(number: int, frame: FrameType | None) -> None:
     hangs.append(frame)
     raise Hung("This seems to hang, so it was cut short. --hang-after gives it longer.")
 
 
 def arm(seconds: float) -> None:
-    """It rings again and again, in case the code catches everything."""
+    """The alarm repeats, in case the code catches every exception."""
     if seconds:
-        signal.signal(signal.SIGALRM, _ring)
+        signal.signal(signal.SIGALRM, _on_alarm)
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
 
 

@@ -1,4 +1,4 @@
-"""What an issue, and the output of failing tests, say about where to look."""
+"""The search query, extracted from an issue and the output of failing tests."""
 
 import math
 import re
@@ -19,9 +19,9 @@ _TITLE_WEIGHT = 2
 
 
 @dataclass(frozen=True)
-class Clues:
+class Query:
     opening: str
-    counts: Counter[str]  # The terms as they come.
+    counts: Counter[str]  # Raw term frequencies.
     terms: dict[str, float]  # With repetition damped, and the title stressed.
     title: Counter[str]
     names: dict[str, float]  # Words that may name a symbol, and how much each looks like code.
@@ -36,7 +36,7 @@ def frames_in(text: str) -> list[tuple[str, int]]:
     return [(path.replace("\\", "/"), int(line)) for path, line in _FRAME.findall(text)]
 
 
-def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Clues:
+def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Query:
     text = f"{_COMMENT.sub('', issue).strip()}\n{output}".replace("\r", "")
     heading = text.partition("\n")[0][:300]
     counts, title = terms_of(words_of(text)), terms_of(words_of(heading))
@@ -50,7 +50,7 @@ def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Clues:
     phrases = [
         " ".join(one[at : at + _PHRASE_WORDS]) for one in sentences for at in range(len(one) - _PHRASE_WORDS + 1)
     ]
-    return Clues(
+    return Query(
         opening=text[:1000],
         counts=counts,
         terms={term: 1 + math.log(count) + _TITLE_WEIGHT * (term in title) for term, count in counts.items()},

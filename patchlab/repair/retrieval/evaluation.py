@@ -56,9 +56,9 @@ def read_fixes(path: Path) -> list[Fix]:
 def evaluate(fixes: Sequence[Fix], clones: Sequence[Workspace], providers: Sequence[str]) -> list[Figures]:
     ranks: dict[str, dict[str, int | None]] = {name: {} for name in providers}
     for fix, corpus in corpora(fixes, clones):
-        clues = clues_of(fix.problem_statement)
+        query = clues_of(fix.problem_statement)
         for name in providers:
-            places = (place for place, one in enumerate(rank(name, clues, corpus, _DEPTH), 1) if one.path in fix.paths)
+            places = (place for place, one in enumerate(rank(name, query, corpus, _DEPTH), 1) if one.path in fix.paths)
             ranks[name][fix.instance_id] = next(places, None)
     if not (count := len(ranks[providers[0]])):
         raise PatchlabError("no_fixes", "No fix starts from a commit that is here.", "Give a --repo for each project.")

@@ -1,4 +1,4 @@
-"""The signs that a file is the one to change. Each is worked out for a shortlist, and lies between 0 and 1."""
+"""Ranking signals. Each is computed for a shortlist of files, and lies between 0 and 1."""
 
 import heapq
 import math
@@ -7,42 +7,42 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from patchlab.repair.retrieval.clues import Clues
+from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.retrieval.corpus import Document
-from patchlab.repair.retrieval.terms import bm25, rarities, terms_of, words_of
+from patchlab.repair.retrieval.terms import bm25, idf_of, terms_of, words_of
 
 Scores = dict[Document, float]
 
 _SHORTLISTED = 25  # By each of the signals that need no parsing.
-_ASIDE = re.compile(
+_PERIPHERAL = re.compile(
     r"(?:^|/)(?:docs?|examples?|benchmarks?|bench|bin|scripts|testing|_?vendor|extern|third_party)/|setup\.py$"
 )
 _TEST_WORDS = re.compile(r"^test[_-]?|[._-]?(?:tests?|spec)$", re.IGNORECASE)
 
 
-def signals_of(clues: Clues, corpus: Sequence[Document]) -> dict[str, Scores]:
+def signals_of(query: Query, corpus: Sequence[Document]) -> dict[str, Scores]:
     def each(scores: Iterable[float]) -> Scores:
         return dict(zip(corpus, scores, strict=True))
 
     texts = [one.terms for one in corpus]
-    rarity = rarities(clues.terms, texts)
-    declarers = Counter(name for one in corpus for name in one.declared & clues.names.keys())
+    idf = idf_of(query.terms, texts)
+    declarers = Counter(name for one in corpus for name in one.declared & query.names.keys())
     quick = {
-        "words": each(bm25(clues.terms, texts, rarity)),
-        "path": each(bm25(clues.terms, [terms_of(words_of(one.module)) for one in corpus])),
-        "mention": _mentions(clues, corpus),
-        "traceback": _traceback(clues, corpus),
-        "names": each(_named(clues, one.declared, declarers) for one in corpus),
-        "tests": each(_is_tested(clues, one) for one in corpus),
+        "words": each(bm25(query.terms, texts, idf)),
+        "path": each(bm25(query.terms, [terms_of(words_of(one.module)) for one in corpus])),
+        "mention": _mentions(query, corpus),
+        "traceback": _traceback(query, corpus),
+        "names": each(_named(query, one.declared, declarers) for one in corpus),
+        "tests": each(_is_tested(query, one) for one in corpus),
     }
     chosen = {one for scores in quick.values() for one in best(scores, _SHORTLISTED)}
     shortlist = [one for one in corpus if one in chosen]
     found: dict[str, Scores] = quick | {
-        "title": each(bm25(clues.title, texts)),
-        "names": {one: _named(clues, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
-        "symbol": _best_symbols(clues, shortlist, rarity),
-        "phrases": _phrases(clues, shortlist),
-        "aside": {one: bool(_ASIDE.search(one.path)) for one in shortlist},
+        "title": each(bm25(query.title, texts)),
+        "names": {one: _named(query, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
+        "symbol": _best_symbols(query, shortlist, idf),
+        "phrases": _phrases(query, shortlist),
+        "aside": {one: bool(_PERIPHERAL.search(one.path)) for one in shortlist},
     }
     return {name: scaled({one: scores.get(one, 0) for one in shortlist}) for name, scores in found.items()}
 
@@ -61,32 +61,32 @@ def ends_alike(one: str, other: str) -> bool:
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
-def _named(clues: Clues, names: Iterable[str], declarers: Counter[str]) -> float:
-    return math.sqrt(math.fsum(clues.names[name] / max(declarers[name], 1) for name in clues.names.keys() & names))
+def _named(query: Query, names: Iterable[str], declarers: Counter[str]) -> float:
+    return math.sqrt(math.fsum(query.names[name] / max(declarers[name], 1) for name in query.names.keys() & names))
 
 
-def _mentions(clues: Clues, corpus: Sequence[Document]) -> Scores:
+def _mentions(query: Query, corpus: Sequence[Document]) -> Scores:
     """Files that the text names outside a traceback, as a path or as a module."""
-    in_frames = {path.replace(".", "/").strip("/") for path, _ in clues.frames}
-    places = "".join(f"/{place}/\n" for place in sorted(clues.places - in_frames))
-    namesakes, found = Counter(posixpath.basename(one.path) for one in corpus), {}
+    in_frames = {path.replace(".", "/").strip("/") for path, _ in query.frames}
+    places = "".join(f"/{place}/\n" for place in sorted(query.places - in_frames))
+    name_counts, found = Counter(posixpath.basename(one.path) for one in corpus), {}
     for one in corpus:
         name, ending = posixpath.basename(one.path), "/".join(one.path.rpartition(".")[0].split("/")[-2:])
         if "/" in ending and f"/{ending}/" in places:
             found[one] = 1.0
         elif f"/{name.replace('.', '/')}/" in places:
-            found[one] = 1 / namesakes[name]
+            found[one] = 1 / name_counts[name]
     return found
 
 
-def _traceback(clues: Clues, corpus: Sequence[Document]) -> Scores:
+def _traceback(query: Query, corpus: Sequence[Document]) -> Scores:
     """The innermost frame counts most. Python prints it last, and other languages first."""
     by_name: dict[str, list[Document]] = {}
     for one in corpus:
         by_name.setdefault(posixpath.basename(one.path), []).append(one)
-    paths = [path for path, _ in clues.frames]
+    paths = [path for path, _ in query.frames]
     ordered = [path for path in reversed(paths) if path.endswith(".py")]
-    ordered += [path for path in paths if not path.endswith(".py")] + [one for one in paths if not one.endswith(".py")]
+    ordered += [path for path in paths if not path.endswith(".py")]
     hit = dict.fromkeys(
         one
         for path in ordered
@@ -96,22 +96,22 @@ def _traceback(clues: Clues, corpus: Sequence[Document]) -> Scores:
     return {one: 1 / math.sqrt(depth) for depth, one in enumerate(hit, 1)}
 
 
-def _is_tested(clues: Clues, document: Document) -> bool:
-    stems = (_TEST_WORDS.sub("", posixpath.splitext(posixpath.basename(path))[0]) for path in clues.tests)
+def _is_tested(query: Query, document: Document) -> bool:
+    stems = (_TEST_WORDS.sub("", posixpath.splitext(posixpath.basename(path))[0]) for path in query.tests)
     return posixpath.basename(document.module).lstrip("_") in stems
 
 
-def _best_symbols(clues: Clues, shortlist: Sequence[Document], rarity: dict[str, float]) -> Scores:
+def _best_symbols(query: Query, shortlist: Sequence[Document], idf: dict[str, float]) -> Scores:
     pieces = [(one, terms) for one in shortlist for _, terms in one.pieces]
     found: Scores = {}
-    for (one, _), score in zip(pieces, bm25(clues.terms, [terms for _, terms in pieces], rarity), strict=True):
+    for (one, _), score in zip(pieces, bm25(query.terms, [terms for _, terms in pieces], idf), strict=True):
         found[one] = max(found.get(one, 0), score)
     return found
 
 
-def _phrases(clues: Clues, shortlist: Sequence[Document]) -> Scores:
+def _phrases(query: Query, shortlist: Sequence[Document]) -> Scores:
     found: Scores = dict.fromkeys(shortlist, 0)
-    for phrase in sorted(clues.phrases):
+    for phrase in sorted(query.phrases):
         holders = [one for one in shortlist if phrase in one.text]
         for one in holders:
             found[one] += 1 / len(holders) / 4

@@ -32,7 +32,7 @@ def _split(word: str) -> tuple[str, ...]:
     return (*parts, word.lower()) if len(parts) != 1 else (parts[0],)
 
 
-def rarities(query: Iterable[str], texts: Sequence[Mapping[str, int]]) -> dict[str, float]:
+def idf_of(query: Iterable[str], texts: Sequence[Mapping[str, int]]) -> dict[str, float]:
     """The inverse document frequency of those of the query's terms that occur."""
     wanted = set(query)
     holders = Counter(term for text in texts for term in wanted & text.keys())
@@ -40,16 +40,16 @@ def rarities(query: Iterable[str], texts: Sequence[Mapping[str, int]]) -> dict[s
 
 
 def bm25(
-    query: Mapping[str, float], texts: Sequence[Mapping[str, int]], rarity: Mapping[str, float] | None = None
+    query: Mapping[str, float], texts: Sequence[Mapping[str, int]], idf: Mapping[str, float] | None = None
 ) -> list[float]:
     """There is one query to a run, so an index would cost more than it saves."""
-    rarity = rarities(query, texts) if rarity is None else rarity
+    idf = idf_of(query, texts) if idf is None else idf
     lengths = [sum(text.values()) for text in texts]
     average = sum(lengths) / max(len(lengths), 1) or 1
     return [
         math.fsum(
-            query[term] * rarity[term] * text[term] * (_K1 + 1) / (text[term] + _K1 * (1 - _B + _B * length / average))
-            for term in rarity.keys() & text.keys()
+            query[term] * idf[term] * text[term] * (_K1 + 1) / (text[term] + _K1 * (1 - _B + _B * length / average))
+            for term in idf.keys() & text.keys()
         )
         for text, length in zip(texts, lengths, strict=True)
     ]

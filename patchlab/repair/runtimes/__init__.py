@@ -1,1 +1,1 @@
-"""What proposes edits. `job.py` is all that a runtime has to know."""
+"""The runtimes, which propose edits. See `interface.py`."""

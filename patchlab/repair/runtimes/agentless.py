@@ -14,9 +14,9 @@ from patchlab.errors import UsageError
 from patchlab.repair.context import Excerpt, pinned
 from patchlab.repair.failures import Failure
 from patchlab.repair.gate import Edit
-from patchlab.repair.models import classed, connect
+from patchlab.repair.models import as_failures, connect
 from patchlab.repair.retrieval.corpus import read_document
-from patchlab.repair.runtimes.interface import Brief, Proposal, Proposals
+from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.prompts import code_of, problem_of, rules_for
 
 Answer = TypeVar("Answer")
@@ -36,15 +36,15 @@ class _Sample(Struct):
     reason: str = ""
 
 
-def propose(brief: Brief) -> Proposals:
-    if not brief.context:
+def propose(task: RepairTask) -> Proposals:
+    if not task.context:
         raise Failure("no_context", "No file has anything in common with the issue.", "Pass --context-path.")
-    model = connect(brief.budget, brief.evidence)
-    question = f"{problem_of(brief)}\n\n{code_of(_localise(model, brief))}\n\n{_EDIT}"
+    model = connect(task.budget, task.evidence)
+    question = f"{problem_of(task)}\n\n{code_of(_localise(model, task))}\n\n{_EDIT}"
     samples, cut_off = list[_Sample](), None
     try:
-        for _ in range(brief.job.attempts):
-            samples += filter(None, [_ask(model, brief, question, _Sample)])
+        for _ in range(task.job.attempts):
+            samples += filter(None, [_ask(model, task, question, _Sample)])
     except Failure as failure:
         cut_off = failure  # The samples that have been paid for are still tried.
     votes, reasons = Counter(one.edits for one in samples), {one.edits: one.reason for one in samples}
@@ -56,29 +56,31 @@ def propose(brief: Brief) -> Proposals:
         raise Failure("malformed_output", "None of the model's answers held edits in the form that was asked for.")
 
 
-def _localise(model: BaseChatModel, brief: Brief) -> list[Excerpt]:
+def _localise(model: BaseChatModel, task: RepairTask) -> list[Excerpt]:
     """The model picks from the outlines of the files that were retrieved. Their excerpts are shown too."""
-    documents = [read_document(brief.workspace, path) for path in dict.fromkeys(one.path for one in brief.context)]
+    documents = [read_document(task.workspace, path) for path in dict.fromkeys(one.path for one in task.context)]
     outlines = [f"{one.path}: {' '.join(s.name for s in one.outline.symbols[:_MOST_SYMBOLS])}" for one in documents]
-    answer = _ask(model, brief, "\n\n".join([problem_of(brief), *outlines, _LOCALISE]), _Places)
-    chosen = list(brief.context)
+    answer = _ask(model, task, "\n\n".join([problem_of(task), *outlines, _LOCALISE]), _Places)
+    chosen = list(task.context)
     for place in answer.places[:_MOST_PLACES] if answer else ():
         with suppress(UsageError):
-            for new in pinned(brief.workspace, [place], "chosen by the model"):
-                chosen = chosen if any(_holds(one, new) for one in chosen) else [*chosen, new]
-    chosen = [one for one in chosen if not any(other is not one and _holds(other, one) for other in chosen)] or chosen
-    brief.evidence.keep_context(chosen)
+            for new in pinned(task.workspace, [place], "chosen by the model"):
+                chosen = chosen if any(_contains(one, new) for one in chosen) else [*chosen, new]
+    chosen = [
+        one for one in chosen if not any(other is not one and _contains(other, one) for other in chosen)
+    ] or chosen
+    task.evidence.keep_context(chosen)
     return chosen
 
 
-def _holds(outer: Excerpt, inner: Excerpt) -> bool:
+def _contains(outer: Excerpt, inner: Excerpt) -> bool:
     return outer.path == inner.path and outer.first <= inner.first and inner.last <= outer.last
 
 
-def _ask(model: BaseChatModel, brief: Brief, question: str, kind: type[Answer]) -> Answer | None:
+def _ask(model: BaseChatModel, task: RepairTask, question: str, kind: type[Answer]) -> Answer | None:
     """Models wrap their JSON in prose and fences, so this takes the last object of the right shape."""
-    with classed(brief.budget):
-        text = model.invoke([("system", rules_for(brief)), ("user", question)]).text
+    with as_failures(task.budget):
+        text = model.invoke([("system", rules_for(task)), ("user", question)]).text
     for opening in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
             return msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, opening.start())[0], kind)

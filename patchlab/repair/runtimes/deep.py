@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field
 
 from patchlab.repair.failures import Failure
 from patchlab.repair.gate import Edit
-from patchlab.repair.models import classed, connect
-from patchlab.repair.runtimes.interface import Brief, Proposal, Proposals
+from patchlab.repair.models import as_failures, connect
+from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.prompts import code_of, feedback_of, problem_of, rules_for
 
 _MOUNT = "/repo/"
@@ -44,18 +44,18 @@ class RepairPlan(BaseModel):
     edits: list[Replacement]
 
 
-class _Alone(AgentMiddleware[Any, Any, Any]):
+class _NoSubagents(AgentMiddleware[Any, Any, Any]):
     """Takes the place of the library's middleware of this name, so that there is no tool for subagents."""
 
     name = "SubAgentMiddleware"
 
 
-def propose(brief: Brief) -> Proposals:
-    agent, problem = _agent(brief), ""
-    messages: list[AnyMessage] = [HumanMessage(f"{problem_of(brief)}\n\n{code_of(brief.context)}")]
-    for _ in range(brief.job.attempts):
+def propose(task: RepairTask) -> Proposals:
+    agent, problem = _agent(task), ""
+    messages: list[AnyMessage] = [HumanMessage(f"{problem_of(task)}\n\n{code_of(task.context)}")]
+    for _ in range(task.job.attempts):
         try:
-            with classed(brief.budget):
+            with as_failures(task.budget):
                 state = agent.invoke({"messages": messages})
         except (StructuredOutputError, GraphRecursionError) as error:
             plan, problem = None, str(error)[:1000]
@@ -68,14 +68,14 @@ def propose(brief: Brief) -> Proposals:
             return
         else:
             yield Proposal(tuple(Edit(e.path.removeprefix(_MOUNT), e.old, e.new) for e in plan.edits), plan.cause)
-            messages.append(HumanMessage(feedback_of(brief.setbacks[-1])))
-    if not brief.setbacks:
+            messages.append(HumanMessage(feedback_of(task.rejections[-1])))
+    if not task.rejections:
         raise Failure("malformed_output", f"The model gave no plan that could be read. {problem}")
 
 
-def _agent(brief: Brief) -> Any:
+def _agent(task: RepairTask) -> Any:
     # The library keeps long results and old messages in files, which must not land in the workspace.
-    backend = CompositeBackend(StateBackend(), {_MOUNT: FilesystemBackend(brief.workspace.root, virtual_mode=True)})
+    backend = CompositeBackend(StateBackend(), {_MOUNT: FilesystemBackend(task.workspace.root, virtual_mode=True)})
 
     def reading() -> AgentMiddleware[Any, Any, Any]:
         return FilesystemMiddleware(backend=backend, tools=["ls", "read_file", "glob", "grep"])
@@ -85,10 +85,10 @@ def _agent(brief: Brief) -> Any:
         for name, (description, prompt) in _SUBAGENTS.items()
     ]
     return create_deep_agent(
-        connect(brief.budget, brief.evidence),
-        system_prompt=f"{rules_for(brief)}\n\n{_TOOLS}",
+        connect(task.budget, task.evidence),
+        system_prompt=f"{rules_for(task)}\n\n{_TOOLS}",
         backend=backend,
-        middleware=[reading(), TodoListMiddleware(), *([] if brief.job.subagents else [_Alone()])],
+        middleware=[reading(), TodoListMiddleware(), *([] if task.job.subagents else [_NoSubagents()])],
         permissions=[FilesystemPermission(operations=["write"], paths=[f"{_MOUNT}**"], mode="deny")],
         subagents=subagents,
         response_format=ToolStrategy(RepairPlan, handle_errors=False),

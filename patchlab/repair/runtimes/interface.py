@@ -11,7 +11,7 @@ from patchlab.repair.evidence import Evidence
 from patchlab.repair.gate import Edit
 from patchlab.repair.job import Job, RuntimeName
 from patchlab.repair.policy import Command
-from patchlab.repair.retrieval.clues import Clues
+from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.validation import Run
 from patchlab.repair.workspace import Workspace
 
@@ -24,24 +24,24 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Setback:
+class Rejection:
     reason: str
     output: str
 
 
 @dataclass(frozen=True)
-class Brief:
+class RepairTask:
     issue: str
     guidance: str  # A profile's text, the plan and the user's feedback.
     workspace: Workspace
     command: Command
     before: Run
-    clues: Clues
+    query: Query
     context: list[Excerpt]
     instructions: dict[str, str]
     budget: Budget
     evidence: Evidence
-    setbacks: list[Setback] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
 
     @property
     def job(self) -> Job:
@@ -49,8 +49,8 @@ class Brief:
 
 
 Proposals = Generator[Proposal, None, None]
-# It is asked for another proposal only once the last has failed, and has been added to the brief's setbacks.
-Runtime = Callable[[Brief], Proposals]
+# The next proposal is requested only after the last has failed and been added to `rejections`.
+Runtime = Callable[[RepairTask], Proposals]
 
 _MODULES: dict[RuntimeName, str] = {"search": "search.runtime", "agentless": "agentless", "deepagents": "deep"}
 

@@ -1,10 +1,10 @@
-"""What both of the models' runtimes tell a model."""
+"""The prompts that the agentless and deepagents runtimes share."""
 
 from collections.abc import Iterable
 
 from patchlab.repair.context import Excerpt
 from patchlab.repair.gate import MOST_EDITS, MOST_LINES
-from patchlab.repair.runtimes.interface import Brief, Setback
+from patchlab.repair.runtimes.interface import Rejection, RepairTask
 
 _OUTPUT_CHARACTERS = 5000
 
@@ -14,24 +14,24 @@ Propose at most {MOST_EDITS} edits, of {MOST_LINES} lines in all. Tests and thei
 Mend the cause with the smallest change that is right in general. Never special-case a test's inputs."""
 
 
-def rules_for(brief: Brief) -> str:
-    files = (f'<instructions path="{path}">\n{text}\n</instructions>' for path, text in brief.instructions.items())
-    return "\n\n".join(filter(None, [RULES, *files, brief.guidance]))
+def rules_for(task: RepairTask) -> str:
+    files = (f'<instructions path="{path}">\n{text}\n</instructions>' for path, text in task.instructions.items())
+    return "\n\n".join(filter(None, [RULES, *files, task.guidance]))
 
 
-def problem_of(brief: Brief) -> str:
-    if brief.before.exit_code == 0:
-        return f"<issue>\n{brief.issue}\n</issue>\n\nNo test shows this yet. `{brief.command.text}` must still pass."
-    return f"<issue>\n{brief.issue}\n</issue>\n\n`{brief.command.text}` fails:\n{_output(brief.before.output)}"
+def problem_of(task: RepairTask) -> str:
+    if task.before.exit_code == 0:
+        return f"<issue>\n{task.issue}\n</issue>\n\nNo test shows this yet. `{task.command.text}` must still pass."
+    return f"<issue>\n{task.issue}\n</issue>\n\n`{task.command.text}` fails:\n{_output(task.before.output)}"
 
 
 def code_of(excerpts: Iterable[Excerpt]) -> str:
     return "\n\n".join(f'<code path="{e.path}" lines="{e.first}-{e.last}">\n{e.text}\n</code>' for e in excerpts)
 
 
-def feedback_of(setback: Setback) -> str:
-    output = f"\n{_output(setback.output)}" if setback.output else ""
-    return f"That did not work, and the files are as they were at first. {setback.reason}{output}"
+def feedback_of(rejection: Rejection) -> str:
+    output = f"\n{_output(rejection.output)}" if rejection.output else ""
+    return f"That did not work, and the files are as they were at first. {rejection.reason}{output}"
 
 
 def _output(text: str) -> str:

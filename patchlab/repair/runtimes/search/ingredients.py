@@ -1,4 +1,4 @@
-"""What an edit may be made of: the names and values that are already near the code, or in the failure."""
+"""The names and values that an edit may use: those near the code, or in the failure."""
 
 import ast
 import builtins
@@ -19,7 +19,7 @@ class Ingredients:
         self.variables = cache(self._variables)
 
     def _variables(self, function: Function) -> dict[str, int]:
-        """Each with the line on which it is first bound."""
+        """Each variable, with the line on which it is first bound."""
         bound = [(one.lineno, one.arg) for one in ast.walk(function) if isinstance(one, ast.arg)]
         names = (one for one in ast.walk(function) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
         return {name: line for line, name in sorted([*bound, *((one.lineno, one.id) for one in names)], reverse=True)}
@@ -69,7 +69,7 @@ class Ingredients:
 
     @cached_property
     def attributes(self) -> defaultdict[str, Counter[str]]:
-        """By what they are taken of."""
+        """Attribute names, by the text of the expression before the dot."""
         found = defaultdict[str, Counter[str]](Counter)
         for one in self.source.nodes:
             if isinstance(one, ast.Attribute):
@@ -80,8 +80,8 @@ class Ingredients:
     @cached_property
     def numbers(self) -> list[float]:
         own = Counter(one.value for one in self._constants if isinstance(one.value, int | float))
-        told = Counter(map(float, re.findall(r"(?<![\w.:/-])\d{1,9}(?:\.\d{1,6})?(?![\w%])", self.failure[:4000])))
-        values = [value for counts in (own, told) for value, _ in counts.most_common(8)]
+        printed = Counter(map(float, re.findall(r"(?<![\w.:/-])\d{1,9}(?:\.\d{1,6})?(?![\w%])", self.failure[:4000])))
+        values = [value for counts in (own, printed) for value, _ in counts.most_common(8)]
         return [int(value) if value == value // 1 else value for value in dict.fromkeys(values)]
 
     @cached_property

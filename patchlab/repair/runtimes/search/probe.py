@@ -1,4 +1,4 @@
-"""This side of `plugins/patchlab_probing.py`, which screens candidates without writing them to disk."""
+"""The client of `plugins/patchlab_probing.py`, which screens candidates without writing them to disk."""
 
 import json
 import socket
@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from patchlab.repair.processes import exit_code, running
-from patchlab.repair.runtimes.interface import Brief
+from patchlab.repair.runtimes.interface import RepairTask
 from patchlab.repair.validation import with_plugin
 
 _PASSED = 100
@@ -32,24 +32,24 @@ class Coverage(Struct, eq=False):
 
 
 class Probe:
-    def __init__(self, brief: Brief, stack: ExitStack) -> None:
-        self._brief, self._stack = brief, stack
+    def __init__(self, task: RepairTask, stack: ExitStack) -> None:
+        self._task, self._stack = task, stack
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))  # A socket's path is short.
         self._servers: dict[str, socket.socket | None] = {}
-        passing = [case.seconds for case in brief.before.cases.values() if case.outcome == "passed"]
+        passing = [case.seconds for case in task.before.cases.values() if case.outcome == "passed"]
         self._slowest, self._loading = max(passing, default=0), 0.0
-        self.failing = sorted(brief.before.failed, key=lambda name: brief.before.cases[name].seconds)
+        self.failing = sorted(task.before.failed, key=lambda name: task.before.cases[name].seconds)
 
     def _start(self, mode: str, stack: ExitStack) -> Popen[bytes]:
-        brief, results = self._brief, self._folder / "results"
+        task, results = self._task, self._folder / "results"
         results.touch()
-        told = {"PATCHLAB_MODE": mode, "PATCHLAB_FOLDER": str(self._folder), "PATCHLAB_RESULTS": str(results)}
-        words, variables = with_plugin(brief.command, brief.job, "patchlab_probe", **told)
-        return stack.enter_context(running(words, brief.workspace.root, variables, megabytes=brief.job.test_memory))
+        settings = {"PATCHLAB_MODE": mode, "PATCHLAB_FOLDER": str(self._folder), "PATCHLAB_RESULTS": str(results)}
+        words, variables = with_plugin(task.command, task.job, "patchlab_probe", **settings)
+        return stack.enter_context(running(words, task.workspace.root, variables, megabytes=task.job.test_memory))
 
     def survey(self) -> list[Coverage]:
         """Empty if the command is neither pytest nor unittest, or if no failure can be seen from inside it."""
-        before, hung = self._brief.before, self._brief.before.named("hung")
+        before, hung = self._task.before, self._task.before.named("hung")
         slow = {case.id for case in before.cases.values() if case.seconds > _SLOW_SECONDS}
         request = {
             "failing": (hung + self.failing)[:_MOST_FAILING],
@@ -62,13 +62,13 @@ class Probe:
         (self._folder / "survey.json").write_text(json.dumps(request))
         started = time.monotonic()
         with ExitStack() as stack:
-            patience = _SURVEY_SECONDS + 5 * min(before.seconds, 10) + 10
-            exit_code(self._start("survey", stack), min(patience, self._brief.budget.seconds_left()))
+            seconds = _SURVEY_SECONDS + 5 * min(before.seconds, 10) + 10
+            exit_code(self._start("survey", stack), min(seconds, self._task.budget.seconds_left()))
         lines = (self._folder / "results").read_bytes().rpartition(b"\n")[0]
         survey = msgspec.json.Decoder(Coverage).decode_lines(lines)
         self._loading = min(time.monotonic() - started - sum(one.seconds for one in survey), 10)
         # A candidate is only in memory, where a process that a test starts does not see it.
-        is_test = self._brief.workspace.is_test
+        is_test = self._task.workspace.is_test
         outside = {one.id for one in survey if one.spawned and all(map(is_test, one.lines))}
         survey = [one for one in survey if one.id not in outside]
         failed = [one.id for one in sorted(survey, key=lambda one: one.seconds) if not one.passed]
@@ -78,7 +78,7 @@ class Probe:
         return survey
 
     def passes(self, mode: str, edit: Mapping[str, str], passing: Sequence[Coverage]) -> bool:
-        """True too if there is no telling, since the real tests have the last word."""
+        """Also true if screening is unavailable, since the real tests run afterwards."""
         if mode not in self._servers:
             self._servers[mode] = self._connect(mode)
         if not (server := self._servers[mode]):
@@ -86,17 +86,17 @@ class Probe:
         # A test that failed early may take as long as any other, once it is mended.
         tests = [(name, 0.25 + 3 * self._slowest) for name in self.failing]
         tests += [(one.id, 0.25 + 3 * one.seconds) for one in passing]
-        untold = self._brief.before.failed if mode == "cold" else []
+        untold = self._task.before.failed if mode == "cold" else []
         request = {**edit, "tests": tests, "untold": untold, "loading": 1 + 2 * self._loading}
         try:
             server.sendall(json.dumps(request).encode() + b"\n")
-            server.settimeout(min(self._brief.budget.seconds_left(), self._brief.job.test_timeout))
+            server.settimeout(min(self._task.budget.seconds_left(), self._task.job.test_timeout))
             (code,) = server.recv(1)
         except (OSError, ValueError):
             server.close()
             del self._servers[mode]
             return False
-        if mode == "warm" and 0 < code - _PASSED <= len(self.failing):  # What failed is the likeliest to fail the next.
+        if mode == "warm" and 0 < code - _PASSED <= len(self.failing):  # Run the test that failed first next time.
             self.failing.insert(0, self.failing.pop(code - _PASSED - 1))
         return code == _PASSED
 
@@ -105,7 +105,7 @@ class Probe:
         with socket.create_server(str(self._folder / mode), family=socket.AF_UNIX) as listener:
             listener.settimeout(0.1)
             process, deadline = self._start(mode, self._stack), time.monotonic() + _START_SECONDS
-            while process.poll() is None and time.monotonic() < deadline and self._brief.budget.seconds_left():
+            while process.poll() is None and time.monotonic() < deadline and self._task.budget.seconds_left():
                 with suppress(TimeoutError):
                     return self._stack.enter_context(listener.accept()[0])
         return None

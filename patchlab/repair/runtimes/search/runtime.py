@@ -1,4 +1,4 @@
-"""Repair with no model: try general edits at the suspicious statements, the likeliest for their cost first."""
+"""Repair with no model: try edit templates at suspicious statements, ordered by likelihood per cost."""
 
 import ast
 import heapq
@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from patchlab.errors import counted
-from patchlab.repair.runtimes.interface import Brief, Proposal, Proposals
+from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.search import operators, structure, values
 from patchlab.repair.runtimes.search.ingredients import Ingredients
 from patchlab.repair.runtimes.search.localisation import Site, localise
@@ -29,41 +29,41 @@ _COLD_COST = 12  # About how many warm trials take as long as one that imports t
 _FAILURE_CHARACTERS = 50_000
 
 
-def propose(brief: Brief) -> Proposals:
+def propose(task: RepairTask) -> Proposals:
     # Tests write files, in a trial as at any other time.
-    with brief.workspace.restored(), ExitStack() as stack:
-        probe = Probe(brief, stack)
+    with task.workspace.restored(), ExitStack() as stack:
+        probe = Probe(task, stack)
         survey = probe.survey()
-        sites = localise(brief, _sources(brief, survey), survey)
+        sites = localise(task, _sources(task, survey), survey)
         suspects = [f"{one.source.path}:{one.node.lineno} ({one.suspicion:.3f})" for one in sites[:20]]
-        brief.evidence.note("localised", tests=len(survey), statements=len(sites), suspects=suspects)
+        task.evidence.note("localised", tests=len(survey), statements=len(sites), suspects=suspects)
         log.info("Trying edits at %s.", counted(len(sites), "statement"))
-        for site, change in _ranked(sites, brief.issue + brief.before.output[-_FAILURE_CHARACTERS:]):
-            brief.budget.seconds_left()
+        for site, change in _ranked(sites, task.issue + task.before.output[-_FAILURE_CHARACTERS:]):
+            task.budget.seconds_left()
             source, functions = site.source, site.source.functions_around(site.node)
             warm = site.passing is not None
             text = source.alone(functions[-1], change) if warm else source.changed(change)
             if not _compiles(text):
                 continue
-            brief.evidence.report.screened += 1
+            task.evidence.report.screened += 1
             edit = {"path": source.path, "source": text, "old": source.alone(functions[-1]) if warm else ""}
             if not survey or probe.passes("warm" if warm else "cold", edit, site.passing or ()):
                 old, new = (" ".join(one.split()) for one in (source.text[change.start : change.end], change.text))
                 reason = f'At {source.path}:{site.node.lineno}, "{old}" becomes "{new}" ({change.template}).'
-                yield Proposal((source.edit(change),), reason, _patience(brief, screened=bool(survey)))
+                yield Proposal((source.edit(change),), reason, _time_limit(task, screened=bool(survey)))
 
 
-def _patience(brief: Brief, *, screened: bool) -> float:
-    """An original that failed early says little of how long a whole run takes."""
+def _time_limit(task: RepairTask, *, screened: bool) -> float:
+    """If the original run failed early, its duration says little about a full run."""
     if screened:
-        return brief.job.test_timeout
-    return brief.job.hang_after + (0 if brief.before.was_cut_short else 3 * brief.before.seconds)
+        return task.job.test_timeout
+    return task.job.hang_after + (0 if task.before.was_cut_short else 3 * task.before.seconds)
 
 
-def _sources(brief: Brief, survey: Sequence[Coverage]) -> list[Source]:
-    workspace, sources = brief.workspace, []
+def _sources(task: RepairTask, survey: Sequence[Coverage]) -> list[Source]:
+    workspace, sources = task.workspace, []
     paths = {path for one in survey if not (one.passed and one.id) for path in one.lines}
-    for path in sorted((paths or {one.path for one in brief.context}) & set(workspace.files())):
+    for path in sorted((paths or {one.path for one in task.context}) & set(workspace.files())):
         editable = path.endswith(".py") and not workspace.is_test(path) and not workspace.is_runner(path)
         if editable and (workspace.root / path).stat().st_size <= FILE_BYTES:
             try:
@@ -74,7 +74,7 @@ def _sources(brief: Brief, survey: Sequence[Coverage]) -> list[Source]:
 
 
 def _ranked(sites: Sequence[Site], failure: str) -> Iterator[tuple[Site, Change]]:
-    """A site's edits are made only when its turn comes."""
+    """Generates each site's edits lazily."""
     near = {source: Ingredients(source, failure) for source in {site.source for site in sites}}
     order = itertools.count()
     queue: list[tuple[float, int, Site, Change | None]] = [

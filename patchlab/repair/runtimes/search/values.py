@@ -77,14 +77,14 @@ def variables(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         elif node.id.endswith(("Error", "Exception")) or isinstance(source.parent[node], ast.ExceptHandler):
             others = {name: 0.6 / place**0.5 for place, name in enumerate(near.exceptions, 1)}
         else:
-            others = _namesakes(node.id, near.globals + local)
+            others = _similar_names(node.id, near.globals + local)
         yield from (source.put(node, name, prior, "variable") for name, prior in others.items())
     if isinstance(node, ast.Attribute):
         end, known = source.end(node), near.attributes[source.of(node.value)]
-        for name, prior in _namesakes(node.attr, [name for name, _ in known.most_common(60)]).items():
+        for name, prior in _similar_names(node.attr, [name for name, _ in known.most_common(60)]).items():
             yield Change(end - len(node.attr), end, name, prior, "attribute")
 
 
-def _namesakes(name: str, known: list[str]) -> dict[str, float]:
+def _similar_names(name: str, known: list[str]) -> dict[str, float]:
     alike = difflib.get_close_matches(name, known, 9, 0)
     return {one: 0.25 / place for place, one in enumerate(alike, 1)} | dict.fromkeys(_COUNTERPARTS.get(name, ()), 0.6)

@@ -1,4 +1,4 @@
-"""How near in meaning an issue is to some pieces of code, by a small model of sentences that runs on the CPU."""
+"""Similarity between an issue and code, by a small sentence-embedding model on the CPU."""
 
 import functools
 import os

@@ -1,10 +1,10 @@
-"""The commands that show how things stand."""
+"""The commands that show the chat's state."""
 
 from pathlib import Path
 
 from patchlab.errors import PatchlabError, UsageError, counted
 from patchlab.repair.chat.advice import next_step
-from patchlab.repair.chat.conversation import Chat, Command, misuse
+from patchlab.repair.chat.conversation import Chat, Command, usage_error
 from patchlab.repair.chat.metrics import metrics_of, misses, overview
 from patchlab.repair.chat.transcript import Transcript
 from patchlab.repair.extensions import extensions_in, read_extension
@@ -74,7 +74,7 @@ def history(chat: Chat, _: str) -> None:
 def timeline(chat: Chat, text: str) -> None:
     """/timeline [N]  The last events."""
     if text and not (text.isdecimal() and int(text)):
-        raise misuse(timeline)
+        raise usage_error(timeline)
     say(*("  ".join(row).rstrip() for row in chat.transcript.timeline()[-int(text or 20) :]))
 
 

@@ -1,7 +1,7 @@
-"""The commands that say how later runs should go."""
+"""The commands that configure later runs."""
 
 from patchlab.errors import UsageError
-from patchlab.repair.chat.conversation import Chat, Command, misuse
+from patchlab.repair.chat.conversation import Chat, Command, usage_error
 from patchlab.repair.chat.transcript import Status, Step
 from patchlab.repair.context import pinned
 from patchlab.repair.extensions import read_profile
@@ -33,7 +33,7 @@ def context(chat: Chat, text: str) -> None:
         case ["clear"]:
             chat.configure("context", context_paths=[])
         case words if words not in ([], ["show"]):
-            raise misuse(context)
+            raise usage_error(context)
     say(*chat.job.context_paths or ["Nothing is pinned."])
 
 
@@ -61,7 +61,7 @@ def budget(chat: Chat, text: str) -> None:
         case ["clear"]:
             chat.configure("budget", **{f"max_{name}": None for name in _BUDGETS})
         case [_, *_]:
-            raise misuse(budget)
+            raise usage_error(budget)
     say(caps_of(chat.job))
 
 
@@ -76,7 +76,7 @@ def agent(chat: Chat, name: str) -> None:
 def instructions(chat: Chat, text: str) -> None:
     """/instructions [show|reload|clear]  AGENTS.md and the like, which each run reads afresh. Also /memory."""
     if text not in ("", "show", "reload", "clear"):
-        raise misuse(instructions)
+        raise usage_error(instructions)
     if text in ("reload", "clear"):
         chat.configure("instructions", instructions=text == "reload", instruction_paths=[] if text == "clear" else None)
     files = read_instructions(chat.workspace, chat.job)
@@ -98,7 +98,7 @@ def plan(chat: Chat, text: str) -> None:
         case ["clear"]:
             steps = []
         case words if words not in ([], ["show"]):
-            raise misuse(plan)
+            raise usage_error(plan)
     chat.note("plan", changes={"plan": steps})
     say(*[f"{number}. {one.text} ({one.status})" for number, one in enumerate(steps, 1)] or ["There is no plan."])
 
