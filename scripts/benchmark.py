@@ -14,9 +14,13 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
+import psutil
+
+from patchlab import Patchlab
 from tests.support import engine, suites
 from tests.support.crew import Crew
 from tests.support.servers import Server
@@ -290,12 +294,30 @@ def commands(user: User, runs: int) -> None:
     benchmark.report("import click")
 
 
+def library(user: User) -> None:
+    """200 labs through the Python API in this process, eight at a time. Each is made, read and destroyed."""
+    project, process = user.repository(), psutil.Process()
+    client = Patchlab(environment=user.environment)
+
+    def one_lab(_number: int) -> None:
+        lab = client.lab(client.create(project, tool="shell", network="none", prompt=EDIT).result().id)
+        assert [change.path for change in lab.diff()] == [EDITED]
+        lab.destroy(force=True)
+
+    print(f"\n{'labs':>6}{'MiB':>8}{'open files':>12}{'threads':>9}{'children':>10}")
+    for done in range(40, 201, 40):
+        with ThreadPoolExecutor(8) as threads:
+            [*threads.map(one_lab, range(40))]
+        counts = f"{process.num_fds():12}{process.num_threads():9}{len(process.children()):10}"
+        print(f"{done:6}{process.memory_info().rss / 2**20:8.1f}{counts}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "trees",
         nargs="+",
-        help="a git repository; small, medium or large to generate one; commands, verify, run, bench or locate",
+        help="a git repository; small, medium or large to generate one; commands, verify, run, bench, library or locate",
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")
@@ -314,6 +336,8 @@ def main() -> None:
                     verification(user, options.runs)
                 elif tree == "bench":
                     bench(user)
+                elif tree == "library":
+                    library(user)
                 elif tree == "run":
                     unattended(user, options.runs)
                 elif tree == "locate":
