@@ -39,7 +39,7 @@ class Cancellation:
             raise Cancelled
 
     @contextmanager
-    def calling(self, interrupt: Callable[[], object]) -> Iterator[None]:
+    def on_cancel(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """For a block that waits on something else. Cancelling calls `interrupt`, which must end that wait."""
         self._interrupts.append(interrupt)
         try:

@@ -310,7 +310,7 @@ def _grade_predictions(
 ) -> views.BenchRun:
     chosen = select(suite, ids)
     model, patches = read_predictions(suite.context, file, suite.ids(), chosen.skipped)
-    if unanswered := chosen.seals.keys() - {task for task, _ in patches}:
+    if unanswered := chosen.task_hashes.keys() - {task for task, _ in patches}:
         message = f"There is no prediction for {name_some(unanswered, 3)}, so the figures leave that out."
         suite.context.warn("predictions_missing", message)
     return _run_view(grade_patches(suite, chosen, patches, name or model, execution, from_root=True), chosen.skipped)

@@ -16,7 +16,7 @@ from patchlab.events import BuildOutput, Event, Output
 
 T = TypeVar("T")
 
-_MOST_OUTPUT_EVENTS = 2000  # Of up to 8 KiB each.
+_MAX_OUTPUT_EVENTS = 2000  # Of up to 8 KiB each.
 
 
 class JobCancelled(PatchlabError):
@@ -97,7 +97,7 @@ class Job(Generic[T]):
             self._events[self._count] = event
             if isinstance(event, Output | BuildOutput):
                 self._output.append(self._count)
-                if len(self._output) > _MOST_OUTPUT_EVENTS:
+                if len(self._output) > _MAX_OUTPUT_EVENTS:
                     del self._events[self._output.popleft()]
             self._count += 1
             self._changed.notify_all()

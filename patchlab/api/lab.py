@@ -74,7 +74,7 @@ class Lab:
         from patchlab.labs.extract import stop_and_extract
 
         with self._open() as lab:
-            runs.require_over(lab.context, self.id)
+            runs.require_finished(lab.context, self.id)
             with lab.editing():
                 stop_and_extract(lab)
             return lab_views.session_view(lab)
@@ -236,7 +236,7 @@ class Lab:
         with self._open() as lab:
             if self.id in runs.tickets(lab.context):
                 if not force and not accepts(answers, Loss("running", self.id, "Its work is not finished.")):
-                    runs.require_over(lab.context, self.id)
+                    runs.require_finished(lab.context, self.id)
                 self.cancel()
             kept = destroy(lab, None if force else answers)
             return views.DestroyResult(self.id, kept is None, kept or [])

@@ -36,7 +36,7 @@ def find_lab(context: Context, reference: str | None) -> str:
 
 
 def _follow_moves(context: Context, labs: list[Lab]) -> bool:
-    from patchlab.labs.lookup import follow_moves, host_at
+    from patchlab.labs.lookup import host_at, relocate_moved_labs
 
     elsewhere = any(one.root != str(context.working_folder) for lab in labs for one in lab.top_level)
-    return elsewhere and follow_moves(labs, host_at(context, context.working_folder))
+    return elsewhere and relocate_moved_labs(labs, host_at(context, context.working_folder))

@@ -8,9 +8,9 @@ from patchlab.api import views
 from patchlab.errors import PatchlabError
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Contact
-from patchlab.settings.hosts import THE_HOST, covers, is_address, parse_host_pattern, split_port
+from patchlab.settings.hosts import HOST_ALIAS, covers, is_address, parse_host_pattern, split_port
 
-_MOST_FLAGS = 5
+_MAX_FLAGS = 5
 
 
 def open_refusals(lab: Lab) -> list[Contact]:
@@ -31,7 +31,7 @@ def refusal_views(lab: Lab, contacts: Sequence[Contact]) -> list[views.Refusal]:
 def remedies(lab: Lab, contacts: Sequence[Contact]) -> views.Remedies:
     flags = dict.fromkeys(flag for one in contacts if lab.options.network == "allowlist" and (flag := _flag(lab, one)))
     hosts, ports = (
-        [flag for flag in flags if flag.startswith(kind)][:_MOST_FLAGS] for kind in ("--allow", "--host-port")
+        [flag for flag in flags if flag.startswith(kind)][:_MAX_FLAGS] for kind in ("--allow", "--host-port")
     )
     return views.Remedies(_command(lab, hosts) if hosts else None, _command(lab, ports) if ports else None)
 
@@ -47,7 +47,7 @@ def _flag(lab: Lab, contact: Contact) -> str | None:
     host, port = split_port(contact.target)
     if contact.verdict not in ("not_allowed", "private"):
         return None
-    if host == THE_HOST:
+    if host == HOST_ALIAS:
         return None if int(port or 0) in lab.options.host_ports else f"--host-port {port}"
     private = contact.verdict == "private"
     addresses = filter(is_address, lab.options.allowed_hosts)

@@ -24,7 +24,7 @@ def queue_runs(context: Context, prompt: str, given: Mapping[str, Any]) -> views
     from patchlab.api.requests import parse_lab_name, session_request, sources_of_new_lab
     from patchlab.pipeline.submission import RunOptions, submit
     from patchlab.settings import values
-    from patchlab.settings.project import MOST_RETRIES
+    from patchlab.settings.project import MAX_RETRIES
 
     own = Keywords(given, RunKeywords)
     executors = own.many("tool", str)
@@ -32,7 +32,7 @@ def queue_runs(context: Context, prompt: str, given: Mapping[str, Any]) -> views
     options = RunOptions(
         executors,
         {"planner": own["planner"], "reviewer": own["reviewer"]},
-        own.number("retries", 0, MOST_RETRIES),
+        own.number("retries", 0, MAX_RETRIES),
         own.one("timeout", values.parse_duration),
         own.number("token_budget", 1),
         own.many("test", values.parse_command),

@@ -74,7 +74,7 @@ def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, missing_keys: str)
         return agent
     if result is None:
         raise _lost(f"stopped before the agent could start: {output[-300:].strip()}")
-    if not (result.orderly or ending) and state.exit_code == _KILLED:
+    if not (result.clean_exit or ending) and state.exit_code == _KILLED:
         raise _lost("was killed from outside")
     if sandbox.gateway and not sandbox.gateway.is_running:
         ending = "cut_off"

@@ -9,19 +9,19 @@ from pathlib import Path
 from patchlab.sandbox.artifacts import save_artifacts
 from patchlab.sandbox.sandbox import Sandbox
 
-_MOST_BYTES = 8 * 2**20
-_MOST_FILES = 1000
+_MAX_BYTES = 8 * 2**20
+_MAX_FILES = 1000
 
 
 def collect(sandbox: Sandbox, parent: Path) -> dict[str, bytes]:
     folder = parent / "artifacts"
-    save_artifacts(sandbox, folder, _MOST_BYTES // max(1, len(sandbox.record.artifacts)))
+    save_artifacts(sandbox, folder, _MAX_BYTES // max(1, len(sandbox.record.artifacts)))
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    if len(paths) > _MOST_FILES:
+    if len(paths) > _MAX_FILES:
         sandbox.store.context.warn(
-            "artifacts_cut", f"The tool left {len(paths)} files of records, and only the first {_MOST_FILES} are kept."
+            "artifacts_cut", f"The tool left {len(paths)} files of records, and only the first {_MAX_FILES} are kept."
         )
-    return {str(path.relative_to(folder)): path.read_bytes() for path in paths[:_MOST_FILES]}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths[:_MAX_FILES]}
 
 
 def pack(files: Mapping[str, bytes], redact: Callable[[str], str]) -> bytes:

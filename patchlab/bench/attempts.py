@@ -21,7 +21,7 @@ from patchlab.evidence.redaction import redactor
 
 log = logging.getLogger(__name__)
 
-_MOST_FILES = 200
+_MAX_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,11 @@ def _attempt(scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -
     except InvalidTask as invalid:
         result.failure_class, result.detail = "bad_patch", invalid.message
         return
-    result.files = [change.path for change in store.changes(task.base, tree)][:_MOST_FILES]
+    result.files = [change.path for change in store.changes(task.base, tree)][:_MAX_FILES]
     outcome.events.append(event("patch_taken", files=result.files))
 
     graded = grade(scratch, bundle, tree)
-    result.failed, result.flaky, result.set_aside = graded.failed, graded.flaky, graded.set_aside[:_MOST_FILES]
+    result.failed, result.flaky, result.set_aside = graded.failed, graded.flaky, graded.set_aside[:_MAX_FILES]
     result.test_seconds, outcome.files[TEST_LOG] = round(graded.seconds, 2), graded.output.encode()
     result.failure_class, result.detail = _failure_of_grade(graded, agent, changed=tree != task.base)
     outcome.events.append(event("tests_ran", seconds=result.test_seconds))

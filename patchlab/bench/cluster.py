@@ -67,7 +67,7 @@ def _perform(name: str, work: Callable[[TaskEnvironments, Any], Any], item: Any)
 
 @contextmanager
 def cluster_pool(context: Context, address: str, name: str, objects: Path, jobs: int | None) -> Iterator[Pool]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Dask gives it a handler that prints.
     certificates = " With tls://, this machine needs ~/.config/dask/tls.yaml too." * address.startswith("tls://")
     hint = f"Check the address, and that `dask scheduler` runs.{certificates}"
     with _as_cluster_error(f"No Dask scheduler answers at {address}", hint):

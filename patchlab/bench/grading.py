@@ -11,7 +11,7 @@ from patchlab.bench.task import Bundle, Task, digest
 from patchlab.context import Context
 from patchlab.errors import counted, name_some
 
-_MOST_NAMED = 50
+_MAX_NAMED = 50
 _CLASSES: dict[str, FailureClass] = {"timeout": "tests_timeout", "out_of_memory": "out_of_memory"}
 
 
@@ -80,14 +80,14 @@ def _run(scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
         for name, text in (one.results.messages if one.results else {}).items()
     }
     must_change = set(task.fail_to_pass)
-    named = sorted(failing, key=lambda name: (name not in must_change, name))[:_MOST_NAMED]
+    named = sorted(failing, key=lambda name: (name not in must_change, name))[:_MAX_NAMED]
     return Grade(
         failure_class,
         detail,
         failed=[
             Failed(name, outcomes.get(name, "missing"), name in must_change, messages.get(name, "")) for name in named
         ],
-        flaky=sorted(failed_first - failing)[:_MOST_NAMED],
+        flaky=sorted(failed_first - failing)[:_MAX_NAMED],
         seconds=sum(one.seconds for one in checker.rounds),
         output=first.output,
     )

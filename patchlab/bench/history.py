@@ -21,7 +21,7 @@ from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
 
 _PULL_REQUEST = re.compile(r"^Merge pull request #\d+|\(#\d+\)$")
 _PROSE = "/*.md /*.rst /docs/ /doc/ /.github/ /LICENSE* /AUTHORS* /CHANGE* /HISTORY* /NEWS*"
-_MOST_MESSAGES = 20
+_MAX_MESSAGES = 20
 
 
 class TaskOptions(Struct, frozen=True):
@@ -87,7 +87,7 @@ def draft(store: Store, source: Source, commit: Commit, options: TaskOptions) ->
     if not roles & {"code", "both"}:
         raise InvalidTask("It changes tests, but no code.")
     require_commands(task)
-    messages = [one.message for one in merged[:_MOST_MESSAGES] if len(one.parents) == 1]
+    messages = [one.message for one in merged[:_MAX_MESSAGES] if len(one.parents) == 1]
     title, prompt = write_prompt(store, commit.message, messages[::-1], base, parts.claimed, parts.judged)
     task = structs.replace(with_earliest_setup(store, source, task), title=title, commit=commit.id, date=commit.date)
     return trees.bundle_of(store, task, prompt, parts.claimed, parts.judged)

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
-_MOST_BY_DEFAULT = 4
+_MAX_BY_DEFAULT = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Pool:
 
 @contextmanager
 def local_pool(context: Context, objects: Path, jobs: int | None) -> Iterator[Pool]:
-    capacity = jobs or min(context.engine.machine.cpus, _MOST_BY_DEFAULT)
+    capacity = jobs or min(context.engine.machine.cpus, _MAX_BY_DEFAULT)
     with replace(context, cancellation=Cancellation()) as own, ThreadPoolExecutor(capacity) as threads:
         environments = TaskEnvironments(own, objects)
         try:

@@ -11,7 +11,7 @@ from patchlab.workspace.store import Store
 LEFT_OUT = "[...]"
 
 _LONGEST = 8000
-_MOST_NAMES = 20
+_MAX_NAMES = 20
 _CHANGELOGS = "[Cc][Hh][Aa][Nn][Gg][Ee][SsLl]* H[Ii][Ss][Tt][Oo][Rr][Yy]* NEWS* .changeset/ newsfragments/"
 _SOURCES = "*.py *.pyx *.js *.[cm]js *.jsx *.ts *.[cm]ts *.tsx *.go *.rs *.rb *.php *.java *.kt *.c *.h *.cc *.cpp *.sh"
 _MERGE = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag) |Merged? \S+ into \S+$")
@@ -73,7 +73,7 @@ def write_prompt(
     if names := _new_names(store, base, code, tested):
         parts.append(f"The tests use these new names: {', '.join(f'`{name}`' for name in names)}.")
     added = (change.path for change in store.changes(base, solved) if not change.old and is_source(change.path))
-    if files := [path for path in added if re.search(rf"\b{re.escape(_module(path))}\b", tested)][:_MOST_NAMES]:
+    if files := [path for path in added if re.search(rf"\b{re.escape(_module(path))}\b", tested)][:_MAX_NAMES]:
         parts.append(f"The tests expect these new files: {', '.join(f'`{path}`' for path in files)}.")
     parts.append(
         "Make this change in the project in this folder. Tests that you cannot see will judge it, together with the "
@@ -130,9 +130,9 @@ def _no_spaces(text: str) -> str:
 def _new_names(store: Store, base: str, code: Sequence[str], tested: str) -> list[str]:
     """What the fix defines and the tests call for. Nobody could be expected to guess these."""
     defined = {name for line in code for pair in _DEFINITION.findall(line) for name in pair if name}
-    shared = sorted(defined & set(re.findall(r"\w+", tested)))[: 10 * _MOST_NAMES]
+    shared = sorted(defined & set(re.findall(r"\w+", tested)))[: 10 * _MAX_NAMES]
     if not shared:
         return []
     flags = ["-F", "-w", "-o", "-h", "-I", *(f"-e{name}" for name in shared)]
     present = set((store.git.attempt("grep", *flags, base) or "").split())
-    return [name for name in shared if name not in present][:_MOST_NAMES]
+    return [name for name in shared if name not in present][:_MAX_NAMES]

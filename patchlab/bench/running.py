@@ -33,22 +33,22 @@ class ExecutionOptions:
 
 @dataclass(frozen=True)
 class Selection:
-    seals: dict[str, str]  # The hash of each runnable task, by id.
+    task_hashes: dict[str, str]  # The hash of each runnable task, by id.
     places: list[tuple[Path, str]]  # Their repositories, and their folders in those.
     skipped: dict[str, str]
 
 
 def select(suite: Suite, ids: Sequence[str]) -> Selection:
-    seals, places, needs, skipped = {}, set(), set[str](), dict[str, str]()
+    task_hashes, places, needs, skipped = {}, set(), set[str](), dict[str, str]()
     for bundle in suite.bundles(ids, skipped):
-        seals[bundle.task.id] = bundle.task.seal
+        task_hashes[bundle.task.id] = bundle.task.seal
         places.add((Path(bundle.task.repository), bundle.task.folder))
         needs.update(consent.describe_setup(bundle.task.setup))
-    if not seals:
+    if not task_hashes:
         hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
         raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
     consent.require(suite.context, suite.folder, needs)
-    return Selection(seals, sorted(places), skipped)
+    return Selection(task_hashes, sorted(places), skipped)
 
 
 def run_agent(
@@ -62,7 +62,7 @@ def run_agent(
     redact = redactor([*suite.context.environment.items(), *agent_setup.given_variables])
     if len(name := name or redact(agent_setup.name)) > _NAME_LENGTH:
         name = f"{name[: _NAME_LENGTH - 8]}...{digest(name.encode(errors='replace'))[:5]}"
-    tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in selection.seals.items()}
+    tasks = {task: Entry(seal, list(range(1, attempts + 1))) for task, seal in selection.task_hashes.items()}
     run = Run(name=name, agent=agent_setup.agent, tasks=tasks)
     return _execute(suite, run, lambda slot: AttemptRequest(suite.load(slot[0]), slot[1], agent_setup), execution)
 
@@ -99,8 +99,8 @@ def replay(earlier: RunFolder, selection: Selection, execution: ExecutionOptions
 
 def _run_of_patches(name: str, selection: Selection, hashes: Mapping[Slot, str]) -> Run:
     tasks: dict[str, Entry] = {}
-    for task, number in sorted(slot for slot in hashes if slot[0] in selection.seals):
-        tasks.setdefault(task, Entry(selection.seals[task], [])).attempts.append(number)
+    for task, number in sorted(slot for slot in hashes if slot[0] in selection.task_hashes):
+        tasks.setdefault(task, Entry(selection.task_hashes[task], [])).attempts.append(number)
     if not tasks:
         raise PatchlabError("no_tasks", "There is no patch for any of the tasks.", "`patchlab bench list` shows them.")
     agent = Agent(kind="patches", hashes={"patches": digest(repr(sorted(hashes.items())).encode())})

@@ -12,7 +12,7 @@ from patchlab.cli.refusals import REASONS, describe_remedies
 from patchlab.errors import counted, name_some
 
 MARKS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 def report_session(session: views.Session, *, as_json: bool) -> None:
@@ -38,10 +38,10 @@ def show_summary(lab_id: str) -> None:
 
 
 def show_changes(changes: Sequence[tuple[str, str]]) -> None:
-    for status, path in changes[:_MOST_LISTED]:
+    for status, path in changes[:_MAX_LISTED]:
         say(f"  {MARKS[status][0]} {path}", MARKS[status][1])
-    if len(changes) > _MOST_LISTED:
-        say(f"  and {len(changes) - _MOST_LISTED:,} more")
+    if len(changes) > _MAX_LISTED:
+        say(f"  and {len(changes) - _MAX_LISTED:,} more")
 
 
 def _ending(summary: views.SessionSummary) -> str | None:
@@ -93,7 +93,7 @@ def _show_leftovers(summary: views.SessionSummary) -> None:
         say(f"  {name_some(paths)} ({reason}; {'saved' if saved else 'not saved'})")
     if groups and summary.saved_folder:
         say(f"  Saved files: {summary.saved_folder}")
-    if any(one.is_carried for one in summary.session.leftovers):
+    if any(one.is_restorable for one in summary.session.leftovers):
         say("  The tool gets its own back when you resume.")
 
 

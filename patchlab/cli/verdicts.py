@@ -9,8 +9,8 @@ from patchlab.api.text import TITLES, alike, remark, side_by_side
 from patchlab.cli.output import say
 
 _COLOURS = {"verified": "green", "fail_to_pass": "green", "regression": "red", "tampered": "red", "out_of_scope": "red"}
-_MOST_LISTED = 10
-_MOST_LINES = 60
+_MAX_LISTED = 10
+_MAX_LINES = 60
 
 
 def show_report(report: views.Verification, write: Callable[[str, str | None], None]) -> None:
@@ -20,15 +20,15 @@ def show_report(report: views.Verification, write: Callable[[str, str | None], N
     for kind in ("fail_to_pass", "regression", "still_failing", "flaky"):
         if tests := [test for test in report.tests if test.class_ == kind]:
             write(f"{TITLES[kind]}:", _COLOURS.get(kind, "yellow"))
-        for test in tests[:_MOST_LISTED]:
+        for test in tests[:_MAX_LISTED]:
             whose = "" if test.origin == "original" else f"; the {test.origin}'s test"
             write(f"  {test.id[:200]} ({test.before}, then {test.after}{whose})", None)
-        if len(tests) > _MOST_LISTED:
-            write(f"  and {len(tests) - _MOST_LISTED:,} more", None)
+        if len(tests) > _MAX_LISTED:
+            write(f"  and {len(tests) - _MAX_LISTED:,} more", None)
     _show_changed_tests(report, write)
     if counts:
         write(" ".join(f"{title}: {counts[kind]:,}." for kind, title in TITLES.items() if counts[kind]), None)
-    for line in report.weakened[:_MOST_LISTED]:
+    for line in report.weakened[:_MAX_LISTED]:
         write(f"Weakened: {line}", "red")
     for line in report.notes:
         write(f"Note: {line}", None)
@@ -41,7 +41,7 @@ def show_report(report: views.Verification, write: Callable[[str, str | None], N
         say(f"Replay: {report.replay_command}")
     if (waiting := [one.id for one in report.unaccepted]) and report.replay_command:
         flags = (
-            [f"--accept={name}" for name in dict.fromkeys(waiting)] if len(waiting) <= _MOST_LISTED else ["--accept=*"]
+            [f"--accept={name}" for name in dict.fromkeys(waiting)] if len(waiting) <= _MAX_LISTED else ["--accept=*"]
         )
         say(f"If these changes to tests are meant: {report.replay_command} {shlex.join(flags)}")
 
@@ -50,13 +50,13 @@ def _show_changed_tests(report: views.Verification, write: Callable[[str, str | 
     groups = alike(report.changed_tests)
     if groups:
         write("Changed tests:", "yellow")
-    for group in groups[:_MOST_LISTED]:
-        for change in group[:_MOST_LISTED]:
+    for group in groups[:_MAX_LISTED]:
+        for change in group[:_MAX_LISTED]:
             write(f"  {change.id[:200]} ({remark(change)})", None)
-        if len(group) > _MOST_LISTED:
-            write(f"  and {len(group) - _MOST_LISTED:,} more", None)
+        if len(group) > _MAX_LISTED:
+            write(f"  and {len(group) - _MAX_LISTED:,} more", None)
         lines = [*side_by_side(group[0], shutil.get_terminal_size((120, 0)).columns - 4)]
-        for line in lines[:_MOST_LINES] + ["The report has the rest."] * (len(lines) > _MOST_LINES):
+        for line in lines[:_MAX_LINES] + ["The report has the rest."] * (len(lines) > _MAX_LINES):
             write(f"    {line}", None)
-    if rest := sum(map(len, groups[_MOST_LISTED:])):
+    if rest := sum(map(len, groups[_MAX_LISTED:])):
         write(f"  and {rest:,} more, which the report shows", None)

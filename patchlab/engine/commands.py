@@ -94,7 +94,7 @@ class Commands:
         with (
             _terminal_restored(streams),
             self._podman.start(arguments, stdin=given, stdout=stdout, stderr=stderr) as client,
-            self._podman.context.cancellation.calling(client.kill),
+            self._podman.context.cancellation.on_cancel(client.kill),
         ):
             try:
                 if not streams:

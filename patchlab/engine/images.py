@@ -116,7 +116,7 @@ class Images:
     def _run(self, arguments: list[str], code: str, problem: str, hint: str) -> None:
         context, last_lines = self._podman.context, deque[str](maxlen=20)
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with self._podman.start(arguments, **streams) as client, context.cancellation.calling(client.terminate):
+        with self._podman.start(arguments, **streams) as client, context.cancellation.on_cancel(client.terminate):
             assert client.stdout
             try:
                 for line in filter(None, map(str.rstrip, io.TextIOWrapper(client.stdout, "utf-8", "replace"))):

@@ -11,7 +11,7 @@ from patchlab.evidence.classes import Attempt
 from patchlab.evidence.replies import Invocation, Reply
 from patchlab.evidence.results import Results
 
-_MOST_PAIRS = 100_000
+_MAX_PAIRS = 100_000
 
 Matched = dict[int, Invocation]  # Keyed by the index of the matching invocation in the longest reply.
 
@@ -61,7 +61,7 @@ def _match(invocations: Sequence[Invocation], reference: Sequence[Invocation]) -
         else:
             left[number] = _features(one)
     free = {index: _features(one) for index, one in enumerate(reference) if left and index not in matched}
-    if len(left) * len(free) > _MOST_PAIRS:
+    if len(left) * len(free) > _MAX_PAIRS:
         return matched | {index: invocations[number] for index, number in zip(free, left, strict=False)}
     for _, index, number in sorted((len(free[index] ^ left[n]), index, n) for index in free for n in left):
         if index not in matched and number in left:

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 Outcome = Literal["passed", "failed", "skipped"]
 
-_MOST_MESSAGES = 500
+_MAX_MESSAGES = 500
 _MESSAGE_LENGTH = 4000
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
@@ -67,7 +67,7 @@ class Results:
             self.subtests[name] = case.subtests
         if case.outcome == "failed" and case.whole_file:
             self.unloaded.add(name)
-        if case.outcome == "failed" and len(self.messages) < _MOST_MESSAGES:
+        if case.outcome == "failed" and len(self.messages) < _MAX_MESSAGES:
             self.messages[name] = case.message.strip()[-_MESSAGE_LENGTH:]
 
 

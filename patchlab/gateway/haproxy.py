@@ -12,7 +12,7 @@ from patchlab.gateway.policy import IndexServer, Policy
 from patchlab.gateway.sandbox_mounts import loopback_address, loopback_socket
 from patchlab.package import bundled_folder
 from patchlab.records.lab import Port
-from patchlab.settings.hosts import THE_HOST, Origin, covers, expression, is_address
+from patchlab.settings.hosts import HOST_ALIAS, Origin, covers, expression, is_address
 
 KEY_PREFIX = "KEY_"
 
@@ -65,11 +65,11 @@ def gateway_variables(policy: Policy) -> dict[str, str]:
         "GATEWAY_PRIVATE": _expressions(policy.private),
         "GATEWAY_LOCAL_NETWORK": "yes" if policy.local_network else "no",
         "GATEWAY_DENIED": _expressions(policy.denied),
-        "GATEWAY_HOST_PORTS": _expressions(f"{THE_HOST}:{port}" for port in policy.host_ports),
+        "GATEWAY_HOST_PORTS": _expressions(f"{HOST_ALIAS}:{port}" for port in policy.host_ports),
         "GATEWAY_KEYED": "\n".join(f"{origin} {name}" for origin, name in servers.items()),
         "GATEWAY_NAMES": ",".join(sorted(names)),
         "GATEWAY_CHAINED": "yes" if company else "no",
-        "GATEWAY_DIRECT": _expressions([*company.direct, THE_HOST] if company else []),
+        "GATEWAY_DIRECT": _expressions([*company.direct, HOST_ALIAS] if company else []),
         "GATEWAY_DIRECT_NETWORKS": "\n".join(company.direct_networks if company else []),
         "GATEWAY_COMPANY_LOGIN": company.login if company else "",
         "GATEWAY_FORWARDERS": "\n".join(
@@ -102,14 +102,14 @@ def _is_direct(origin: Origin, company: CompanyProxy) -> bool:
 
 
 def _host_port_section(port: int, servers: dict[Origin, str]) -> str:
-    keyed = [name for origin, name in servers.items() if (origin.host, origin.port) == (THE_HOST, port)]
+    keyed = [name for origin, name in servers.items() if (origin.host, origin.port) == (HOST_ALIAS, port)]
     return f"""
 listen host_{port}
     mode tcp
     bind unix@/door/host-{port}.sock mode 666
     log stdout format raw local0
     option logasap
-    log-format "contact allowed {THE_HOST}:{port}"
+    log-format "contact allowed {HOST_ALIAS}:{port}"
     server out {f"unix@/run/gateway/{keyed[0]}.sock send-proxy-v2" if keyed else f"127.0.0.1:{port}"}
 """
 

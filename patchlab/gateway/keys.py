@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import SECRET_NAME
-from patchlab.settings.hosts import THE_HOST, Origin, parse_origin
+from patchlab.settings.hosts import HOST_ALIAS, Origin, parse_origin
 from patchlab.tools.discovery import discover
 from patchlab.tools.manifest import Key, Manifest
 
@@ -31,7 +31,7 @@ def chosen_server(rule: Key, variables: Mapping[str, str]) -> Origin | None:
                 raise PatchlabError(
                     "invalid_url",
                     f"{name} names {origin}, which in a sandbox is the sandbox itself.",
-                    f"For a server on this machine, write {THE_HOST} there, and pass --host-port {origin.port}. "
+                    f"For a server on this machine, write {HOST_ALIAS} there, and pass --host-port {origin.port}. "
                     "For one in the sandbox, pass --network open.",
                 )
             return origin

@@ -8,7 +8,7 @@ from patchlab.gateway.company_proxy import CompanyProxy, company_proxy
 from patchlab.gateway.indexes import Indexes, Login
 from patchlab.gateway.keys import BrokeredKey
 from patchlab.records.lab import Port
-from patchlab.settings.hosts import ANY_HOST, THE_HOST, Origin, covers
+from patchlab.settings.hosts import ANY_HOST, HOST_ALIAS, Origin, covers
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def with_indexes(policy: Policy, own: Indexes, learned: Sequence[Origin] = ()) -
             servers.append(IndexServer(origin, logins, uploads))
     return replace(
         policy,
-        host_ports=sorted({*policy.host_ports, *(one.port for one in origins if one.host == THE_HOST)}),
+        host_ports=sorted({*policy.host_ports, *(one.port for one in origins if one.host == HOST_ALIAS)}),
         private=[*policy.private, *map(str, origins)],
         indexes=servers,
     )

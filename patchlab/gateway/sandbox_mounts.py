@@ -7,7 +7,7 @@ from patchlab.engine.container_request import ContainerRequest, VolumeMount
 from patchlab.engine.engine import Engine
 from patchlab.gateway.policy import Policy
 from patchlab.images.recipe import BUNDLE_VARIABLES
-from patchlab.settings.hosts import THE_HOST, Origin, is_address
+from patchlab.settings.hosts import HOST_ALIAS, Origin, is_address
 
 _PROXY_PORT = 31280
 _HOST_ADDRESS = "127.0.0.2"  # Not 127.0.0.1, so that the sandbox's own servers can have the same ports.
@@ -43,7 +43,7 @@ def behind_gateway(engine: Engine, sandbox: ContainerRequest, policy: Policy) ->
     variables = dict(sandbox.environment)
     # The relays have no IPv6, so an index at ::1 is reached through the proxy.
     own = "localhost,127.0.0.1,0.0.0.0" + ",::1" * all(one.origin.host != "[::1]" for one in policy.indexes)
-    direct = [variables.get("no_proxy") or own, "patchlab", THE_HOST, *sandbox.hosts]
+    direct = [variables.get("no_proxy") or own, "patchlab", HOST_ALIAS, *sandbox.hosts]
     reads_tls = any(origin.secure for origin in policy.read_origins)
     if policy.filtering:
         variables |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{_PROXY_PORT}")
@@ -63,7 +63,7 @@ def behind_gateway(engine: Engine, sandbox: ContainerRequest, policy: Policy) ->
         sandbox,
         environment=variables | {key.rule.variable: key.rule.placeholder_value for key in policy.keys},
         volumes=[*sandbox.volumes, *volumes],
-        hosts={**sandbox.hosts, THE_HOST: _HOST_ADDRESS},
+        hosts={**sandbox.hosts, HOST_ALIAS: _HOST_ADDRESS},
         low_ports=any(port < 1024 for _, port, _ in _listeners(policy)),
         level=security_level(sandbox.name),
     )

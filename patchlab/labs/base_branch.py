@@ -183,7 +183,7 @@ def private_of(store: Store, repository: Repository) -> Private:
 
 
 @contextmanager
-def converting(store: Store, repository: Repository) -> Iterator[Host]:
+def conversion_host(store: Store, repository: Repository) -> Iterator[Host]:
     """The host to ask about line endings and filters: it has the attributes of the lab's branch."""
     host = open_host(store.context, repository.root)
     if repository.branch == host.head_ref() or (not repository.branch and repository.head in (None, host.head())):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from patchlab.errors import PatchlabError, name_some
-from patchlab.labs.base_branch import converting, private_of
+from patchlab.labs.base_branch import conversion_host, private_of
 from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for, redact_subjects
 from patchlab.records.lab import Contribution, Repository, Session
@@ -41,7 +41,7 @@ def commit_changes(lab: Lab, session: Session, split: SplitChanges) -> list[tupl
 
 def _commit(lab: Lab, session: Session, repository: Repository, edited: Sequence[Change]) -> list[tuple[Change, str]]:
     store = lab.store
-    with converting(store, repository) as host:
+    with conversion_host(store, repository) as host:
         before, after = repository.result, stored_result(store, host, repository, edited)
     raw, changes = store.edit(repository.raw, as_edits(edited)), store.changes(before, after)
     private = private_of(store, repository)

@@ -13,14 +13,14 @@ from patchlab.errors import PatchlabError
 from patchlab.labs.cleanup.destroy import discard
 from patchlab.labs.commits import update_branches
 from patchlab.labs.context_folder import keep_context
-from patchlab.labs.extract import extract, require_settled
+from patchlab.labs.extract import extract, require_no_pending_work
 from patchlab.labs.lab import Lab
 from patchlab.labs.launch import begin_session
 from patchlab.labs.refresh import refresh
 from patchlab.labs.session import NeverStarted, run_session
 from patchlab.planning.plan import Plan, make_plan
 from patchlab.planning.request import SessionRequest
-from patchlab.sandbox.checkout_cache import forget_failed, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
 
 
 def create(context: Context, request: SessionRequest) -> Lab:
@@ -39,7 +39,7 @@ def create(context: Context, request: SessionRequest) -> Lab:
             return lab
         except NeverStarted:
             discard(lab)
-            if not forget_failed(context, lab.sandbox):
+            if not drop_failed_checkout(context, lab.sandbox):
                 raise
     return create(context, request)
 
@@ -57,7 +57,7 @@ def fork(original: Lab, name: str | None) -> Lab:
     with original.editing():
         leftovers = [one for session in original.sessions[-1:] for one in session.leftovers]
         extract(original, everything=any(one.only_copy == "sandbox" for one in leftovers))
-        require_settled(original)
+        require_no_pending_work(original)
         with Lab.new(original.context, name, original.options) as lab, _setting_up(lab):
             for folder in ("store", "sessions", "context"):
                 if (original.folder / folder).is_dir():

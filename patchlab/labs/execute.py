@@ -46,7 +46,7 @@ def _ensure_running(lab: Lab) -> None:
         )
     if state and state.running:
         return
-    runs.require_over(lab.context, lab.id)
+    runs.require_finished(lab.context, lab.id)
     if lab.sandbox and state and state.started:
         if lab.sandbox.live:
             extract(lab)

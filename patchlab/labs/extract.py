@@ -125,7 +125,7 @@ def _from_stopped(
         _free_space(collector)
         lab.mark_sandbox("stranded")
         raise
-    if result and result.orderly and (first_time or session.ending == "missing"):
+    if result and result.clean_exit and (first_time or session.ending == "missing"):
         session.ending = next((one for one in _ENDINGS if one == result.word("ending")), "exited")
         if not state and (code := result.word("code")[:3]).isdecimal():
             session.exit_code = int(code)
@@ -237,7 +237,7 @@ def _move_into(source: Path, destination: Path) -> None:
         source.rename(destination)
 
 
-def require_settled(lab: Lab) -> None:
+def require_no_pending_work(lab: Lab) -> None:
     if lab.record.applying:
         raise PatchlabError(
             "apply_unfinished",

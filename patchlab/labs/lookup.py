@@ -20,7 +20,7 @@ def host_at(context: Context, folder: Path) -> Host | None:
     return None
 
 
-def follow_moves(labs: Sequence[Lab], host: Host | None) -> bool:
+def relocate_moved_labs(labs: Sequence[Lab], host: Host | None) -> bool:
     """If the repository has moved here, update its labs. Returns whether any may have changed."""
     elsewhere = [lab for lab in labs if host and all(one.root != str(host.root) for one in lab.repositories)]
     if not (host and elsewhere and branches.pinned(host).keys() & {lab.id for lab in elsewhere}):

@@ -137,7 +137,7 @@ def _merged(lab: Lab, snapshot: Snapshot, old: Repository, place: HostRef) -> tu
     new = _from_host(store, snapshot, old.parent, place, private)
     old = with_merged_work(lab, old, snapshot.host, place.ref)
     base = merge_base(lab, old, new.base)
-    with base_branch.converting(store, new) as host:
+    with base_branch.conversion_host(store, new) as host:
         merged = merge_keeping_both(store, host, base, new.base, old.result)
         if not place.moved and (stashed := stashed_edits(lab, old, snapshot, merged.conflicts)):
             # Markers would be wrong as soon as the stash was popped.

@@ -31,7 +31,7 @@ def set_kept_archives(
     for earlier in (one for one in lab.sessions if one is not session and not one.is_read_only):
         earlier.kept = None
         earlier.leftovers = [
-            structs.replace(one, only_copy=None if restored else "saved") if one.is_carried else one
+            structs.replace(one, only_copy=None if restored else "saved") if one.is_restorable else one
             for one in earlier.leftovers
         ]
     entries = {c.path: (c.old and c.old.oid, *c.new) for c in refused if c.new and c.new.mode != SUBMODULE}
@@ -63,7 +63,7 @@ def restore_leftovers(
     touched = {folder for path in skipped for folder in (path, *ancestors(path))}
 
     def stays(one: Leftover) -> bool:
-        return one.is_carried and (not has_git if one.reason in (UNMERGED, WORKTREE) else one.path in touched)
+        return one.is_restorable and (not has_git if one.reason in (UNMERGED, WORKTREE) else one.path in touched)
 
     if staying := [one.path for one in session.leftovers if stays(one)]:
         lab.context.warn(

@@ -8,7 +8,7 @@ from patchlab import events
 from patchlab.errors import PatchlabError
 from patchlab.labs.base_branch import check_onto, project_files
 from patchlab.labs.commits import update_branches
-from patchlab.labs.extract import extract, require_settled, stop_and_extract
+from patchlab.labs.extract import extract, require_no_pending_work, stop_and_extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.launch import begin_session
 from patchlab.labs.refresh import refresh
@@ -17,14 +17,14 @@ from patchlab.planning.plan import make_plan, sources_of
 from patchlab.planning.request import SessionRequest
 from patchlab.records import runs
 from patchlab.records.lab import PendingSync
-from patchlab.sandbox.checkout_cache import forget_failed, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
 from patchlab.sandbox.spec import CacheRequest
 from patchlab.workspace.layout import compose
 from patchlab.workspace.store import as_edits
 
 
 def resume(lab: Lab, request: SessionRequest, onto: str | None = None) -> None:
-    runs.require_over(lab.context, lab.id)
+    runs.require_finished(lab.context, lab.id)
     with ExitStack() as session_lock:
         with lab.editing():
             if lab.is_session_locked() or lab.is_tool_running():
@@ -41,7 +41,7 @@ def resume(lab: Lab, request: SessionRequest, onto: str | None = None) -> None:
                 run_session(lab, attached=request.mode == "attached")
             return
         except NeverStarted:
-            if not forget_failed(lab.context, lab.sandbox):
+            if not drop_failed_checkout(lab.context, lab.sandbox):
                 raise
     resume(lab, replace(request, sources=()))
 
@@ -52,7 +52,7 @@ def replace_sandbox(lab: Lab, request: SessionRequest, onto: str | None = None) 
         check_onto(lab, onto)
     plan = make_plan(lab.context, replace(request, projects=project_files(lab.store, lab, onto)), lab.record)
     stop_and_extract(lab)
-    require_settled(lab)
+    require_no_pending_work(lab)
     old = lab.sandbox and lab.open_sandbox()
     cache_request = begin_session(lab, plan, refresh(lab, plan.sources, plan.options, onto))
     if old:
@@ -63,7 +63,7 @@ def replace_sandbox(lab: Lab, request: SessionRequest, onto: str | None = None) 
 
 def sync(lab: Lab, onto: str | None = None) -> tuple[list[str], dict[str, list[str]]]:
     """Merge the hosts' changes into the running sandbox. Returns the paths changed there, and the conflicts."""
-    runs.require_over(lab.context, lab.id)
+    runs.require_finished(lab.context, lab.id)
     with lab.editing():
         if onto is not None:
             check_onto(lab, onto)
@@ -73,7 +73,7 @@ def sync(lab: Lab, onto: str | None = None) -> tuple[list[str], dict[str, list[s
             raise PatchlabError(
                 "not_running", f"Lab {lab.id} is not running.", f"`patchlab resume {lab.id}` merges and starts it."
             )
-        require_settled(lab)
+        require_no_pending_work(lab)
         workspace = refresh(lab, sources_of(lab.context, lab.record), lab.options, onto)
         # As edits to what the workspace holds, so that files which no branch could take stay where they are.
         changes = store.changes(compose(store, lab.repositories), workspace.tree)

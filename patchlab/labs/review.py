@@ -8,7 +8,7 @@ from typing import IO
 from msgspec import Struct
 
 from patchlab.errors import PatchlabError, UsageError
-from patchlab.labs.base_branch import converting
+from patchlab.labs.base_branch import conversion_host
 from patchlab.labs.extract import checkpoint
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Repository, Session
@@ -55,7 +55,7 @@ def work_ranges(lab: Lab, session: int | None = None) -> list[TreeRange]:
         by_root = split_changes(store, lab.repositories, sandbox.fetched).by_root
         for one in lab.repositories:
             if one.root in by_root:
-                with converting(store, one) as host:
+                with conversion_host(store, one) as host:
                     results[one.root] = stored_result(store, host, one, by_root[one.root])
     return [TreeRange(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
 

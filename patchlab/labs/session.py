@@ -56,7 +56,7 @@ def start_in_background(lab: Lab) -> None:
 def attach(lab: Lab) -> None:
     with lab.hold_session_lock():
         if not (lab.sandbox and lab.is_tool_running()):
-            runs.require_over(lab.context, lab.id)
+            runs.require_finished(lab.context, lab.id)
             raise PatchlabError(
                 "not_running",
                 f"No tool is running in lab {lab.id}.",

@@ -21,7 +21,7 @@ from patchlab.records import runs
 from patchlab.records.lab import lab_folder
 from patchlab.records.runs import Run
 
-MOST_QUEUED = 100
+MAX_QUEUED = 100
 _GRACE_SECONDS = 5
 
 

@@ -16,7 +16,7 @@ from patchlab.settings.values import format_size
 Result = TypeVar("Result", PlannerResult, ExecutorResult, ReviewerResult)
 
 FILE = "patchlab-result.json"
-_MOST_BYTES = 100_000
+_MAX_BYTES = 100_000
 
 
 def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
@@ -35,7 +35,7 @@ def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
     printed = b""
     if (folder / "log.txt").exists():
         with (folder / "log.txt").open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _MOST_BYTES))
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _MAX_BYTES))
             printed = log.read()
     if session.exit_code:
         redacted = redactor(lab.context.environment.items())(printed.decode(errors="replace"))
@@ -45,14 +45,14 @@ def result_of(run: Run, lab: Lab, role: Role, kind: type[Result]) -> Result:
     tag = run.tag.encode()
     if (path := folder / "artifacts" / FILE).is_file():
         with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
+            content = file.read(_MAX_BYTES + 1)
     elif found := re.findall(rb"<%s>\s*(\{.*?\})\s*</%s>" % (tag, tag), printed, re.DOTALL):
         content = found[-1]
     else:
         raise PatchlabError("missing_result", f"{who} ended without writing ~/{FILE}.", hint)
     try:
-        if len(content) > _MOST_BYTES:
-            raise ValueError(f"It is over {_MOST_BYTES:,} bytes")
+        if len(content) > _MAX_BYTES:
+            raise ValueError(f"It is over {_MAX_BYTES:,} bytes")
         return msgspec.json.decode(content.decode("utf-8-sig"), type=kind)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise PatchlabError("invalid_result", f"{who} gave an invalid result. {str(error)[:300]}.", hint) from error

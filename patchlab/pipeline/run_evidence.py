@@ -10,7 +10,7 @@ from patchlab.records.runs import Run, RunEvidence
 from patchlab.verify.options import VerifyOptions
 from patchlab.verify.verification import verify_lab
 
-_MOST_OBJECTIONS = 20
+_MAX_OBJECTIONS = 20
 
 
 def gather_evidence(run: Run, stages: StageRunner) -> RunEvidence:
@@ -24,7 +24,7 @@ def gather_evidence(run: Run, stages: StageRunner) -> RunEvidence:
         report.reason + (f" Failing both before and after: {name_some(failing, 3)}." if failing else ""),
         mended=sum(test.class_ == "fail_to_pass" and test.origin == "original" for test in report.tests),
         lines=sum(sum(one.lines or ()) for one in file_changes(lab, work_ranges(lab), count_lines=True)),
-        objections=[*_objections(report, set(removed))][:_MOST_OBJECTIONS],
+        objections=[*_objections(report, set(removed))][:_MAX_OBJECTIONS],
         removed=removed,
     )
 

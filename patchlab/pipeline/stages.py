@@ -10,7 +10,7 @@ from msgspec import structs
 
 from patchlab import events
 from patchlab.errors import PatchlabError, name_some
-from patchlab.labs.extract import require_settled, stop_and_extract
+from patchlab.labs.extract import require_no_pending_work, stop_and_extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.launch import prepare_session
 from patchlab.labs.refresh import workspace_without_refresh
@@ -23,7 +23,7 @@ from patchlab.planning.variables import given_variables
 from patchlab.records import runs
 from patchlab.records.lab import Artifact, Role
 from patchlab.records.runs import Run
-from patchlab.sandbox.checkout_cache import forget_failed, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
 from patchlab.sandbox.sandbox import GRACE_SECONDS
 from patchlab.sandbox.spec import CacheRequest
 from patchlab.settings.project import parse_project
@@ -76,7 +76,7 @@ class StageRunner:
             cache_request = self._start(role)
         with warm_cache_on_exit(lab.context, cache_request):
             self._wait(role)
-        if lab.sessions[-1].ending == "killed" and forget_failed(lab.context, lab.sandbox):
+        if lab.sessions[-1].ending == "killed" and drop_failed_checkout(lab.context, lab.sandbox):
             return self.run_stage(role, kind)
         return results.result_of(run, lab, role, kind)
 
@@ -85,7 +85,7 @@ class StageRunner:
 
     def _start(self, role: Role) -> CacheRequest | None:
         lab = self.lab
-        require_settled(lab)
+        require_no_pending_work(lab)
         old, plan = lab.sandbox and lab.open_sandbox(), self._plan(role)
         with lab.store.scratch() as scratch:
             prompt = prompts.write_prompt(lab.context, self.run, role, scratch / prompts.FOLDER, _result_file(plan))

@@ -38,9 +38,9 @@ class RunOptions:
 
 def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list[Run]:
     """The request's prompt is the task. Each executor gets a lab, or none does."""
-    if len(runs.tickets(context)) + max(1, len(flags.executors)) > queue.MOST_QUEUED:
+    if len(runs.tickets(context)) + max(1, len(flags.executors)) > queue.MAX_QUEUED:
         raise PatchlabError(
-            "queue_full", f"The queue holds at most {queue.MOST_QUEUED} runs.", "Wait for some, or cancel them."
+            "queue_full", f"The queue holds at most {queue.MAX_QUEUED} runs.", "Wait for some, or cancel them."
         )
     executors: Sequence[str | None] = flags.executors or [_settings_near(context, request).executor.tool]
     racing = len(executors) > 1

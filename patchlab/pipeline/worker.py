@@ -16,7 +16,7 @@ from patchlab.pipeline.state_machine import run_to_end
 from patchlab.records import runs
 from patchlab.tools.trust import TRUST_VARIABLES
 
-_MOST_RESTARTS = 3
+_MAX_RESTARTS = 3
 
 
 class _Log:
@@ -47,7 +47,7 @@ def main(lab_id: str) -> None:
         try:
             if runs.cancel_file(context, lab_id).exists():
                 end_run(context, run, "cancelled")
-            elif run.restarts > _MOST_RESTARTS:
+            elif run.restarts > _MAX_RESTARTS:
                 raise PatchlabError("worker_lost", f"It was cut off {run.restarts} times.", hint)
             else:
                 run_to_end(context, run, json.loads(sys.stdin.read() or "{}"))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from patchlab.engine.container_request import ContainerRequest
 from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import ensure_gateway_image
+from patchlab.gateway.index_probe import IndexProbe, learn_indexes
 from patchlab.gateway.index_settings import find_indexes
 from patchlab.gateway.indexes import Indexes
-from patchlab.gateway.learning import IndexProbe, learn_indexes
 from patchlab.gateway.policy import Policy, open_policy, with_indexes
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup

@@ -12,7 +12,7 @@ from patchlab.planning.plan import Plan
 from patchlab.planning.request import defaults_for
 from patchlab.planning.variables import refuse_embedded_keys
 from patchlab.sandbox.login import login_volume
-from patchlab.settings.hosts import THE_HOST, covers, is_address, parse_host_pattern, split_port
+from patchlab.settings.hosts import HOST_ALIAS, covers, is_address, parse_host_pattern, split_port
 
 
 def make_policy(plan: Plan, variables: Mapping[str, str]) -> Policy | None:
@@ -36,9 +36,9 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> Policy | None:
     rules = key_rules(context, manifest, variables)
     keys = broker(rules, variables)
     servers = [origin for rule in rules if (origin := chosen_server(rule, variables))]
-    for port in {origin.port for origin in servers if origin.host == THE_HOST} - set(policy.host_ports):
+    for port in {origin.port for origin in servers if origin.host == HOST_ALIAS} - set(policy.host_ports):
         raise PatchlabError(
-            "closed_port", f"The tool is pointed at {THE_HOST}:{port}, which is closed.", f"Pass --host-port {port}."
+            "closed_port", f"The tool is pointed at {HOST_ALIAS}:{port}, which is closed.", f"Pass --host-port {port}."
         )
     named = [*options.allowed_hosts, *(host for one in defaults for host in one.allow_host)]
     named += [*(manifest.hosts or ()), *(host for one in settings for host in one.allow_hosts)]
@@ -68,9 +68,10 @@ def effective_hosts(context: Context, patterns: Sequence[str], denied: Sequence[
     useful = []
     for pattern in patterns:
         host, port = split_port(pattern)
-        if host in ("localhost", "127.0.0.1", "[::1]", THE_HOST):
+        if host in ("localhost", "127.0.0.1", "[::1]", HOST_ALIAS):
             context.warn(
-                "host_is_this_machine", f"To reach this machine, pass --host-port PORT, and connect to {THE_HOST}:PORT."
+                "host_is_this_machine",
+                f"To reach this machine, pass --host-port PORT, and connect to {HOST_ALIAS}:PORT.",
             )
         elif covers(denied, f"{host}:{port or 443}"):
             context.warn("host_denied", f"{pattern} stays refused, since deny_hosts in .patchlab.json covers it.")

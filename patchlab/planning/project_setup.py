@@ -49,7 +49,7 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     if plan.options.lets_secrets_in:  # No image may hold one.
         tree, hosts = (store.edit(one, dict.fromkeys(secrets)) for one in (tree, hosts))
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
-    needs = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.project_files)
+    needs = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files)
     steps = [_step(store, tree, one) for one in needs.projects]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
     base, variables, rebuild = plan.options.image, dict[str, str](), plan.request.rebuild
@@ -102,7 +102,7 @@ def _step(store: Store, tree: str, project: Project) -> InstallStep:
 def _added_by_tool(store: Store, plan: Plan, tree: str, needs: Needs, done: Installation) -> Installation:
     """Installs for the tool's changes. New projects are skipped, since the image lacks their toolchains."""
     known = {(one.language, one.folder.at) for one in needs.projects}
-    projects = needs_of(store, tree, [source.mount.at for source in plan.sources], plan.project_files).projects
+    projects = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files).projects
     steps = [_step(store, tree, one) for one in projects if (one.language, one.folder.at) in known]
     return Installation(tree, [step for step in steps if step not in done.steps], done.origin)
 
@@ -114,7 +114,7 @@ def _object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> d
     return {path: entry.oid for path, entry in sorted(store.lookup(tree, inside).items())}
 
 
-def needs_of(store: Store, tree: str, mounts: list[str], files: ProjectFiles) -> Needs:
+def detect_needs(store: Store, tree: str, mounts: list[str], files: ProjectFiles) -> Needs:
     needs = detect(store, tree, mounts, files.ignored)
     needs.packages |= files.packages
     for kind in files.services:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchlab.detection.needs import Needs
 from patchlab.planning.project_files import ProjectFiles
-from patchlab.planning.project_setup import needs_of
+from patchlab.planning.project_setup import detect_needs
 from patchlab.records.lab import Options
 from patchlab.workspace.snapshot import take_snapshot
 from patchlab.workspace.sources import Source
@@ -17,4 +17,4 @@ def survey(source: Source, files: ProjectFiles) -> Needs:
         store = Store(source.host.context, Path(folder)).create()
         store.borrow_from(source.host)
         tree = take_snapshot(store, source.host, [source.mount], Options()).raw
-        return needs_of(store, tree, [source.mount.prefix], files)
+        return detect_needs(store, tree, [source.mount.prefix], files)

@@ -123,7 +123,7 @@ class Leftover(Struct, frozen=True):
     only_copy: OnlyCopy | None = None  # None for caches, build output, and what a later session holds.
 
     @property
-    def is_carried(self) -> bool:
+    def is_restorable(self) -> bool:
         return self.only_copy in ("sandbox", "archive")
 
 

@@ -179,7 +179,7 @@ def tickets(context: Context) -> dict[str, Path]:
     return {path.name[-8:]: path for path in sorted(context.state.glob("queue/[0-9]*-????????"))}
 
 
-def require_over(context: Context, lab_id: str) -> None:
+def require_finished(context: Context, lab_id: str) -> None:
     if lab_id in tickets(context):
         raise PatchlabError(
             "lab_busy",

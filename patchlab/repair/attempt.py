@@ -21,7 +21,7 @@ from patchlab.repair.instructions import read_instructions
 from patchlab.repair.job import Job
 from patchlab.repair.policy import Command
 from patchlab.repair.preflight import command_of, preflight
-from patchlab.repair.retrieval.clues import clues_of
+from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.runtimes.interface import Proposal, Rejection, RepairTask, runtime_named
 from patchlab.repair.validation import Run, require_repaired, require_started, run_tests
 from patchlab.repair.workspace import Workspace
@@ -90,7 +90,7 @@ def _repair(workspace: Workspace, guidance: str, budget: Budget, evidence: Evide
     before = _reproduce(workspace, command, budget, evidence)
     with evidence.timing("retrieval"):
         tests = sorted({name.partition("::")[0] for name in before.failed})
-        query = clues_of(report.issue, before.output[-_QUERY_OUTPUT:] if before.exit_code != 0 else "", tests)
+        query = parse_query(report.issue, before.output[-_QUERY_OUTPUT:] if before.exit_code != 0 else "", tests)
         context, instructions = select_context(workspace, job, query), read_instructions(workspace, job)
     evidence.keep_context(context)
     report.instructions = [*instructions]

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from patchlab.errors import UsageError
 from patchlab.repair.job import Job
-from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.retrieval.corpus import Document, read_corpus, read_document
 from patchlab.repair.retrieval.providers import rank
+from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.terms import bm25
 from patchlab.repair.workspace import FILE_BYTES, Workspace
 

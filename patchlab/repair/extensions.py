@@ -13,7 +13,7 @@ from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.repair.job import Job
 from patchlab.repair.workspace import OWN_FOLDER, Workspace, read_text
 
-_MOST_BYTES = 2**16
+_MAX_BYTES = 2**16
 _FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS|\{\{\s*(?:arguments|args)\s*\}\}")
 # A repository may not choose where the user's key goes, nor widen the policy.
@@ -38,7 +38,7 @@ def extensions_in(workspace: Workspace, kind: str) -> dict[str, Path]:
 
 
 def read_extension(path: Path) -> Extension:
-    text, settings = read_text(path, _MOST_BYTES).lstrip(), dict[str, Any]()
+    text, settings = read_text(path, _MAX_BYTES).lstrip(), dict[str, Any]()
     try:
         if text.startswith("---"):
             if not (parts := _FRONT.match(text)):

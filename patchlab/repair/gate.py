@@ -13,9 +13,9 @@ from patchlab.repair.failures import Failure
 from patchlab.repair.retrieval.symbols import has_syntax_error
 from patchlab.repair.workspace import FILE_BYTES, Workspace
 
-MOST_EDITS = 10
-MOST_LINES = 200
-_MOST_CHARACTERS = 40_000
+MAX_EDITS = 10
+MAX_LINES = 200
+_MAX_CHARACTERS = 40_000
 _PARSERS: dict[str, Callable[[bytes], object]] = {
     ".py": lambda content: compile(ast.parse(content), "", "exec", dont_inherit=True),
     ".json": json.loads,
@@ -34,11 +34,11 @@ class Edit(Struct, frozen=True):
 def admit(workspace: Workspace, edits: Sequence[Edit], command: Sequence[str] = ()) -> dict[str, str]:
     """Return each changed file's new text, or refuse with a message that a model can act on."""
     texts = [text for edit in edits for text in (edit.old, edit.new)]
-    if len(edits) > MOST_EDITS:
-        raise _refusal(f"There are {len(edits)} edits, and {MOST_EDITS} is the most.")
+    if len(edits) > MAX_EDITS:
+        raise _refusal(f"There are {len(edits)} edits, and {MAX_EDITS} is the most.")
     lines = sum(max(edit.old.count("\n"), edit.new.count("\n")) + 1 for edit in edits)
-    if lines > MOST_LINES or sum(map(len, texts)) > _MOST_CHARACTERS:
-        raise _refusal(f"The edits span over {MOST_LINES} lines or {_MOST_CHARACTERS:,} characters.")
+    if lines > MAX_LINES or sum(map(len, texts)) > _MAX_CHARACTERS:
+        raise _refusal(f"The edits span over {MAX_LINES} lines or {_MAX_CHARACTERS:,} characters.")
     before, after, known = dict[str, str](), dict[str, str](), set(workspace.files())
     for edit in edits:
         path = _editable(workspace, edit.path, known, command)

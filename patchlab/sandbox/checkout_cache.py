@@ -48,7 +48,7 @@ def warm_cache_on_exit(context: Context, request: CacheRequest | None) -> Iterat
             start_module(__name__, json.dumps(msgspec.to_builtins(request)), context.environment, lock, **streams)
 
 
-def forget_failed(context: Context, sandbox: SandboxRecord | None) -> bool:
+def drop_failed_checkout(context: Context, sandbox: SandboxRecord | None) -> bool:
     """After a sandbox has failed to start, say whether to try again because a cached checkout may be to blame."""
     suspects = [one for _, one in checkouts.load_all(context) if sandbox and one.name and one.name == sandbox.checkout]
     for checkout in suspects:
@@ -114,7 +114,7 @@ def _works(store: Store, spec: SandboxSpec) -> bool:
     except PatchlabError as error:
         store.context.warn("cache_unusable", error.message)
         return False
-    return bool(result and result.orderly and result.tree == spec.workspace.tree)
+    return bool(result and result.clean_exit and result.tree == spec.workspace.tree)
 
 
 def remove(context: Context, key: str) -> bool:

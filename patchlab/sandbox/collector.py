@@ -71,7 +71,7 @@ class Result:
     archived: set[str] = field(default_factory=set)
     links: set[str] = field(default_factory=set)  # Those that are archived and are not files.
     has: set[Literal["git", "patch"]] = field(default_factory=set)  # The forms in which the tool's git was saved.
-    orderly: bool = False  # Whether the container wrote it on exit, without being restarted.
+    clean_exit: bool = False  # Whether the container wrote it on exit, without being restarted.
 
     @property
     def subjects(self) -> dict[str, str]:
@@ -124,7 +124,7 @@ class Collector:
             return self._collect_again()
         if not enough and (result := self._collect_again()):
             written = replace(result, notes=result.notes | {"ending": written.word("ending")})
-        return replace(written, orderly=True)
+        return replace(written, clean_exit=True)
 
     def from_volume(self) -> Result | None:
         """What a container wrote as it ended, now that it has been removed."""
@@ -134,7 +134,7 @@ class Collector:
         if not (result := self._read_output(self.sandbox)):
             with suppress(PodmanError), self._helper("reader", [VolumeMount(volume, RESULTS)]) as reader:
                 result = self._read_output(structs.replace(reader, has_result_volume=True))
-        return result and replace(result, orderly=True)
+        return result and replace(result, clean_exit=True)
 
     def _collect_again(self) -> Result | None:
         name = self.sandbox.container

@@ -105,7 +105,7 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
 def _run(sandbox: Sandbox, log_file: Path) -> int:
     context, last_line = sandbox.store.context, "it printed nothing"
     sandbox.start()
-    with log_file.open("wb") as file, context.cancellation.calling(sandbox.kill):
+    with log_file.open("wb") as file, context.cancellation.on_cancel(sandbox.kill):
         for piece in sandbox.output(follow=True):
             file.write(piece)
             line = piece.decode(errors="replace").strip()

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 PortNumber = Annotated[int, Meta(ge=1, le=65535)]
 
-THE_HOST = "host.patchlab.internal"
+HOST_ALIAS = "host.patchlab.internal"
 ANY_HOST = "*"
 
 # The last label starts with a letter, since resolvers take such as 0x7f.1 for an address.
@@ -96,7 +96,7 @@ class Origin:
 
     @property
     def is_this_machine(self) -> bool:
-        return self.is_loopback or self.host == THE_HOST
+        return self.is_loopback or self.host == HOST_ALIAS
 
 
 def parse_origin(url: str) -> Origin:

@@ -14,7 +14,7 @@ from patchlab.settings.hosts import PortNumber, parse_host_pattern
 from patchlab.settings.values import Duration, check_variable_name, parse_command
 
 FILE_NAME = ".patchlab.json"
-RETRIES, MOST_RETRIES, STAGE_MINUTES = 2, 20, 30
+RETRIES, MAX_RETRIES, STAGE_MINUTES = 2, 20, 30
 
 
 class SourceEntry(Settings, frozen=True):
@@ -61,7 +61,7 @@ class RoleSettings(Settings, frozen=True):
 
 
 class RunSettings(Settings, frozen=True):
-    retries: Annotated[int, Meta(ge=0, le=MOST_RETRIES)] = RETRIES
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = RETRIES
     timeout: Duration = field(default_factory=lambda: Duration(STAGE_MINUTES * 60))
     token_budget: Annotated[int, Meta(ge=1)] | None = None
     tests: tuple[str, ...] = ()

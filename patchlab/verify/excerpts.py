@@ -10,8 +10,8 @@ from patchlab.evidence.report import Role
 from patchlab.workspace.store import FOLDER, SUBMODULE, Store
 
 _READ_BYTES = 2**20
-_MOST_FILES = 1000
-_MOST_LINES = 200
+_MAX_FILES = 1000
+_MAX_LINES = 200
 _LINE_LENGTH = 1000
 _DEFINITION = r"\b(?:def|func|fn|fun|function|void)\s+(?:\([^)\n]*\)\s*)?{0}\b"
 _TITLE = r"""\b(?:it|test|specify)\b[^\n'"`]*(['"`]){0}\1"""
@@ -34,7 +34,7 @@ class Excerpts:
         """False if that cannot be told."""
         if any(texts := self._texts(name, self._named(name) or self._files)):
             return texts[0] == texts[1]
-        return not self._named(name) and len(self._paths) <= _MOST_FILES
+        return not self._named(name) and len(self._paths) <= _MAX_FILES
 
     def shown(self, name: str, new_name: str | None) -> tuple[str, str]:
         """The test's old and new text. If those are equal, the changed lines of its file, or else of all test files."""
@@ -50,7 +50,7 @@ class Excerpts:
 
     @cached_property
     def _files(self) -> list[_File]:
-        paths = self._paths[:_MOST_FILES]
+        paths = self._paths[:_MAX_FILES]
         sides = []
         for tree in self._trees:
             entries = self._store.lookup(tree, paths)
@@ -141,4 +141,4 @@ def _quotes(line: str) -> int:
 
 def _cut(text: str) -> str:
     lines = [line if len(line) <= _LINE_LENGTH else f"{line[:_LINE_LENGTH]}…" for line in text.split("\n")]
-    return "\n".join([*lines[:_MOST_LINES], *["… The diff has the rest."] * (len(lines) > _MOST_LINES)])
+    return "\n".join([*lines[:_MAX_LINES], *["… The diff has the rest."] * (len(lines) > _MAX_LINES)])

@@ -8,7 +8,7 @@ from dataclasses import replace
 from patchlab.errors import name_some
 from patchlab.evidence import report_store
 from patchlab.evidence.report import Diagnosis, Origin, Report, Side
-from patchlab.planning.project_setup import ProjectSetup, needs_of, set_up_project
+from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
 from patchlab.planning.sandbox_setup import with_cached_checkout, with_dependencies
 from patchlab.planning.specs import base_spec, spec_for_tests
 from patchlab.sandbox.checkout_cache import warm_cache_on_exit
@@ -93,7 +93,7 @@ def _patched_setup(inputs: VerifyInput, report: Report, original: ProjectSetup) 
 
 def _outdated_dependencies(inputs: VerifyInput) -> list[str]:
     trees, mounts = (inputs.patch.before, inputs.patch.after), [source.mount.at for source in inputs.plan.sources]
-    before, after = (needs_of(inputs.store, tree, mounts, inputs.plan.project_files).projects for tree in trees)
+    before, after = (detect_needs(inputs.store, tree, mounts, inputs.plan.project_files).projects for tree in trees)
     return outdated(inputs.store, trees, before, after)
 
 

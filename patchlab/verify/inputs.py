@@ -11,7 +11,7 @@ from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import report_store
 from patchlab.evidence.report import RepositoryTrees
 from patchlab.labs.apply.require_verified import repository_trees
-from patchlab.labs.base_branch import converting, project_files
+from patchlab.labs.base_branch import conversion_host, project_files
 from patchlab.labs.extract import extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.refresh import snapshots_of
@@ -72,7 +72,7 @@ def of_lab(
     plan, snapshots = _plan(store, request, lab)
     originals = []
     for one in (one for one in lab.repositories if one.mounts):
-        with converting(store, one) as host:
+        with conversion_host(store, one) as host:
             undone = to_working(store, host, as_edits(store.changes(one.result, one.base)), [])
         originals.append(structs.replace(one, raw=store.edit(one.raw, undone)))
     task = options.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))

@@ -17,7 +17,7 @@ from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.store import Store
 
 RUNNERS = Path(__file__).with_name("runners")
-_MOST_RUNS = 24  # Of one command in all of a verification's sandboxes, for each rerun.
+_MAX_RUNS = 24  # Of one command in all of a verification's sandboxes, for each rerun.
 
 
 class TestSandbox:
@@ -27,7 +27,7 @@ class TestSandbox:
         """`timeout` is for each run of a command."""
         scripts = {f"{STATE}/runners/check-{number}": check_script(one) for number, one in enumerate(commands)}
         # If Patchlab is killed before it connects, the container still ends in time.
-        lifetime = timeout and (timeout + GRACE_SECONDS) * _MOST_RUNS * len(commands) * (reruns + 1)
+        lifetime = timeout and (timeout + GRACE_SECONDS) * _MAX_RUNS * len(commands) * (reruns + 1)
         self.spec = replace(spec, timeout=lifetime, files={f"{STATE}/runners": RUNNERS, **scripts})
         self._store, self._timeout, self._context = store, timeout, store.context
         self._server: subprocess.Popen[bytes] | None = None
@@ -46,7 +46,7 @@ class TestSandbox:
         watchdog.daemon = True
         watchdog.start()
         try:
-            with self._context.cancellation.calling(server.kill):
+            with self._context.cancellation.on_cancel(server.kill):
                 server.stdin.write(f"{command} {timeout or 10**9:.2f}{' afresh' * afresh}\n".encode())
                 server.stdin.flush()
                 receive(server.stdout, reply)

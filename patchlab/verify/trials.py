@@ -23,7 +23,7 @@ from patchlab.verify.options import VerifyOptions
 from patchlab.verify.sandboxes import TestSandbox
 
 SIDES: tuple[Side, Side] = ("before", "after")
-_MOST_SHOWN = 200
+_MAX_SHOWN = 200
 
 
 def try_command(
@@ -86,7 +86,7 @@ def try_command(
     report.tests += combine(found.tests, further).values()
     report.weakened += found.weakened[:100]
     for place, change in enumerate(found.changed):
-        old, new = excerpts.shown(change.id, change.new_id) if place < _MOST_SHOWN else ("", "")
+        old, new = excerpts.shown(change.id, change.new_id) if place < _MAX_SHOWN else ("", "")
         report.changed_tests.append(structs.replace(change, old=old, new=new))
     if found.judged_by_copy:
         report.notes.append(

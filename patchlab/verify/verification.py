@@ -19,7 +19,7 @@ from patchlab.evidence.verdict import decide
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import status
 from patchlab.planning.plan import Plan
-from patchlab.planning.project_setup import ProjectSetup, needs_of, set_up_project
+from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
 from patchlab.planning.request import SessionRequest
 from patchlab.records.storage import write_record
 from patchlab.verify import verifier
@@ -133,7 +133,9 @@ def _commands(inputs: VerifyInput, setup: ProjectSetup) -> tuple[list[Command], 
     """The given commands, or else those detected in the original, or else those detected with the patch."""
     store, patch, mounts = inputs.store, inputs.patch, [source.mount.at for source in inputs.plan.sources]
     found = [(text, mounts[0] if len(mounts) == 1 else "") for text in inputs.options.tests] or setup.tests
-    commands = [Command(*one) for one in found or needs_of(store, patch.after, mounts, inputs.plan.project_files).tests]
+    commands = [
+        Command(*one) for one in found or detect_needs(store, patch.after, mounts, inputs.plan.project_files).tests
+    ]
     added = {change.path for change in store.changes(patch.before, patch.after) if not change.old}
     infos = [read_command(store, patch.before if found else patch.after, command) for command in commands]
     return commands, [replace(one, from_patch=not found or bool(one.scripts & added)) for one in infos]

@@ -4,9 +4,9 @@ import pytest
 
 from patchlab.repair.context import select_context
 from patchlab.repair.job import Job
-from patchlab.repair.retrieval.clues import clues_of
 from patchlab.repair.retrieval.corpus import read_corpus
 from patchlab.repair.retrieval.providers import rank
+from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.retrieval.symbols import outline_of
 from patchlab.repair.workspace import Workspace
 
@@ -40,17 +40,17 @@ def test_symbols_are_found(path, text, names):
 
 def test_each_provider_adds_to_the_last(user):
     corpus = read_corpus(Workspace(user.repository(files=FILES).path))
-    found = {name: [one.path for one in rank(name, clues_of(ISSUE), corpus, 9)] for name in ("keyword", "hybrid")}
+    found = {name: [one.path for one in rank(name, parse_query(ISSUE), corpus, 9)] for name in ("keyword", "hybrid")}
     assert (found["keyword"][0], found["hybrid"][0]) == ("shop/talk.py", "shop/till.py")
     assert "tests/test_till.py" not in found["keyword"]
-    assert [one.path for one in rank("hybrid", clues_of("ring_up"), corpus, 9)] == ["shop/till.py"]
-    assert [one.path for one in rank("graph", clues_of("ring_up"), corpus, 9)] == ["shop/till.py", "shop/maths.py"]
+    assert [one.path for one in rank("hybrid", parse_query("ring_up"), corpus, 9)] == ["shop/till.py"]
+    assert [one.path for one in rank("graph", parse_query("ring_up"), corpus, 9)] == ["shop/till.py", "shop/maths.py"]
 
 
 def test_pinned_symbols_come_first_and_long_files_are_cut_to_what_matters(user):
     long = "".join(f"def filler{number}():\n    pass\n" for number in range(200)) + "def ring_up():\n    pass\n"
     workspace = Workspace(user.repository(files=FILES | {"shop/till.py": long}).path)
-    found = select_context(workspace, Job(context_paths=("shop/maths.py#spread",)), clues_of("`ring_up` fails"))
+    found = select_context(workspace, Job(context_paths=("shop/maths.py#spread",)), parse_query("`ring_up` fails"))
     assert [(one.path, one.symbol) for one in found[:2]] == [("shop/maths.py", "spread"), ("shop/till.py", "ring_up")]
 
 

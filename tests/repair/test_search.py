@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.nearby_code import NearbyCode
 from patchlab.repair.runtimes.search.runtime import changes_at
 from patchlab.repair.runtimes.search.source import Source
 from tests.support import engine
@@ -59,7 +59,7 @@ def test_a_test_that_runs_the_code_in_another_process_does_not_hide_the_repair(u
 
 def test_the_entry_of_a_table_that_the_failure_names_comes_first():
     source = Source("rates.py", f"RATES = {dict.fromkeys('abcdefghij', 5)}\n")
-    first = changes_at(source.tree.body[0], Ingredients(source, "assert rate('h') == 4"))[0]
+    first = changes_at(source.tree.body[0], NearbyCode(source, "assert rate('h') == 4"))[0]
     assert "'h': 4" in source.changed(first)
 
 
@@ -120,7 +120,7 @@ def test_the_templates_can_undo_most_kinds_of_seeded_bug():
     for bug in tomllib.loads((folder / "bugs.toml").read_text())["bugs"]:
         right = (folder / "project" / "depot" / f"{bug['module']}.py").read_text()
         source = Source("module.py", right.replace(bug["right"], bug["wrong"]))
-        near = Ingredients(source, f"{bug['issue']} module.py:10: module.py:23:")
+        near = NearbyCode(source, f"{bug['issue']} module.py:10: module.py:23:")
         made = {source.changed(change) for node in source.statements for change in changes_at(node, near)}
         missed |= set() if right.replace(" ", "") in {text.replace(" ", "") for text in made} else {bug["kind"]}
     assert missed == {"aliasing", "format", "missing statement"}  # It mends aliasing another way, with copy().

@@ -18,8 +18,8 @@ from patchlab.cli.refusals import describe_refusals
 from patchlab.cli.run_reports import COLOURS, Line, compare, describe, minutes
 from patchlab.errors import name_some
 
-_MOST_LINES = 1000
-_MOST_BYTES = 200_000
+_MAX_LINES = 1000
+_MAX_BYTES = 200_000
 _LINE_CHARACTERS = 2000
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
@@ -79,16 +79,16 @@ def summary(lab: Lab, known: views.LabSummary) -> Text:
 
 
 def log(lab: Lab, _known: views.LabSummary) -> Text:
-    printed = b"".join(deque(lab.logs(), _MOST_LINES))[-_MOST_BYTES:].decode(errors="replace")
+    printed = b"".join(deque(lab.logs(), _MAX_LINES))[-_MAX_BYTES:].decode(errors="replace")
     # As on a terminal, what follows a carriage return takes the place of what came before.
     lines = [one.rstrip("\r").rpartition("\r")[2] for one in _TERMINAL_CODE.sub("", printed).rstrip().split("\n")]
-    return _text((line, None) for line in lines[-_MOST_LINES:]) if printed else Text("Nothing has been printed.", "dim")
+    return _text((line, None) for line in lines[-_MAX_LINES:]) if printed else Text("Nothing has been printed.", "dim")
 
 
 def diff(lab: Lab, _known: views.LabSummary) -> Text:
     lines = _patch(lab).decode(errors="surrogateescape").removesuffix("\n").split("\n")
-    shown: list[Line] = [(line, colour_of(line)) for line in lines[:_MOST_LINES]]
-    if lines[_MOST_LINES:] or sum(map(len, lines)) > _MOST_BYTES / 4:
+    shown: list[Line] = [(line, colour_of(line)) for line in lines[:_MAX_LINES]]
+    if lines[_MAX_LINES:] or sum(map(len, lines)) > _MAX_BYTES / 4:
         shown.append((f"`patchlab patch {lab.id}` shows all of it.", "dim"))
     return _text(shown) if any(lines) else Text("No unapplied changes.", "dim")
 
@@ -97,7 +97,7 @@ def _patch(lab: Lab) -> bytes:
     with tempfile.TemporaryFile() as patch:
         lab.write_patch(patch)
         patch.seek(0)
-        return patch.read(_MOST_BYTES)
+        return patch.read(_MAX_BYTES)
 
 
 def _text(lines: Iterable[Line]) -> Text:

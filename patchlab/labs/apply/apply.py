@@ -25,7 +25,7 @@ def apply(
     lab: Lab, options: ApplyOptions, repository: Path | None, *, everywhere: bool, dry_run: bool
 ) -> list[RepositoryApply]:
     """If any repository has a conflict, none is changed, unless markers were asked for."""
-    runs.require_over(lab.context, lab.id)
+    runs.require_finished(lab.context, lab.id)
     with _locked(lab):
         if lab.record.applying:
             finished = [_describe(lab, one) for one in lab.record.applying]

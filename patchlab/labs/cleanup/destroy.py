@@ -106,7 +106,7 @@ def _drop_branch(lab: Lab, repository: Repository) -> str:
     store, raw = lab.store, repository.raw
     with suppress(PatchlabError):
         undone = as_edits(store.changes(repository.result, repository.base))
-        with base_branch.converting(store, repository) as host:
+        with base_branch.conversion_host(store, repository) as host:
             raw = store.edit(raw, to_working(store, host, undone, []))
         _delete_branch(open_host(lab.context, repository.root), lab.branch)
     return raw

@@ -16,7 +16,7 @@ from patchlab.repair.workspace import read_text
 Event = dict[str, Any]
 Status = Literal["pending", "in_progress", "completed", "blocked", "skipped"]
 
-_MOST_BYTES = 2**28
+_MAX_BYTES = 2**28
 
 
 class Step(Struct):
@@ -67,7 +67,7 @@ class _Shape(Struct):
 class Transcript:
     def __init__(self, path: Path) -> None:
         self.path, self.id, self.events, self.state = path, path.stem, list[Event](), State()
-        *lines, torn = read_text(path, _MOST_BYTES).split("\n")
+        *lines, torn = read_text(path, _MAX_BYTES).split("\n")
         self._torn = bool(torn)
         for number, line in enumerate([*lines, torn], 1):
             try:

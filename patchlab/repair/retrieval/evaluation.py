@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from patchlab.errors import PatchlabError
-from patchlab.repair.retrieval.clues import clues_of
 from patchlab.repair.retrieval.corpus import Document, is_source
 from patchlab.repair.retrieval.providers import rank
+from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.workspace import FILE_BYTES, Workspace, read_text
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def read_fixes(path: Path) -> list[Fix]:
 def evaluate(fixes: Sequence[Fix], clones: Sequence[Workspace], providers: Sequence[str]) -> list[Figures]:
     ranks: dict[str, dict[str, int | None]] = {name: {} for name in providers}
     for fix, corpus in corpora(fixes, clones):
-        query = clues_of(fix.problem_statement)
+        query = parse_query(fix.problem_statement)
         for name in providers:
             places = (place for place, one in enumerate(rank(name, query, corpus, _DEPTH), 1) if one.path in fix.paths)
             ranks[name][fix.instance_id] = next(places, None)

@@ -4,9 +4,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.retrieval.corpus import Document
 from patchlab.repair.retrieval.embeddings import model_folder, similarities
+from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.signals import Scores, best, ends_alike, scaled, signals_of
 from patchlab.repair.retrieval.terms import bm25
 

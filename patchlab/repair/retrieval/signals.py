@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from patchlab.repair.retrieval.clues import Query
 from patchlab.repair.retrieval.corpus import Document
+from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.terms import bm25, idf_of, terms_of, words_of
 
 Scores = dict[Document, float]

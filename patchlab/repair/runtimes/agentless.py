@@ -21,8 +21,8 @@ from patchlab.repair.runtimes.prompts import code_of, problem_of, rules_for
 
 Answer = TypeVar("Answer")
 
-_MOST_PLACES = 5
-_MOST_SYMBOLS = 150
+_MAX_PLACES = 5
+_MAX_SYMBOLS = 150
 _LOCALISE = 'Where is the bug? Answer with JSON alone, the likeliest first: {"places": ["FILE#SYMBOL"]}'
 _EDIT = 'Answer with JSON alone: {"reason": "the cause", "edits": [{"path": "FILE", "old": "TEXT", "new": "TEXT"}]}'
 
@@ -59,10 +59,10 @@ def propose(task: RepairTask) -> Proposals:
 def _localise(model: BaseChatModel, task: RepairTask) -> list[Excerpt]:
     """The model picks from the outlines of the files that were retrieved. Their excerpts are shown too."""
     documents = [read_document(task.workspace, path) for path in dict.fromkeys(one.path for one in task.context)]
-    outlines = [f"{one.path}: {' '.join(s.name for s in one.outline.symbols[:_MOST_SYMBOLS])}" for one in documents]
+    outlines = [f"{one.path}: {' '.join(s.name for s in one.outline.symbols[:_MAX_SYMBOLS])}" for one in documents]
     answer = _ask(model, task, "\n\n".join([problem_of(task), *outlines, _LOCALISE]), _Places)
     chosen = list(task.context)
-    for place in answer.places[:_MOST_PLACES] if answer else ():
+    for place in answer.places[:_MAX_PLACES] if answer else ():
         with suppress(UsageError):
             for new in pinned(task.workspace, [place], "chosen by the model"):
                 chosen = chosen if any(_contains(one, new) for one in chosen) else [*chosen, new]

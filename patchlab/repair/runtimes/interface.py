@@ -11,7 +11,7 @@ from patchlab.repair.evidence import Evidence
 from patchlab.repair.gate import Edit
 from patchlab.repair.job import Job, RuntimeName
 from patchlab.repair.policy import Command
-from patchlab.repair.retrieval.clues import Query
+from patchlab.repair.retrieval.query import Query
 from patchlab.repair.validation import Run
 from patchlab.repair.workspace import Workspace
 

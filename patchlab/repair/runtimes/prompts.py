@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from patchlab.repair.context import Excerpt
-from patchlab.repair.gate import MOST_EDITS, MOST_LINES
+from patchlab.repair.gate import MAX_EDITS, MAX_LINES
 from patchlab.repair.runtimes.interface import Rejection, RepairTask
 
 _OUTPUT_CHARACTERS = 5000
 
 RULES = f"""You repair a bug in a repository. You cannot change files: you propose edits, which are then tested.
 An edit replaces `old`, which must occur exactly once in its file, with `new`. Copy `old` exactly, indentation included.
-Propose at most {MOST_EDITS} edits, of {MOST_LINES} lines in all. Tests and their settings may not be edited.
+Propose at most {MAX_EDITS} edits, of {MAX_LINES} lines in all. Tests and their settings may not be edited.
 Mend the cause with the smallest change that is right in general. Never special-case a test's inputs."""
 
 

@@ -12,7 +12,7 @@ from patchlab.cli.output import answer, answer_json
 from patchlab.cli.pager import page_patch
 from patchlab.errors import counted
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 @patchlab_command()
@@ -37,8 +37,8 @@ def command(folder: Path, name: str, hidden_tests: bool, oracle: bool, as_json: 
         answer(f"Command:  {'; '.join(one.text for one in task.commands)} ({task.seconds:.1f} s)")
         answer(f"To keep:  {counted(len(task.pass_to_pass), 'test')}")
         for heading, names in (("To mend:", task.fail_to_pass), ("Flaky:", task.flaky)):
-            more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
-            for number, line in enumerate(names[:_MOST_NAMED] + more):
+            more = [f"and {len(names) - _MAX_NAMED:,} more"] if len(names) > _MAX_NAMED else []
+            for number, line in enumerate(names[:_MAX_NAMED] + more):
                 answer(f"{'' if number else heading:<10}{line}")
         for line in ("", *task.prompt.expandtabs().splitlines()):
             answer(line)

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.nearby_code import NearbyCode
 from patchlab.repair.runtimes.search.source import Change, Placed, Source
 
 # Roughly how common each is. An edit is likelier if it goes from a rare operator to a common one.
@@ -17,7 +17,7 @@ _GUARDS = ("{} and {}", "not {} or {}", "{} is not None and {}", "{} is None or 
 _BETWEEN = re.compile(r"(?:[\s)\\]|#.*)*(is\s+not\b|not\s+in\b|[a-z]+|[-+*/%&|^<>=!@]+)")
 
 
-def operators(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def operators(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     match node:
         case ast.BinOp(left=left) | ast.AugAssign(target=left) | ast.Assign(targets=[left]):
@@ -56,7 +56,7 @@ def _swaps(source: Source, left: Placed, weight: float) -> Iterator[Change]:
                 yield Change(found.start(1), found.end(1), spaced, weight * prior, "operator")
 
 
-def conditions(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def conditions(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if isinstance(node, ast.BoolOp):
         word = " and " if isinstance(node.op, ast.And) else " or "

@@ -19,7 +19,7 @@ from patchlab.repair.validation import with_plugin
 _PASSED = 100
 _SURVEY_SECONDS = 6
 _START_SECONDS = 120
-_MOST_FAILING = 50
+_MAX_FAILING = 50
 _SLOW_SECONDS = 0.05
 
 
@@ -52,7 +52,7 @@ class Probe:
         before, hung = self._task.before, self._task.before.named("hung")
         slow = {case.id for case in before.cases.values() if case.seconds > _SLOW_SECONDS}
         request = {
-            "failing": (hung + self.failing)[:_MOST_FAILING],
+            "failing": (hung + self.failing)[:_MAX_FAILING],
             "slow": [*slow.difference(hung, self.failing[:5])],
             "seconds": _SURVEY_SECONDS,
             "each": 1 + 5 * self._slowest,
@@ -74,7 +74,7 @@ class Probe:
         failed = [one.id for one in sorted(survey, key=lambda one: one.seconds) if not one.passed]
         if not failed and outside.intersection(self.failing):
             return []
-        self.failing = failed or self.failing[:_MOST_FAILING]
+        self.failing = failed or self.failing[:_MAX_FAILING]
         return survey
 
     def passes(self, mode: str, edit: Mapping[str, str], passing: Sequence[Coverage]) -> bool:

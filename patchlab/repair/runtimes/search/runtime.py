@@ -12,8 +12,8 @@ from dataclasses import replace
 from patchlab.errors import counted
 from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.search import operators, structure, values
-from patchlab.repair.runtimes.search.ingredients import Ingredients
 from patchlab.repair.runtimes.search.localisation import Site, localise
+from patchlab.repair.runtimes.search.nearby_code import NearbyCode
 from patchlab.repair.runtimes.search.probe import Coverage, Probe
 from patchlab.repair.runtimes.search.source import Change, Source, own_nodes
 from patchlab.repair.workspace import FILE_BYTES
@@ -75,7 +75,7 @@ def _sources(task: RepairTask, survey: Sequence[Coverage]) -> list[Source]:
 
 def _ranked(sites: Sequence[Site], failure: str) -> Iterator[tuple[Site, Change]]:
     """Generates each site's edits lazily."""
-    near = {source: Ingredients(source, failure) for source in {site.source for site in sites}}
+    near = {source: NearbyCode(source, failure) for source in {site.source for site in sites}}
     order = itertools.count()
     queue: list[tuple[float, int, Site, Change | None]] = [
         (-site.suspicion / (_COLD_COST if site.passing is None else 1), next(order), site, None) for site in sites
@@ -90,7 +90,7 @@ def _ranked(sites: Sequence[Site], failure: str) -> Iterator[tuple[Site, Change]
             heapq.heappush(queue, (weight * one.prior, next(order), site, one))
 
 
-def changes_at(statement: ast.AST, near: Ingredients) -> list[Change]:
+def changes_at(statement: ast.AST, near: NearbyCode) -> list[Change]:
     found, text = dict[tuple[int, int, str], Change](), near.source.text
     made = (
         replace(one, prior=one.prior * near.relevance(node))

@@ -4,7 +4,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.nearby_code import NearbyCode
 from patchlab.repair.runtimes.search.source import Change, Function, Placed, names_in, own_nodes
 
 _WRAPPERS = (
@@ -21,7 +21,7 @@ _WRAPPERS = (
 _EMPTY = ("None", "0", "False", "True", '""', "[]")
 
 
-def arguments(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def arguments(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     parts: list[ast.expr] = (
         node.args if isinstance(node, ast.Call) else node.elts if isinstance(node, ast.Tuple) else []
@@ -48,7 +48,7 @@ def arguments(node: ast.AST, near: Ingredients) -> Iterator[Change]:
     yield from (Change(end, end, f", {text}" if given else text, prior, "arguments") for text, prior in more.items())
 
 
-def calls(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def calls(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if isinstance(node, ast.Call):
         inner = [*node.args[:1], *([node.func.value] if isinstance(node.func, ast.Attribute) else [])]
@@ -63,7 +63,7 @@ def calls(node: ast.AST, near: Ingredients) -> Iterator[Change]:
             yield source.put(node, form.format(text), prior, "call")
 
 
-def statements(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def statements(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if isinstance(node, Function):
         start = source.start(node)
@@ -90,7 +90,7 @@ def statements(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         yield Change(start - len(line), start, source.break_before(parent), 0.3 if block[1:] else 0, "indent")
 
 
-def guards(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def guards(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if not isinstance(node, ast.stmt) or source.of(node).startswith("elif") or not source.functions_around(node):
         return

@@ -5,7 +5,7 @@ import difflib
 import json
 from collections.abc import Iterator
 
-from patchlab.repair.runtimes.search.ingredients import Ingredients
+from patchlab.repair.runtimes.search.nearby_code import NearbyCode
 from patchlab.repair.runtimes.search.source import Change
 
 _OPPOSITES = """
@@ -16,7 +16,7 @@ _OPPOSITES = """
 _COUNTERPARTS = {name: group.split("/") for group in _OPPOSITES.split() for name in group.split("/")}
 
 
-def constants(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def constants(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     others: dict[str, float] = {}
     match node:
@@ -43,7 +43,7 @@ def constants(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         yield from (source.put(node, text, prior, "constant") for text, prior in others.items())
 
 
-def bounds(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def bounds(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.BinOp) and not isinstance(
         getattr(node, "ctx", None), ast.Store
@@ -67,7 +67,7 @@ def bounds(node: ast.AST, near: Ingredients) -> Iterator[Change]:
         yield source.put(node, f":{source.of(node.upper)}", 0.1, "bound")
 
 
-def variables(node: ast.AST, near: Ingredients) -> Iterator[Change]:
+def variables(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
     source = near.source
     if isinstance(node, ast.Name) and node.id not in ("self", "cls"):
         local = near.in_scope(node)

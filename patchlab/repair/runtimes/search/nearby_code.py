@@ -12,7 +12,7 @@ _LARGE_TABLE = 8
 _QUOTED = re.compile(r"'([^'\\\n]{0,80})'|\"([^\"\\\n]{0,80})\"")
 
 
-class Ingredients:
+class NearbyCode:
     def __init__(self, source: Source, failure: str) -> None:
         """`failure` is the issue and the tests' output."""
         self.source, self.failure = source, failure

@@ -36,7 +36,7 @@ def frames_in(text: str) -> list[tuple[str, int]]:
     return [(path.replace("\\", "/"), int(line)) for path, line in _FRAME.findall(text)]
 
 
-def clues_of(issue: str, output: str = "", tests: Sequence[str] = ()) -> Query:
+def parse_query(issue: str, output: str = "", tests: Sequence[str] = ()) -> Query:
     text = f"{_COMMENT.sub('', issue).strip()}\n{output}".replace("\r", "")
     heading = text.partition("\n")[0][:300]
     counts, title = terms_of(words_of(text)), terms_of(words_of(heading))
