@@ -317,7 +317,7 @@ def main() -> None:
     parser.add_argument(
         "trees",
         nargs="+",
-        help="a git repository; small, medium or large to generate one; commands, verify, run, bench, library or locate",
+        help="a repository; small, medium or large to generate one; commands, verify, run, bench, library or locate",
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--slow-runs", type=int, help="how many of them have the copy recipe and a cold create")

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import pytest
 
@@ -92,8 +93,8 @@ def test_a_variable_outranks_a_file_and_tells_both_pip_and_uv(user, monkeypatch)
     }
 
 
-def test_a_broken_file_is_named_and_not_quoted(user, caplog):
+def test_a_broken_file_is_named_and_not_quoted(user):
+    said = []
     user.write(".pip/pip.conf", "index-url = https://me:made-up@index.test\n")
-    assert find_indexes(here()).origins == []
-    assert "pip.conf cannot be read" in caplog.text
-    assert "made-up" not in caplog.text
+    assert find_indexes(replace(here(), emit=said.append)).origins == []
+    assert ["pip.conf cannot be read" in one.message and "made-up" not in one.message for one in said] == [True]
