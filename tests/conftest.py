@@ -18,7 +18,6 @@ def pytest_addoption(parser):
     parser.addoption("--engine", type=Path, help="Keep Podman's storage in this short path, for later runs to use.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
     parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
-    parser.addoption("--every-step", action="store_true", help="Have each kill test try every step.")
     parser.addoption("--no-fork", action="store_true", help="Start a new Python for every command.")
     parser.addoption("--seed", type=int, default=1, help="The seed of the property and kill tests.")
 
@@ -53,7 +52,7 @@ def engine_folder(pytestconfig):
 @pytest.fixture(autouse=True)
 def user(tmp_path, monkeypatch, pytestconfig, request):
     """Every test has a scratch home and a scrubbed environment, whether it asks for them or not."""
-    pure = request.node.get_closest_marker("pure") or os.environ.get("ALLPURE")
+    pure = request.node.get_closest_marker("pure")
     folder = Path(os.environ[ENGINE]) if pure else request.getfixturevalue("engine_folder")
     user = User(tmp_path.resolve(), folder, forking=not pytestconfig.getoption("no_fork"))
     if pure:  # If it asks for Podman after all, it finds none.

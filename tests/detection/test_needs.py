@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.pure
+
 
 def detected(user, files):
     done = user.run("init", "--json", user.repository(files=files))

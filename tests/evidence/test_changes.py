@@ -11,6 +11,8 @@ from patchlab.evidence.report import ChangedTest, Report
 from patchlab.evidence.results import Results
 from patchlab.evidence.verdict import decide
 
+pytestmark = pytest.mark.pure
+
 WORDS = {"p": "passed", "f": "failed", "s": "skipped"}
 ONCE = ("pffp", "fpf", "ffp")
 

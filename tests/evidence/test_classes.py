@@ -9,6 +9,8 @@ from patchlab.evidence.report import Report
 from patchlab.evidence.results import Results
 from patchlab.evidence.verdict import decide
 
+pytestmark = pytest.mark.pure
+
 WORDS = {"p": "passed", "f": "failed", "s": "skipped"}
 
 

@@ -6,6 +6,8 @@ import pytest
 from patchlab.gateway.index_settings import find_indexes
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 URL = "https://index.test:8443/all"
 FILES = {
     ".config/pip/pip.conf": f"[global]\nindex-url = {URL}\n",

@@ -178,7 +178,7 @@ def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
     assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_an_application_reaches_real_services_that_stop_with_the_lab(user):
     compose = "services: {db: {image: postgres, environment: [POSTGRES_USER=shop, POSTGRES_DB=orders]}}"
     query = (

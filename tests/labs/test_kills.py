@@ -22,13 +22,12 @@ each_victim_and_start = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
+@pytest.fixture(params=["every fourth step", pytest.param("the other steps", marks=pytest.mark.thorough)])
 def steps(request):
-    """Every fourth step, and those midway between in a test's second variant. `--seed` shifts them."""
-    if request.config.getoption("every_step"):
-        return itertools.count(1)
+    """A test's second variant takes the steps midway between. `--seed` shifts them."""
     second = bool({"cached", "undo"} & set(request.node.callspec.params.values()))
-    return itertools.count((request.config.getoption("seed") + 2 * second) % 4 + 1, 4)
+    fourth = (request.config.getoption("seed") + 2 * second + 1) % 4
+    return (step for step in itertools.count(1) if (step % 4 == fourth) == (request.param == "every fourth step"))
 
 
 def kill_at(user, victim, step, *arguments):

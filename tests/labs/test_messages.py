@@ -19,6 +19,7 @@ def message(*sessions):
     )
 
 
+@pytest.mark.pure
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
@@ -42,6 +43,7 @@ def test_a_prompt_stands_in_short_and_redacted(prompt, expected):
     assert message([prompt]) == expected
 
 
+@pytest.mark.pure
 @pytest.mark.parametrize(
     ("prompt", "subject", "expected"),
     [
@@ -58,6 +60,7 @@ def test_the_tools_message_is_used_without_what_it_echoes(prompt, subject, expec
     assert message([prompt, subject]) == expected
 
 
+@pytest.mark.pure
 def test_one_commit_for_several_sessions_lists_them():
     assert message(["Secret plan", "One", "Two"], ["Tidy\nup"]) == "One\n\n* One\n* Two\n* Tidy"
 

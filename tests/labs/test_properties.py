@@ -6,6 +6,7 @@ import os
 import shutil
 import tarfile
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
@@ -88,10 +89,11 @@ def as_git_stores(repository):
     return repository.git("write-tree")
 
 
-def test_random_trees_and_edits_come_back_exact(user, request):
+@pytest.mark.parametrize("cases", [3, pytest.param(25, marks=pytest.mark.thorough)])
+def test_random_trees_and_edits_come_back_exact(user, request, cases):
     numbers = itertools.count()
 
-    @check(request, 5, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans(), st.booleans())
+    @check(request, cases, EDITS, EDITS, EDITS, st.sampled_from(ATTRIBUTES), st.booleans(), st.booleans())
     def _(case):
         committed, dirty, work, attributes, autocrlf, cached = case
         project = user.repository(f"case-{next(numbers)}", {})
@@ -306,10 +308,11 @@ class Model:
             self.commit()
 
 
+@pytest.mark.thorough
 def test_random_life_cycles_agree_with_a_model(user, request):
     numbers = itertools.count()
 
-    @check(request, 2, STEPS, st.booleans())
+    @check(request, 6, STEPS, st.booleans())
     def _(case):
         model = Model(user, f"case-{next(numbers)}", case[1])
         for action, change in [*zip(*case[0], strict=True), ("host_apply", ())]:

@@ -6,6 +6,8 @@ from patchlab.repair.policy import permit
 from patchlab.repair.workspace import Workspace
 from tests.support.repairs import FIX, RIGHT, Repairs
 
+pytestmark = pytest.mark.pure
+
 FILES = {
     "conftest.py": "x = 1\n",
     "pyproject.toml": "x = 1\n",

@@ -10,6 +10,8 @@ from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.retrieval.symbols import outline_of
 from patchlab.repair.workspace import Workspace
 
+pytestmark = pytest.mark.pure
+
 FILES = {
     "shop/talk.py": "# Checkout crashes: the basket total fails, with an error in the basket total at checkout.\n",
     "shop/till.py": "from shop.maths import spread\n\ndef ring_up(items):\n    return spread(items)\n",

@@ -9,6 +9,8 @@ from patchlab.settings.configuration import load_configuration
 from tests.support.engine import PROJECT
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 CLEAN = "default_tool: shell\nresource_limits:\n  memory: 4g\n  cpus: 1.5\n  pids: null\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 

@@ -5,6 +5,8 @@ from patchlab.settings.configuration import load_configuration
 from patchlab.settings.editing import remember
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 
 @pytest.mark.parametrize("text", [None, "", "# Mine.\n", "\ufeff# Mine.\r\ndefault_tool: shell\r\n", "projects:\n"])
 def test_a_value_is_added_to_any_file(user, text):

@@ -4,6 +4,8 @@ import pytest
 
 from patchlab.settings.hosts import expression, parse_host_pattern
 
+pytestmark = pytest.mark.pure
+
 
 @pytest.mark.filterwarnings("ignore:Possible nested set")
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -107,3 +108,7 @@ def tear_down(folder):
     else:
         subprocess.run(["umount", folder / "storage" / "overlay"], capture_output=True)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":  # Removes a folder that --engine has kept.
+    tear_down(Path(sys.argv[1]))

@@ -246,6 +246,7 @@ def install_packages_with_no_flags(user, project):
     return created
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
+@pytest.mark.xdist_group("projects")
 def test_claude_installs_packages_with_no_flags_and_holds_only_a_placeholder(user):
     install_packages_with_no_flags(user, user.repository(files={"requirements.txt": "", "package.json": "{}"}))

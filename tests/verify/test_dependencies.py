@@ -6,6 +6,8 @@ from patchlab.detection.needs import detect
 from patchlab.verify.dependencies import outdated
 from tests.support.trees import tree
 
+pytestmark = pytest.mark.pure
+
 PROJECT = "[project]\nname = 'x'\nversion = '%s'\ndependencies = [%s]\n"
 SIX = PROJECT % (1, "'six'")
 UV = "[[package]]\nname = 'x'\nversion = '%s'\nsource = {editable = '.'}\n[[package]]\nname = 'six'\nversion = '%s'\n"

@@ -4,6 +4,8 @@ from patchlab.verify.excerpts import Excerpts
 from patchlab.workspace.store import EMPTY_TREE, FILE, Entry, Store
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 JS = "  it('says <hi>', () => {\n    check(1);\n  });"
 PYTHON = '    @mark(\n        "a",\n    )\n'
 PYTHON += '    def test_a(\n        self,\n    ):\n        x = """\nleft\n"""\n        check(1)'

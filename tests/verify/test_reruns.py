@@ -14,6 +14,8 @@ from patchlab.verify.options import VerifyOptions
 from patchlab.verify.trials import try_command
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 WORDS = {"p": "passed", "f": "failed"}
 EDITS = SimpleNamespace(touches_tests=True, is_unchanged=lambda _: False, shown=lambda *_: ("", ""))
 

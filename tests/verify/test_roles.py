@@ -7,6 +7,8 @@ from patchlab.verify.commands import read_command
 from patchlab.verify.file_roles import split
 from tests.support.trees import tree
 
+pytestmark = pytest.mark.pure
+
 RUST = "fn code() { %s }\n\n#[cfg(test)]\nmod tests {\n    fn test() { %s }\n}\n"
 
 

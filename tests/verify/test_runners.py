@@ -90,9 +90,10 @@ PROJECTS = {
     ),
 }
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("projects")]
+pytestmark = pytest.mark.xdist_group("projects")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("runner", PROJECTS)
 def test_a_runner_reports_each_test(user, runner):
     user.configure(
@@ -135,6 +136,7 @@ STARTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", PROJECTS)
 def test_two_runs_that_report_the_same_names_are_both_read_in_turn_and_side_by_side(user, runner):
     user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
@@ -154,6 +156,7 @@ def test_two_runs_that_report_the_same_names_are_both_read_in_turn_and_side_by_s
     assert report["kinds"] == []
 
 
+@pytest.mark.slow
 def test_a_broken_doctest_is_not_hidden_by_a_test_that_still_fails(user):
     user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
     code = f"{RUST}/// ```\n/// assert_eq!(x::one(), 1);\n/// ```\npub fn one() -> i32 {{ 1 }}\n"
@@ -164,6 +167,7 @@ def test_a_broken_doctest_is_not_hidden_by_a_test_that_still_fails(user):
     assert (report["verdict"], report["classes"]["x::doctests"]) == ("regression", "regression")
 
 
+@pytest.mark.slow
 def test_each_projects_tests_are_named_after_it(user):
     files, _ = PROJECTS["node"]
     one, two = user.repository("one", files), user.repository("two", files)
@@ -173,6 +177,7 @@ def test_each_projects_tests_are_named_after_it(user):
     assert [classes[f"{name}/add.test.js::add::adds"] for name in ("one", "two")] == ["still_failing", "fail_to_pass"]
 
 
+@pytest.mark.slow
 def test_nodes_tests_are_told_apart_by_file_and_cannot_be_put_off(user):
     user.add_tool("tester", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages nodejs]}\n")
     start = "const test = require('node:test'), assert = require('assert'), { add } = require('./add.js');\n"

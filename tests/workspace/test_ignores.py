@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -5,6 +6,8 @@ from patchlab.records.lab import Mount
 from patchlab.workspace.host import open_host
 from patchlab.workspace.ignores import frozen_rules
 from tests.support.user import here
+
+pytestmark = pytest.mark.pure
 
 STEPS = st.lists(st.sampled_from(["src", "a", "b", "*", "**", "*.log", "[ab]"]), min_size=1, max_size=3).map("/".join)
 RULES = st.lists(

@@ -11,6 +11,8 @@ from patchlab.workspace.store import Store
 from tests.support.credentials import hexadecimal, noise
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 PASSWORD = noise("content", 16)
 FORMS = [
     ("a.py", "DB_PASSWORD = '@@'"),

@@ -12,6 +12,8 @@ from patchlab.workspace.store import Store
 from tests.support.credentials import github_token, hexadecimal, noise, planted, private_key, service_account
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 HARMLESS = {
     ".npmrc": "engine-strict=true\nalways-auth=true\n",
     "web/.npmrc": "//packages.corp.test/:_authToken=${NPM_TOKEN}\n",

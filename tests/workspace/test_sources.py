@@ -4,6 +4,8 @@ from patchlab.errors import PatchlabError
 from patchlab.workspace.sources import resolve_sources
 from tests.support.user import here
 
+pytestmark = pytest.mark.pure
+
 
 @pytest.fixture
 def resolve(user):

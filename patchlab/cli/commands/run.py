@@ -29,7 +29,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 )
 @click.option(
     "--retries",
-    type=int,
+    type=click.IntRange(0, 20),
     metavar="N",
     help="How often rejected work goes back.  [default: 2]",
 )
