@@ -9,6 +9,7 @@ from patchlab.labs.lab import Lab
 from patchlab.labs.status import Status, is_unapplied, work
 from patchlab.records import runs
 from patchlab.records.lab import Session
+from patchlab.workspace.store import EMPTY_TREES
 
 
 def lab_summary(lab: Lab, status: Status, in_queue: bool) -> views.LabSummary:
@@ -78,7 +79,6 @@ def changed_files(lab: Lab, session: int | None, *, count_lines: bool = False) -
 def session_summary(lab: Lab) -> views.SessionSummary:
     from patchlab.labs.leftovers import is_worth_naming
     from patchlab.workspace.hazards import may_run_on_host
-    from patchlab.workspace.store import EMPTY_TREE
 
     session, sandbox = _latest_session(lab), lab.sandbox
     changes, saved = changed_files(lab, session.number), lab.folder / "sessions" / str(session.number) / "saved"
@@ -91,7 +91,7 @@ def session_summary(lab: Lab) -> views.SessionSummary:
         tool_started=bool(sandbox and sandbox.launched),
         changes=changes,
         unmoved_branches=[one.root for one in lab.repositories if one.published != one.tip],
-        workspace_is_empty=bool(sandbox and sandbox.fetched == EMPTY_TREE),
+        workspace_is_empty=bool(sandbox and sandbox.fetched in EMPTY_TREES.values()),
         hazards=[one.workspace_path for one in changes if one.status != "deleted" and may_run_on_host(one.path)],
         leftovers=[*filter(is_worth_naming, session.leftovers)],
         saved_folder=str(saved) if saved.exists() else None,

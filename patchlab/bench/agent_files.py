@@ -6,7 +6,7 @@ from patchlab.bench import trees
 from patchlab.bench.suite import Suite, require_empty
 from patchlab.bench.task import PROMPT, Bundle
 from patchlab.workspace.git import Git
-from patchlab.workspace.store import EMPTY_TREE, IDENTITY, RAW_ATTRIBUTES
+from patchlab.workspace.store import IDENTITY, RAW_ATTRIBUTES
 
 
 def write_agent_files(suite: Suite, bundle: Bundle, out: Path) -> None:
@@ -17,7 +17,7 @@ def write_agent_files(suite: Suite, bundle: Bundle, out: Path) -> None:
         workspace.mkdir(parents=True)
         git = Git.as_user(suite.context, workspace).using(**IDENTITY)
         git.run("init", "--quiet", "--template=", "--object-format=sha1")
-        store.pack(store.new_objects(EMPTY_TREE, base), workspace / ".git/objects/pack")
+        store.pack(store.new_objects(store.empty_tree, base), workspace / ".git/objects/pack")
     (workspace / ".git/info").mkdir(exist_ok=True)
     (workspace / ".git/info/attributes").write_text(RAW_ATTRIBUTES)
     git.run("reset", "--quiet", "--hard", git.text("commit-tree", "--no-gpg-sign", "-m", "Base", base))

@@ -92,7 +92,7 @@ class TaskEnvironments:
     ) -> Plan:
         """A task records its own set-up, so its repository need not be here. Without a tool, it is for the tests."""
         context, root, setup, tool = self.context, Path(task.repository), task.setup, tool or self._shell
-        sources = [Source(Host(context, root, Git.as_user(context, root), root), Mount(task.folder, ""))]
+        sources = [Source(Host(context, root, Git.as_user(context, root), root, "sha1"), Mount(task.folder, ""))]
         request = request or SessionRequest(mode="idle")
         request = replace(request, variables=with_defaults(context, request, sources).variables)
         options = structs.replace(

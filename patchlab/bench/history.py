@@ -10,6 +10,7 @@ from patchlab.bench import trees
 from patchlab.bench.prompts import write_prompt
 from patchlab.bench.task import Bundle, InvalidTask, Setup, Task
 from patchlab.detection.needs import detect
+from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Command
 from patchlab.settings.project import Requirements
 from patchlab.workspace.ancestry import repository_of
@@ -17,7 +18,7 @@ from patchlab.workspace.host import Host, find_host
 from patchlab.workspace.paths import join, matcher
 from patchlab.workspace.secrets import stored_secrets
 from patchlab.workspace.sources import Source
-from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
+from patchlab.workspace.store import FOLDER, SUBMODULE, Entry, Store
 
 _PULL_REQUEST = re.compile(r"^Merge pull request #\d+|\(#\d+\)$")
 _PROSE = "/*.md /*.rst /docs/ /doc/ /.github/ /LICENSE* /AUTHORS* /CHANGE* /HISTORY* /NEWS*"
@@ -125,15 +126,15 @@ def workspace_at(store: Store, source: Source, commit: str) -> str:
 
 
 def _with_submodules(store: Store, folder: Path, tree: str) -> str:
-    entries = {change.path: change.new for change in store.changes(EMPTY_TREE, tree) if change.new}
+    entries = {change.path: change.new for change in store.changes(store.empty_tree, tree) if change.new}
     files = {path: entry.oid for path, entry in entries.items() if entry.mode != SUBMODULE}
     edits: dict[str, Entry | None] = dict.fromkeys(stored_secrets(store, files))
     for path in entries.keys() - files.keys():
         if (folder / path / ".git").exists() and (host := find_host(store.context, folder / path)):
             store.borrow_from(host)
         inner = store.git.attempt("rev-parse", "--verify", "--quiet", f"{entries[path].oid}^{{tree}}")
-        whole = _with_submodules(store, folder / path, inner) if inner else EMPTY_TREE
-        edits[path] = Entry(FOLDER, whole) if whole != EMPTY_TREE else None
+        whole = _with_submodules(store, folder / path, inner) if inner else store.empty_tree
+        edits[path] = Entry(FOLDER, whole) if whole != store.empty_tree else None
     return store.edit(tree, edits)
 
 
@@ -174,3 +175,13 @@ def _environment_key(store: Store, tree: str, setup: Setup) -> tuple[object, lis
     locks = [join(one.folder.at, name) for one in needs.projects for name in (*one.finding.locks, ".gitignore")]
     found = store.lookup(tree, [path for path in locks if not path.startswith(("/", ".."))])
     return ([(one.folder.at, one.finding) for one in needs.projects], needs.services, found), locks
+
+
+def require_sha1(host: Host) -> None:
+    """Task folders and the formats that they are exchanged in name objects by SHA-1."""
+    if host.hashing != "sha1":
+        raise PatchlabError(
+            "unsupported_repository",
+            f"{host.root} names its objects with {host.hashing}, which benchmark tasks cannot hold.",
+            "Use a SHA-1 repository.",
+        )

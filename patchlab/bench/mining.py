@@ -46,6 +46,7 @@ def source_and_options(context: Context, repository: Path, options: TaskOptions)
 
 def mine(source: Source, out: Path, options: TaskOptions, most: int, jobs: int | None, *, retry: bool) -> MiningResult:
     context = source.host.context
+    history.require_sha1(source.host)
     if not source.host.head():
         raise PatchlabError("no_history", f"{source.host.root} has no commits.", "Mine a repository that has some.")
     commits, suite = history.commits_of(source.host, "HEAD", most), Suite.create(context, out)

@@ -16,7 +16,7 @@ from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.locks import locked_if_free
 from patchlab.records.storage import read_record, write_record
-from patchlab.workspace.store import EMPTY_TREE, Store
+from patchlab.workspace.store import Store
 
 _packing = threading.Lock()
 
@@ -119,7 +119,7 @@ class Suite:
         tasks.save(bundle, self.folder / "tasks" / bundle.task.id)
 
     def _store_trees(self, store: Store, trees: Collection[str]) -> None:
-        wanted = {oid for tree in trees for oid in store.new_objects(EMPTY_TREE, tree)}
+        wanted = {oid for tree in trees for oid in store.new_objects(store.empty_tree, tree)}
         with _packing, self.reading() as own:
             if missing := wanted - own.sizes(wanted).keys():
                 store.pack(missing, self.objects / "pack")

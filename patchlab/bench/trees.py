@@ -9,7 +9,7 @@ from patchlab.verify.commands import read_command
 from patchlab.verify.file_roles import Split, split
 from patchlab.workspace.patches import patched_tree
 from patchlab.workspace.paths import join
-from patchlab.workspace.store import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Store
+from patchlab.workspace.store import FOLDER, SUBMODULE, Entry, Store
 
 
 def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") -> str:
@@ -18,7 +18,7 @@ def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") ->
         raise InvalidTask(f"{name} is over 16 MiB.")
     with store.scratch() as scratch:
         (scratch / name).write_bytes(patch)
-        whole = store.edit(EMPTY_TREE, {within: Entry(FOLDER, tree)}) if within else tree
+        whole = store.edit(store.empty_tree, {within: Entry(FOLDER, tree)}) if within else tree
         try:
             return store.subtree(patched_tree(store, whole, Path("the base"), scratch / name), within)
         except PatchlabError as error:
@@ -53,7 +53,7 @@ def of_folder(store: Store, folder: Path) -> str:
         git.run("add", "--all", "--force")
         tree = git.text("write-tree")
     return store.edit(
-        tree, {c.path: None for c in store.changes(EMPTY_TREE, tree) if c.new and c.new.mode == SUBMODULE}
+        tree, {c.path: None for c in store.changes(store.empty_tree, tree) if c.new and c.new.mode == SUBMODULE}
     )
 
 

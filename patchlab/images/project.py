@@ -14,7 +14,7 @@ from patchlab.records.storage import cache_key
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.manifest import Manifest
 from patchlab.workspace.checkout import write_files
-from patchlab.workspace.store import EMPTY_TREE, Store
+from patchlab.workspace.store import Store
 
 SERVICE_SCRIPT = "/opt/patchlab/service.sh"
 
@@ -79,7 +79,7 @@ def ensure_own_image(
             context.emit(events.ImageStarted(name, "build", str(recipe.path)))
             Path(folder, "context").mkdir()
             Path(folder, "Containerfile").write_text(text)
-            write_files(store, Path(folder, "context"), store.changes(EMPTY_TREE, tree))
+            write_files(store, Path(folder, "context"), store.changes(store.empty_tree, tree))
             flags = [f"--build-arg={pair}" for pair in recipe.arguments]
             flags += [f"--target={recipe.target}"] if recipe.target else []
             labels, hint = (

@@ -17,7 +17,7 @@ from patchlab.workspace.merge import merge
 from patchlab.workspace.paths import join
 from patchlab.workspace.private import Private
 from patchlab.workspace.snapshot import Snapshot
-from patchlab.workspace.store import EMPTY_TREE, IDENTITY, LINK, Store, as_edits
+from patchlab.workspace.store import IDENTITY, LINK, Store, as_edits
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def files_at(store: Store, lab: Lab, repository: Repository | None, host: Host, 
     if repository is None or place.moved:
         return tip
     head = last_head(repository, host)
-    then = store.tree_of(head) if head else (repository.head and repository.publishable) or EMPTY_TREE
+    then = store.tree_of(head) if head else (repository.head and repository.publishable) or store.empty_tree
     # Files that an apply has committed are taken from the branch.
     committed = {
         path
@@ -154,7 +154,7 @@ def snapshot_at(
     written = store.lookup(repository.raw, [c.path for c in uncommitted if c.new and c.new == stored.get(c.path)])
     snapshot = snapshot_of_branch(store, present, place.ref, tree, options, written)
     added = [change.path for change in uncommitted if not change.old]
-    staged = store.lookup(repository.publishable or EMPTY_TREE, added)
+    staged = store.lookup(repository.publishable or store.empty_tree, added)
     hidden = {edit.path for edit in private_of(store, repository).edits}
     return replace(snapshot, untracked=set(added) - staged.keys(), unchecked=snapshot.unchecked | hidden)
 
@@ -169,7 +169,7 @@ def project_files(store: Store, lab: Lab, onto: str | None = None) -> dict[Path,
             continue
         paths = {join(prefix, FILE_NAME) for prefix in ("", *(mount.prefix for mount in repository.mounts))}
         wanted = store.lookup(files_at(store, lab, repository, host, place), paths)
-        present = store.lookup(host.head() or EMPTY_TREE, paths)
+        present = store.lookup(host.head() or store.empty_tree, paths)
         for path in (path for path in paths if wanted.get(path) != present.get(path)):
             folder, entry = (host.root / path).parent, wanted.get(path)
             if entry is None or entry.mode != LINK:

@@ -22,6 +22,7 @@ from patchlab.records.lab import (
     Leftover,
     Options,
     PendingSync,
+    Publication,
     Repository,
     SandboxRecord,
     Session,
@@ -198,7 +199,13 @@ class Lab:
             session.fallback_patches = {roots[root]: one for root, one in session.fallback_patches.items()}
         for journal in (self.record.applying, *self.record.applied):
             journal[:] = [structs.replace(one, root=roots[one.root]) for one in journal]
-        self._change(options=options)
+        self._change(options=options, publications={roots[root]: one for root, one in self.record.publications.items()})
+
+    def note_publication(self, root: str, publication: Publication) -> None:
+        self._change(publications=self.record.publications | {root: publication})
+
+    def note_issue(self, address: str) -> None:
+        self._change(issue=address)
 
     def mark_published(self, repositories: Collection[Repository]) -> None:
         for one in repositories:

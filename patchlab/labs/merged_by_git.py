@@ -12,7 +12,7 @@ from patchlab.records.lab import Repository, timestamp
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host
 from patchlab.workspace.merge import merge
-from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store, as_edits
+from patchlab.workspace.store import Change, Entry, Store, as_edits
 
 Work = dict[int, dict[str, Change]]  # By session and path.
 
@@ -78,7 +78,7 @@ def _already_in(store: Store, changes: list[Change], files: Mapping[str, Entry |
     held = [change for change in changes if files[change.path] == change.new]
     if unclear := [c for c in changes if c.old and c.new and files[c.path] not in (None, c.old, c.new)]:
         sides = ({c.path: c.old for c in unclear}, {c.path: files[c.path] for c in unclear}, as_edits(unclear))
-        old, present, new = (store.edit(EMPTY_TREE, side) for side in sides)
+        old, present, new = (store.edit(store.empty_tree, side) for side in sides)
         merged = merge(store, old, present, new)
         differing = {*merged.conflicts, *as_edits(store.changes(present, merged.tree))}
         held += [change for change in unclear if change.path not in differing]

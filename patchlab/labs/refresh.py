@@ -24,7 +24,7 @@ from patchlab.workspace.merge import Merge, lab_copy_name, merge_keeping_both, s
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, submodules_of, take_snapshot, workspace_path
 from patchlab.workspace.sources import Source, by_repository
-from patchlab.workspace.store import EMPTY_TREE, Store
+from patchlab.workspace.store import Store
 from patchlab.workspace.workspace_input import WorkspaceInput, rules_of
 
 
@@ -99,7 +99,7 @@ def _recorded_commit(store: Store, parent: Snapshot, host: Host, known: dict[str
     """The commit that a parent's branch gives a submodule, unless that is as it was in the `known` record."""
     path = str(host.root.relative_to(parent.host.root))
     old = known and known.get(str(parent.host.root))
-    now, then = (store.lookup(tree, [path]).get(path) for tree in (parent.tree, old.base if old else EMPTY_TREE))
+    now, then = (store.lookup(tree, [path]).get(path) for tree in (parent.tree, old.base if old else store.empty_tree))
     return now.oid if now and now != then else None
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 FORMAT = 2
+HISTORY_DEPTH = 200
 
 Network = Literal["open", "allowlist", "none"]
 Role = Literal["planner", "executor", "reviewer"]
@@ -55,7 +56,7 @@ class Options(Struct, frozen=True):
     exclude: tuple[str, ...] = ()
     include_secrets: bool = False
     allowed_secrets: tuple[str, ...] = ()  # Paths in the workspace.
-    history: int = 0
+    history: int = HISTORY_DEPTH
     copies: tuple[Copy, ...] = ()
     timeout: float = 0
     network: Network = "allowlist"
@@ -67,6 +68,7 @@ class Options(Struct, frozen=True):
     socket: bool | None = None  # None leaves it to .patchlab.json.
     variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
     project: str | None = None  # The folder of the .patchlab.json that named the sources.
+    pull_request: int | None = None  # The one that it started from. Its code is a stranger's.
 
     @property
     def lets_secrets_in(self) -> bool:
@@ -104,6 +106,19 @@ class Repository(Struct, kw_only=True):
     head: str | None = None  # The host's commit when the lab last saw it.
 
 
+class Step(Struct, frozen=True):
+    """One commit on a lab's branch: a repository's share of a commit of the tool's, or the uncommitted work."""
+
+    before: str
+    after: str
+    raw: str
+    commit: str
+    origin: str | None = None  # The commit in the sandbox, which is a key of the session's `subjects`.
+    message: str | None = None  # None for uncommitted work.
+    author: tuple[str, str] | None = None  # A name and an address, if the tool gave the commit somebody else's.
+    claims: tuple[str, ...] = ()  # Its paths whose changes an earlier step has recorded as uncommitted work.
+
+
 class Contribution(Struct, frozen=True):
     """What one session did to one repository."""
 
@@ -112,6 +127,11 @@ class Contribution(Struct, frozen=True):
     raw: str
     commit: str
     patch: str  # Relative to the lab's folder.
+    steps: tuple[Step, ...] = ()  # Empty if the tool made no commit there.
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return self.steps or (Step(self.before, self.after, self.raw, self.commit),)
 
 
 class Leftover(Struct, frozen=True):
@@ -257,6 +277,15 @@ class Transition(Struct, frozen=True):
     after: RepositoryState
 
 
+class Publication(Struct, frozen=True):
+    """What `publish` last pushed from one repository."""
+
+    remote: str
+    branch: str
+    commit: str
+    url: str | None = None  # Of its pull or merge request.
+
+
 class LabRecord(Struct, kw_only=True):
     id: str
     name: str | None
@@ -270,6 +299,8 @@ class LabRecord(Struct, kw_only=True):
     sandbox: SandboxRecord | None = None
     applying: list[Transition] = []  # The journal of an apply under way.
     applied: list[list[Transition]] = []  # The applies that `--undo` can take back, oldest first.
+    publications: dict[str, Publication] = {}  # By repository root.
+    issue: str | None = None  # The address of the issue that its first prompt came from.
 
     @property
     def top_level(self) -> list[Repository]:

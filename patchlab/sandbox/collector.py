@@ -34,7 +34,7 @@ from patchlab.sandbox.payload import (
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
 from patchlab.workspace import incoming
-from patchlab.workspace.store import EMPTY_TREE, Store
+from patchlab.workspace.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +186,7 @@ class Collector:
 
     def _within_limit(self, workspace: IO[bytes]) -> Iterator[bytes]:
         """A sparse file takes no room in the sandbox, but its copy could fill the disk."""
-        baseline = self.store.sizes(self.store.new_objects(EMPTY_TREE, self.sandbox.baseline))
+        baseline = self.store.sizes(self.store.new_objects(self.store.empty_tree, self.sandbox.baseline))
         room = 2 * sum(baseline.values()) + 2048 * len(baseline) + self.limits.bytes.value
         for piece in pieces(workspace):
             if (room := room - len(piece)) < 0:

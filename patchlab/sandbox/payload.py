@@ -15,7 +15,7 @@ from patchlab.sandbox.archives import pieces
 from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
 from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
-from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store
+from patchlab.workspace.store import RAW_ATTRIBUTES, Store, format_config
 
 STATE = "/patchlab"
 RESULTS = "/patchlab-result"
@@ -123,10 +123,10 @@ class Payload:
             self.write(f"{STATE}/stale", "".join(f"{oid[:2]}/{oid[2:]}\n" for oid in delta.stale))
             self.write(f"{STATE}/repo/objects/info/alternates", f"{CACHE}/objects\n")
         else:
-            self.add_objects(EMPTY_TREE, self.sandbox.baseline)
+            self.add_objects(self._store.empty_tree, self.sandbox.baseline)
         for repository, config in (("repo", _PRIVATE_CONFIG), ("public", "logAllRefUpdates = true\n")):
             self.write(f"{STATE}/{repository}/HEAD", "ref: refs/heads/main\n")
-            self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config)
+            self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config + format_config(self._store.hashing))
             self.write(f"{STATE}/{repository}/info/attributes", RAW_ATTRIBUTES)
             self._folder(f"{STATE}/{repository}/refs/heads")
             self._folder(f"{STATE}/{repository}/objects/pack")

@@ -9,7 +9,7 @@ from patchlab.workspace.checkout import write_files
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host
 from patchlab.workspace.snapshot import Snapshot, take_snapshot
-from patchlab.workspace.store import EMPTY_TREE, SUBMODULE, Change, Entry, Store, as_edits
+from patchlab.workspace.store import SUBMODULE, Change, Entry, Store, as_edits
 
 _RULE_FILES = (".gitattributes", ".gitignore")
 
@@ -48,7 +48,7 @@ def snapshot_of_branch(
     differing |= store.lookup(tree, present.secrets).keys() - store.lookup(present.raw, present.secrets).keys()
     differing -= sparse
     with scratch_checkout(store, host, tree) as view:
-        files = {row[50:] for row in view.git.fields("ls-files", "-z", "--stage") if row[:6] != SUBMODULE}
+        files = {row.partition("\t")[2] for row in view.git.fields("ls-files", "-z", "--stage") if row[:6] != SUBMODULE}
         known = {path: entry for path, entry in written.items() if path.rpartition("/")[2] not in _RULE_FILES}
         known = {path: entry for path, entry in known.items() if path in files and path in differing}
         _check_out(view, (files & differing) - known.keys())
@@ -59,7 +59,7 @@ def snapshot_of_branch(
     def joint(here: set[str], there: set[str]) -> set[str]:
         return (here - differing) | (there & differing)
 
-    taken = [change for change in store.changes(EMPTY_TREE, part.raw) if change.path in differing]
+    taken = [change for change in store.changes(store.empty_tree, part.raw) if change.path in differing]
     return replace(
         present,
         host=host,

@@ -126,7 +126,7 @@ def delete_branch(host: Host, branch: str, present: str) -> None:
 def drop_if_unreachable(host: Host, blobs: set[str]) -> None:
     """Free those of a destroyed lab's blobs that `git prune` would free, and nothing of the user's."""
     if blobs:
-        unreachable = {row[:40] for row in host.git.text("prune", "--dry-run", "--expire=now").splitlines()}
+        unreachable = {row.split()[0] for row in host.git.text("prune", "--dry-run", "--expire=now").splitlines()}
         for oid in blobs & unreachable:
             with suppress(FileNotFoundError):
                 (host.common_folder / "objects" / oid[:2] / oid[2:]).unlink()

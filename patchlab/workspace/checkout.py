@@ -99,13 +99,15 @@ def _same(found: Entry | None, expected: Entry | None) -> bool:
 
 
 def _on_disk(root: Path, changes: Sequence[Change]) -> dict[str, Entry]:
-    return {path: _entry_of(root / path) for path in files_among(root, [change.path for change in changes])}
+    is_long = any(len(entry.oid) == 64 for change in changes for entry in (change.old, change.new) if entry)
+    present = files_among(root, [change.path for change in changes])
+    return {path: _entry_of(root / path, "sha256" if is_long else "sha1") for path in present}
 
 
-def _entry_of(path: Path) -> Entry:
+def _entry_of(path: Path, hashing: str) -> Entry:
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
-        return Entry(LINK, blob_id(os.readlink(os.fsencode(path))))
+        return Entry(LINK, blob_id(os.readlink(os.fsencode(path)), hashing))
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % status.st_size))
+        digest = hashlib.file_digest(file, lambda: hashlib.new(hashing, b"blob %d\0" % status.st_size))
     return Entry(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, digest.hexdigest())

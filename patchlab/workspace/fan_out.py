@@ -11,7 +11,7 @@ from patchlab.workspace.incoming import refused_by_git
 from patchlab.workspace.layout import compose, owner
 from patchlab.workspace.paths import collides_with
 from patchlab.workspace.secrets import written_secrets
-from patchlab.workspace.store import EMPTY_TREE, Change, Entry, Store
+from patchlab.workspace.store import Change, Entry, Store
 
 OUTSIDE = "outside every mount"
 REJECTED = "git rejects it"
@@ -39,8 +39,10 @@ def split_changes(store: Store, repositories: Sequence[Repository], tree: str) -
     copies = copies_of_admitted(store, changes, [one.tip for one in repositories])
     is_hidden = {one.root: collides_with(store.read_list(one.hidden)) for one in repositories}
     # Deleting all its files would be a commit in the submodule, which is not what removing one means.
-    places = {one.root: one.mounts[0].at for one in repositories if one.parent and one.mounts and one.raw != EMPTY_TREE}
-    removed = {root for root, at in places.items() if store.subtree(tree, at) == EMPTY_TREE}
+    places = {
+        one.root: one.mounts[0].at for one in repositories if one.parent and one.mounts and one.raw != store.empty_tree
+    }
+    removed = {root for root, at in places.items() if store.subtree(tree, at) == store.empty_tree}
     split.refused.extend((Change(places[root], None, None), SUBMODULE_REMOVED) for root in sorted(removed))
     for change in changes:
         found = owner(repositories, change.path)

@@ -15,6 +15,7 @@ class Host:
     root: Path
     git: Git
     common_folder: Path  # The `.git` that all its worktrees share.
+    hashing: str  # sha1 or sha256
     ref: str = "HEAD"  # Or a branch or commit that is to be read in its place.
 
     @functools.cached_property
@@ -51,13 +52,7 @@ def find_host(context: Context, folder: Path) -> Host | None:
     if done.returncode:
         raise GitError("rev-parse", folder, done.stderr)
     hashing, root, common = done.stdout.decode(errors="surrogateescape").removesuffix("\n").split("\n/", 2)
-    if hashing != "sha1":
-        raise PatchlabError(
-            "unsupported_repository",
-            f"/{root} names its objects with {hashing}, which Patchlab does not support.",
-            "Use a SHA-1 repository.",
-        )
-    return Host(context, Path("/", root), Git.as_user(context, Path("/", root)), Path("/", common))
+    return Host(context, Path("/", root), Git.as_user(context, Path("/", root)), Path("/", common), hashing)
 
 
 def open_host(context: Context, root: str) -> Host:

@@ -9,7 +9,7 @@ from patchlab.errors import PatchlabError
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
 from patchlab.workspace.git import joined
-from patchlab.workspace.store import EMPTY_TREE, SUBMODULE, Change, Store
+from patchlab.workspace.store import SUBMODULE, Change, Store
 
 # These faults lie in one path each, so `refused_by_git` looks for them and the other paths still return.
 _PER_PATH = "hasDotgit gitmodulesBlob gitmodulesLarge gitmodulesName gitmodulesPath gitmodulesSymlink"
@@ -37,7 +37,7 @@ def receive(store: Store, pack: IO[bytes], size: int, limits: ReturnLimits) -> N
 
 def check_tree(store: Store, baseline: str, tree: str, limits: ReturnLimits) -> None:
     """A few small objects can describe billions of files, so count them as they come."""
-    if not re.fullmatch(r"[0-9a-f]{40}", tree) or store.git.attempt("cat-file", "-t", tree) != "tree":
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tree) or store.git.attempt("cat-file", "-t", tree) != "tree":
         raise PatchlabError("bad_result", "The sandbox returned something other than a tree.", "Try again.")
     oids = []
     with store.git.stream("diff-tree", "-r", baseline, tree) as rows:
@@ -64,8 +64,8 @@ def refused_by_git(store: Store, changes: Sequence[Change]) -> set[str]:
         accepted = set(git.fields("ls-files", "-z"))
         for path in accepted:
             if "gitmod" in path.lower() or "gi7eba" in path.lower():
-                tree = store.edit(EMPTY_TREE, {path: doubtful[path]})
-                pack = store.pack(store.new_objects(EMPTY_TREE, tree), scratch)
+                tree = store.edit(store.empty_tree, {path: doubtful[path]})
+                pack = store.pack(store.new_objects(store.empty_tree, tree), scratch)
                 if store.git.call("index-pack", "--strict", str(pack)).returncode:
                     refused.add(path)
     return refused | (doubtful.keys() - accepted)

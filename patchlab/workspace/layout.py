@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from patchlab.records.lab import Mount, Repository
 from patchlab.workspace.paths import below, join
-from patchlab.workspace.store import EMPTY_TREE, FOLDER, Entry, Store
+from patchlab.workspace.store import FOLDER, Entry, Store
 
 
 def compose(store: Store, repositories: Sequence[Repository]) -> str:
@@ -14,8 +14,8 @@ def compose(store: Store, repositories: Sequence[Repository]) -> str:
 def graft(store: Store, parts: Iterable[tuple[str, Mount]]) -> str:
     """One tree holding the mounted folder of each given tree."""
     folders = {mount.at: store.subtree(tree, mount.prefix) for tree, mount in parts}
-    root = folders.pop("", EMPTY_TREE)
-    return store.edit(root, {at: Entry(FOLDER, oid) for at, oid in sorted(folders.items()) if oid != EMPTY_TREE})
+    root = folders.pop("", store.empty_tree)
+    return store.edit(root, {at: Entry(FOLDER, oid) for at, oid in sorted(folders.items()) if oid != store.empty_tree})
 
 
 def owner(repositories: Sequence[Repository], path: str) -> tuple[Repository, str] | None:

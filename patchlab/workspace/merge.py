@@ -24,15 +24,11 @@ def merge(store: Store, base: str, host_side: str, lab_side: str) -> Merge:
     ancestor = store.commit(base)
     with store.scratch() as scratch:
         (scratch / "refs").mkdir()
+        (scratch / "config").symlink_to(store.path / "config")
         (scratch / "HEAD").write_text(ancestor)
         (scratch / "refs" / "host").write_text(store.commit(host_side, ancestor))
         (scratch / "refs" / "lab").write_text(store.commit(lab_side, ancestor))
-        git = store.git.using(
-            "core.bare=true",
-            "merge.directoryRenames=false",
-            GIT_DIR=str(scratch),
-            GIT_OBJECT_DIRECTORY=str(store.path / "objects"),
-        )
+        git = store.git.using(GIT_DIR=str(scratch), GIT_OBJECT_DIRECTORY=str(store.path / "objects"))
         done = git.call("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "host", "lab")
     if done.returncode not in (0, 1) or not done.stdout:
         raise GitError("merge-tree", store.path, done.stderr)

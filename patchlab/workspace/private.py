@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import Snapshot
-from patchlab.workspace.store import EMPTY_TREE, FILE, LINK, SUBMODULE, Change, Entry, Store, as_edits
+from patchlab.workspace.store import FILE, LINK, SUBMODULE, Change, Entry, Store, as_edits
 
 _MEBIBYTES_READ = 8
 _MIN_LENGTH = 4  # Shorter files and lines are alike by chance.
@@ -48,7 +48,7 @@ class Private:
 
     def save(self) -> str | None:
         blobs = {oid: Entry(FILE, oid) for edit in self.edits for oid in (edit.local, edit.committed) if oid}
-        self.store.keep(EMPTY_TREE, [self.store.edit(EMPTY_TREE, blobs)])
+        self.store.keep(self.store.empty_tree, [self.store.edit(self.store.empty_tree, blobs)])
         rows = [*self.untracked, *map(" ".join, self.edits)]
         return self.store.write_list(rows) if rows else None
 
@@ -82,7 +82,7 @@ class Private:
         others = {path: new for path, new in added.items() if path not in loose and new.oid not in self.untracked}
         found = [path for path in added if path in loose]
         if others:
-            trees = (self.store.edit(EMPTY_TREE, side) for side in (loose, others))
+            trees = (self.store.edit(self.store.empty_tree, side) for side in (loose, others))
             rows = self.store.git.fields("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", *trees)
             found += [f"{old} (as {new})" for old, new in zip(rows[1::3], rows[2::3], strict=True)]
         return found
@@ -109,7 +109,7 @@ class Private:
             if edit == own or self._comes_from(edit, path, oid, parts):
                 trees = (self._as_tree(one) for one in (edit.local, edit.committed, oid))
                 merged = merge(self.store, *trees)
-                if merged.conflicts or merged.tree == EMPTY_TREE:
+                if merged.conflicts or merged.tree == self.store.empty_tree:
                     return None
                 oid = self.store.entries(merged.tree)["file"].oid
                 (parts,) = map(_parts, self._read([oid]))
@@ -155,7 +155,7 @@ class Private:
         return self.store.lookup(self.public, [path]).get(path)
 
     def _as_tree(self, oid: str) -> str:
-        return self.store.edit(EMPTY_TREE, {"file": Entry(FILE, oid)} if oid else {})
+        return self.store.edit(self.store.empty_tree, {"file": Entry(FILE, oid)} if oid else {})
 
     def _read(self, oids: Sequence[str]) -> Iterator[bytes]:
         return (b"".join(itertools.islice(pieces, _MEBIBYTES_READ)) for pieces in self.store.contents(oids))

@@ -14,7 +14,7 @@ from patchlab.workspace.scanner import switches
 from patchlab.workspace.secret_content import Finding, plain_secrets_in, secrets_in, texts
 from patchlab.workspace.secret_strength import Strength, strength
 from patchlab.workspace.secret_values import is_password, needed_for
-from patchlab.workspace.store import blob_id
+from patchlab.workspace.store import HASHINGS, blob_id
 
 _MIN_LENGTH = 6
 _MAX_READ = 2**20
@@ -44,7 +44,7 @@ def of_credentials(source: Path) -> set[str]:
     for path, content in _files(source):
         text = next(texts([content]))
         found = _parts(path, plain_secrets_in(path, text, "overlooked")) | _unlabelled(path, text)
-        values |= found | ({blob_id(content)} if found or source.is_file() else set())
+        values |= found | ({blob_id(content, hashing) for hashing in HASHINGS} if found or source.is_file() else set())
     return values
 
 
@@ -57,7 +57,7 @@ def of_copy(context: Context, source: Path) -> set[str]:
             found = of_file(context, path, content)
         else:
             found = set() if b"\0\0" in content else _parts(path, secrets_in(context, path, [content], "local"))
-        values |= found | ({blob_id(content)} if found or by_name else set())
+        values |= found | ({blob_id(content, hashing) for hashing in HASHINGS} if found or by_name else set())
     return values
 
 

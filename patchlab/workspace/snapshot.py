@@ -14,7 +14,7 @@ from patchlab.workspace.ignores import frozen_rules, literal
 from patchlab.workspace.own_folders import own_folders
 from patchlab.workspace.paths import ancestors, below, join, matcher
 from patchlab.workspace.secrets import find_secrets, harmless_versions, scan_changes, scan_committed
-from patchlab.workspace.store import EMPTY_TREE, EXECUTABLE, FILE, LINK, SUBMODULE, Change, Entry, Store
+from patchlab.workspace.store import EXECUTABLE, FILE, LINK, SUBMODULE, Change, Entry, Store
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def take_snapshot(
     with cached_index(store, host, prefixes) as index, ThreadPoolExecutor(2) as pool:
         status = pool.submit(index.status)
         head = host.head()
-        head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else EMPTY_TREE
+        head_tree = host.git.text("rev-parse", f"{head}^{{tree}}") if head else store.empty_tree
         added = pool.submit(_added, host, head_tree, prefixes)
         own = own_folders(store.context, host.root, prefixes)
         listing = _list(host, prefixes, own)
@@ -190,10 +190,11 @@ def _list(host: Host, prefixes: Sequence[str], own: Collection[str]) -> _Listing
         )
         rows = host.git.fields("ls-files", "-z", "-v", "--stage", *within)
     # Each row is "TAG MODE OID STAGE\tPATH", and all but the path is of fixed width.
+    start = rows[0].index("\t") + 1 if rows else 0
     unusual = [row for row in rows if not row.startswith("H 10")]
-    submodules = {row[52:] for row in unusual if row[2:8] == SUBMODULE}
-    skipped = {row[52:] for row in unusual if row[0] in "Ss"}
-    tracked = {row[52:] for row in rows} - submodules
+    submodules = {row[start:] for row in unusual if row[2:8] == SUBMODULE}
+    skipped = {row[start:] for row in unusual if row[0] in "Ss"}
+    tracked = {row[start:] for row in rows} - submodules
     untracked = {path for path in others.result() if not path.endswith("/")}
     ignore_files = {p for p in (*tracked, *untracked) if p.endswith("/.gitignore") or p == ".gitignore"}
     if doubtful := ignore_files & untracked:
@@ -203,7 +204,7 @@ def _list(host: Host, prefixes: Sequence[str], own: Collection[str]) -> _Listing
     return _Listing(
         tracked=tracked,
         untracked=untracked,
-        unchecked=skipped | {row[52:] for row in unusual if row[0].islower()},
+        unchecked=skipped | {row[start:] for row in unusual if row[0].islower()},
         absent=skipped - files_among(host.root, skipped),
         submodules=submodules,
         clones={path[:-1] for path in others.result() if path.endswith("/")},
@@ -231,8 +232,8 @@ def _clean(host: Host, converted: Collection[str], listing: _Listing, within: li
     if not candidates:
         return {}
     candidates -= set(host.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules", *within))
-    rows = host.git.fields("ls-files", "-z", "--stage", *within)
-    return {row[50:]: Entry(row[:6], row[7:47]) for row in rows if row[50:] in candidates}
+    rows = (row.split("\t", 1) for row in host.git.fields("ls-files", "-z", "--stage", *within))
+    return {path: Entry(*fields.split()[:2]) for fields, path in rows if path in candidates}
 
 
 def _as_stored(

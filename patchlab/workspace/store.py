@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from patchlab.context import Context
+from patchlab.errors import PatchlabError
 from patchlab.workspace.git import Git, joined, lines, quoted, split
 from patchlab.workspace.host import Host
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+HASHINGS = ("sha1", "sha256")
+EMPTY_TREES = {hashing: hashlib.new(hashing, b"tree 0\0", usedforsecurity=False).hexdigest() for hashing in HASHINGS}
 FOLDER, FILE, EXECUTABLE, LINK, SUBMODULE = "040000", "100644", "100755", "120000", "160000"
 IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -50,8 +52,13 @@ def is_file(entry: Entry | None) -> bool:
     return entry is not None and entry.mode in (FILE, EXECUTABLE)
 
 
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+def blob_id(content: bytes, hashing: str) -> str:
+    return hashlib.new(hashing, b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+def format_config(hashing: str) -> str:
+    """The lines of a repository's config that say how its objects are named."""
+    return "" if hashing == "sha1" else f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectFormat = {hashing}\n"
 
 
 def as_edits(changes: Iterable[Change]) -> dict[str, Entry | None]:
@@ -83,7 +90,28 @@ class Store:
             (self.path / name).write_text(content)
         return self
 
+    @property
+    def hashing(self) -> str:
+        return "sha256" if format_config("sha256") in (self.path / "config").read_text() else "sha1"
+
+    @property
+    def empty_tree(self) -> str:
+        return EMPTY_TREES[self.hashing]
+
+    def use_hashing(self, hashing: str) -> None:
+        """Only for a store that has no objects yet."""
+        (self.path / "config").write_text(_FILES["config"] + format_config(hashing))
+
     def borrow_from(self, host: Host) -> None:
+        """The store takes on the hashing of its first host."""
+        if host.hashing != self.hashing:
+            if (self.path / "objects/info/alternates").exists():
+                raise PatchlabError(
+                    "unsupported_repository",
+                    f"{host.root} names its objects with {host.hashing}, and the other sources with {self.hashing}.",
+                    "Git cannot mix the two, so give each a lab of its own.",
+                )
+            self.use_hashing(host.hashing)
         self.borrow(host.common_folder / "objects")
 
     def borrow(self, objects: Path) -> None:
@@ -95,6 +123,8 @@ class Store:
 
     def adopt(self, other: "Store") -> None:
         """Hold another store's objects too, even once that is gone. Both must be on one file system."""
+        if other.hashing != self.hashing:
+            self.use_hashing(other.hashing)
         for path in (other.path / "objects").glob("*/*"):
             mine = self.path / path.relative_to(other.path)
             if path.parent.name != "info" and path.is_file() and not mine.exists():
@@ -173,11 +203,11 @@ class Store:
             listed = self.git.fields("ls-tree", "-z", "-t", tree, "--", *paths)
         wanted = set(paths)
         rows = (row.split("\t", 1) for row in listed)
-        return {path: Entry(fields[:6], fields[-40:]) for fields, path in rows if path in wanted}
+        return {path: Entry(*fields.split()[::2]) for fields, path in rows if path in wanted}
 
     def entries(self, tree: str) -> dict[str, Entry]:
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-z", tree))
-        return {name: Entry(fields[:6], fields[-40:]) for fields, name in rows}
+        return {name: Entry(*fields.split()[::2]) for fields, name in rows}
 
     def paths(self, tree: str) -> list[str]:
         return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
@@ -189,7 +219,7 @@ class Store:
         if not folder:
             return tree
         entry = self.lookup(tree, [folder]).get(folder)
-        return entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
+        return entry.oid if entry and entry.mode == FOLDER else self.empty_tree
 
     def edit(self, tree: str, edits: Edits) -> str:
         """The tree with these files or folders removed and set. It reads only the folders on the way to them."""
@@ -200,7 +230,7 @@ class Store:
         script += [f"M {entry.mode} {entry.oid} {quoted(path)}" for path, entry in edits.items() if entry]
         script += ['ls ""', "", "reset refs/edit", "done"]
         root = self.git.text("fast-import", "--quiet", "--done", stdin=lines(script)).split()
-        return root[2] if root[0] == FOLDER else EMPTY_TREE
+        return root[2] if root[0] == FOLDER else self.empty_tree
 
     def commit(self, tree: str, *parents: str) -> str:
         return self.git.text("commit-tree", tree, *(f"-p{parent}" for parent in parents))
@@ -224,7 +254,7 @@ class Store:
         if not oids:
             return {}
         rows = self.git.text("cat-file", "--buffer", "--batch-check", stdin=lines(oids)).splitlines()
-        return {row[:40]: int(row.split()[2]) for row in rows if not row.endswith("missing")}
+        return {row[0]: int(row[2]) for row in map(str.split, rows) if row[-1] != "missing"}
 
     def contents(self, oids: Collection[str]) -> Iterator[Iterator[bytes]]:
         """Each blob in turn, in pieces. A blob's pieces are good only until the next blob is asked for."""

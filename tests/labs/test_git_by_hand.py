@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from patchlab.workspace.markers import newly_marked
-from patchlab.workspace.store import EMPTY_TREE, FILE, Change, Entry, Store
+from patchlab.workspace.store import FILE, Change, Entry, Store
 from tests.support.user import here
 
 MARKED = b"<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> side\n"
@@ -37,7 +37,7 @@ def test_only_a_whole_new_set_of_markers_counts(tmp_path):
     }
     assert marked(conflicted | harmless) == list(conflicted)
     assert marked({"from": (MARKED, None), "to": (None, MARKED)}) == []
-    assert store.changes_by([store.commit(EMPTY_TREE)]) == {}
+    assert store.changes_by([store.commit(store.empty_tree)]) == {}
 
 
 @pytest.mark.session

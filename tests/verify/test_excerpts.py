@@ -1,7 +1,7 @@
 import pytest
 
 from patchlab.verify.excerpts import Excerpts
-from patchlab.workspace.store import EMPTY_TREE, FILE, Entry, Store
+from patchlab.workspace.store import FILE, Entry, Store
 from tests.support.user import here
 
 pytestmark = pytest.mark.pure
@@ -18,7 +18,9 @@ def excerpts(user):
 
     def excerpts(path, old, new):
         blobs = (store.write_blob(text.encode()) for text in (old, new))
-        return Excerpts(store, *(store.edit(EMPTY_TREE, {path: Entry(FILE, blob)}) for blob in blobs), {path: "test"})
+        return Excerpts(
+            store, *(store.edit(store.empty_tree, {path: Entry(FILE, blob)}) for blob in blobs), {path: "test"}
+        )
 
     return excerpts
 

@@ -25,7 +25,7 @@ from patchlab.verify.sandboxes import RUNNERS, check_script
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.ignores import literal, moved_rules
 from patchlab.workspace.paths import matcher
-from patchlab.workspace.store import EMPTY_TREE, RAW_ATTRIBUTES, Store, as_edits
+from patchlab.workspace.store import RAW_ATTRIBUTES, Store, as_edits
 
 _WORKSPACE = "/root/workspace"
 _GIT = "git -c user.name=Patchlab -c user.email=patchlab@localhost"
@@ -91,7 +91,7 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
         run(["sh", "-ec", install]),
     ]
     (folder / "workspace").mkdir(parents=True)
-    write_files(store, folder / "workspace", store.changes(EMPTY_TREE, task.base))
+    write_files(store, folder / "workspace", store.changes(store.empty_tree, task.base))
     write_files(store, folder / "locks", [change._replace(old=None) for change in own_locks])
     for name, content in (recipes[0].files | recipes[1].files).items():
         (folder / name).write_bytes(content)
@@ -109,13 +109,15 @@ def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     if mixed := [path for path in changed if path.endswith(".rs") and not is_guarded(path)]:
         raise InvalidTask(f"Its tests share a file with its code, which the export cannot part: {name_some(mixed)}.")
     guarded = [
-        change for change in store.changes(EMPTY_TREE, hidden) if change.path in changed or is_guarded(change.path)
+        change
+        for change in store.changes(store.empty_tree, hidden)
+        if change.path in changed or is_guarded(change.path)
     ]
     shutil.copytree(RUNNERS, folder / "runners", ignore=shutil.ignore_patterns("__pycache__"))
     for number, command in enumerate(task.commands):
         (folder / "runners" / f"check-{number}").write_text(check_script(command))
     with (folder / "guarded.tar").open("wb") as file:
-        tree = store.edit(EMPTY_TREE, as_edits(guarded))
+        tree = store.edit(store.empty_tree, as_edits(guarded))
         # Without these, the project's own attributes could leave files out, or change them.
         (store.path / "info" / "attributes").write_text(f"{RAW_ATTRIBUTES}* -export-ignore -export-subst\n")
         store.git.run("archive", "--format=tar", tree, stdout=file)

@@ -27,7 +27,7 @@ from patchlab.sandbox.archives import save_files
 from patchlab.settings.configuration import check_image_name
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.discovery import discover
-from patchlab.workspace.store import EMPTY_TREE, FOLDER, Entry
+from patchlab.workspace.store import FOLDER, Entry
 
 _FILES_BYTES = 2**30
 _TESTS = ".harbor/tests"
@@ -121,7 +121,7 @@ def _image(scratch: ScratchStore, folder: Path, name: str | None) -> Image:
         text, tree = read_limited(path).decode("utf-8-sig", "replace"), trees.of_folder(scratch.store, path.parent)
         recipe = OwnRecipe(path, b"", path.parent, containerfile=text)
     else:
-        recipe, tree = OwnRecipe(path, b"", path.parent, image=name), EMPTY_TREE
+        recipe, tree = OwnRecipe(path, b"", path.parent, image=name), scratch.store.empty_tree
     built = ensure_own_image(context, recipe, scratch.store, tree, [tree], rebuild=False)
     image = context.engine.images.find(context.configuration.base_image_overrides.get(built, built))
     assert image

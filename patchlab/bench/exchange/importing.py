@@ -174,6 +174,7 @@ def _locate(store: Store, imported: ImportedTask, source: Source | None, folder:
     host = source.host if source else find_host(store.context, named) if named else None
     if host is None:
         raise InvalidTask("Its files are in its repository. Name a clone of that with --repository.")
+    history.require_sha1(host)
     hexadecimal = re.fullmatch("[0-9a-f]{7,40}", imported.base_commit)
     if not (commit := hexadecimal and host.resolve(f"{imported.base_commit}^{{commit}}")):
         raise InvalidTask(f"{host.root} has no commit {imported.base_commit[:40]}.")

@@ -12,7 +12,7 @@ from patchlab.workspace.branches import has_identity
 from patchlab.workspace.checkout import unwritten, write_files
 from patchlab.workspace.git import joined
 from patchlab.workspace.host import Host, open_host
-from patchlab.workspace.store import EMPTY_TREE, IDENTITY, Store
+from patchlab.workspace.store import IDENTITY, Store
 
 
 def apply_journal(lab: Lab, journal: Sequence[Transition]) -> None:
@@ -63,7 +63,7 @@ def _perform(lab: Lab, transitions: Sequence[Transition]) -> None:
         host = open_host(lab.context, one.root)
         write_files(store, host.root, store.changes(one.before.files, one.after.files))
         if one.before.head != one.after.head:
-            _stage(store, host, one.before.head or EMPTY_TREE, one.after.head or EMPTY_TREE)
+            _stage(store, host, one.before.head or store.empty_tree, one.after.head or store.empty_tree)
             _move_head(host, one, lab.id)
 
 
@@ -72,7 +72,7 @@ def _stage(store: Store, host: Host, old: str, new: str) -> None:
     differing = set(host.git.fields("diff-index", "--cached", "-z", "--name-only", new))
     changes = sorted((c for c in store.changes(old, new) if c.path in differing), key=lambda c: c.new is not None)
     if changes:
-        rows = (f"{c.new.mode} {c.new.oid}\t{c.path}" if c.new else f"0 {'0' * 40}\t{c.path}" for c in changes)
+        rows = (f"{c.new.mode} {c.new.oid}\t{c.path}" if c.new else f"0 {'0' * len(new)}\t{c.path}" for c in changes)
         host.git.run("update-index", "-z", "--replace", "--index-info", stdin=joined(rows))
         host.git.call("update-index", "-q", "--ignore-submodules", "--refresh")
 

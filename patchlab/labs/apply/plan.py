@@ -26,7 +26,7 @@ from patchlab.workspace.merge import lab_copy_name, merge, merge_keeping_both, s
 from patchlab.workspace.paths import below, collides_with, join, matcher
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, take_snapshot
-from patchlab.workspace.store import EMPTY_TREE, FOLDER, Change, Store, as_edits
+from patchlab.workspace.store import FOLDER, Change, Store, as_edits
 
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _BOTH_CHANGED = "the lab and the host both changed them"
@@ -260,8 +260,10 @@ def _transition(
     done = lab.contributions_to(repository.root)
     written = [(repository.result, repository.raw), *((one.after, one.raw) for one in reversed(done))]
     present = lab.store.lookup(now.raw, [change.path for change in changes])
-    before = lab.store.edit(EMPTY_TREE, {path: entry for path, entry in present.items() if entry.mode != FOLDER})
-    after = lab.store.edit(EMPTY_TREE, to_working(lab.store, now.host, as_edits(changes), written))
+    before = lab.store.edit(
+        lab.store.empty_tree, {path: entry for path, entry in present.items() if entry.mode != FOLDER}
+    )
+    after = lab.store.edit(lab.store.empty_tree, to_working(lab.store, now.host, as_edits(changes), written))
     remaining = [number for number in repository.unapplied if options.paths or number != options.session]
     return Transition(
         repository.root,
@@ -333,7 +335,7 @@ def with_commits(store: Store, application: RepositoryApply) -> RepositoryApply:
             f"HEAD is detached in {host.root}. Make a branch there, or git may later discard the commit.",
         )
     head = transition.before.head
-    held, commits = f"{head}^{{tree}}" if head else EMPTY_TREE, []
+    held, commits = f"{head}^{{tree}}" if head else store.empty_tree, []
     for tree, message in application.steps:
         branches.send_objects(store, host, held, tree)
         held, head = tree, _commit(host, tree, head, message, as_user)

@@ -14,7 +14,7 @@ from patchlab.workspace.checkout import undone
 from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import take_snapshot
-from patchlab.workspace.store import EMPTY_TREE, Change, Entry, as_edits
+from patchlab.workspace.store import Change, Entry, as_edits
 
 
 def losses_of(lab: Lab) -> list[Loss]:
@@ -94,7 +94,7 @@ def _dropped(lab: Lab, repository: Repository, host: Host) -> set[str]:
     if not changes or (place := base_branch.locate(store, lab, repository, host)).checked_out:
         return undone(host.root, changes)
     # The work has been committed on the lab's branch since, or carried along to this one, or else it is gone.
-    since = store.changes(applies[0].before.head or EMPTY_TREE, host.resolve(place.ref) or EMPTY_TREE)
+    since = store.changes(applies[0].before.head or store.empty_tree, host.resolve(place.ref) or store.empty_tree)
     carried = undone(host.root, [Change(path, new, old) for path, old, new in changes])
     return {path for path, old, new in changes if old != new} - carried - {change.path for change in since}
 
@@ -108,7 +108,7 @@ def _found_and_dropped(lab: Lab, repository: Repository, host: Host) -> set[str]
     written = {path for one in applies for path in store.changed_paths(one.before.files, one.after.files)}
     if not (found := [c for c in store.changes(start.base, repository.base) if c.path not in written]):
         return set()
-    tip = host.resolve(base_branch.locate(store, lab, repository, host).ref) or EMPTY_TREE
+    tip = host.resolve(base_branch.locate(store, lab, repository, host).ref) or store.empty_tree
     present = store.lookup(tip, as_edits(found))
     result = store.edit(start.base, as_edits(change for change in found if present.get(change.path) == change.old))
     earlier = structs.replace(repository, base=start.base, result=result, unapplied=start.unapplied)
