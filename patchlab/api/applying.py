@@ -6,7 +6,7 @@ from pathlib import Path
 from patchlab.api import views
 from patchlab.api.keywords import Keywords
 from patchlab.labs.apply.apply import apply, undo
-from patchlab.labs.apply.plan import ApplyOptions, RepositoryApply
+from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import status
 

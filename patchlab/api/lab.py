@@ -19,6 +19,8 @@ from patchlab.settings.hosts import parse_host_pattern, parse_private_pattern
 
 if TYPE_CHECKING:
     from patchlab.api.client import Patchlab
+    from patchlab.api.publishing import PublishResult
+    from patchlab.api.revisions import CheckpointResult, Revision, RewindResult
 
 
 class Lab:
@@ -94,13 +96,41 @@ class Lab:
         with self._open() as lab:
             return views.SyncResult(self.id, *sync(lab, onto))
 
-    def fork(self, *, name: str | None = None) -> views.ForkResult:
+    def fork(self, *, name: str | None = None, at: int | None = None) -> views.ForkResult:
+        """A new lab with its work, or with its work up to the revision `at`."""
         from patchlab.api.requests import parse_lab_name
         from patchlab.labs.create import fork
 
         with self._open() as lab:
-            forked = fork(lab, Keywords({"name": name}).one("name", parse_lab_name))
+            chosen = Keywords({"name": name}).one("name", parse_lab_name)
+            if at is None:
+                forked = fork(lab, chosen)
+            else:
+                from patchlab.labs.revisions import fork_at
+
+                forked = fork_at(lab, chosen, at)
             return views.ForkResult(forked.id, forked.branch, self.id)
+
+    def history(self) -> "list[Revision]":
+        """Its revisions."""
+        from patchlab.api.revisions import history_of
+
+        with self._open() as lab:
+            return history_of(lab)
+
+    def checkpoint(self, *, message: str | None = None) -> "CheckpointResult":
+        """Record its present work as a revision."""
+        from patchlab.api.revisions import checkpoint_lab
+
+        with self._open() as lab:
+            return checkpoint_lab(lab, message)
+
+    def rewind(self, revision: int) -> "RewindResult":
+        """Take its work back to a revision."""
+        from patchlab.api.revisions import rewind_lab
+
+        with self._open() as lab:
+            return rewind_lab(lab, revision)
 
     def network(
         self, *, allow_host: Texts = (), allow_private_host: Texts = (), remember: bool = False
@@ -225,6 +255,24 @@ class Lab:
 
         with self._open() as lab:
             return undo_lab(lab, Keywords({"repository": repository, "dry_run": dry_run}))
+
+    def publish(
+        self,
+        *,
+        branch: str | None = None,
+        remote: str | None = None,
+        draft: bool = False,
+        pr: bool = True,
+        dry_run: bool = False,
+        expected: str | None = None,
+    ) -> "PublishResult":
+        """Push its work to a branch of a remote, and open a pull request."""
+        from patchlab.api.publishing import publish_lab
+
+        with self._open() as lab:
+            return publish_lab(
+                lab, branch=branch, remote=remote, draft=draft, pr=pr, dry_run=dry_run, expected=expected
+            )
 
     def destroy(self, *, force: bool = False, answers: Mapping[Loss, bool] = {}) -> views.DestroyResult:
         """Remove it, with its containers and branches. Raises WorkWouldBeLost for losses that `answers` leaves open.

@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchlab.errors import PatchlabError, UsageError
+from patchlab.labs.apply.committing import with_commits
 from patchlab.labs.apply.journal import apply_journal, finish_journal, undo_journal
-from patchlab.labs.apply.plan import ApplyOptions, RepositoryApply, plan_application, with_commits
+from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
+from patchlab.labs.apply.plan import plan_application
 from patchlab.labs.apply.require_verified import require_verified
 from patchlab.labs.extract import extract, record_fetched
 from patchlab.labs.lab import Lab

@@ -1,25 +1,24 @@
 """Working out what applying a lab would do to one repository. Nothing but git objects is written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from msgspec import structs
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
+from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
+from patchlab.labs.apply.steps import commit_steps
 from patchlab.labs.base_branch import short
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
-from patchlab.labs.messages import message_for
 from patchlab.labs.stashed_files import merge_base
-from patchlab.records.lab import Repository, RepositoryState, Session, Transition
+from patchlab.records.lab import Repository, RepositoryState, Transition
 from patchlab.workspace import branches
 from patchlab.workspace.checkout import obstacles
 from patchlab.workspace.conversion import to_working
-from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host, find_host, open_host
 from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.merge import lab_copy_name, merge, merge_keeping_both, still_marked
@@ -31,34 +30,6 @@ from patchlab.workspace.store import FOLDER, Change, Store, as_edits
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _BOTH_CHANGED = "the lab and the host both changed them"
 _PRIVATE = "a hidden edit or an untracked file of yours"
-
-
-@dataclass(frozen=True)
-class ApplyOptions:
-    session: int | None = None
-    paths: Sequence[str] = ()
-    squash: bool = False
-    message: str | None = None
-    branch: str | None = None
-    no_commit: bool = False
-    markers: bool = False
-    verified: bool = False
-    keep_markers: bool = False  # Whether the markers that the tool wrote belong in their files.
-
-
-@dataclass(frozen=True)
-class RepositoryApply:
-    root: str
-    outcome: Literal["committed", "working_tree", "nothing", "conflict"]
-    changes: list[Change] = field(default_factory=list)
-    conflicts: list[str] = field(default_factory=list)
-    reason: str = ""  # Why nothing is committed, or why there is a conflict.
-    steps: list[tuple[str, str]] = field(default_factory=list)  # The tree and message of each commit to make.
-    commits: list[str] = field(default_factory=list)
-    tree: str | None = None  # What the repository would hold, uncommitted work included.
-    transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
-    exports: bool = False  # Whether its commits hold all of the lab's work, on a branch that is not the lab's.
-    warnings: list[str] = field(default_factory=list)
 
 
 def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> RepositoryApply:
@@ -126,7 +97,7 @@ def _plan_checkout(
     private = _private(lab.store, repository, now)
     if why := _why_not_commit(lab.store, now, changes, options, private):
         return RepositoryApply(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
-    steps = _commit_steps(lab, repository, private, now.tree, changes, options)
+    steps = commit_steps(lab, repository, private, now.tree, changes, options)
     return RepositoryApply(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
 
 
@@ -162,7 +133,7 @@ def _plan_branch(
         root,
         "committed" if changes else "nothing",
         changes,
-        steps=_commit_steps(lab, repository, private, head, changes, options) if changes else [],
+        steps=commit_steps(lab, repository, private, head, changes, options) if changes else [],
         tree=tree,
         transition=_transition(lab, repository, now, changes, target, options),
         exports=target == repository.result and not left_off,
@@ -289,65 +260,3 @@ def _why_not_commit(
     if private.screen(changes).edits != as_edits(changes):
         return f"a commit would publish {_PRIVATE}"
     return None
-
-
-def _commit_steps(
-    lab: Lab, repository: Repository, private: Private, start: str, changes: Sequence[Change], options: ApplyOptions
-) -> list[tuple[str, str]]:
-    """A commit for each session. One that does not merge by itself, or that leaves markers, joins the next."""
-    store = lab.store
-    numbers = repository.unapplied if options.session is None else [options.session]
-    sessions = [lab.sessions[number - 1] for number in numbers]
-    head, touched = private.public, {change.path for change in changes}
-    final = store.edit(head, as_edits(changes))
-    steps, pending, reached = list[tuple[str, list[Session]]](), list[Session](), repository.base
-    for session in [] if options.squash or options.message else sessions[:-1]:
-        pending.append(session)
-        done = session.contributions[repository.root]
-        further = merge(store, done.before, reached, done.after)
-        on_host = merge(store, repository.base, start, further.tree)
-        marked = not options.keep_markers and newly_marked(store, store.changes(repository.base, further.tree))
-        if not (further.conflicts or on_host.conflicts or marked):
-            reached = further.tree
-            so_far = [change for change in store.changes(start, on_host.tree) if change.path in touched]
-            tree = store.edit(head, private.screen(so_far).edits)
-            if tree != (steps[-1][0] if steps else head):
-                steps.append((tree, pending))
-            pending = []
-    pending = pending + sessions[-1:] if steps else sessions
-    if not steps or steps[-1][0] != final:
-        steps.append((final, pending))
-    return [(tree, options.message or message_for(lab, covered)) for tree, covered in steps]
-
-
-def with_commits(store: Store, application: RepositoryApply) -> RepositoryApply:
-    """Make the planned commits, as the user. No ref points to them yet."""
-    if not application.steps or not application.transition:
-        return application
-    host, transition = open_host(store.context, application.root), application.transition
-    if not (as_user := branches.has_identity(host)):
-        store.context.warn(
-            "no_identity", f"git has no user.name or user.email in {host.root}, so the commits are by Patchlab."
-        )
-    if transition.ref == "HEAD":
-        store.context.warn(
-            "detached_head",
-            f"HEAD is detached in {host.root}. Make a branch there, or git may later discard the commit.",
-        )
-    head = transition.before.head
-    held, commits = f"{head}^{{tree}}" if head else store.empty_tree, []
-    for tree, message in application.steps:
-        branches.send_objects(store, host, held, tree)
-        held, head = tree, _commit(host, tree, head, message, as_user)
-        commits.append(head)
-    after = structs.replace(transition.after, head=head)
-    return replace(application, commits=commits, transition=structs.replace(transition, after=after))
-
-
-def _commit(host: Host, tree: str, parent: str | None, message: str, as_user: bool) -> str:
-    if host.enabled("commit.gpgsign", False):
-        try:
-            return branches.commit(host, tree, [parent], message, as_user=as_user, sign=True)
-        except GitError as error:
-            host.context.warn("signing_failed", f"Signing failed, so the commit is not signed: {error.reason}")
-    return branches.commit(host, tree, [parent], message, as_user=as_user)

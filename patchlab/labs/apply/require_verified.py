@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import report_store
 from patchlab.evidence.report import RepositoryTrees
-from patchlab.labs.apply.plan import RepositoryApply
+from patchlab.labs.apply.options import RepositoryApply
 from patchlab.labs.lab import Lab
 from patchlab.workspace.host import open_host
 from patchlab.workspace.snapshot import take_snapshot
