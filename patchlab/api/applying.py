@@ -1,24 +1,30 @@
 """Applying a lab's work, and undoing that."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from patchlab.api import views
 from patchlab.api.keywords import Keywords
-from patchlab.labs.apply.apply import apply, undo
+from patchlab.errors import UsageError
+from patchlab.labs.apply.apply import apply, hunks, undo
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
 from patchlab.labs.lab import Lab
-from patchlab.labs.review import status
+from patchlab.labs.review import status, workspace_path
+from patchlab.workspace.patches import find_renames
 
 
 def apply_lab(lab: Lab, given: Keywords) -> views.ApplyResult:
     given.refuse_together(["all"], ["repository"])
     given.refuse_together(["no_commit"], ["branch", "message", "squash"])
     given.refuse_together(["branch"], ["conflicts"])
-    options = ApplyOptions(
-        session=given["session"],
-        paths=given.many("path", str),
-        squash=given["squash"],
+    chosen = None if given["hunks"] is None else frozenset(given.many("hunks", str))
+    if chosen is not None and not chosen:
+        raise UsageError("No hunk was chosen.", "Pass at least one id. To apply all of the work, leave out `hunks`.")
+    options = replace(
+        _part(given),
+        hunks=chosen,
+        squash=given["squash"] or bool(chosen),
         message=given["message"],
         branch=given["branch"],
         no_commit=given["no_commit"],
@@ -28,6 +34,28 @@ def apply_lab(lab: Lab, given: Keywords) -> views.ApplyResult:
     )
     done = apply(lab, options, given.one("repository", Path), everywhere=given["all"], dry_run=given["dry_run"])
     return _result(lab, done, given, undone=False)
+
+
+def hunks_of(lab: Lab, given: Keywords) -> list[views.Hunk]:
+    return [
+        views.Hunk(
+            id=hunk.id_in(repository.root),
+            repository=repository.root,
+            path=hunk.change.path,
+            workspace_path=workspace_path(repository, hunk.change.path),
+            kind=hunk.kind,
+            renamed_from=hunk.renamed_from,
+            old_mode=hunk.change.old.mode if hunk.change.old else None,
+            new_mode=hunk.change.new.mode if hunk.change.new else None,
+            text=None if hunk.text is None else hunk.text.decode(errors="surrogateescape"),
+        )
+        for repository, hunk in hunks(lab, _part(given), given.one("repository", Path))
+    ]
+
+
+def _part(given: Keywords) -> ApplyOptions:
+    given.refuse_together(["session"], ["revision"])
+    return ApplyOptions(session=given["session"], revision=given["revision"], paths=given.many("path", str))
 
 
 def undo_lab(lab: Lab, given: Keywords) -> views.ApplyResult:
@@ -44,6 +72,7 @@ def _result(lab: Lab, done: Sequence[RepositoryApply], given: Keywords, *, undon
             files=[change.path for change in one.changes],
             conflicts=one.conflicts,
             statuses=[status(change) for change in one.changes],
+            renames=find_renames(lab.store, one.changes),
             commit_count=len(one.steps or one.commits),
             branch=given["branch"] or (one.transition.ref.removeprefix("refs/heads/") if one.transition else "HEAD"),
             parent=parents[one.root],

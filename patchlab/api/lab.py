@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from patchlab.api.client import Patchlab
     from patchlab.api.publishing import PublishResult
     from patchlab.api.revisions import CheckpointResult, Revision, RewindResult
+    from patchlab.labs.review import TreeRange
 
 
 class Lab:
@@ -179,23 +180,56 @@ class Lab:
         with self._open() as lab:
             return lab_views.session_summary(lab)
 
-    def diff(self, *, session: int | None = None, stat: bool = False) -> list[views.FileChange]:
+    def diff(
+        self, *, session: int | None = None, revision: int | None = None, path: Texts = (), stat: bool = False
+    ) -> list[views.FileChange]:
         """The files of its unapplied work, or of one session's. `stat` counts their lines."""
         with self._reviewing() as lab:
-            return sorted(lab_views.changed_files(lab, session, count_lines=stat), key=lambda one: one.workspace_path)
+            changes = lab_views.changed_files(lab, _ranges(lab, session, revision, path), count_lines=stat)
+            return sorted(changes, key=lambda one: one.workspace_path)
 
-    def patch(self, *, session: int | None = None, repository: PathText | None = None) -> bytes:
+    def hunks(
+        self,
+        *,
+        repository: PathText | None = None,
+        session: int | None = None,
+        revision: int | None = None,
+        path: Texts = (),
+    ) -> list[views.Hunk]:
+        """Its unapplied work, in parts. Give `apply` the ids of some as `hunks`, with the same keywords."""
+        given = Keywords(dict(locals()))
+        from patchlab.api.applying import hunks_of
+
+        with self._reviewing() as lab:
+            return hunks_of(lab, given)
+
+    def patch(
+        self,
+        *,
+        session: int | None = None,
+        revision: int | None = None,
+        path: Texts = (),
+        repository: PathText | None = None,
+    ) -> bytes:
         """Its unapplied work, or one session's, as a patch that `git apply` takes."""
-        self.write_patch(file := io.BytesIO(), session=session, repository=repository)
+        self.write_patch(file := io.BytesIO(), session=session, revision=revision, path=path, repository=repository)
         return file.getvalue()
 
-    def write_patch(self, file: IO[bytes], *, session: int | None = None, repository: PathText | None = None) -> None:
+    def write_patch(
+        self,
+        file: IO[bytes],
+        *,
+        session: int | None = None,
+        revision: int | None = None,
+        path: Texts = (),
+        repository: PathText | None = None,
+    ) -> None:
         """The same, for a patch that may be too large to hold in memory."""
-        from patchlab.labs.review import find_repository, work_ranges, write_patches
+        from patchlab.labs.review import find_repository, write_patches
 
         with self._reviewing() as lab:
             chosen = find_repository(lab, Path(repository)) if repository else None
-            if write_patches(lab, work_ranges(lab, session), chosen, file) > 1:
+            if write_patches(lab, _ranges(lab, session, revision, path), chosen, file) > 1:
                 lab.context.warn(
                     "several_patches",
                     "This holds several repositories' patches, so `git apply` refuses it. "
@@ -230,7 +264,9 @@ class Lab:
         repository: PathText | None = None,
         all: bool = False,
         session: int | None = None,
+        revision: int | None = None,
         path: Texts = (),
+        hunks: Texts | None = None,
         squash: bool = False,
         message: str | None = None,
         branch: str | None = None,
@@ -240,7 +276,10 @@ class Lab:
         require_verified: bool = False,
         dry_run: bool = False,
     ) -> views.ApplyResult:
-        """Add its unapplied work to your repository. On a conflict nothing changes, and `has_conflicts` is true."""
+        """Add its unapplied work to your repository. On a conflict nothing changes, and `has_conflicts` is true.
+
+        With `hunks` it applies exactly those, as one commit, or fails if one of them has changed.
+        """
         given = Keywords(dict(locals()))
         from patchlab.api.applying import apply_lab
 
@@ -324,6 +363,14 @@ class Lab:
             fetch_current(lab)
             _warn_if_run_failed(lab)
             yield lab
+
+
+def _ranges(lab: StoredLab, session: int | None, revision: int | None, path: Texts) -> "list[TreeRange]":
+    from patchlab.labs.review import work_ranges
+
+    given = Keywords({"session": session, "revision": revision, "path": path})
+    given.refuse_together(["session"], ["revision"])
+    return work_ranges(lab, session, revision=revision, paths=given.many("path", str))
 
 
 def _warn_if_run_failed(lab: StoredLab) -> None:

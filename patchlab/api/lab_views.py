@@ -1,6 +1,7 @@
 """Describing labs and their sessions. Most imports are late, to keep `list` quick."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from patchlab.api import views
 from patchlab.api.refusals import open_refusals, refusal_views, remedies
@@ -10,6 +11,9 @@ from patchlab.labs.status import Status, is_unapplied, work
 from patchlab.records import runs
 from patchlab.records.lab import Session
 from patchlab.workspace.store import EMPTY_TREES
+
+if TYPE_CHECKING:
+    from patchlab.labs.review import TreeRange
 
 
 def lab_summary(lab: Lab, status: Status, in_queue: bool) -> views.LabSummary:
@@ -69,19 +73,21 @@ def session_view(lab: Lab, session: Session | None = None) -> views.Session:
     )
 
 
-def changed_files(lab: Lab, session: int | None, *, count_lines: bool = False) -> list[views.FileChange]:
-    from patchlab.labs.review import file_changes, work_ranges
+def changed_files(lab: Lab, ranges: "Sequence[TreeRange]", *, count_lines: bool = False) -> list[views.FileChange]:
+    from patchlab.labs.review import file_changes
 
-    found = file_changes(lab, work_ranges(lab, session), count_lines=count_lines)
+    found = file_changes(lab, ranges, count_lines=count_lines)
     return [views.extended(views.FileChange, one) for one in found]
 
 
 def session_summary(lab: Lab) -> views.SessionSummary:
     from patchlab.labs.leftovers import is_worth_naming
+    from patchlab.labs.review import work_ranges
     from patchlab.workspace.hazards import may_run_on_host
 
     session, sandbox = _latest_session(lab), lab.sandbox
-    changes, saved = changed_files(lab, session.number), lab.folder / "sessions" / str(session.number) / "saved"
+    changes = changed_files(lab, work_ranges(lab, session.number))
+    saved = lab.folder / "sessions" / str(session.number) / "saved"
     # An `extract` along the way splits one run of a tool, and of its gateway, into several sessions.
     contacts = lab.sessions[sandbox.gateway.session - 1].contacts if sandbox and sandbox.gateway else session.contacts
     return views.SessionSummary(

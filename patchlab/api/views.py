@@ -76,11 +76,29 @@ class SessionDetails(Session, frozen=True):
 
 
 class FileChange(View, frozen=True):
+    """A rename is two of these: a deleted file with `renamed_to`, and an added one with `renamed_from`."""
+
     repository: str
     path: str
     workspace_path: str
     status: str  # added, modified or deleted
-    lines: tuple[int, int] | None  # Added and removed, if counted and not binary.
+    lines: tuple[int, int] | None  # Added and removed, if counted and not binary. A rename's are on its added side.
+    renamed_from: str | None = None  # The `path` of the other side.
+    renamed_to: str | None = None
+
+
+class Hunk(View, frozen=True):
+    """A change that can be applied by itself: lines of a file (`text`), its `mode`, or else the whole file."""
+
+    id: str
+    repository: str
+    path: str
+    workspace_path: str
+    kind: Literal["text", "mode", "added", "deleted", "renamed", "binary", "link", "submodule"]
+    renamed_from: str | None
+    old_mode: str | None  # As git writes it, such as 100644.
+    new_mode: str | None
+    text: str | None  # As in a patch, from the first @@. None if binary. Bytes that are not UTF-8 are surrogates.
 
 
 class Refusal(View, frozen=True):
@@ -194,13 +212,14 @@ class ForkResult(View, frozen=True):
 
 
 class AppliedRepository(View, frozen=True):
-    NOT_IN_JSON = ("statuses", "commit_count", "branch", "parent", "refused")
+    NOT_IN_JSON = ("statuses", "renames", "commit_count", "branch", "parent", "refused")
     outcome: Literal["committed", "working_tree", "nothing", "conflict"]
     reason: str | None
     commits: list[str]
     files: list[str]
     conflicts: list[str]
     statuses: list[str]  # One for each of the files.
+    renames: dict[str, str]  # The old path for each new one. Both are among the files.
     commit_count: int  # In a dry run too.
     branch: str
     parent: str | None  # The repository that it is a submodule of.

@@ -21,10 +21,10 @@ def colours(stream: IO[str]) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
-    """One line on stderr."""
+def say(text: str = "", colour: str | None = None, *, bold: bool = False, keep: str = "") -> None:
+    """One line on stderr. `keep` has the control characters that are not escaped."""
     progress_line.clear()
-    _write(sys.stderr, text, colour, bold)
+    _write(sys.stderr, text, colour, bold, keep)
 
 
 def answer(text: str, colour: str | None = None) -> None:
@@ -32,8 +32,8 @@ def answer(text: str, colour: str | None = None) -> None:
     _write(sys.stdout, text, colour, False)
 
 
-def _write(stream: IO[str], text: str, colour: str | None, bold: bool) -> None:
-    line = escaped(text)
+def _write(stream: IO[str], text: str, colour: str | None, bold: bool, keep: str = "") -> None:
+    line = escaped(text, keep)
     if (colour or bold) and colours(stream):
         line = click.style(line, fg=colour, bold=bold or None)
     stream.write(line + "\n")

@@ -1,6 +1,6 @@
 """Looking at a lab's work without changing a branch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -16,8 +16,8 @@ from patchlab.workspace import patches
 from patchlab.workspace.fan_out import split_changes, stored_result
 from patchlab.workspace.host import find_host, open_host
 from patchlab.workspace.layout import family
-from patchlab.workspace.paths import below, join
-from patchlab.workspace.store import Change
+from patchlab.workspace.paths import below, collides_with, join, matcher
+from patchlab.workspace.store import Change, Store, as_edits
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class FileChange(Struct, frozen=True):
     workspace_path: str
     status: str  # added, modified or deleted
     lines: tuple[int, int] | None = None  # Added and removed, if counted and not binary.
+    renamed_from: str | None = None
+    renamed_to: str | None = None
 
 
 def fetch_current(lab: Lab) -> None:
@@ -42,13 +44,25 @@ def fetch_current(lab: Lab) -> None:
             checkpoint(lab)
 
 
-def work_ranges(lab: Lab, session: int | None = None) -> list[TreeRange]:
-    """One session's work in each repository, or all that is unapplied, extracted or not."""
+def work_ranges(
+    lab: Lab, session: int | None = None, *, revision: int | None = None, paths: Sequence[str] = ()
+) -> list[TreeRange]:
+    """One session's work in each repository, or what is unapplied: up to a revision, or all, extracted or not."""
     if session is not None:
         done = find_session(lab, session).contributions
-        return [
+        ranges = [
             TreeRange(one, done[one.root].before, done[one.root].after) for one in lab.repositories if one.root in done
         ]
+    else:
+        results = latest_results(lab)
+        ranges = [TreeRange(one, one.base, results[one.root]) for one in lab.repositories]
+    if paths:
+        ranges = [_narrowed(lab.store, part, paths) for part in ranges]
+    return [part for part in ranges if part.old != part.new]
+
+
+def latest_results(lab: Lab) -> dict[str, str]:
+    """Each repository's result, with the work that has been fetched and not yet recorded."""
     store, sandbox = lab.store, lab.sandbox
     results = {one.root: one.result for one in lab.repositories}
     if sandbox and sandbox.has_unrecorded_work:
@@ -57,18 +71,58 @@ def work_ranges(lab: Lab, session: int | None = None) -> list[TreeRange]:
             if one.root in by_root:
                 with conversion_host(store, one) as host:
                     results[one.root] = stored_result(store, host, one, by_root[one.root])
-    return [TreeRange(one, one.base, results[one.root]) for one in lab.repositories if one.base != results[one.root]]
+    return results
+
+
+def _narrowed(store: Store, part: TreeRange, globs: Sequence[str]) -> TreeRange:
+    changes = changes_matching(store, part.old, part.new, path_matcher(part.repository, globs))
+    return TreeRange(part.repository, part.old, store.edit(part.old, as_edits(changes)))
+
+
+def path_matcher(repository: Repository, globs: Sequence[str]) -> Callable[[str], bool]:
+    """A glob may name a file as its repository does, or as the workspace does."""
+    matches = matcher(globs)
+    return lambda path: matches(path) or matches(workspace_path(repository, path))
+
+
+def changes_matching(store: Store, old: str, new: str, matches: Callable[[str], bool]) -> list[Change]:
+    """With each goes the other side of its rename, and what it replaces where a file and a folder change places."""
+    changes = store.changes(old, new)
+    renames = patches.find_renames(store, changes)
+    partners = renames | {source: path for path, source in renames.items()}
+    chosen, more = set[str](), {change.path for change in changes if matches(change.path)}
+    while more:
+        chosen |= more | {partners[path] for path in more & partners.keys()}
+        is_replaced = collides_with({change.path for change in changes if change.new and change.path in chosen})
+        more = {change.path for change in changes if is_replaced(change.path)} - chosen
+    return [change for change in changes if change.path in chosen]
+
+
+def workspace_path(repository: Repository, path: str) -> str:
+    return next((join(m.at, rest) for m in repository.mounts if (rest := below(path, m.prefix))), path)
 
 
 def file_changes(lab: Lab, chosen: Sequence[TreeRange], *, count_lines: bool = False) -> list[FileChange]:
+    """A rename is a deleted file and an added one, which name each other."""
     store = lab.store
     found = []
     for part in chosen:
         counts = patches.line_counts(store, part.old, part.new) if count_lines else {}
-        for change in store.changes(part.old, part.new):
-            inside = [join(m.at, rest) for m in part.repository.mounts if (rest := below(change.path, m.prefix))]
-            path = inside[0] if inside else change.path
-            found.append(FileChange(part.repository.root, change.path, path, status(change), counts.get(change.path)))
+        changes = store.changes(part.old, part.new)
+        sources = patches.find_renames(store, changes)
+        destinations = {source: path for path, source in sources.items()}
+        found += [
+            FileChange(
+                part.repository.root,
+                change.path,
+                workspace_path(part.repository, change.path),
+                status(change),
+                counts.get(change.path),
+                sources.get(change.path),
+                destinations.get(change.path),
+            )
+            for change in changes
+        ]
     return found
 
 

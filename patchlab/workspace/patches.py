@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -11,7 +12,7 @@ from patchlab.errors import PatchlabError
 from patchlab.workspace.git import Git, split
 from patchlab.workspace.host import find_host
 from patchlab.workspace.paths import join
-from patchlab.workspace.store import Store
+from patchlab.workspace.store import Change, Store
 
 # Git would apply every repository's part to one. It stops at a hunk with no file, and quotes the line.
 MULTI_REPOSITORY = b"@@ -0,0 +0,0 @@ This patch spans several repositories. Use `patchlab apply FOLDER FILE`.\n"
@@ -38,10 +39,26 @@ def write_patch(store: Store, old: str, new: str, file: IO[bytes], within: str =
         shutil.copyfileobj(patch, file)
 
 
+def find_renames(store: Store, changes: Sequence[Change]) -> dict[str, str]:
+    """The old path of each added file that git takes for a deleted one, as `git diff` does."""
+    deleted = {change.path: change.old for change in changes if not change.new}
+    added = {change.path: change.new for change in changes if not change.old}
+    if not (deleted and added):
+        return {}
+    trees = (store.edit(store.empty_tree, side) for side in (deleted, added))
+    rows = store.git.fields("diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R", "--name-status", *trees)
+    return dict(zip(rows[2::3], rows[1::3], strict=True))
+
+
 def line_counts(store: Store, old: str, new: str) -> dict[str, tuple[int, int] | None]:
-    """Lines added and removed in each changed file; None for a binary one."""
-    rows = (row.split("\t", 2) for row in store.git.fields("diff-tree", "-r", "-z", "--numstat", old, new))
-    return {path: None if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
+    """Lines added and removed in each changed file; None for a binary one. A rename's are counted at its new path."""
+    counts = dict[str, tuple[int, int] | None]()
+    fields = iter(store.git.fields("diff-tree", "-r", "-z", "--find-renames", "--numstat", old, new))
+    for added, removed, name in (row.split("\t", 2) for row in fields):
+        if not name:
+            counts[next(fields)] = None if added == "-" else (0, 0)
+        counts[name or next(fields)] = None if added == "-" else (int(added), int(removed))
+    return counts
 
 
 def apply_patch_file(

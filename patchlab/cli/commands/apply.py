@@ -6,9 +6,11 @@ import click
 from patchlab.api import views
 from patchlab.api.keywords import refuse_together
 from patchlab.cli.arguments import PATH, json_option, lab_argument, patchlab_command
-from patchlab.cli.client import client
+from patchlab.cli.changes import applied_rows, show_changes
+from patchlab.cli.client import client, show_event
+from patchlab.cli.hunks import choose_hunks
 from patchlab.cli.output import answer_json, say
-from patchlab.cli.summary import show_changes
+from patchlab.cli.questions import can_ask
 from patchlab.errors import UsageError, counted, name_some
 
 
@@ -18,7 +20,9 @@ from patchlab.errors import UsageError, counted, name_some
 @click.option("--repository", type=PATH, help="Apply to this one of the lab's repositories.")
 @click.option("--all", is_flag=True, help="Apply to every repository, or to none if one conflicts.")
 @click.option("--session", type=int, metavar="N", help="Apply only this session.")
+@click.option("--revision", type=int, metavar="N", help="Apply only the work up to this revision.")
 @click.option("--path", metavar="GLOB", multiple=True, help="Apply only these paths.")
+@click.option("-p", "--patch", is_flag=True, help="Choose hunks at the terminal. Implies --squash.")
 @click.option("--squash", is_flag=True, help="Make one commit, not one for each session.")
 @click.option("-m", "--message", help="The commit's message. Implies --squash.")
 @click.option("--branch", metavar="NAME", help="Commit to a new branch off HEAD, and leave the working tree alone.")
@@ -37,6 +41,7 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
 
     \b
       patchlab apply
+      patchlab apply -p --path src/
       patchlab apply 3f2a --all --squash -m 'Add retries'
       patchlab apply . fix.patch --dry-run
     """
@@ -54,15 +59,41 @@ def command(lab: str | None, patch_file: Path | None, dry_run: bool, as_json: bo
         return 0
     if lab and Path(lab).is_file() and lab.endswith((".patch", ".diff")):
         raise UsageError(f"{lab} is a file, not a lab.", f"Name its target too: `patchlab apply . {lab}`.")
+    by_hunks = flags.pop("patch")
     if flags.pop("undo"):
         result = client().lab(lab).undo(repository=flags["repository"], dry_run=dry_run)
         for root, one in result.repositories.items():
             say(f"{root}: {'would take' if dry_run else 'took'} back {counted(len(one.files), 'file')}")
+    elif by_hunks:
+        result = _apply_chosen(lab, dry_run, flags)
     else:
         _show(result := client().lab(lab).apply(dry_run=dry_run, **flags))
     if as_json:
         answer_json(result)
     return int(result.has_conflicts)
+
+
+def _apply_chosen(name: str | None, dry_run: bool, flags: dict[str, Any]) -> views.ApplyResult:
+    if not can_ask():
+        raise UsageError(
+            "-p asks about each hunk, so it needs a terminal.", "Choose with --path, --session or --revision instead."
+        )
+    lab = client().lab(name)
+    # A dry run of all the work finds bad flags before any question is asked.
+    everywhere: dict[str, Any] = {} if flags["repository"] else {"all": True}
+    whole = lab.apply(dry_run=True, **flags | everywhere)
+    show_event.expect_repeats()
+    hunks = lab.hunks(**{key: flags[key] for key in ("repository", "session", "revision", "path")})
+    if conflicts := [path for one in whole.repositories.values() for path in one.conflicts]:
+        say(f"Applying all of the work would conflict in {name_some(conflicts)}.", "yellow")
+    if not (chosen := choose_hunks(hunks)):
+        say("Nothing was chosen, so nothing was applied." if hunks else "There is nothing to apply.")
+        return views.ApplyResult(lab.id, dry_run, False, {}, whole.can_undo)
+    show_event.expect_repeats()
+    _show(result := lab.apply(hunks=chosen, dry_run=dry_run, **flags))
+    if len(chosen) < len(hunks) and not (dry_run or result.has_conflicts):
+        say(f"Left unapplied: {counted(len(hunks) - len(chosen), 'hunk')}.")
+    return result
 
 
 def _show(result: views.ApplyResult) -> None:
@@ -80,7 +111,7 @@ def _show(result: views.ApplyResult) -> None:
             say(f"{root}: conflicts in {name_some(one.conflicts, 50)}: {one.reason}", "red")
         elif not one.parent:
             say(f"{root}: {f'left alone, because {one.reason}' if one.reason else 'nothing to apply'}")
-        show_changes([*zip(one.statuses, one.files, strict=True)])
+        show_changes(applied_rows(one))
         if one.outcome == "committed" and one.parent and not dry_run:
             say(f"  This is a submodule: `git add` it in {one.parent} to record its new commit.")
     if (

@@ -2,6 +2,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,20 +16,23 @@ from patchlab.cli.pager import page_patch
 @lab_argument
 @click.option("-o", "--output", type=PATH, help="Write the patch to this file.")
 @click.option("--session", type=int, metavar="N", help="Only what this session did, applied or not.")
+@click.option("--revision", type=int, metavar="N", help="Only the unapplied work up to this revision.")
+@click.option("--path", metavar="GLOB", multiple=True, help="Only these paths.")
 @click.option("--repository", type=PATH, help="Only this repository's patch.")
 @json_option
-def command(lab: str | None, output: Path | None, session: int | None, repository: Path | None, as_json: bool) -> None:
+def command(lab: str | None, output: Path | None, as_json: bool, **flags: Any) -> None:
     """Write LAB's unapplied work, extracted or not, as a patch that plain `git apply` takes.
 
     \b
       patchlab patch
+      patchlab patch --path 'docs/' --path '*.md'
       patchlab patch 3f2a --repository ../api -o api.patch
     """
     found = client().lab(lab)
     with tempfile.TemporaryFile() as patch:
-        found.write_patch(patch, session=session, repository=repository)
+        found.write_patch(patch, **flags)
         if not patch.tell():
-            say("No changes.")
+            say("No changes match --path." if flags["path"] else "No changes.")
         patch.seek(0)
         if output:
             with output.open("wb") as file:

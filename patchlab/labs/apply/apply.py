@@ -13,13 +13,15 @@ from patchlab.labs.apply.journal import apply_journal, finish_journal, undo_jour
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
 from patchlab.labs.apply.plan import plan_application
 from patchlab.labs.apply.require_verified import require_verified
+from patchlab.labs.apply.selection import offered_hunks, require_hunks
 from patchlab.labs.extract import extract, record_fetched
 from patchlab.labs.lab import Lab
-from patchlab.labs.review import find_repository, find_session
+from patchlab.labs.review import find_repository, find_session, latest_results
 from patchlab.records import runs
 from patchlab.records.lab import Repository, Transition
 from patchlab.workspace import branches
 from patchlab.workspace.host import open_host
+from patchlab.workspace.hunks import Hunk
 from patchlab.workspace.layout import family
 
 
@@ -29,16 +31,18 @@ def apply(
     """If any repository has a conflict, none is changed, unless markers were asked for."""
     runs.require_finished(lab.context, lab.id)
     with _locked(lab):
-        if lab.record.applying:
+        if lab.record.applying and options.hunks is None:
             finished = [_describe(lab, one) for one in lab.record.applying]
             if not dry_run:
                 finish_journal(lab)
                 lab.context.info("apply_finished", "Finished the interrupted apply.")
             return finished
         _record_latest(lab)
-        chosen = _select(lab, repository, everywhere)
+        chosen = _select(lab, repository, everywhere or options.hunks is not None)
         if options.session is not None:
             find_session(lab, options.session)
+        if options.hunks is not None:
+            require_hunks(lab, chosen, options)
         planned = [plan_application(lab, one, options) for one in chosen]
         for warning in (warning for one in planned for warning in one.warnings):
             lab.context.warn("apply_warning", warning)
@@ -68,6 +72,12 @@ def apply(
             apply_journal(lab, journal)
         _mark_exported(lab, planned)
         return planned
+
+
+def hunks(lab: Lab, options: ApplyOptions, repository: Path | None) -> list[tuple[Repository, Hunk]]:
+    if options.session is not None:
+        find_session(lab, options.session)
+    return offered_hunks(lab, _select(lab, repository, True), latest_results(lab), options)
 
 
 def undo(lab: Lab, repository: Path | None, *, dry_run: bool) -> list[RepositoryApply]:

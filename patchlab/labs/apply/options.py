@@ -13,6 +13,7 @@ class ApplyOptions:
     session: int | None = None
     revision: int | None = None
     paths: Sequence[str] = ()
+    hunks: frozenset[str] | None = None  # Their ids.
     squash: bool = False
     message: str | None = None
     branch: str | None = None

@@ -10,6 +10,7 @@ from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
+from patchlab.labs.apply.selection import remaining_sessions, target_of
 from patchlab.labs.apply.steps import commit_steps
 from patchlab.labs.base_branch import short
 from patchlab.labs.lab import Lab
@@ -21,8 +22,8 @@ from patchlab.workspace.checkout import obstacles
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import Host, find_host, open_host
 from patchlab.workspace.markers import newly_marked
-from patchlab.workspace.merge import lab_copy_name, merge, merge_keeping_both, still_marked
-from patchlab.workspace.paths import below, collides_with, join, matcher
+from patchlab.workspace.merge import lab_copy_name, merge_keeping_both, still_marked
+from patchlab.workspace.paths import below, collides_with
 from patchlab.workspace.private import Private, find_private
 from patchlab.workspace.snapshot import Snapshot, take_snapshot
 from patchlab.workspace.store import FOLDER, Change, Store, as_edits
@@ -45,7 +46,7 @@ def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> R
         raise PatchlabError(
             "on_lab_branch", f"{lab.branch} is checked out in {root}.", "Switch to the branch that should get the work."
         )
-    target, conflicts = _target(lab, repository, options)
+    target, conflicts = target_of(lab, repository, options)
     if conflicts:
         return RepositoryApply(root, "conflict", conflicts=conflicts, reason="that session builds on unapplied ones")
     work = store.changes(repository.base, target)
@@ -197,27 +198,6 @@ def _with_branch(branch: str | None, application: RepositoryApply) -> Repository
     return replace(application, transition=structs.replace(transition, after=after))
 
 
-def _target(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
-    """The tree that the lab's base moves to."""
-    target, conflicts = repository.result, list[str]()
-    if options.session is not None and repository.unapplied != [options.session]:
-        if options.session not in repository.unapplied:
-            return repository.base, []
-        done = lab.sessions[options.session - 1].contributions[repository.root]
-        merged = merge(lab.store, done.before, repository.base, done.after)
-        target, conflicts = merged.tree, merged.conflicts
-    if options.paths:
-        matches = matcher(options.paths)
-
-        def chosen(path: str) -> bool:
-            names = [join(m.at, rest) for m in repository.mounts if (rest := below(path, m.prefix))]
-            return any(map(matches, (path, *names)))
-
-        changes = [change for change in lab.store.changes(repository.base, target) if chosen(change.path)]
-        target, conflicts = lab.store.edit(repository.base, as_edits(changes)), list(filter(chosen, conflicts))
-    return target, conflicts
-
-
 def _blocked(now: Snapshot, changes: Sequence[Change]) -> list[str]:
     """A merge can follow a rename to a path that the snapshot did not look at."""
     prefixes = [mount.prefix for mount in now.mounts]
@@ -235,12 +215,12 @@ def _transition(
         lab.store.empty_tree, {path: entry for path, entry in present.items() if entry.mode != FOLDER}
     )
     after = lab.store.edit(lab.store.empty_tree, to_working(lab.store, now.host, as_edits(changes), written))
-    remaining = [number for number in repository.unapplied if options.paths or number != options.session]
+    remaining = remaining_sessions(lab, repository, target, options)
     return Transition(
         repository.root,
         now.host.head_ref(),
         RepositoryState(now.head, before, repository.base, list(repository.unapplied), repository.branch),
-        RepositoryState(now.head, after, target, remaining if target != repository.result else [], repository.branch),
+        RepositoryState(now.head, after, target, remaining, repository.branch),
     )
 
 

@@ -1,0 +1,88 @@
+"""Which part of a lab's unapplied work an apply takes: a session, a revision, some paths or some hunks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.labs.apply.options import ApplyOptions
+from patchlab.labs.lab import Lab
+from patchlab.labs.merged_by_git import with_merged_work
+from patchlab.labs.review import changes_matching, path_matcher
+from patchlab.records.lab import Repository
+from patchlab.workspace.host import open_host
+from patchlab.workspace.hunks import Hunk, find_hunks, with_hunks
+from patchlab.workspace.merge import merge
+from patchlab.workspace.store import as_edits
+
+
+def target_of(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
+    """The tree that the lab's base moves to, and the files in which the session builds on unapplied ones."""
+    target, conflicts = _before_hunks(lab, repository, options)
+    if options.hunks is not None and not conflicts:
+        found = find_hunks(lab.store, repository.base, target)
+        chosen = [hunk for hunk in found if hunk.id_in(repository.root) in options.hunks]
+        target = with_hunks(lab.store, repository.base, chosen)
+    return target, conflicts
+
+
+def remaining_sessions(lab: Lab, repository: Repository, target: str, options: ApplyOptions) -> list[int]:
+    """The sessions that still have unapplied work once the base is `target`."""
+    if target == repository.result:
+        return []
+    if options.paths or options.hunks is not None:
+        return list(repository.unapplied)
+    return [number for number in repository.unapplied if number != options.session]
+
+
+def offered_hunks(
+    lab: Lab, repositories: Sequence[Repository], results: Mapping[str, str], options: ApplyOptions
+) -> list[tuple[Repository, Hunk]]:
+    """What an apply with these options has to choose from, once each repository has its tree in `results`."""
+    if lab.record.applying:
+        raise PatchlabError(
+            "apply_interrupted",
+            f"An apply of lab {lab.id} was interrupted.",
+            f"`patchlab apply {lab.id}` finishes it, and --undo takes it back.",
+        )
+    offered = list[tuple[Repository, Hunk]]()
+    for recorded in repositories:
+        is_open = recorded.unapplied and Path(recorded.root).is_dir()
+        one = with_merged_work(lab, recorded, open_host(lab.context, recorded.root), "HEAD") if is_open else recorded
+        latest = one if options.session is not None else structs.replace(one, result=results[one.root])
+        target, conflicts = _before_hunks(lab, latest, options)
+        if conflicts:
+            raise PatchlabError(
+                "session_builds_on_others",
+                f"Session {options.session} builds on unapplied ones, in {name_some(conflicts)}.",
+                "Apply those first, or leave out --session.",
+            )
+        offered += [(one, hunk) for hunk in find_hunks(lab.store, one.base, target)]
+    return offered
+
+
+def require_hunks(lab: Lab, repositories: Sequence[Repository], options: ApplyOptions) -> None:
+    results = {one.root: one.result for one in repositories}
+    known = {hunk.id_in(one.root) for one, hunk in offered_hunks(lab, repositories, results, options)}
+    if stale := set(options.hunks or ()) - known:
+        raise PatchlabError(
+            "hunks_changed",
+            f"The unapplied work of lab {lab.id} lacks {counted(len(stale), 'chosen hunk')}, so nothing was applied.",
+            "The work has changed, or part of it was applied meanwhile. Choose again.",
+        )
+
+
+def _before_hunks(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
+    store, target, conflicts = lab.store, repository.result, list[str]()
+    if options.session is not None and repository.unapplied != [options.session]:
+        if options.session not in repository.unapplied:
+            return repository.base, []
+        done = lab.sessions[options.session - 1].contributions[repository.root]
+        merged = merge(store, done.before, repository.base, done.after)
+        target, conflicts = merged.tree, merged.conflicts
+    if options.paths:
+        matches = path_matcher(repository, options.paths)
+        edits = as_edits(changes_matching(store, repository.base, target, matches))
+        target, conflicts = store.edit(repository.base, edits), [p for p in conflicts if p in edits or matches(p)]
+    return target, conflicts
