@@ -9,7 +9,7 @@ from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.labs.apply.options import ApplyOptions
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
-from patchlab.labs.review import changes_matching, path_matcher
+from patchlab.labs.review import changes_matching, path_matcher, results_at
 from patchlab.records.lab import Repository
 from patchlab.workspace.host import open_host
 from patchlab.workspace.hunks import Hunk, find_hunks, with_hunks
@@ -75,7 +75,9 @@ def require_hunks(lab: Lab, repositories: Sequence[Repository], options: ApplyOp
 
 def _before_hunks(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
     store, target, conflicts = lab.store, repository.result, list[str]()
-    if options.session is not None and repository.unapplied != [options.session]:
+    if options.revision is not None:
+        target = results_at(lab, options.revision)[repository.root]
+    elif options.session is not None and repository.unapplied != [options.session]:
         if options.session not in repository.unapplied:
             return repository.base, []
         done = lab.sessions[options.session - 1].contributions[repository.root]
