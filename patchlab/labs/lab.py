@@ -13,11 +13,12 @@ from msgspec import structs
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.locks import is_held, locked, locked_if_free
-from patchlab.records import claims, migrations
+from patchlab.records import claims, migrations, revisions
 from patchlab.records.lab import (
     FORMAT,
     Contribution,
     Ending,
+    HostMerge,
     LabRecord,
     Leftover,
     Options,
@@ -191,12 +192,15 @@ class Lab:
 
     def relocate(self, roots: Mapping[str, str], options: Options) -> None:
         """`roots` gives each repository's new place, by its old one."""
+        revisions.relocate(self.folder, roots)
         syncing = self.sandbox.sync.repositories if self.sandbox and self.sandbox.sync else []
         for one in [*self.repositories, *syncing]:
             one.root, one.parent = roots.get(one.root, one.root), one.parent and roots.get(one.parent, one.parent)
         for session in self.sessions:
             session.contributions = {roots[root]: one for root, one in session.contributions.items()}
             session.fallback_patches = {roots[root]: one for root, one in session.fallback_patches.items()}
+            session.began_with = {roots[root]: one for root, one in session.began_with.items()}
+            session.merges = [structs.replace(one, root=roots[one.root]) for one in session.merges]
         for journal in (self.record.applying, *self.record.applied):
             journal[:] = [structs.replace(one, root=roots[one.root]) for one in journal]
         self._change(options=options, publications={roots[root]: one for root, one in self.record.publications.items()})
@@ -224,6 +228,8 @@ class Lab:
         self, session: Session, sandbox: SandboxRecord, options: Options, repositories: list[Repository]
     ) -> None:
         """Earlier applies can no longer be undone, since the lab has merged the hosts' changes."""
+        self._note_merges(repositories)
+        session.began_with = {one.root: (one.result, one.raw) for one in repositories}
         sessions = [*self.sessions, session]
         self._change(
             ready=True, sessions=sessions, sandbox=sandbox, options=options, repositories=repositories, applied=[]
@@ -241,8 +247,13 @@ class Lab:
         """The store has received this workspace. The token says whether a pending sync had reached it."""
         sandbox = self._sandbox
         if sandbox.sync and sandbox.sync.token == sync_token:
-            self.record.repositories, self.record.applied = sandbox.sync.repositories, []
-            sandbox.baseline, sandbox.recorded, sandbox.rules = sandbox.sync.tree, sandbox.sync.tree, sandbox.sync.rules
+            sandbox.baseline, sandbox.rules = sandbox.sync.tree, sandbox.sync.rules
+            if sandbox.sync.rewound_to is None:
+                self._note_merges(sandbox.sync.repositories)
+                self.record.repositories, self.record.applied = sandbox.sync.repositories, []
+                sandbox.recorded = sandbox.sync.tree
+            else:
+                self.add_rewind_session(sandbox.sync.rewound_to)
         elif not sandbox.sync and tree == sandbox.fetched:
             return
         sandbox.sync, sandbox.fetched = None, tree
@@ -266,6 +277,22 @@ class Lab:
 
     def begin_sync(self, sync: PendingSync) -> None:
         self._sandbox.sync = sync
+        self._change()
+
+    def add_rewind_session(self, revision: int) -> Session:
+        """The record is not saved. A tool that is running goes on in the new session."""
+        last = self.sessions[-1]
+        session = Session(number=last.number + 1, tool=last.tool, limits=last.limits, rewound_to=revision)
+        session.subjects = {f"rewind-{session.number}": f"Rewind to revision {revision}"}
+        if last.ended is None:
+            session.prompt, session.ending, session.exit_code = last.prompt, last.ending, last.exit_code
+            last.ended, last.ending, last.exit_code = now(), "extracted", None
+        self.sessions.append(session)
+        return session
+
+    def finish_rewind(self) -> None:
+        """For a lab without a sandbox."""
+        self.sessions[-1].ended, self.sessions[-1].ending = now(), "extracted"
         self._change()
 
     # Applies
@@ -297,6 +324,12 @@ class Lab:
     def _sandbox(self) -> SandboxRecord:
         assert self.sandbox
         return self.sandbox
+
+    def _note_merges(self, repositories: Sequence[Repository]) -> None:
+        bases = {one.root: one.base for one in self.repositories}
+        for last, one in ((last, one) for last in self.sessions[-1:] for one in repositories):
+            if bases.get(one.root, one.base) != one.base:
+                last.merges.append(HostMerge(one.root, bases[one.root], one.base, not last.contributions))
 
     def _move_bases(self, journal: Sequence[Transition]) -> None:
         for one, repository in ((t, r) for t in journal for r in self.repositories if t.root == r.root):

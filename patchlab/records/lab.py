@@ -134,6 +134,15 @@ class Contribution(Struct, frozen=True):
         return self.steps or (Step(self.before, self.after, self.raw, self.commit),)
 
 
+class HostMerge(Struct, frozen=True):
+    """A resume or a sync has merged a host's change from the tree `old` to the tree `new`."""
+
+    root: str
+    old: str
+    new: str
+    is_early: bool = False  # Whether it came before the work of the session that lists it was recorded.
+
+
 class Leftover(Struct, frozen=True):
     """A path, or something in the tool's git, that did not reach a branch. Paths in the home start with ~/."""
 
@@ -180,6 +189,14 @@ class Session(Struct, kw_only=True):
     leftovers: list[Leftover] = []
     kept: KeptArchives | None = None  # Only the latest session to be recorded has one.
     contacts: list[Contact] = []
+    began_with: dict[str, tuple[str, str]] = {}  # Each repository's `result` and `raw`, if it began a sandbox.
+    merges: list[HostMerge] = []  # Those made while it was the latest session.
+    rewound_to: int | None = None  # The revision, if its work is a rewind.
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether further changes would belong to the next session."""
+        return bool(self.contributions or self.ended)
 
     @property
     def is_read_only(self) -> bool:
@@ -201,6 +218,7 @@ class PendingSync(Struct, frozen=True):
     tree: str
     rules: str
     repositories: list[Repository]
+    rewound_to: int | None = None  # For a rewind. Its changes are then recorded as work, and `repositories` is empty.
 
 
 class GatewayRecord(Struct):

@@ -11,6 +11,7 @@ def _lab_from_1(lab: dict[str, Any]) -> None:
     for session in lab["sessions"]:
         for leftover in session["leftovers"]:
             leftover["only_copy"] = "saved" if leftover["saved"] else None
+    _infer_merges(lab)
     if sandbox := lab["sandbox"]:
         started = lab["sessions"][int(sandbox["container"].rpartition("-")[2]) - 1]["started"]
         sandbox["created"] = datetime.fromisoformat(started).timestamp()
@@ -22,6 +23,17 @@ def _lab_from_1(lab: dict[str, Any]) -> None:
         sandbox["not_work"] = [f"./.{tool}*", f"./.*/{tool}", *("." + p.removeprefix(sandbox["home"]) for p in own)]
         # The container may still hold what was overlooked. This makes the next `extract` look again.
         sandbox["run"] = ""
+
+
+def _infer_merges(lab: dict[str, Any]) -> None:
+    """What changed between one session's work and the next one's came from the host."""
+    for repository in lab["repositories"]:
+        root, following = repository["root"], repository["result"]
+        for session in reversed(lab["sessions"]):
+            if done := session["contributions"].get(root):
+                if done["after"] != following:
+                    session.setdefault("merges", []).append({"root": root, "old": done["after"], "new": following})
+                following = done["before"]
 
 
 LAB: dict[int, Migration] = {1: _lab_from_1}

@@ -55,6 +55,14 @@ class CheckoutCache(Settings, frozen=True):
     bytes: Size = field(default_factory=lambda: Size(20 * 2**30))
 
 
+class Checkpoints(Settings, frozen=True):
+    """The automatic ones. The limits are for each lab."""
+
+    interval: Duration = field(default_factory=lambda: Duration(10))  # 0 turns them off.
+    most: Annotated[int, Meta(ge=0)] = 2000
+    bytes: Size = field(default_factory=lambda: Size(2**30))
+
+
 class Defaults(Settings, frozen=True):
     """Values for `create`'s flags."""
 
@@ -103,6 +111,7 @@ class Configuration(RepositoryConfiguration, frozen=True):
     ca_certificates: tuple[str, ...] = ()
     return_limits: ReturnLimits = field(default_factory=ReturnLimits)
     checkout_cache: CheckoutCache = field(default_factory=CheckoutCache)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     defaults: Defaults = Defaults()
     projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
     tool_hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Added to the hosts of that tool's manifest.
