@@ -54,7 +54,12 @@ def work_ranges(
             TreeRange(one, done[one.root].before, done[one.root].after) for one in lab.repositories if one.root in done
         ]
     else:
-        results = latest_results(lab) if revision is None else results_at(lab, revision)
+        if revision is None:
+            results = latest_results(lab)
+        else:
+            from patchlab.labs.revisions import trees_at
+
+            results = trees_at(lab, revision)
         ranges = [TreeRange(one, one.base, results[one.root]) for one in lab.repositories]
     if paths:
         ranges = [_narrowed(lab.store, part, paths) for part in ranges]
@@ -72,12 +77,6 @@ def latest_results(lab: Lab) -> dict[str, str]:
                 with conversion_host(store, one) as host:
                     results[one.root] = stored_result(store, host, one, by_root[one.root])
     return results
-
-
-def results_at(lab: Lab, revision: int) -> dict[str, str]:
-    from patchlab.labs.revisions import trees_at
-
-    return trees_at(lab, revision)
 
 
 def _narrowed(store: Store, part: TreeRange, globs: Sequence[str]) -> TreeRange:

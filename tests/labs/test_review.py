@@ -94,3 +94,29 @@ def test_the_api_applies_the_hunks_that_it_showed_or_nothing(user):
     lab.apply(hunks=[hunks[0].id, hunks[3].id])
     assert (one.read("f"), two.read("f")) == (LINES.replace("line 0", "new"), LINES.replace("line 29", "new"))
     assert len(lab.hunks()) == 2
+
+
+def test_the_work_up_to_a_revision_is_shown_and_applied_and_later_work_is_never_taken_back(user, project):
+    lab = user.session(project, "echo 1 > n; echo x > x").id
+    user.resume(lab, "echo 2 > n; rm x")
+    user.resume(lab, "echo 3 > n; echo z > z")
+    first, second, _ = (one["revision"] for one in user.json("history", lab) if one["kind"] == "session")
+    assert user.run("diff", lab, f"--revision={first}").out == "+ n\n+ x\n"
+    assert user.run("patch", lab, f"--revision={second}", "--path=n").out.endswith("\n+2\n")
+    assert user.error("apply", lab, "--revision=99")["code"] == "unknown_revision"
+    for command in ("diff", "patch", "apply"):
+        assert "together" in user.error(command, lab, "--revision=0", "--session=1", code=2)["message"]
+
+    user.run("apply", lab, f"--revision={second}", "--squash")
+    assert (project.read("n"), "echo 3" in project.git("log")) == ("2\n", False)
+    assert user.json("inspect", lab)["repositories"][0]["unapplied_sessions"] == [3]
+    assert "nothing to apply" in user.run("apply", lab, f"--revision={first}").err
+    user.run("apply", lab)
+    assert (project.read("n"), project.subjects()[0], len(project.subjects())) == ("3\n", "echo 3 > n; echo z > z", 3)
+
+    for _ in range(2):
+        user.run("apply", lab, "--undo")
+    project.git("merge", "--ff-only", f"patchlab/{lab}")
+    merged = project.fingerprint()
+    user.run("apply", lab, f"--revision={first}")
+    assert project.fingerprint() == merged

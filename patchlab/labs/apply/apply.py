@@ -15,6 +15,7 @@ from patchlab.labs.apply.plan import plan_application
 from patchlab.labs.apply.require_verified import require_verified
 from patchlab.labs.apply.selection import offered_hunks, require_hunks
 from patchlab.labs.extract import extract, record_fetched
+from patchlab.labs.history import entries_of, find_entry
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import find_repository, find_session, latest_results
 from patchlab.records import runs
@@ -39,8 +40,7 @@ def apply(
             return finished
         _record_latest(lab)
         chosen = _select(lab, repository, everywhere or options.hunks is not None)
-        if options.session is not None:
-            find_session(lab, options.session)
+        _require_known(lab, options)
         if options.hunks is not None:
             require_hunks(lab, chosen, options)
         planned = [plan_application(lab, one, options) for one in chosen]
@@ -75,8 +75,7 @@ def apply(
 
 
 def hunks(lab: Lab, options: ApplyOptions, repository: Path | None) -> list[tuple[Repository, Hunk]]:
-    if options.session is not None:
-        find_session(lab, options.session)
+    _require_known(lab, options)
     return offered_hunks(lab, _select(lab, repository, True), latest_results(lab), options)
 
 
@@ -96,6 +95,13 @@ def undo(lab: Lab, repository: Path | None, *, dry_run: bool) -> list[Repository
         if not dry_run:
             undo_journal(lab)
         return undone
+
+
+def _require_known(lab: Lab, options: ApplyOptions) -> None:
+    if options.session is not None:
+        find_session(lab, options.session)
+    if options.revision is not None:
+        find_entry(lab, entries_of(lab), options.revision)
 
 
 def _undo_next(lab: Lab, roots: set[str]) -> None:

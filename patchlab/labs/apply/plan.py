@@ -10,7 +10,7 @@ from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
-from patchlab.labs.apply.selection import remaining_sessions, target_of
+from patchlab.labs.apply.selection import remaining_sessions, target_of, without_later_sessions
 from patchlab.labs.apply.steps import commit_steps
 from patchlab.labs.base_branch import short
 from patchlab.labs.lab import Lab
@@ -36,11 +36,13 @@ _PRIVATE = "a hidden edit or an untracked file of yours"
 def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> RepositoryApply:
     root, store = recorded.root, lab.store
     # Sessions that cancel out still have something to apply if the host has merged only the first.
-    if recorded.base == recorded.result and not (recorded.unapplied and Path(root).is_dir()):
+    # So does a revision that was rewound.
+    may_have_work = recorded.unapplied or options.revision is not None
+    if recorded.base == recorded.result and not (may_have_work and Path(root).is_dir()):
         return RepositoryApply(root, "nothing")
     host = open_host(store.context, root)
     repository = with_merged_work(lab, recorded, host, "HEAD")
-    if recorded.base == repository.base == repository.result:
+    if recorded.base == repository.base == repository.result and options.revision is None:
         return RepositoryApply(root, "nothing")
     if base_branch.is_reviewing(lab, host):
         raise PatchlabError(
@@ -98,7 +100,7 @@ def _plan_checkout(
     private = _private(lab.store, repository, now)
     if why := _why_not_commit(lab.store, now, changes, options, private):
         return RepositoryApply(root, "working_tree", changes, reason=why, tree=merged.tree, transition=transition)
-    steps = commit_steps(lab, repository, private, now.tree, changes, options)
+    steps = commit_steps(lab, without_later_sessions(lab, repository, options), private, now.tree, changes, options)
     return RepositoryApply(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
 
 
@@ -130,11 +132,12 @@ def _plan_branch(
     warnings = [warning] if left_off else []
     if whole := added & as_edits(changes).keys():
         warnings.append(f"{options.branch} gets untracked files of yours that the lab changed: {name_some(whole, 50)}.")
+    covered = without_later_sessions(lab, repository, options)
     return RepositoryApply(
         root,
         "committed" if changes else "nothing",
         changes,
-        steps=commit_steps(lab, repository, private, head, changes, options) if changes else [],
+        steps=commit_steps(lab, covered, private, head, changes, options) if changes else [],
         tree=tree,
         transition=_transition(lab, repository, now, changes, target, options),
         exports=target == repository.result and not left_off,

@@ -7,9 +7,10 @@ from msgspec import structs
 
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.labs.apply.options import ApplyOptions
+from patchlab.labs.history import entries_of, find_entry
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
-from patchlab.labs.review import changes_matching, path_matcher, results_at
+from patchlab.labs.review import changes_matching, path_matcher
 from patchlab.records.lab import Repository
 from patchlab.workspace.host import open_host
 from patchlab.workspace.hunks import Hunk, find_hunks, with_hunks
@@ -33,7 +34,19 @@ def remaining_sessions(lab: Lab, repository: Repository, target: str, options: A
         return []
     if options.paths or options.hunks is not None:
         return list(repository.unapplied)
+    if options.revision is not None:
+        entry = find_entry(lab, entries_of(lab), options.revision)
+        whole = entry.session - (entry.kind in ("commit", "checkpoint"))
+        return [number for number in repository.unapplied if number > whole]
     return [number for number in repository.unapplied if number != options.session]
+
+
+def without_later_sessions(lab: Lab, repository: Repository, options: ApplyOptions) -> Repository:
+    """So that no commit gets its message from a session after the revision."""
+    if options.revision is None:
+        return repository
+    last = find_entry(lab, entries_of(lab), options.revision).session
+    return structs.replace(repository, unapplied=[number for number in repository.unapplied if number <= last])
 
 
 def offered_hunks(
@@ -50,7 +63,8 @@ def offered_hunks(
     for recorded in repositories:
         is_open = recorded.unapplied and Path(recorded.root).is_dir()
         one = with_merged_work(lab, recorded, open_host(lab.context, recorded.root), "HEAD") if is_open else recorded
-        latest = one if options.session is not None else structs.replace(one, result=results[one.root])
+        takes_all = options.session is None and options.revision is None
+        latest = structs.replace(one, result=results[one.root]) if takes_all else one
         target, conflicts = _before_hunks(lab, latest, options)
         if conflicts:
             raise PatchlabError(
@@ -76,7 +90,11 @@ def require_hunks(lab: Lab, repositories: Sequence[Repository], options: ApplyOp
 def _before_hunks(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[str, list[str]]:
     store, target, conflicts = lab.store, repository.result, list[str]()
     if options.revision is not None:
-        target = results_at(lab, options.revision)[repository.root]
+        from patchlab.labs.revisions import trees_at
+
+        # The base is further on than the recorded one if git has brought the host some of the work.
+        as_merged = Lab(lab.context, lab.id, structs.replace(lab.record, repositories=[repository]))
+        target = trees_at(as_merged, options.revision)[repository.root]
     elif options.session is not None and repository.unapplied != [options.session]:
         if options.session not in repository.unapplied:
             return repository.base, []
