@@ -39,9 +39,13 @@ class ConsentRequired(PatchlabError):
         strict: bool,
         grant: Callable[[], None],
         decline: Callable[[], None],
+        subject: str,
+        remedy: str,
     ) -> None:
-        super().__init__("untrusted", f"{folder} is not trusted.", hint)
+        super().__init__("untrusted", f"{subject} is not trusted.", hint)
         self.folder = folder
+        self.subject = subject  # The folder, with the ref or pull request if its files are not the working tree's.
+        self.remedy = remedy  # How to consent later.
         self.summary = summary
         self.changed = changed  # Whether an earlier version of the files was trusted.
         self.optional = optional  # It is only a recipe for the image. After `decline()`, the call goes without it.

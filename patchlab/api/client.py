@@ -13,12 +13,12 @@ from patchlab import events
 from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import (
+    CreateKeywords,
     Keywords,
     Paths,
     PathText,
     ReplayKeywords,
     RunKeywords,
-    SessionKeywords,
     VerifyKeywords,
 )
 from patchlab.api.lab import Lab
@@ -67,12 +67,12 @@ class Patchlab:
     # Labs
 
     def create(
-        self, source: Paths = (), *, name: str | None = None, **keywords: Unpack[SessionKeywords]
+        self, source: Paths = (), *, name: str | None = None, **keywords: Unpack[CreateKeywords]
     ) -> Job[views.SessionResult]:
-        """Copy folders of git repositories into a new sandbox, and run a tool there."""
+        """Copy folders of git repositories, or clones of URLs, into a new sandbox, and run a tool there."""
         from patchlab.api.sessions import create_job
 
-        given = Keywords(keywords, SessionKeywords).including(source=source, name=name)
+        given = Keywords(keywords, CreateKeywords).including(source=source, name=name)
         return create_job(self._context(given), given)
 
     def lab(self, reference: str | None = None) -> Lab:
@@ -187,7 +187,7 @@ class Patchlab:
 
     # Unattended runs
 
-    def run(self, prompt: str, **keywords: Unpack[RunKeywords]) -> views.RunResult:
+    def run(self, prompt: str | None = None, **keywords: Unpack[RunKeywords]) -> views.RunResult:
         """Queue a task, to be planned, carried out, tested and reviewed by a process that outlives this one."""
         from patchlab.api.runs import queue_runs
 

@@ -63,7 +63,17 @@ class SessionKeywords(_WorkspaceKeywords, total=False):
     verify: bool
 
 
-class RunKeywords(_WorkspaceKeywords, total=False):
+class _StartKeywords(TypedDict, total=False):
+    from_: str | None
+    pr: int | str | None
+    issue: int | PathText | None
+
+
+class CreateKeywords(SessionKeywords, _StartKeywords, total=False):
+    pass
+
+
+class RunKeywords(_WorkspaceKeywords, _StartKeywords, total=False):
     source: Paths
     name: str | None
     tool: Texts  # Several race each other.
@@ -196,4 +206,4 @@ def _invalid(name: str, problem: str) -> UsageError:
 
 
 def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return f"--{name.rstrip('_').replace('_', '-')}"

@@ -1,6 +1,7 @@
 """From a call's keywords to the core's typed requests. Every rule about which go together is here."""
 
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -9,17 +10,19 @@ from patchlab.api.keywords import Keywords
 from patchlab.context import Context
 from patchlab.errors import UsageError
 from patchlab.labs.lab import LAB_ID
-from patchlab.planning.request import GivenOptions, SessionRequest
+from patchlab.planning.request import GivenOptions, SessionRequest, StartingPoint
 from patchlab.records.lab import Limits, Network
 from patchlab.settings import values
 from patchlab.settings.configuration import check_image_name
 from patchlab.settings.hosts import parse_host_pattern, parse_port_number, parse_private_pattern
 from patchlab.verify.options import VerifyOptions
+from patchlab.workspace.clones import clone_folder
+from patchlab.workspace.git_urls import GitUrl, is_url, parse_url
 from patchlab.workspace.paths import matcher
 
 
 def session_request(context: Context, given: Keywords, sources: Sequence[Path], name: str | None) -> SessionRequest:
-    given.refuse_together(["no_interactive"], ["prompt"])
+    given.refuse_together(["no_interactive"], ["prompt", "issue"])
     given.refuse_together(["verify"], ["detach", "no_interactive"])
     mounts, secrets = given.many("mount", str), given.many("allow_secret", str)
     if len(mounts) > len(sources):
@@ -48,7 +51,34 @@ def session_request(context: Context, given: Keywords, sources: Sequence[Path], 
 
 def sources_of_new_lab(context: Context, given: Keywords) -> Sequence[Path]:
     """None at all leaves them to .patchlab.json. A mount name alone is for the working folder."""
-    return given.many("source", context.path) or ([context.working_folder] if given["mount"] else [])
+    folders = [one if isinstance(one, Path) else clone_folder(context, one) for one in _sources(context, given)]
+    return folders or ([context.working_folder] if given["mount"] else [])
+
+
+def added_sources(context: Context, given: Keywords) -> Sequence[Path]:
+    found = _sources(context, given)
+    if any(isinstance(one, GitUrl) for one in found):
+        raise UsageError("Only a new lab takes a URL as a source.", "Clone it, and give its folder.")
+    return [one for one in found if isinstance(one, Path)]
+
+
+def starting_point(context: Context, given: Keywords) -> StartingPoint:
+    given.refuse_together(["from_"], ["pr"])
+    urls = [one for one in _sources(context, given) if isinstance(one, GitUrl)]
+    return StartingPoint(given.one("from_", _parse_ref), given.number("pr", 1), urls)
+
+
+def with_start(context: Context, request: SessionRequest, point: StartingPoint, issue: str | None) -> SessionRequest:
+    """This may clone, fetch and ask a forge."""
+    if point.ref or point.pull_request or point.urls:
+        from patchlab.planning.starting_point import locate_start
+
+        request = locate_start(context, request, point)
+    if issue is not None:
+        from patchlab.planning.issue_prompt import with_issue
+
+        request = with_issue(context, request, issue)
+    return request
 
 
 def verify_options(given: Keywords) -> VerifyOptions:
@@ -81,6 +111,22 @@ def parse_lab_name(name: str) -> str:
     if LAB_ID.fullmatch(name):
         raise ValueError(f"'{name}' would pass for a lab's id")
     return name
+
+
+def _sources(context: Context, given: Keywords) -> Sequence[Path | GitUrl]:
+    """A folder that exists is never taken for `host:path`."""
+
+    def parse(text: str) -> Path | GitUrl:
+        is_remote = is_url(text) and ("://" in text or not os.path.lexists(context.path(text)))
+        return parse_url(text) if is_remote else context.path(text)
+
+    return given.many("source", parse)
+
+
+def _parse_ref(text: str) -> str:
+    if not text.strip() or text.startswith("-") or not text.isprintable():
+        raise ValueError(f"{text!r} is not a branch, a tag or a commit")
+    return text
 
 
 def _options(context: Context, given: Keywords) -> GivenOptions:

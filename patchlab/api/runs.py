@@ -10,7 +10,7 @@ from patchlab.api import views
 from patchlab.api.keywords import Keywords, RunKeywords, refuse_together
 from patchlab.api.recovery import recovered_labs
 from patchlab.context import Context
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence import report_store
 from patchlab.evidence.report import RepositoryTrees, Summary
 from patchlab.labs.lab import Lab
@@ -20,13 +20,15 @@ from patchlab.records import runs
 from patchlab.records.runs import Attempt, Run
 
 
-def queue_runs(context: Context, prompt: str, given: Mapping[str, Any]) -> views.RunResult:
-    from patchlab.api.requests import parse_lab_name, session_request, sources_of_new_lab
+def queue_runs(context: Context, prompt: str | None, given: Mapping[str, Any]) -> views.RunResult:
+    from patchlab.api.requests import parse_lab_name, session_request, sources_of_new_lab, starting_point, with_start
     from patchlab.pipeline.submission import RunOptions, submit
     from patchlab.settings import values
     from patchlab.settings.project import MAX_RETRIES
 
     own = Keywords(given, RunKeywords)
+    if prompt is None and own["issue"] is None:
+        raise UsageError("There is no task.", "Give a PROMPT, or --issue.")
     executors = own.many("tool", str)
     refuse_together({"Several --tool flags": len(set(executors)) > 1}, {"arguments after --": own["tool_arguments"]})
     options = RunOptions(
@@ -40,6 +42,7 @@ def queue_runs(context: Context, prompt: str, given: Mapping[str, Any]) -> views
     shared = Keywords({**given, "prompt": prompt, "tool": None, "timeout": None})
     request = session_request(context, shared, sources_of_new_lab(context, own), own.one("name", parse_lab_name))
     recovered_labs(context)
+    request = with_start(context, request, starting_point(context, own), own.one("issue", str))
     return race_view(context, submit(context, request, options))
 
 

@@ -8,7 +8,7 @@ from patchlab.api.jobs import Job, JobCancelled
 from patchlab.api.keywords import Keywords
 from patchlab.api.lab_views import session_view
 from patchlab.api.recovery import recovered_labs
-from patchlab.api.requests import parse_lab_name, session_request, sources_of_new_lab
+from patchlab.api.requests import added_sources, parse_lab_name, session_request, sources_of_new_lab, starting_point, with_start
 from patchlab.context import Context
 from patchlab.errors import UsageError
 from patchlab.labs.create import create
@@ -20,16 +20,17 @@ from patchlab.settings.values import parse_command
 
 def create_job(context: Context, given: Keywords) -> Job[views.SessionResult]:
     request = session_request(context, given, sources_of_new_lab(context, given), given.one("name", parse_lab_name))
+    point, issue = starting_point(context, given), given.one("issue", str)
 
     def start(context: Context) -> Lab:
         recovered_labs(context)
-        return create(context, request)
+        return create(context, with_start(context, request, point, issue))
 
     return _session_job(context, given, start)
 
 
 def resume_job(context: Context, given: Keywords, lab_id: str) -> Job[views.SessionResult]:
-    request = session_request(context, given, given.many("source", context.path), None)
+    request = session_request(context, given, added_sources(context, given), None)
 
     def start(context: Context) -> Lab:
         resume(lab := Lab(context, lab_id), request, given["onto"])

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from patchlab.api.doctor import Check, run_checks
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import Keywords, PathText, Texts
+from patchlab.api.requests import starting_point, with_start
 from patchlab.api.views import View
 from patchlab.context import Context
 from patchlab.detection.needs import Needs
@@ -15,7 +16,11 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import ensure_gateway_image
 from patchlab.images.assembly import assemble
 from patchlab.images.cache import KIND_LABEL, ensure_tool_image, list_images, tool_states
+from patchlab.planning.plan import trust_requests
 from patchlab.planning.project_files import read_project_files
+from patchlab.planning.pull_requests import pull_request_of
+from patchlab.planning.ref_settings import RefSettings
+from patchlab.planning.request import SessionRequest
 from patchlab.planning.survey import survey
 from patchlab.records import checkouts
 from patchlab.sandbox import login as logins
@@ -117,8 +122,15 @@ class Setup:
             host = find_host(context, context.working_folder)
             return discover(context, [host.root] if host else []).names()
 
-    def trust(self, folder: PathText = ".", *, revoke: bool = False) -> TrustResult:
-        """Raises ConsentRequired for each of the repository's folders that is not trusted yet."""
+    def trust(
+        self, folder: PathText = ".", *, revoke: bool = False, from_: str | None = None, pr: int | str | None = None
+    ) -> TrustResult:
+        """Raises ConsentRequired for each of the repository's folders that is not trusted yet.
+
+        `from_` and `pr` mean the files of that ref or pull request. `revoke` withdraws the consent to those too.
+        """
+        given = Keywords({"revoke": revoke, "from_": from_, "pr": pr})
+        given.refuse_together(["revoke"], ["from_", "pr"])
         with one_call(self._new_context()) as context:
             host = find_host(context, place := context.path(Path(folder)).resolve())
             roots = [host.root] if host else []
@@ -127,12 +139,19 @@ class Setup:
                 for one in folders:
                     trust.revoke(context, one)
                 return TrustResult(str(folders[0]), False, [])
-            catalogue = discover(context, roots)
+            point = starting_point(context, given)
+            settings = with_start(context, SessionRequest([(place, None)]), point, None).projects or RefSettings()
+            catalogue = discover(context, [settings.place(root, roots) for root in roots])
             catalogue.warn_of_broken(context)
-            requests = read_project_files(context, folders).trust_requests(context, catalogue)
+            files = read_project_files(context, folders, settings, roots)
+            sources = resolve_sources(context, [(place, None)]) if point.pull_request else []
+            pull_request = pull_request_of(point.pull_request, sources, settings) if point.pull_request else None
+            requests = trust_requests(context, files, catalogue, settings, pull_request)
+            if pull_request and (install := pull_request.install_request(context, sources, files)):
+                requests.append(install)
             if untrusted := [request for request in requests if request.status != "trusted"]:
                 raise trust.consent_required(untrusted[0], strict=False)
-            return TrustResult(str(folders[0]), True, [str(request.folder) for request in requests])
+            return TrustResult(str(folders[0]), True, [*dict.fromkeys(one.subject for one in requests)])
 
     def init(self, source: PathText = ".") -> InitResult:
         """Detect what a project needs, and write a .patchlab.json there if it has none."""

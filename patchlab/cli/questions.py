@@ -42,7 +42,7 @@ def accepts_loss(loss: Loss, *, may_ask: bool = True) -> bool:
 
 def show_request(question: ConsentRequired) -> None:
     state = "changed since you trusted them" if question.changed else "not been trusted yet"
-    say(f"Files in {question.folder} tell Patchlab what to run, and have {state}:", bold=True)
+    say(f"Files in {question.subject} tell Patchlab what to run, and have {state}:", bold=True)
     for line in question.summary:
         say(line)
 
@@ -54,16 +54,16 @@ def _settle_trust(question: ConsentRequired) -> None:
     wording = (
         "Use this recipe? If not, the project's needs are detected."
         if question.optional
-        else f"Trust {question.folder}?"
+        else f"Trust {question.subject}?"
     )
     if can_ask() and ask(wording):
         question.grant()
     elif question.optional:
-        say(f"Going on without it. `patchlab trust {question.folder}`, or --allow-untrusted-manifests, uses it.")
+        say(f"Going on without it. {question.remedy}, or pass --allow-untrusted-manifests, to use it.")
         question.decline()
     else:
         raise PatchlabError(
-            "untrusted", f"You did not trust {question.folder}, so nothing was started.", "Review the files above."
+            "untrusted", f"You did not trust {question.subject}, so nothing was started.", "Review the files above."
         )
 
 

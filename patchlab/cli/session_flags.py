@@ -26,6 +26,14 @@ from patchlab.cli.questions import asking
 from patchlab.cli.summary import report_session, show_summary
 from patchlab.cli.verdicts import show_report
 
+SOURCE = click.Path(readable=False)  # It stays text, since a Path would fold the slashes of a URL.
+
+start_flags = combined(
+    click.option("--from", "from_", metavar="REF", help="Start from this branch, tag or commit."),
+    click.option("--pr", type=click.IntRange(1), metavar="N", help="Start from this pull or merge request."),
+    click.option("--issue", metavar="N|URL|FILE", help="Add this issue's text to the prompt."),
+)
+
 session_flags = combined(
     click.option(
         "--tool", metavar="NAME", shell_complete=complete_tool, help="The tool to run; see `patchlab list-tools`."
@@ -38,7 +46,7 @@ session_flags = combined(
         metavar="DURATION",
         help="End the tool after 90s, 10m, 2h...",
     ),
-    click.option("--source", type=PATH, multiple=True, help="A further folder of a repository."),
+    click.option("--source", type=SOURCE, multiple=True, help="A further folder of a repository."),
     click.option("--mount", metavar="NAME", multiple=True, help="The Nth source's folder under ~/workspace."),
     click.option("--include", metavar="GLOB", multiple=True, help="Take in only these paths."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these paths."),

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from patchlab.errors import PatchlabError
 from patchlab.labs.lab import Lab
+from patchlab.planning.ref_settings import RefSettings, copy_settings, project_file_at, settings_in
 from patchlab.records.lab import Options, Repository
-from patchlab.settings.project import FILE_NAME, ProjectFile, parse_project
+from patchlab.settings.project import FILE_NAME, ProjectFile
 from patchlab.workspace import branches
 from patchlab.workspace.ancestry import common_ancestor, is_ancestor
 from patchlab.workspace.branch_snapshot import scratch_checkout, snapshot_of_branch
@@ -17,7 +18,7 @@ from patchlab.workspace.merge import merge
 from patchlab.workspace.paths import join
 from patchlab.workspace.private import Private
 from patchlab.workspace.snapshot import Snapshot
-from patchlab.workspace.store import IDENTITY, LINK, Store, as_edits
+from patchlab.workspace.store import IDENTITY, Store, as_edits
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,14 @@ class HostRef:
 def short(ref: str | None) -> str:
     if ref and ref.startswith("refs/heads/"):
         return ref.removeprefix("refs/heads/")
+    if ref and ref.startswith("refs/remotes/"):
+        return ref.removeprefix("refs/remotes/")
     return "a detached HEAD" if ref in (None, "HEAD") else f"commit {ref:.12}"
+
+
+def can_be_checked_out(branch: str | None) -> bool:
+    """False for a remote branch or a commit, which --from and --pr can make a lab belong to."""
+    return branch is None or branch.startswith("refs/heads/")
 
 
 def here(host: Host) -> HostRef:
@@ -59,7 +67,7 @@ def check_onto(lab: Lab, onto: str) -> None:
 
 def locate(store: Store, lab: Lab, repository: Repository, host: Host, onto: str | None = None) -> HostRef:
     present, branch = here(host), repository.branch
-    if branch and branch != present.branch and not host.resolve(branch):
+    if branch and branch != present.branch and not host.resolve(f"{branch}^{{commit}}"):
         branch = branches.new_name_of(host, branch)
     if onto and (named := _named(host, onto)):
         return replace(named, moved=not branch or named.branch != branch)
@@ -159,22 +167,29 @@ def snapshot_at(
     return replace(snapshot, untracked=set(added) - staged.keys(), unchecked=snapshot.unchecked | hidden)
 
 
-def project_files(store: Store, lab: Lab, onto: str | None = None) -> dict[Path, ProjectFile | None]:
-    """Each .patchlab.json that differs between the lab's branch and the checked-out one."""
-    found: dict[Path, ProjectFile | None] = {}
+def project_files(store: Store, lab: Lab, onto: str | None = None) -> RefSettings:
+    """The settings of the lab's branch. Where a local branch agrees with HEAD, the working tree's count."""
+    files, copies, refs = dict[Path, ProjectFile | None](), dict[Path, Path](), dict[Path, str]()
     for repository in lab.top_level:
         host = open_host(store.context, repository.root)
         store.borrow_from(host)
         if (place := locate(store, lab, repository, host, onto)).checked_out:
             continue
-        paths = {join(prefix, FILE_NAME) for prefix in ("", *(mount.prefix for mount in repository.mounts))}
-        wanted = store.lookup(files_at(store, lab, repository, host, place), paths)
-        present = store.lookup(host.head() or store.empty_tree, paths)
-        for path in (path for path in paths if wanted.get(path) != present.get(path)):
-            folder, entry = (host.root / path).parent, wanted.get(path)
-            if entry is None or entry.mode != LINK:
-                found[folder] = entry and parse_project(folder, store.git.run("cat-file", "blob", entry.oid))
-    return found
+        folders = [host.root / mount.prefix for mount in repository.mounts]
+        folders += [Path(lab.options.project)] if lab.options.project else []
+        inside = ["/".join(one.relative_to(host.root).parts) for one in folders if one.is_relative_to(host.root)]
+        prefixes, apart = list(dict.fromkeys(["", *inside])), not can_be_checked_out(place.branch)
+        tree, head = files_at(store, lab, repository, host, place), host.head() or store.empty_tree
+        paths = {join(prefix, FILE_NAME): prefix for prefix in prefixes}
+        wanted, present = store.lookup(tree, paths), store.lookup(head, paths)
+        differing = [prefix for path, prefix in paths.items() if apart or wanted.get(path) != present.get(path)]
+        files |= {host.root / prefix: project_file_at(store, tree, host.root, prefix) for prefix in differing}
+        others = settings_in(store, tree, prefixes)
+        if apart or others != settings_in(store, head, prefixes):
+            copies[host.root] = copy_settings(store, others)
+        if differing or host.root in copies:
+            refs[host.root] = place.branch if apart and place.branch else place.ref
+    return RefSettings(files, copies, refs)
 
 
 def private_of(store: Store, repository: Repository) -> Private:

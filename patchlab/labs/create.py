@@ -21,6 +21,7 @@ from patchlab.labs.session import NeverStarted, run_session
 from patchlab.planning.plan import Plan, make_plan
 from patchlab.planning.request import SessionRequest
 from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
+from patchlab.workspace.workspace_input import WorkspaceInput
 
 
 def create(context: Context, request: SessionRequest) -> Lab:
@@ -28,7 +29,7 @@ def create(context: Context, request: SessionRequest) -> Lab:
     preload_client()
     with Lab.new(context, request.name, plan.options) as lab:
         with _setting_up(lab):
-            workspace = refresh(lab, plan.sources, plan.options)  # Snapshots the repositories.
+            workspace = _first_workspace(lab, plan)  # Snapshots the repositories.
             cache_request = begin_session(lab, plan, workspace)  # Builds the image, and makes the containers.
             _create_branches(lab)
             context.cancellation.check()
@@ -47,7 +48,7 @@ def create(context: Context, request: SessionRequest) -> Lab:
 def create_without_sandbox(plan: Plan) -> Lab:
     with Lab.new(plan.context, plan.request.name, plan.options) as lab, _setting_up(lab):
         keep_context(lab, plan.request.context_files)
-        lab.mark_ready(refresh(lab, plan.sources, plan.options).repositories, [])
+        lab.mark_ready(_first_workspace(lab, plan).repositories, [])
         _create_branches(lab)
     return lab
 
@@ -69,6 +70,8 @@ def fork(original: Lab, name: str | None) -> Lab:
                     for one in original.sessions
                 ],
             )
+            if original.record.issue:
+                lab.note_issue(original.record.issue)
             update_branches(lab)
     return lab
 
@@ -83,6 +86,12 @@ def _setting_up(lab: Lab) -> Iterator[None]:
     except BaseException:
         discard(lab)
         raise
+
+
+def _first_workspace(lab: Lab, plan: Plan) -> WorkspaceInput:
+    if plan.request.issue_url:
+        lab.note_issue(plan.request.issue_url)
+    return refresh(lab, plan.sources, plan.options, starts=plan.request.starts)
 
 
 def _create_branches(lab: Lab) -> None:

@@ -1,7 +1,8 @@
 """Bringing a lab up to date with its hosts: the one routine behind create, resume and sync."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from msgspec import structs
 
@@ -14,6 +15,7 @@ from patchlab.labs.merged_by_git import with_merged_work
 from patchlab.labs.messages import message_for
 from patchlab.labs.stashed_files import merge_base, stashed_edits
 from patchlab.labs.withheld import report_withheld
+from patchlab.planning.request import Start
 from patchlab.records.lab import Mount, Options, Repository
 from patchlab.workspace import branches
 from patchlab.workspace.ancestry import is_ancestor
@@ -28,12 +30,14 @@ from patchlab.workspace.store import Store
 from patchlab.workspace.workspace_input import WorkspaceInput, rules_of
 
 
-def refresh(lab: Lab, sources: Sequence[Source], options: Options, onto: str | None = None) -> WorkspaceInput:
-    """`onto` moves the lab to that branch, in each repository that has one of the name."""
+def refresh(
+    lab: Lab, sources: Sequence[Source], options: Options, onto: str | None = None, starts: Mapping[Path, Start] = {}
+) -> WorkspaceInput:
+    """`onto` moves the lab to that branch, in each repository that has one of the name. `starts` is for a new lab."""
     store = lab.store
     earlier = {one.root: one for one in lab.repositories}
     repositories, snapshots, conflicts = [], [], {}
-    for snapshot, parent, place in _read_hosts(store, sources, options, lab, onto):
+    for snapshot, parent, place in _read_hosts(store, sources, options, lab, onto, starts):
         root = str(snapshot.host.root)
         if old := earlier.pop(root, None):
             _report_place(lab.context, old, place)
@@ -68,11 +72,11 @@ def workspace_without_refresh(lab: Lab, sources: Sequence[Source]) -> WorkspaceI
 
 def snapshots_of(store: Store, lab: Lab, sources: Sequence[Source], options: Options) -> list[Snapshot]:
     """Each repository, as the branch that the lab belongs to has it."""
-    return [snapshot for snapshot, _, _ in _read_hosts(store, sources, options, lab, None)]
+    return [snapshot for snapshot, _, _ in _read_hosts(store, sources, options, lab, None, {})]
 
 
 def _read_hosts(
-    store: Store, sources: Sequence[Source], options: Options, lab: Lab, onto: str | None
+    store: Store, sources: Sequence[Source], options: Options, lab: Lab, onto: str | None, starts: Mapping[Path, Start]
 ) -> Iterator[tuple[Snapshot, str | None, HostRef]]:
     known = {one.root: one for one in lab.repositories}
     queue: list[tuple[Host, list[Mount], tuple[Snapshot, HostRef] | None]]
@@ -83,13 +87,20 @@ def _read_hosts(
         if parent and not parent[1].checked_out:
             commit = _recorded_commit(store, parent[0], host, None if parent[1].moved or not old else known)
             place = replace(base_branch.locate_submodule(old, host, commit), moved=parent[1].moved)
+            if commit and not host.resolve(f"{commit}^{{commit}}"):
+                message = f"The submodule {host.root} lacks commit {commit:.12}, so it goes in at another. Fetch there."
+                lab.context.warn("submodule_behind", message)
         elif parent and parent[1].moved:
             place = replace(base_branch.here(host), moved=True)
         elif old:
             place = base_branch.locate(store, lab, old, host, None if parent else onto)
+        elif start := starts.get(host.root):
+            place = HostRef(start.ref, start.commit)
         else:
             place = base_branch.here(host)
         snapshot = base_branch.snapshot_at(store, lab, old, snapshot, place, options)
+        if host.root in starts:
+            _report_absent_submodules(lab.context, snapshot)
         yield snapshot, parent and str(parent[0].host.root), place
         seen = {one.root for one, _, _ in queue}
         queue += [(sub, [mount], (snapshot, place)) for sub, mount in submodules_of(snapshot) if sub.root not in seen]
@@ -194,6 +205,14 @@ def _commit_merge(lab: Lab, snapshot: Snapshot, old: Repository, new: Repository
     lab.store.keep(tree, [public, *kept])
 
 
+def _report_absent_submodules(context: Context, snapshot: Snapshot) -> None:
+    if absent := [path for path in snapshot.submodules if not (snapshot.host.root / path / ".git").exists()]:
+        context.warn(
+            "submodules_absent",
+            f"These submodules are not checked out in {snapshot.host.root}, so they are left out: {name_some(absent)}",
+        )
+
+
 def _report_place(context: Context, old: Repository, place: HostRef) -> None:
     if old.parent:
         return
@@ -201,7 +220,10 @@ def _report_place(context: Context, old: Repository, place: HostRef) -> None:
         context.info(
             "branch_changed", f"In {old.root} the lab now belongs to {short(place.branch)}, not {short(old.branch)}."
         )
-    if not place.checked_out and not place.moved:
+    if not base_branch.can_be_checked_out(place.branch):
+        message = f"The lab belongs to {short(place.branch)} in {old.root}, and not to your working tree."
+        context.info("starting_point", f"{message} --onto BRANCH moves it.")
+    elif not place.checked_out and not place.moved:
         state = "has been deleted" if place.branch and place.branch != place.ref else "is not checked out"
         taken = "that branch's commits" if place.branch == place.ref else "the files that it last saw"
         context.warn(

@@ -16,6 +16,7 @@ from patchlab.labs.launch import prepare_session
 from patchlab.labs.refresh import workspace_without_refresh
 from patchlab.labs.session import start_in_background
 from patchlab.pipeline import prompts, results
+from patchlab.pipeline.queued_settings import queued_settings
 from patchlab.pipeline.variable_hashes import variable_hashes
 from patchlab.planning.plan import Plan, make_plan
 from patchlab.planning.request import GivenOptions, SessionRequest
@@ -52,7 +53,7 @@ class StageRunner:
     def request(self) -> SessionRequest:
         """The user may switch branches meanwhile, so the settings are those that the run was queued with."""
         kept = {Path(at): None if text is None else parse_project(Path(at), text) for at, text in self.run.projects}
-        return SessionRequest(variables=self.variables, projects=kept)
+        return SessionRequest(variables=self.variables, projects=queued_settings(self.lab, kept))
 
     def request_for_tests(self) -> SessionRequest:
         """Without the tools' keys, so that the tests get placeholders."""

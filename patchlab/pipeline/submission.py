@@ -10,6 +10,7 @@ from patchlab.labs.cleanup.destroy import discard
 from patchlab.labs.create import create_without_sandbox
 from patchlab.labs.lab import Lab
 from patchlab.pipeline import queue
+from patchlab.pipeline.queued_settings import keep_settings
 from patchlab.pipeline.state_machine import most_at_once
 from patchlab.pipeline.variable_hashes import variable_hashes
 from patchlab.planning.plan import Plan, find_sources, make_plan
@@ -52,7 +53,9 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
     most_at_once(context)  # It asks Podman, and so fails now if that would later.
     labs: list[Lab] = []
     try:
-        labs.extend(create_without_sandbox(plans["executor"]) for _, plans in planned)
+        for _, plans in planned:
+            labs.append(create_without_sandbox(plans["executor"]))
+            keep_settings(labs[-1], request.projects)
     except BaseException:
         for lab in labs:
             discard(lab)
@@ -116,7 +119,9 @@ def _settings_near(context: Context, request: SessionRequest) -> RunSettings:
     """Used only to choose the tool, since these files are not trusted yet."""
     sources, project = find_sources(context, request)
     folders = [*(one.host.root for one in sources), *(one.path for one in sources)]
-    return _settings_in([file for file in (project, *map(load_project, folders)) if file])
+    kept = request.projects.files if request.projects else {}
+    files = [kept[folder] if folder in kept else load_project(folder) for folder in folders]
+    return _settings_in([file for file in (project, *files) if file])
 
 
 def _settings_in(files: Sequence[ProjectFile]) -> RunSettings:

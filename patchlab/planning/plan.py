@@ -1,5 +1,7 @@
 """From what the user asked for to everything that a session needs, checked before anything is made."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +15,8 @@ from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.planning.allowances import named_secret, remember_hosts, remember_secrets
 from patchlab.planning.project_files import ProjectFiles, binds_for, read_project_files
+from patchlab.planning.pull_requests import PullRequest, pull_request_of
+from patchlab.planning.ref_settings import RefSettings
 from patchlab.planning.request import PROMPT_BYTES, GivenOptions, SessionRequest, defaults_for, with_defaults
 from patchlab.records.lab import Copy, LabRecord, Limits, Network, Options
 from patchlab.settings.configuration import Defaults, load_repository_limits
@@ -38,6 +42,7 @@ class Plan:
     binds: Sequence[BindMount] = ()
     socket: bool = False
     consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
+    may_install: bool = True  # False for a pull request that was not asked about, since it has nothing to install.
     sees_later_code: bool = True  # False closes the package indexes and the checkout cache, as a benchmark must.
 
     @property
@@ -64,7 +69,9 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
     name = options.tool or context.configuration.default_tool
-    tools = discover(context, roots, name)
+    settings = request.projects or RefSettings()
+    places = [settings.place(root, roots) for root in roots]
+    tools = discover(context, places, name)
     tools.warn_of_broken(context, but=name)
     tool = with_remembered_hosts(tools.choose(name), context.configuration)
     new_tool = bool(lab and tool.manifest.name != lab.options.tool)
@@ -83,9 +90,9 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     )
     _check(request, options, tool)
 
-    repository_limits = [load_repository_limits(context, root) for root in roots]
+    repository_limits = [load_repository_limits(context, place) for place in places]
     folders = [*([Path(options.project)] if options.project else []), *roots, *(one.path for one in sources)]
-    files = read_project_files(context, folders, request.projects)
+    files = read_project_files(context, folders, settings, roots)
     socket = files.socket_allowed if options.socket is None else options.socket
     if not lab:
         network = _initial_network(context, request, options.network, files, socket=socket, flagged="network" in flags)
@@ -96,10 +103,17 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
             "Pass --deny-socket-mount, or --network open.",
         )
     binds = binds_for(context, files, sources, tool.manifest.home, sockets=socket)
-    consents = _confirm_trust(context, files, tools, needs_recipe=not options.image)
+    pull_request = pull_request_of(options.pull_request, sources, settings) if options.pull_request else None
+    requests = trust_requests(context, files, tools, settings, pull_request)
+    consents = _confirm_trust(files, requests, needs_recipe=not options.image)
+    install = pull_request.install_request(context, sources, files) if pull_request and options.install else None
+    if install:
+        trust.confirm(install)
+        consents.append(install.digest)
     # A resumed lab was checked when it was created, and a run's tools when it was queued.
     if (not lab or (new_tool and not request.role)) and "network" not in request.options:
-        check_hosts(context, tool, options, [one for one, _ in defaults_for(context.configuration, sources)], files)
+        levels = defaults_for(context.configuration, sources, options.pull_request)
+        check_hosts(context, tool, options, [one for one, _ in levels], files)
 
     if request.remember:
         remember_secrets(context, secrets, sources)
@@ -116,6 +130,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         binds=binds,
         socket=socket,
         consents=consents,
+        may_install=not pull_request or bool(install),
     )
 
 
@@ -137,10 +152,26 @@ def _initial_network(
     return narrower
 
 
-def _confirm_trust(context: Context, files: ProjectFiles, tools: ToolCatalogue, *, needs_recipe: bool) -> list[str]:
+def trust_requests(
+    context: Context, files: ProjectFiles, tools: ToolCatalogue, settings: RefSettings, pull_request: PullRequest | None
+) -> list[trust.TrustRequest]:
+    """Each names the ref or pull request that its files are from."""
+    requests = []
+    for request in files.trust_requests(context, tools):
+        root = max((root for root in settings.refs if request.folder.is_relative_to(root)), default=None)
+        if pull_request:
+            request = pull_request.own_request(request)
+        elif root:
+            name = re.sub("^refs/(heads|remotes)/", "", settings.refs[root])
+            request = replace(request, version=name, flag=f"--from {shlex.quote(name)}")
+        requests.append(request)
+    return requests
+
+
+def _confirm_trust(files: ProjectFiles, requests: Sequence[trust.TrustRequest], *, needs_recipe: bool) -> list[str]:
     """Returns the digests of what is trusted. A recipe that is not trusted is dropped from `files`."""
     consents = []
-    for request in files.trust_requests(context, tools):
+    for request in requests:
         if (needs_recipe or not request.optional) and trust.confirm(request):
             consents.append(request.digest)
         else:
@@ -166,9 +197,9 @@ def sources_of(context: Context, lab: LabRecord) -> list[Source]:
 def find_sources(context: Context, request: SessionRequest) -> tuple[list[Source], ProjectFile | None]:
     """The given sources, else those of a .patchlab.json here or at the repository's root, else the working folder."""
     if not request.sources:
-        host = find_host(context, context.working_folder)
+        host, kept = find_host(context, context.working_folder), request.projects.files if request.projects else {}
         for folder in dict.fromkeys([context.working_folder.resolve(), *([host.root] if host else [])]):
-            if (project := load_project(folder)) and project.sources:
+            if (project := kept[folder] if folder in kept else load_project(folder)) and project.sources:
                 return resolve_sources(context, project.sources), project
     return resolve_sources(context, request.sources or [(Path(), None)]), None
 
@@ -200,6 +231,8 @@ def _check(request: SessionRequest, options: Options, tool: Tool) -> None:
                 f"The prompt is over {PROMPT_BYTES:,} bytes.",
                 "Pass the text as a file with --context, and name it in the prompt.",
             )
+        if request.from_issue and (tool.manifest.name, tool.scope) == ("shell", "bundled"):
+            raise UsageError("A shell would run the issue's text as commands.", "Choose an AI tool with --tool.")
         if not tool.manifest.prompt_command:
             raise PatchlabError(
                 "no_prompt_command",

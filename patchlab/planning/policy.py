@@ -22,7 +22,7 @@ def make_policy(plan: Plan, variables: Mapping[str, str]) -> Policy | None:
     """
     context, options, manifest = plan.context, plan.options, plan.tool.manifest
     settings = [file.project.network for file in plan.project_files.present]
-    defaults = [one for one, _ in defaults_for(context.configuration, plan.sources)]
+    defaults = [one for one, _ in defaults_for(context.configuration, plan.sources, options.pull_request)]
     ports = [*options.host_ports, *(p for one in defaults for p in one.host_port)]
     policy = Policy(sorted({*ports, *(port for one in settings for port in one.host_ports)}))
     if options.network == "open" and any(one.deny_hosts for one in settings):

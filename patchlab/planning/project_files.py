@@ -1,12 +1,13 @@
 """What the projects' own files ask for, once they are trusted: .patchlab.json, and a recipe for the image."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchlab.context import Context
 from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError
+from patchlab.planning.ref_settings import RefSettings
 from patchlab.records.lab import Network
 from patchlab.settings.configuration import host_path
 from patchlab.settings.documents import invalid
@@ -25,6 +26,7 @@ class ProjectFiles:
 
     projects: dict[Path, ProjectFile | None]
     recipes: dict[Path, OwnRecipe]
+    copies: dict[Path, Path] = field(default_factory=dict)  # Where a folder was read, if not in its working tree.
 
     @property
     def present(self) -> list[ProjectFile]:
@@ -59,24 +61,27 @@ class ProjectFiles:
 
     def trust_requests(self, context: Context, tools: ToolCatalogue) -> list[trust.TrustRequest]:
         requests = (
-            trust.request_for(context, at, tools, file, self.recipes.get(at)) for at, file in self.projects.items()
+            trust.request_for(context, at, tools, file, self.recipes.get(at), self.copies.get(at)) for at, file in self.projects.items()
         )
         return [request for request in requests if request]
 
 
 def read_project_files(
-    context: Context, folders: Sequence[Path], kept: Mapping[Path, ProjectFile | None] = {}
+    context: Context, folders: Sequence[Path], settings: RefSettings | None = None, roots: Sequence[Path] = ()
 ) -> ProjectFiles:
+    settings = settings or RefSettings()
+    kept, places = settings.files, {folder: settings.place(folder, roots) for folder in folders}
     projects = {folder: kept[folder] if folder in kept else load_project(folder) for folder in dict.fromkeys(folders)}
     found = {}
     for folder, file in projects.items():
         if not (file and "containerfile" in file.project.ignore_detected):
             try:
-                if recipe := load_own_recipe(folder):
-                    found[folder] = recipe
+                if recipe := load_own_recipe(place := places[folder]):
+                    path, build = (folder / one.relative_to(place) for one in (recipe.path, recipe.context))
+                    found[folder] = replace(recipe, path=path, context=build)
             except PatchlabError as error:
                 context.warn("recipe_unreadable", f"Passing over the project's own recipe. {error.message}")
-    return ProjectFiles(projects, found)
+    return ProjectFiles(projects, found, {at: place for at, place in places.items() if place != at})
 
 
 def binds_for(

@@ -49,6 +49,8 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     if plan.options.lets_secrets_in:  # No image may hold one.
         tree, hosts = (store.edit(one, dict.fromkeys(secrets)) for one in (tree, hosts))
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
+    if plan.options.pull_request:  # What a stranger's install scripts make must serve no other code.
+        origin += f" pull request {hosts}"
     needs = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files)
     steps = [_step(store, tree, one) for one in needs.projects]
     ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
@@ -85,7 +87,7 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
         steps, complete = [], False
     services = list(_services(plan, needs))
     variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.project_files.variables
-    installation = Installation(tree, steps if plan.options.install else [], origin)
+    installation = Installation(tree, steps if plan.options.install and plan.may_install else [], origin)
     complete = complete and len(services) == len(needs.services)
     added = Installation(tree, [], origin)
     if installation.steps and plan.options.network == "allowlist" and not untouched:

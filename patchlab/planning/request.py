@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
+from msgspec import structs
+
 from patchlab.context import Context
 from patchlab.planning.allowances import in_workspace
+from patchlab.planning.ref_settings import RefSettings
 from patchlab.records.lab import Copy, Limits, Network, Port, Role
 from patchlab.settings.configuration import Configuration, Defaults, host_path
-from patchlab.settings.project import ProjectFile
 from patchlab.settings.values import parse_copy, parse_port, parse_variable
+from patchlab.workspace.git_urls import GitUrl
 from patchlab.workspace.sources import Source
 
 PROMPT_BYTES = 100_000  # Linux takes no single argument over 128 KiB.
@@ -37,6 +40,25 @@ class GivenOptions(TypedDict, total=False):
     install: bool
     socket: bool | None
     variables: tuple[str, ...]
+    pull_request: int | None
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """What the user gave in place of the working trees."""
+
+    ref: str | None = None
+    pull_request: int | None = None
+    urls: Sequence[GitUrl] = ()
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where one repository of a new lab starts."""
+
+    ref: str  # What the lab belongs to: a local or remote branch, or else the commit.
+    commit: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -55,21 +77,37 @@ class SessionRequest:
     remember: bool = False  # Whether later labs of the project get those secrets and the allowed hosts too.
     rebuild: bool = False
     role: Role | None = None
-    projects: Mapping[Path, ProjectFile | None] = field(default_factory=dict)  # In place of the files there now.
+    projects: RefSettings | None = None
+    starts: Mapping[Path, Start] = field(default_factory=dict)  # By root. The others start from their working trees.
+    from_issue: bool = False  # Whether the prompt has an issue's text.
+    issue_url: str | None = None
 
 
-def defaults_for(configuration: Configuration, sources: Sequence[Source]) -> list[tuple[Defaults, Path]]:
+def defaults_for(configuration: Configuration, sources: Sequence[Source], pull_request: int | None = None) -> list[tuple[Defaults, Path]]:
     """The user's defaults that apply, weakest first, each with the folder that its paths start at."""
     levels = [(configuration.defaults, sources[0].path)]
     for folder in sorted(map(Path, configuration.projects)):
         if any(source.path.is_relative_to(folder) for source in sources):
             levels.append((configuration.projects[str(folder)], folder))
-    return levels
+    return [(_for_stranger(one), folder) for one, folder in levels] if pull_request else levels
+
+
+def _for_stranger(defaults: Defaults) -> Defaults:
+    """Only the defaults that hand nothing over."""
+    kept = ("tool", "image", "timeout", "history", "install", "include", "exclude")
+    harmless = Defaults(**{name: getattr(defaults, name) for name in kept})
+    return structs.replace(harmless, network=None if defaults.network == "open" else defaults.network)
 
 
 def with_defaults(context: Context, request: SessionRequest, sources: Sequence[Source]) -> SessionRequest:
     """A flag replaces a default that is one value, and adds to one that is a list."""
-    for defaults, folder in reversed(defaults_for(context.configuration, sources)):
+    levels = defaults_for(context.configuration, sources, request.options.get("pull_request"))
+    if levels != defaults_for(context.configuration, sources):
+        context.info(
+            "defaults_withheld",
+            "A pull request gets no secret, file, variable, host or port from your defaults. Flags still give them.",
+        )
+    for defaults, folder in reversed(levels):
         single = {
             name: getattr(defaults, name)
             for name in ("tool", "image", "network", "history", "include_secrets", "install")

@@ -90,6 +90,8 @@ def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> Sandbox
     # Podman reads and writes a stopped container's workspace in the shared volume itself.
     archived = [*spec.files, *(artifact.container_path for artifact in spec.artifacts)]
     inside = any(below(path, workspace) is not None or below(workspace, path) for path in archived)
+    if plan.options.pull_request:  # The cached checkout is of the user's working tree, uncommitted work and all.
+        return spec
     if inside or files < settings.least_files or not (settings.bytes.value and plan.sees_later_code):
         return spec
     key = checkouts.key_of(context, spec.image, [(str(source.path), source.mount.at) for source in plan.sources])

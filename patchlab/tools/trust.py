@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -34,9 +34,15 @@ class TrustRequest:
     digest: str
     summary: list[str]
     optional: bool  # It is only a recipe for the image, which a session can do without.
+    _: KW_ONLY
+    # For files that are not the working tree's: what has them, and what names that to `patchlab trust`.
+    version: str | None = None
+    flag: str | None = None
 
     @property
     def status(self) -> str:
+        if self._version_path.exists():
+            return "trusted"
         try:
             record = read_record(_record_path(self.context, self.folder), _Record, _FORMAT)
         except FileNotFoundError:
@@ -45,14 +51,26 @@ class TrustRequest:
             if error.code == "newer_format":
                 raise
             return "new"
-        return "trusted" if record.digest == self.digest else "changed"
+        return "trusted" if record.digest == self.digest else "new" if self.version else "changed"
 
     @property
     def remedy(self) -> str:
-        return f"Run `patchlab trust {self.folder}`"
+        if self.version and not self.flag:
+            return "Run this at a terminal"
+        return f"Run `patchlab trust {self.folder}{f' {self.flag}' if self.flag else ''}`"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.folder} ({self.version})" if self.version else str(self.folder)
 
     def grant(self) -> None:
-        write_record(_record_path(self.context, self.folder), _Record(str(self.folder), self.digest), _FORMAT)
+        """Consent to another version leaves that to the working tree as it is."""
+        path = self._version_path if self.version else _record_path(self.context, self.folder)
+        write_record(path, _Record(str(self.folder), self.digest), _FORMAT)
+
+    @property
+    def _version_path(self) -> Path:
+        return _record_path(self.context, self.folder).with_suffix(f".{self.digest}.json")
 
 
 def confirm(request: TrustRequest) -> bool:
@@ -66,13 +84,13 @@ def confirm(request: TrustRequest) -> bool:
     if strict and allow:
         raise UsageError(f"{' and '.join(TRUST_VARIABLES)} are both set.", "Unset one of them.")
     if allow:
-        context.warn("untrusted_allowed", f"Using the untrusted manifests and settings of {request.folder}, as asked.")
+        context.warn("untrusted_allowed", f"Using the untrusted manifests and settings of {request.subject}, as asked.")
         policy.accepted.add(request.digest)
         return True
     if request.optional and not strict and request.digest in policy.declined:
         return False
     if request.optional and not strict and not policy.interactive:
-        context.warn("recipe_skipped", f"{request.folder} is not trusted, so its recipe for the image is not used.")
+        context.warn("recipe_skipped", f"{request.subject} is not trusted, so its recipe for the image is not used.")
         return False
     raise consent_required(request, strict=strict)
 
@@ -87,19 +105,26 @@ def consent_required(request: TrustRequest, *, strict: bool) -> ConsentRequired:
         strict=strict,
         grant=request.grant,
         decline=lambda: request.context.trust.declined.add(request.digest),
+        subject=request.subject,
+        remedy=request.remedy,
     )
 
 
 def revoke(context: Context, folder: Path) -> None:
-    _record_path(context, folder).unlink(missing_ok=True)
+    path = _record_path(context, folder)
+    for record in [path, *path.parent.glob(f"{path.stem}.*.json")]:
+        record.unlink(missing_ok=True)
 
 
 def request_for(
-    context: Context, folder: Path, found: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None
+    context: Context, folder: Path, found: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None, copy: Path | None = None,
 ) -> TrustRequest | None:
-    """None if nothing in the folder needs consent."""
+    """None if nothing in the folder needs consent. `copy` is where its manifests were read, if not in the folder."""
+    place = copy or folder
     parts = [
-        (tool.path, tool.content, [*_tool_lines(context, tool)]) for tool in found.tools if tool.repository == folder
+        (folder / tool.path.relative_to(place), tool.content, [*_tool_lines(context, tool)])
+        for tool in found.tools
+        if tool.repository == place
     ]
     if project and (lines := [*_project_lines(project)]):
         parts.append((folder / FILE_NAME, project.content, lines))

@@ -83,7 +83,9 @@ def of_lab(
     given, tools = given_variables(plan, lab.sandbox), {lab.options.tool, *(one.tool for one in lab.sessions)}
     tools |= {part.tool for part in run.parts.values()} if run else set()
     inherited = given.keys() - request.variables.keys()
-    keys = {name: given[name] for name in inherited and inherited & key_names(lab, tools)}
+    own = plan.tool.manifest  # It may be on the lab's branch alone.
+    names = {*own.authentication.variable_names, *(key.variable for key in own.keys)}
+    keys = {name: given[name] for name in inherited and inherited & (names | key_names(lab, tools))}
     return VerifyInput(evidence_id, options, patch, store, plan, snapshots, without_keys(given, keys), lab, keys)
 
 

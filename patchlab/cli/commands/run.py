@@ -9,13 +9,13 @@ from patchlab.cli.client import client
 from patchlab.cli.output import answer, answer_json, say
 from patchlab.cli.questions import asking
 from patchlab.cli.run_reports import follow, show_outcome
-from patchlab.cli.session_flags import some_flags
+from patchlab.cli.session_flags import some_flags, start_flags
 
 _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=complete_tool)
 
 
 @patchlab_command(rest="[-- TOOL_ARGS]")
-@click.argument("prompt")
+@click.argument("prompt", required=False)
 @_tool_option("--tool", multiple=True, help="The tool that does the work. Several race each other.")
 @_tool_option("--planner", help="The tool that plans, if it is another.")
 @_tool_option("--reviewer", help="The tool that reviews, if it is another.")
@@ -39,6 +39,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
     help="For each stage.  [default: 30m]",
 )
 @click.option("--token-budget", type=click.IntRange(1), metavar="N", help="What each stage is asked to stay within.")
+@start_flags
 @some_flags(
     *("source", "mount", "include", "exclude", "include_secrets", "context", "copy", "env", "image", "install"),
     *(
@@ -55,7 +56,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 )
 @trust_flags
 @json_option
-def command(prompt: str, wait: bool, as_json: bool, **flags: Any) -> int:
+def command(prompt: str | None, wait: bool, as_json: bool, **flags: Any) -> int:
     """Queue PROMPT as a task for this repository as it is now, print the run's id, and return. It is planned,
     carried out, tested and reviewed while you are away. `-` reads PROMPT from stdin. With --source, name every
     repository, this one too.
@@ -63,8 +64,9 @@ def command(prompt: str, wait: bool, as_json: bool, **flags: Any) -> int:
     \b
       patchlab run 'Retry uploads that time out' --tool claude
       patchlab run 'Fix the date parser' --tool claude --tool codex --wait
+      patchlab run --issue 42 --from main --tool claude
     """
-    patchlab, task = client(), read_prompt(prompt) or ""
+    patchlab, task = client(), read_prompt(prompt)
     result = asking(lambda: patchlab.run(task, tool_arguments=after_dashes(), **flags))
     for run in result.race or [result]:
         named = f" ({run.name})" if run.name else ""

@@ -15,6 +15,7 @@ from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL
 from patchlab.errors import Loss, PatchlabError, WorkWouldBeLost, explaining_system_errors
 from patchlab.evidence import report_store
 from patchlab.images.cache import KIND_LABEL
+from patchlab.labs.cleanup.clones import remove_unused_clones
 from patchlab.labs.cleanup.destroy import Answers, destroy
 from patchlab.labs.cleanup.losses import losses_of, only_copy_losses
 from patchlab.labs.lab import LAB_ID, Lab, all_labs, lab_ids
@@ -51,6 +52,8 @@ class GarbageCollection:
         items = [*self._labs(labs), *self._folders()]
         hosts = {host.common_folder: host for root in sorted(roots) if (host := host_at(context, root))}
         items += [item for host in hosts.values() for item in self._branches(host)]
+        unused = remove_unused_clones(context, self.before, dry_run=self.dry_run)
+        items += [GcItem("cache", str(folder), removed) for folder, removed in unused]
         try:
             items += [GcItem("container", name, True) for name in remove_orphans(context, dry_run=self.dry_run)]
             items += [*self._containers(), *self._checkouts(), *self._volumes(), *self._images()]
@@ -98,6 +101,10 @@ class GarbageCollection:
                 yield GcItem("cache", str(path), True)
         if self.dry_run:
             return
+        for folder in state.glob("cache/settings-*"):
+            with suppress(FileNotFoundError):  # A command may read its copy again once its image is built.
+                if folder.stat().st_mtime <= min(self.before, time.time() - 86400):
+                    shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-old")), ignore_errors=True)
         for folder in state.glob("labs/.????????"):
             with suppress(FileNotFoundError):
                 if folder.stat().st_mtime < time.time() - 60:  # Making a lab's folder takes milliseconds.
