@@ -8,7 +8,14 @@ from patchlab.api.jobs import Job, JobCancelled
 from patchlab.api.keywords import Keywords
 from patchlab.api.lab_views import session_view
 from patchlab.api.recovery import recovered_labs
-from patchlab.api.requests import added_sources, parse_lab_name, session_request, sources_of_new_lab, starting_point, with_start
+from patchlab.api.requests import (
+    added_sources,
+    parse_lab_name,
+    session_request,
+    sources_of_new_lab,
+    starting_point,
+    with_start,
+)
 from patchlab.context import Context
 from patchlab.errors import UsageError
 from patchlab.labs.create import create

@@ -95,7 +95,7 @@ def _read_hosts(
         elif old:
             place = base_branch.locate(store, lab, old, host, None if parent else onto)
         elif start := starts.get(host.root):
-            place = HostRef(start.ref, start.commit)
+            place = HostRef(start.ref, start.ref if host.resolve(start.ref) == start.commit else start.commit)
         else:
             place = base_branch.here(host)
         snapshot = base_branch.snapshot_at(store, lab, old, snapshot, place, options)

@@ -61,7 +61,8 @@ class ProjectFiles:
 
     def trust_requests(self, context: Context, tools: ToolCatalogue) -> list[trust.TrustRequest]:
         requests = (
-            trust.request_for(context, at, tools, file, self.recipes.get(at), self.copies.get(at)) for at, file in self.projects.items()
+            trust.request_for(context, at, tools, file, self.recipes.get(at), self.copies.get(at))
+            for at, file in self.projects.items()
         )
         return [request for request in requests if request]
 

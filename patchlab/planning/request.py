@@ -83,7 +83,9 @@ class SessionRequest:
     issue_url: str | None = None
 
 
-def defaults_for(configuration: Configuration, sources: Sequence[Source], pull_request: int | None = None) -> list[tuple[Defaults, Path]]:
+def defaults_for(
+    configuration: Configuration, sources: Sequence[Source], pull_request: int | None = None
+) -> list[tuple[Defaults, Path]]:
     """The user's defaults that apply, weakest first, each with the folder that its paths start at."""
     levels = [(configuration.defaults, sources[0].path)]
     for folder in sorted(map(Path, configuration.projects)):

@@ -117,7 +117,12 @@ def revoke(context: Context, folder: Path) -> None:
 
 
 def request_for(
-    context: Context, folder: Path, found: ToolCatalogue, project: ProjectFile | None, recipe: OwnRecipe | None, copy: Path | None = None,
+    context: Context,
+    folder: Path,
+    found: ToolCatalogue,
+    project: ProjectFile | None,
+    recipe: OwnRecipe | None,
+    copy: Path | None = None,
 ) -> TrustRequest | None:
     """None if nothing in the folder needs consent. `copy` is where its manifests were read, if not in the folder."""
     place = copy or folder
