@@ -12,12 +12,8 @@ def with_issue(context: Context, request: SessionRequest, reference: str) -> Ses
     """The user's own words come first, and then the title, since a commit's message is the first line."""
     sources, _ = find_sources(context, request)
     issue = read_issue(context, reference, sources[0].host)
-    text = "\n\n".join(filter(None, (_plain(issue.title).strip(), _plain(issue.body).strip("\n"))))
+    text = "\n\n".join(filter(None, (issue.title, issue.body)))
     if text.startswith(("-", "/", "!", "@")):  # A tool would take it for a flag, a command or a file.
         text = f"Issue: {text}"
     prompt = "\n\n".join(filter(None, (request.prompt, text)))
     return replace(request, prompt=prompt, from_issue=True, issue_url=issue.url)
-
-
-def _plain(text: str) -> str:
-    return "".join(one for one in text if one in "\n\t" or not (one < " " or "\x7f" <= one <= "\x9f"))
