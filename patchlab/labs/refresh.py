@@ -81,6 +81,7 @@ def _read_hosts(
     known = {one.root: one for one in lab.repositories}
     queue: list[tuple[Host, list[Mount], tuple[Snapshot, HostRef] | None]]
     queue = [(*one, None) for one in by_repository(sources)]
+    committed_only = set(starts)  # The repositories whose submodules give no uncommitted work either.
     for host, mounts, parent in queue:
         store.borrow_from(host)
         snapshot, old = take_snapshot(store, host, mounts, options), known.get(str(host.root))
@@ -90,6 +91,9 @@ def _read_hosts(
             if commit and not host.resolve(f"{commit}^{{commit}}"):
                 message = f"The submodule {host.root} lacks commit {commit:.12}, so it goes in at another. Fetch there."
                 lab.context.warn("submodule_behind", message)
+            if parent[0].host.root in committed_only or not base_branch.can_be_checked_out(parent[1].branch):
+                committed_only.add(host.root)
+                place = replace(place, ref=host.head() or "HEAD") if place.checked_out else place
         elif parent and parent[1].moved:
             place = replace(base_branch.here(host), moved=True)
         elif old:

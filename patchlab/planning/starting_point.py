@@ -1,66 +1,81 @@
 """Where a new lab starts, if not in the working tree: at a ref, in the clone of a URL, or at a pull request."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchlab.context import Context
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
+from patchlab.planning.plan import find_sources
 from patchlab.planning.ref_settings import RefSettings, copy_settings, project_file_at, settings_in
 from patchlab.planning.request import SessionRequest, Start, StartingPoint
-from patchlab.settings.project import ProjectFile, load_project
+from patchlab.settings.project import ProjectFile
 from patchlab.workspace import clones
 from patchlab.workspace.fetching import fetch_pull_request
-from patchlab.workspace.host import Host
-from patchlab.workspace.sources import Source, by_repository, resolve_sources
+from patchlab.workspace.host import Host, find_host
+from patchlab.workspace.sources import Source, by_repository
 from patchlab.workspace.store import FOLDER, Store
 
 
 def locate_start(context: Context, request: SessionRequest, point: StartingPoint) -> SessionRequest:
     """Clone and fetch what is needed. The request gains each repository's commit, and the settings in it."""
-    cloned = {host.root: url for url in point.urls for host in [clones.update_clone(context, url)]}
+    cloned = {clones.update_clone(context, url).root: url for url in point.urls}
     with tempfile.TemporaryDirectory(dir=context.state_subfolder("cache"), prefix="settings-draft-") as scratch:
-        store = Store(context, Path(scratch)).create()
-        sources = resolve_sources(context, request.sources or [(Path(), None)])
-        first, starts, files = sources[0].host, dict[Path, Start | None](), dict[Path, ProjectFile | None]()
+        reader = _Reader(Store(context, Path(scratch)).create(), point.ref, cloned.keys())
+        here = None if request.sources else find_host(context, context.working_folder)
+        first = here or find_sources(context, request)[0][0].host
         if point.pull_request:
             remote, commit = fetch_pull_request(first, point.pull_request)
-            starts[first.root] = Start(commit, commit, f"pull request {point.pull_request} of {remote}")
+            reader.starts[first.root] = Start(commit, commit, f"pull request {point.pull_request} of {remote}")
             request = replace(request, options={**request.options, "pull_request": point.pull_request})
-
-        def start_of(host: Host) -> Start | None:
-            if host.root not in starts:
-                starts[host.root] = _in_clone(host, point.ref) if host.root in cloned else _named(host, point.ref)
-            return starts[host.root]
-
-        def read(host: Host, prefix: str) -> ProjectFile | None:
-            if not (start := start_of(host)):
-                return load_project(host.root / prefix)
-            store.borrow_from(host)
-            return files.setdefault(host.root / prefix, project_file_at(store, start.commit, host.root, prefix))
-
-        if not request.sources:
-            projects = (read(first, prefix) for prefix in (sources[0].mount.prefix, ""))
-            if project := next((one for one in projects if one and one.sources), None):
-                sources = resolve_sources(context, project.sources)
-        _check_found(point, sources, {one.host.root for one in sources if start_of(one.host)}, first)
+        if here:  # Its .patchlab.json may name the sources.
+            reader.read_projects(here, ["", "/".join(context.working_folder.resolve().relative_to(here.root).parts)])
+        sources, _ = find_sources(context, replace(request, projects=RefSettings(reader.files)))
+        starts = {host.root: start for host, _ in by_repository(sources) if (start := reader.start_of(host))}
+        if point.ref and not starts:
+            raise _unknown_ref(point.ref, sources)
+        if point.pull_request and here:
+            _check_named_sources(context, here, sources)
 
         copies = {}
         for host, mounts in by_repository(sources):
-            if start := start_of(host):
-                prefixes = list(dict.fromkeys(["", *(mount.prefix for mount in mounts)]))
-                for prefix in prefixes:
-                    read(host, prefix)
-                _check_folders(store, host, start, prefixes[1:])
-                copies[host.root] = copy_settings(store, settings_in(store, start.commit, prefixes))
+            if start := starts.get(host.root):
+                copies[host.root] = reader.copy_settings(host, start, [mount.prefix for mount in mounts])
                 context.info("starting_point", f"Starting from {start.name} in {host.root} ({start.commit:.12}).")
             elif point.ref:
                 context.warn("ref_missing", f"{host.root} has no '{point.ref}', so its working tree goes in.")
     for root, url in cloned.items():
         context.info("clone_used", f"The lab's branch, and `apply`, go to the clone of {url.address} in {root}.")
-    chosen = {root: start for root, start in starts.items() if start and root in copies}
-    return replace(request, starts=chosen, projects=RefSettings(files, copies, {at: s.ref for at, s in chosen.items()}))
+    refs = {root: start.ref for root, start in starts.items()}
+    return replace(request, starts=starts, projects=RefSettings(reader.files, copies, refs))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Resolves the ref once in each repository, and reads the settings there."""
+
+    store: Store
+    ref: str | None
+    cloned: Collection[Path]
+    starts: dict[Path, Start | None] = field(default_factory=dict)
+    files: dict[Path, ProjectFile | None] = field(default_factory=dict)
+
+    def start_of(self, host: Host) -> Start | None:
+        if host.root not in self.starts:
+            self.starts[host.root] = _in_clone(host, self.ref) if host.root in self.cloned else _named(host, self.ref)
+        return self.starts[host.root]
+
+    def read_projects(self, host: Host, prefixes: Sequence[str]) -> None:
+        if start := self.start_of(host):
+            self.store.borrow_from(host)
+            for prefix in dict.fromkeys(prefixes):
+                self.files[host.root / prefix] = project_file_at(self.store, start.commit, host.root, prefix)
+
+    def copy_settings(self, host: Host, start: Start, prefixes: Sequence[str]) -> Path:
+        self.read_projects(host, ["", *prefixes])
+        _check_folders(self.store, host, start, [*filter(None, prefixes)])
+        return copy_settings(self.store, settings_in(self.store, start.commit, ["", *prefixes]))
 
 
 def _named(host: Host, name: str | None) -> Start | None:
@@ -92,19 +107,25 @@ def _at(host: Host, ref: str, name: str) -> Start | None:
     return Start(ref if ref.startswith("refs/") else commit, commit, name) if commit else None
 
 
-def _check_found(point: StartingPoint, sources: Sequence[Source], found: set[Path], first: Host) -> None:
-    if point.ref and not found:
-        roots = ", ".join(str(host.root) for host, _ in by_repository(sources))
-        raise PatchlabError(
-            "unknown_ref",
-            f"There is no branch, tag or commit '{point.ref}' in {roots}.",
-            "Check the name, or fetch it first. If several remotes have it, name one, as in origin/NAME.",
-        )
-    if point.pull_request and first.root not in found:
+def _unknown_ref(ref: str, sources: Sequence[Source]) -> PatchlabError:
+    roots = ", ".join(str(host.root) for host, _ in by_repository(sources))
+    return PatchlabError(
+        "unknown_ref",
+        f"There is no branch, tag or commit '{ref}' in {roots}.",
+        "Check the name, or fetch it first. If several remotes have it, name one, as in origin/NAME.",
+    )
+
+
+def _check_named_sources(context: Context, host: Host, sources: Sequence[Source]) -> None:
+    """A pull request must not help itself to other repositories of the user's."""
+    if (roots := {one.host.root for one in sources}) == {host.root}:
+        return
+    usual = {one.host.root for one in find_sources(context, SessionRequest())[0]}
+    if host.root not in roots or not roots <= usual | {host.root}:
         raise PatchlabError(
             "invalid_source",
-            f"The .patchlab.json of pull request {point.pull_request} names no source in {first.root}.",
-            "Name the sources yourself.",
+            f"The pull request's .patchlab.json changes the repositories to {name_some([*map(str, roots)])}.",
+            "Name the sources yourself, as in `patchlab create . --pr N`.",
         )
 
 

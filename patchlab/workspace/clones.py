@@ -114,9 +114,8 @@ def _fetch(context: Context, url: GitUrl, folder: Path) -> None:
                 lock.unlink()
     git = with_login(host.git, url)
     run_remote(context, git.using("fetch.pruneTags=false"), *FETCH, "--prune", "origin")
-    if not host.resolve(f"{REMOTE_BRANCHES}HEAD"):  # The default branch has been renamed, or there was none.
-        with suppress(GitError):
-            run_remote(context, git, "remote", "set-head", "origin", "--auto")
+    with suppress(GitError):  # The default branch may have changed. An empty repository has none.
+        run_remote(context, git, "remote", "set-head", "origin", "--auto")
     # If the checked-out branch cannot simply follow, it stays as it is, and labs start from the remote's.
     upstream = REMOTE_BRANCHES + host.head_ref().removeprefix("refs/heads/")
     if host.resolve(upstream) not in (None, host.head()) and not git.text("status", "--porcelain"):

@@ -67,13 +67,17 @@ def test_a_branch_brings_its_own_files_and_settings_and_is_followed(user):
 
 
 def test_a_tag_stays_where_it_is_until_its_work_is_applied(user, project):
+    project.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", user.repository("inner"), "inner")
+    project.commit()
     project.git("tag", "--annotate", "--message=One", "v1")
     project.commit({"later": "later\n"})
+    project.write({"inner/uncommitted": "mine\n"})
+    check = "test ! -e later -a -e inner/a.txt -a ! -e inner/uncommitted"
     client = patchlab.Patchlab()
-    job = client.create(project, from_="v1", tool="shell", network="none", prompt="test ! -e later && touch new")
+    job = client.create(project, from_="v1", tool="shell", network="none", prompt=f"{check} && touch new")
     lab = job.result().id
     assert project.git("rev-parse", f"patchlab/{lab}^") == project.git("rev-parse", "v1^{commit}")
-    user.resume(lab, "test ! -e later")
+    user.resume(lab, check)
     user.run("apply", lab)
     assert {"later", "new"} <= project.files().keys()
     assert user.record(lab)["repositories"][0]["branch"] == "refs/heads/main"
@@ -178,7 +182,9 @@ def test_a_login_in_a_url_is_used_and_neither_stored_nor_shown(user, project):
 
 def test_a_pull_request_needs_its_own_consent_and_inherits_nothing(user):
     recipe = '{"postCreateCommand": "sh ./*.sh"}'
-    origin = user.repository(files={".devcontainer.json": recipe, "set-up.sh": "echo ours > ~/made", ".gitignore": ".env"})
+    origin = user.repository(
+        files={".devcontainer.json": recipe, "set-up.sh": "echo ours > ~/made", ".gitignore": ".env"}
+    )
     project = clone_of(user, origin)
     commit = push_request(origin, "refs/merge-requests/7/head", {"set-up.sh": "echo theirs > ~/made", ".gitignore": ""})
     project.write({".env": "hush\n"})
@@ -222,11 +228,20 @@ def test_consent_to_an_install_is_for_one_commit_of_one_pull_request(user, proje
     assert is_asked("--pr=1")
 
 
+@pytest.mark.pure
+def test_a_pull_request_cannot_name_further_repositories(user, project):
+    mine = clone_of(user, project)
+    user.repository("mine/private")
+    sources = [{"path": ".", "mount": "one"}, {"path": "private", "mount": "two"}]
+    push_request(project, "refs/pull/1/head", {".patchlab.json": json.dumps({"sources": sources})})
+    assert "changes the repositories" in user.error("create", "--tool=shell", "--pr=1", cwd=mine)["message"]
+
+
 def test_an_issue_is_the_prompt_and_stays_text(user, project):
     user.add_tool("echo", """prompt_command: [bash, -c, 'printf %s "$0" > prompt', '{prompt}']\n""")
     user.write("issue.md", "# --help $(touch x) crashes\n\nSee `ls`.\n")
     flags = ("--network=none", f"--issue={user.home}/issue.md")
-    assert user.error("create", project, "--tool=shell", *flags)["code"] == "usage"
+    assert user.error("create", project, "--tool=shell", *flags, code=2)["code"] == "usage"
     lab = user.json("create", project, "--tool=echo", *flags)["id"]
     assert project.git("show", f"patchlab/{lab}:prompt") == "Issue: --help $(touch x) crashes\n\nSee `ls`."
     assert project.subjects(f"patchlab/{lab}")[0] == "Issue: --help $(touch x) crashes"

@@ -102,7 +102,7 @@ class GarbageCollection:
         if self.dry_run:
             return
         for folder in state.glob("cache/settings-*"):
-            with suppress(FileNotFoundError):  # A command may read its copy again once its image is built.
+            with suppress(OSError):  # A command may read its copy again once its image is built.
                 if folder.stat().st_mtime <= min(self.before, time.time() - 86400):
                     shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-old")), ignore_errors=True)
         for folder in state.glob("labs/.????????"):
