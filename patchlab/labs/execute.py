@@ -9,6 +9,7 @@ from patchlab.labs.extract import checkpoint, extract, stop_and_extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.resume import replace_sandbox
 from patchlab.labs.session import start_in_background
+from patchlab.labs.watcher import watching
 from patchlab.planning.request import SessionRequest
 from patchlab.records import runs
 
@@ -19,7 +20,8 @@ def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
         with lab.editing():
             session_lock.enter_context(lab.hold_session_lock())
             _ensure_running(lab)
-        exit_code = lab.open_sandbox().exec(command, context.streams, root=root)
+        with watching(lab):
+            exit_code = lab.open_sandbox().exec(command, context.streams, root=root)
         if context.cancellation.requested and not context.cancellation.stops_tool:
             raise Cancelled
         with lab.editing():

@@ -85,8 +85,10 @@ def latest_files(lab: Lab, entries: Sequence[Entry]) -> dict[str, Files]:
 
 def allowance(lab: Lab, entries: Sequence[Entry]) -> int:
     """The bytes that automatic checkpoints may still add to the lab. 0 once either limit is reached."""
-    settings, sizes = lab.context.configuration.checkpoints, [one.size for one in entries if one.automatic]
-    return max(0, int(settings.bytes.value) - sum(sizes)) if len(sizes) < settings.most else 0
+    settings = lab.context.configuration.checkpoints
+    if sum(one.automatic for one in entries) >= settings.most:
+        return 0
+    return max(0, int(settings.bytes.value) - sum(one.size for one in entries))
 
 
 def _open_session(lab: Lab) -> int:

@@ -8,7 +8,8 @@ from patchlab.labs.cleanup.destroy import discard
 from patchlab.labs.commits import update_branches
 from patchlab.labs.extract import extract
 from patchlab.labs.lab import Lab
-from patchlab.records import runs
+from patchlab.labs.watcher import watch_in_background
+from patchlab.records import revisions, runs
 
 _ENDINGS = {
     "exited": "its tool exited",
@@ -75,6 +76,7 @@ def _recover(lab: Lab, running: set[str]) -> None:
     if kept := [one.path for one in session.leftovers if one.only_copy]:
         work = f"{work if changed else ''} Not on a branch: {name_some(kept)}.".strip()
     if sandbox.live:
+        watch_in_background(lab)
         lab.context.info(
             "recovered",
             f"Recovered lab {lab.id}: its command was cut off, and its sandbox is still running. {work} `patchlab "
@@ -84,10 +86,17 @@ def _recover(lab: Lab, running: set[str]) -> None:
         lab.context.warn(
             "container_missing",
             f"The container of lab {lab.id} was removed from outside. {lab.branch} is as Patchlab last saw the "
-            "workspace; any later edits went with the container.",
+            f"workspace; {_later_edits(lab)}",
         )
     else:
         code = "" if session.exit_code is None else f" (exit code {session.exit_code})"
         lab.context.info(
             "recovered", f"Recovered lab {lab.id}: {_ENDINGS.get(session.ending or '', 'it ended')}{code}. {work}"
         )
+
+
+def _later_edits(lab: Lab) -> str:
+    entries, session = revisions.load(lab.folder), lab.sessions[-1].number
+    if entries and entries[-1].files and entries[-1].session >= session:
+        return f"`patchlab rewind {lab.id} {len(entries) - 1}` brings back its last checkpoint."
+    return "any later edits went with the container."

@@ -70,6 +70,8 @@ def rewind(lab: Lab, revision: int) -> Rewind:
         changes, conflicts = _changes_back_to(lab, entry)
         if not changes:
             return Rewind(previous, previous, [], {})
+        for one in lab.repositories:  # `apply` refuses these while they have both versions.
+            one.conflicts = sorted({*one.conflicts, *conflicts.get(one.root, ())})
         if lab.sandbox and _can_be_changed(lab):
             _rewind_sandbox(lab, lab.sandbox, revision, changes)
         else:

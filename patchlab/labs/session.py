@@ -9,6 +9,7 @@ from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract, stop_and_extract
 from patchlab.labs.lab import Lab
+from patchlab.labs.watcher import watch_in_background, watching
 from patchlab.records import runs
 
 _EXIT_LAG = 1  # `podman attach` can return before Podman knows of the exit, which would look like a detach.
@@ -43,6 +44,7 @@ def run_session(lab: Lab, *, attached: bool) -> None:
     with lab.editing():
         if lab.is_running():
             lab.mark_sandbox("detached")
+            watch_in_background(lab)
         elif not extract(lab):
             raise NeverStarted
 
@@ -51,6 +53,8 @@ def start_in_background(lab: Lab) -> None:
     sandbox = lab.open_sandbox()
     sandbox.start()
     sandbox.wait_for_workspace()
+    if sandbox.record.state == "detached":  # A run's.
+        watch_in_background(lab)
 
 
 def attach(lab: Lab) -> None:
@@ -71,10 +75,12 @@ def _follow(lab: Lab, *, start: bool) -> None:
     """Cancelling stops the tool only if this call has started it."""
     sandbox, session, cancellation = lab.open_sandbox(), lab.sessions[-1], lab.context.cancellation
     join = sandbox.run if start else sandbox.attach
-    in_time = join(
-        lab.context.streams, stdin=session.prompt is None, timeout=0 if session.role else lab.options.timeout
-    )
+    with watching(lab):
+        in_time = join(
+            lab.context.streams, stdin=session.prompt is None, timeout=0 if session.role else lab.options.timeout
+        )
     if cancellation.requested and not cancellation.stops_tool:
+        watch_in_background(lab)
         raise Cancelled
     if not start and not cancellation.requested:
         sandbox.wait(_EXIT_LAG)
@@ -86,6 +92,7 @@ def _follow(lab: Lab, *, start: bool) -> None:
                 stop_and_extract(lab)
             elif running and lab.sandbox.launched:
                 lab.mark_sandbox("detached")
+                watch_in_background(lab)
             elif not extract(lab) and not cancellation.requested:
                 raise NeverStarted
     if start and cancellation.requested:

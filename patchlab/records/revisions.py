@@ -33,7 +33,7 @@ class Entry(Struct, omit_defaults=True):
     files: dict[str, Files] = {}  # By root, where there was unrecorded work.
     merges: int = 0  # How many merges of the hosts' changes came before a checkpoint.
     automatic: bool = False
-    size: int = 0  # The bytes that an automatic checkpoint added to the store.
+    size: int = 0  # The bytes that automatic checkpoints added to the store while it was the latest.
 
 
 class _Revisions(Struct):

@@ -85,3 +85,14 @@ def test_its_labs_go_on(user, frozen):
 def test_its_tasks_still_grade(user, frozen):
     run = user.bench("run", "tasks", "--agent=oracle")
     assert [one["failure_class"] for one in run["results"]] == [None]
+
+
+def test_its_sessions_are_revisions(user, frozen):
+    assert [(one["revision"], one["kind"]) for one in user.json("history", "unapplied")][:2] == [
+        (0, "start"),
+        (1, "session"),
+    ]
+    undo = user.json("rewind", "unapplied", 0)["previous"]
+    assert user.run("patch", "unapplied").out == ""
+    user.run("rewind", "unapplied", undo)
+    assert user.run("patch", "unapplied").out == frozen["patch"]

@@ -10,11 +10,13 @@ import subprocess
 import sys
 import tarfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pexpect
 
 from patchlab.context import Context
+from patchlab.locks import is_held
 from tests.support import engine, forks
 
 GIT_IDENTITY = "[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"
@@ -286,7 +288,15 @@ class User:
         self.wait_for_cache()
         self.run("destroy", lab)
 
+    def watchers(self):
+        """The ids of the processes that make its labs' automatic checkpoints. Each holds a lock that has its id."""
+        texts = [path.read_text() for path in self.state.glob("labs/*/watcher-*") if is_held(path)]
+        return [int(text) for text in texts if text]
+
     def leave(self):
+        for watcher in self.watchers():
+            with suppress(ProcessLookupError):
+                os.kill(watcher, signal.SIGKILL)
         self.wait_for_cache()
         if (self.state / "cache").exists() and (names := self.containers()):
             self.podman("rm", "--force", "--time=0", "--depend", *names, check=False)
