@@ -1,6 +1,6 @@
 """One repository's files at a revision, with the changes that its host has brought since."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -44,21 +44,36 @@ class RevisionTrees:
         working = to_working(store, self.host, edits, (pair for pair in written if {*pair} <= present.keys()))
         return Merge(store.edit(repository.raw, working), merged.conflicts)
 
-    def on_base(self) -> str:
-        """The stored tree at the revision, except that later work which has been applied stays."""
+    def on_base(self, earlier: Sequence[Entry], later: Sequence[Entry]) -> str:
+        """The stored tree at the revision, except that the work of `later` revisions stays where it is applied."""
         store, base, state = self.lab.store, self.repository.base, self._state()
-        tree, later = self._with_host_changes(state).tree, self._later_trees()
-        if not later or any(one.rewound_to is not None for one in self.lab.sessions[self.entry.session :]):
+        tree, following = self._with_host_changes(state).tree, [*self._later_steps(), *self._checkpoints(later)]
+        if not following or any(one.kind == "rewind" for one in later):
             return tree
         start = self._with_host_changes(self._before_unapplied() or self._before_session() or state).tree
         moved = set(store.changed_paths(start, base))
-        doubtful = {change.path: change.new for change in store.changes(tree, base) if change.path in moved}
-        applied: Edits = {}
-        for other in (self.repository.result, *later):
-            found = store.lookup(other, doubtful)
-            applied = {**applied, **{path: entry for path, entry in doubtful.items() if found.get(path) == entry}}
-            doubtful = {path: entry for path, entry in doubtful.items() if path not in applied}
-        return store.edit(tree, applied)
+        applied: Edits = as_edits(change for change in store.changes(tree, base) if change.path in moved)
+        # A version that the lab had both before and after the revision counts as the earlier one.
+        applied = self._in_none_of(self._unapplied_trees(earlier), applied)
+        unknown = self._in_none_of([self.repository.result, *following], applied)
+        return store.edit(tree, {path: entry for path, entry in applied.items() if path not in unknown})
+
+    def _in_none_of(self, trees: Iterable[str], versions: Edits) -> Edits:
+        for tree in trees:
+            found = self.lab.store.lookup(tree, versions)
+            versions = {path: entry for path, entry in versions.items() if found.get(path) != entry}
+        return versions
+
+    def _checkpoints(self, entries: Iterable[Entry]) -> list[str]:
+        return [one.files[self.repository.root].edited for one in entries if self.repository.root in one.files]
+
+    def _unapplied_trees(self, earlier: Sequence[Entry]) -> list[str]:
+        """The states before the revision, in the sessions that are not wholly applied."""
+        numbers, own = self.repository.unapplied, self.entry.session
+        whole = [number for number in numbers if number < own or (number == own and self.entry.kind == "session")]
+        steps = [step for number in whole for step in self._steps_of(self.lab.sessions[number - 1])]
+        steps += self._steps_so_far() if own in numbers else []
+        return [*(step.after for step in steps), *self._checkpoints(one for one in earlier if one.session in numbers)]
 
     def _state(self) -> _State:
         entry, root = self.entry, self.repository.root
@@ -108,7 +123,7 @@ class RevisionTrees:
         reached = origins[: origins.index(self.entry.origin) + 1]
         return [step for step in self._steps_of(session) if step.origin in reached]
 
-    def _later_trees(self) -> list[str]:
+    def _later_steps(self) -> list[str]:
         entry, sessions = self.entry, self.lab.sessions
         own = [step for session in sessions if session.number == entry.session for step in self._steps_of(session)]
         # It is not known which of its own session's commits came after a checkpoint.

@@ -38,11 +38,12 @@ class Rewind:
 
 def trees_at(lab: Lab, revision: int) -> dict[str, str]:
     """For each repository, its present base with the work up to a revision. It takes no lock."""
-    entry, trees = find_entry(lab, entries_of(lab), revision), {}
+    entries, trees = entries_of(lab), {}
+    entry = find_entry(lab, entries, revision)
     for repository in lab.repositories:
         if _has_had_work(lab, repository.root, entry):
             with revision_trees(lab, repository, entry) as found:
-                trees[repository.root] = found.on_base()
+                trees[repository.root] = found.on_base(entries[:revision], entries[revision + 1 :])
     return {one.root: trees.get(one.root, one.result) for one in lab.repositories}
 
 

@@ -38,7 +38,7 @@ def test_a_running_lab_is_rewound_and_the_rewind_undone(user, project):
     )
     assert project.subjects(f"patchlab/{lab}")[::2] == ["Rewind to revision 1", "First"]
 
-    user.run("rewind", 2)
+    user.run("rewind", 2, cwd=project)
     assert user.shell(lab, "cat project/new.txt; ls other 2>/dev/null || :") == "bad\n"
     assert user.json("rewind", lab, 2)["changed"] == []
     assert user.error("rewind", lab, 9)["code"] == "unknown_revision"
