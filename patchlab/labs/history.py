@@ -1,6 +1,6 @@
 """Numbering a lab's revisions, and adding checkpoints to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
@@ -8,7 +8,7 @@ from patchlab.errors import PatchlabError
 from patchlab.labs.extract import checkpoint
 from patchlab.labs.lab import Lab
 from patchlab.records import revisions
-from patchlab.records.lab import Session
+from patchlab.records.lab import Session, Step
 from patchlab.records.revisions import Entry, Files
 from patchlab.workspace.fan_out import split_changes
 from patchlab.workspace.store import as_edits
@@ -41,6 +41,17 @@ def find_entry(lab: Lab, entries: Sequence[Entry], revision: int) -> Entry:
             f"`patchlab history {lab.id}` shows the revisions.",
         )
     return entries[revision]
+
+
+def without_rewound(steps: Iterable[tuple[Session, Step]]) -> list[tuple[Session, Step]]:
+    """One repository's steps, without those that a rewind has taken back exactly, and without that rewind."""
+    kept: list[tuple[Session, Step]] = []
+    leading_to: dict[str, list[tuple[Session, Step]]] = {}
+    for session, step in steps:
+        leading_to[step.before] = kept
+        is_exact = session.rewound_to is not None and step.after in leading_to
+        kept = leading_to[step.after] if is_exact else [*kept, (session, step)]
+    return kept
 
 
 def make_checkpoint(lab: Lab, subject: str) -> int:
