@@ -46,6 +46,9 @@ continue_prompt_command: [aider, --yes-always, --no-pretty, --restore-chat-histo
 cost_pattern: 'message,\s+\$([0-9.]+)\s+session'
 validation:
   command: [aider, --version]
+briefing:
+  files:  # --read would take the place of the `read` in a project's own .aider.conf.yml.
+    - {path: ~/.aider.conf.yml, content: "read: [{briefing_file}]\n"}
 litter: [.aider.tags.cache.v*/]
 extractable_artifacts:
   - {name: conversation, container_path: ~/.aider/chat-history.md, type: file, archive_subpath: chat-history.md}

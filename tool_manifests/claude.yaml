@@ -65,6 +65,9 @@ personal_files:
   - {host: ~/.claude/skills, container: ~/.claude/skills}
   - {host: ~/.claude/commands, container: ~/.claude/commands}
   - {host: ~/.claude/agents, container: ~/.claude/agents}
+briefing:
+  files:
+    - {path: /etc/claude-code/CLAUDE.md, content: "{briefing}"}
 work_paths: [~/.claude/plans]
 litter: [.claude/settings.local.json]
 extractable_artifacts:

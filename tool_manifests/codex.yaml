@@ -60,6 +60,9 @@ personal_files:
   - {host: ~/.codex/prompts, container: ~/.codex/prompts}
   - {host: ~/.codex/skills, container: ~/.codex/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+briefing:
+  files:
+    - {path: /etc/codex/config.toml, content: "developer_instructions = {briefing_json}\n"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.codex/sessions, type: directory, archive_subpath: sessions}
   - {name: memories, container_path: ~/.codex/memories, type: directory, archive_subpath: memories}

@@ -45,5 +45,8 @@ personal_files:
   - {host: ~/.copilot/agents, container: ~/.copilot/agents}
   - {host: ~/.copilot/skills, container: ~/.copilot/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+briefing:
+  files:
+    - {path: ~/.copilot/instructions/patchlab.instructions.md, content: "{briefing}"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.copilot/session-state, type: directory, archive_subpath: session-state}

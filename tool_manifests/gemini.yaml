@@ -49,6 +49,11 @@ personal_files:
   - {host: ~/.gemini/commands, container: ~/.gemini/commands}
   - {host: ~/.gemini/skills, container: ~/.gemini/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+briefing:
+  files:
+    - path: ~/.gemini/extensions/patchlab/gemini-extension.json
+      content: '{"name": "patchlab", "version": "1.0.0", "contextFileName": "GEMINI.md"}'
+    - {path: ~/.gemini/extensions/patchlab/GEMINI.md, content: "{briefing}"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.gemini/tmp/workspace/chats, type: directory, archive_subpath: chats}
   - {name: plans and memories, container_path: ~/.gemini/tmp/workspace, type: directory, archive_subpath: project}

@@ -40,6 +40,16 @@ first_run_files:
       : "${MSWEA_MODEL_NAME:=${GEMINI_API_KEY:+gemini/gemini-2.5-pro}}"
       export MSWEA_MODEL_NAME
       exec mini --yolo "$@"
+briefing:
+  arguments: [--config=mini.yaml, --config=/patchlab/briefing.yaml]
+  files:
+    - path: /patchlab/briefing.yaml
+      content: |
+        agent:
+          system_template: |
+            You help the user by running commands on a computer.
+
+            {{ {briefing_json} }}
 extractable_artifacts:
   - name: trajectory
     container_path: ~/.config/mini-swe-agent/last_mini_run.traj.json

@@ -63,6 +63,9 @@ personal_files:
   - {host: ~/.config/opencode/commands, container: ~/.config/opencode/commands}
   - {host: ~/.config/opencode/skills, container: ~/.config/opencode/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+briefing:
+  files:
+    - {path: ~/.config/opencode/opencode.json, content: '{"instructions": ["{briefing_file}"]}'}
 litter: [.opencode/node_modules/]
 extractable_artifacts:
   - name: conversations

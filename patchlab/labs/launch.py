@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from patchlab.errors import PatchlabError
+from patchlab.labs.briefing import add_briefing, with_briefing_arguments
 from patchlab.labs.context_folder import add_context, keep_context
 from patchlab.labs.conversation import saved_conversation
 from patchlab.labs.extract import fetch_large_leftovers
+from patchlab.labs.git_hooks import add_git_hooks
 from patchlab.labs.given_secrets import note_given_secrets
 from patchlab.labs.lab import Lab
 from patchlab.labs.restore import restore_leftovers
@@ -38,7 +40,7 @@ def prepare_session(
     keep_context(lab, request.context_files)
     spec, access = prepare_tool_spec(
         store,
-        plan,
+        with_briefing_arguments(plan),
         workspace,
         name=f"patchlab-{lab.id}-{number}",
         owner=lab.id,
@@ -53,6 +55,8 @@ def prepare_session(
 
     def add_files(payload: Payload) -> None:
         add_context(payload, store, lab.folder / "context", workspace.snapshots)
+        add_briefing(payload, plan, spec, lab.folder / "context", read_only=session.is_read_only)
+        add_git_hooks(payload, store, workspace)
         if not session.is_read_only:
             personal = personal_files(lab.context, plan.tool) | access.credentials.files
             restore_leftovers(payload, lab, plan, workspace, personal)

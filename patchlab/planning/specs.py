@@ -87,7 +87,10 @@ def spec_for_tool(
 def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[str]) -> SandboxSpec:
     """Add the patterns for paths that are not the tool's work."""
     manifest = plan.tool.manifest
-    own = [manifest.configuration_directory, *(one.path for one in manifest.first_run_files)]
+    own = [
+        manifest.configuration_directory,
+        *(one.path for one in (*manifest.first_run_files, *manifest.briefing.files)),
+    ]
     own += [*credentials, *(one.container_path for one in spec.artifacts), *(b.destination for b in plan.binds)]
 
     def from_home(paths: Sequence[str]) -> list[str]:

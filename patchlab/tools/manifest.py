@@ -107,6 +107,13 @@ class FirstRunFile(Settings, frozen=True):
     content: str
 
 
+class Briefing(Settings, frozen=True):
+    """How a lab's tool is given the note on where it is. None of it is in the image."""
+
+    files: tuple[FirstRunFile, ...] = ()
+    arguments: tuple[str, ...] = ()
+
+
 class Login(Settings, frozen=True):
     command: Command
     files: Command  # Where the tool keeps its tokens.
@@ -149,6 +156,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     login: Login | None = None
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
+    briefing: Briefing = field(default_factory=Briefing)
     work_paths: tuple[str, ...] = ()  # Where in its own state folder it writes the user's work, such as plans.
     litter: tuple[str, ...] = ()
     cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
@@ -186,6 +194,9 @@ class Manifest(Settings, frozen=True, kw_only=True):
             *(self.login.files if self.login else ()),
         ):
             container_path(path, self.home)
+        for file in self.briefing.files:
+            if f"{container_path(file.path, self.home)}/".startswith(f"{self.home}/workspace/"):
+                raise ValueError(f"the briefing's file '{file.path}' must be outside the workspace")
         subpaths = [artifact.archive_subpath.rstrip("/") for artifact in self.extractable_artifacts]
         if len(set(subpaths)) < len(subpaths):
             raise ValueError("two extractable_artifacts have the same archive_subpath")

@@ -23,6 +23,7 @@ KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
 PORT = "8642"
 URL = f"http://127.0.0.1:{PORT}"
 SERVER = engine.PROJECT / "tests" / "support" / "model_server.js"
+BRIEFED = "`~/workspace` is the repository"
 COMMANDS = ("launch_command", "prompt_command", "continue_command", "continue_prompt_command")
 
 
@@ -243,6 +244,8 @@ def install_packages_with_no_flags(user, project):
     # Nothing else that claude, pip or npm leave behind would make `destroy` ask.
     assert [one["path"] for one in created.report["leftovers"] if one["only_copy"]] == ["~/.claude/plans/next.md"]
     assert places_of_the_key(user) == "/tmp/planted\n"
+    (server,) = [name for name in user.containers() if not name.startswith("patchlab-")]
+    assert BRIEFED in user.podman("exec", server, "cat", "/tmp/model-requests")
     return created
 
 

@@ -46,6 +46,7 @@ def test_a_broken_manifest_is_reported_and_stops_no_other(user):
         ('base_image: "x\\nRUN y"', "not an image name"),
         ("image_user: 'a; b'", "not a user name"),
         ("prompt_command: [x]", "{prompt}"),
+        ("briefing: {files: [{path: ~/workspace/AGENTS.md, content: x}]}", "outside the workspace"),
         ("authentication: {method: file_copy}", "needs `copies`"),
         ("extractable_artifacts: [{name: a, container_path: a, type: file, archive_subpath: ../a}]", "relative"),
         ("extractable_artifacts: [{name: a, container_path: $X/a, type: file, archive_subpath: a}]", "only ~"),
