@@ -1,72 +1,111 @@
-"""Turning a workspace tree into a commit and a patch in each repository, and moving the branches."""
+"""Turning a sandbox's work into commits and a patch in each repository, and moving the branches."""
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from patchlab.errors import PatchlabError, name_some
+from patchlab.labs.account import PendingStep
 from patchlab.labs.base_branch import conversion_host, private_of
 from patchlab.labs.lab import Lab
-from patchlab.labs.messages import message_for, redact_subjects
-from patchlab.records.lab import Contribution, Repository, Session
+from patchlab.labs.messages import message_for, uncommitted_message, with_trailers
+from patchlab.records.lab import Contribution, Repository, Session, Step
 from patchlab.records.storage import replacing
 from patchlab.workspace import branches
 from patchlab.workspace.fan_out import NORMALISED, SplitChanges, stored_result
-from patchlab.workspace.host import open_host
+from patchlab.workspace.host import Host, open_host
 from patchlab.workspace.markers import newly_marked
 from patchlab.workspace.patches import write_patch
+from patchlab.workspace.private import Private
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Change, as_edits
 
 HIDDEN_EDIT = "it holds a hidden edit or an untracked file of yours, so only `apply` brings it"
 
 
-def commit_changes(lab: Lab, session: Session, split: SplitChanges) -> list[tuple[Change, str]]:
-    """Update the lab's record, without saving it. Returns the changes that no commit holds, each with its reason."""
+def commit_changes(
+    lab: Lab, session: Session, split: SplitChanges, commits: Sequence[PendingStep] = ()
+) -> list[tuple[Change, str]]:
+    """Commit the tool's `commits`, and then the rest in `split`. The lab's record is updated, and not saved.
+
+    Returns the changes that no commit holds, each with its reason.
+    """
+    steps = [*commits, PendingStep(split, follows_commits=any(one.split.by_root for one in commits))]
     session.fallback_patches = {}
-    redact_subjects(lab, session)
     undone = []
     for repository in lab.repositories:
-        if edited := split.by_root.get(repository.root):
+        if own := [one for one in steps if repository.root in one.split.by_root or repository.root in one.claims]:
             try:
-                for change, reason in _commit(lab, session, repository, edited):
+                for change, reason in _commit(lab, session, repository, own):
                     undone.append((change._replace(path=workspace_path(change.path, repository.mounts)), reason))
             except PatchlabError as error:
                 if error.code == "disk_full":
                     raise
-                raw = lab.store.edit(repository.raw, as_edits(edited))
+                raw = repository.raw
+                for one in own:
+                    raw = lab.store.edit(raw, as_edits(one.split.by_root.get(repository.root, ())))
                 patch = _write_patch(lab, session, repository, repository.raw, raw, ".fallback.patch")
                 session.fallback_patches[repository.root] = patch
                 lab.context.warn("commit_failed", f"No commit could be made in {repository.root}. {error.message}")
     return undone
 
 
-def _commit(lab: Lab, session: Session, repository: Repository, edited: Sequence[Change]) -> list[tuple[Change, str]]:
-    store = lab.store
+def _commit(
+    lab: Lab, session: Session, repository: Repository, pending: Sequence[PendingStep]
+) -> list[tuple[Change, str]]:
+    """The record changes only once every commit has been made."""
+    store, private, reached = lab.store, private_of(lab.store, repository), structs.replace(repository)
+    steps: list[Step] = []
     with conversion_host(store, repository) as host:
-        before, after = repository.result, stored_result(store, host, repository, edited)
-    raw, changes = store.edit(repository.raw, as_edits(edited)), store.changes(before, after)
-    private = private_of(store, repository)
-    screened = private.screen(changes)
-    if changes:
-        host, held = open_host(lab.context, repository.root), store.tree_of(repository.tip)
-        tree = after if held == before and screened.edits == as_edits(changes) else store.edit(held, screened.edits)
-        store.keep(tree, [after])
-        branches.send_objects(store, host, held, tree)
-        trailers = f"Patchlab-Lab: {lab.id}\nPatchlab-Session: {session.number}"
-        untracked = private.untracked_in(store.changes(held, tree)) if private.untracked else []
+        for one in pending:
+            steps += filter(None, [_commit_step(lab, session, reached, one, host, private, len(steps) + 1)])
+    edited, changes = store.changes(repository.raw, reached.raw), store.changes(repository.result, reached.result)
+    left_off = {change.path for change in private.screen(changes).left_off}
+    if steps:
+        untracked = private.untracked_in(store.changes(repository.tip, reached.tip)) if private.untracked else []
         marked = newly_marked(store, changes)
-        tip = branches.commit(host, tree, [repository.tip], f"{message_for(lab, [session])}\n\n{trailers}")
-        patch = _write_patch(lab, session, repository, before, after, ".patch")
-        session.contributions[repository.root] = Contribution(before, after, raw, tip, patch)
-        repository.result, repository.tip = after, tip
+        patch = _write_patch(lab, session, repository, repository.result, reached.result, ".patch")
+        listed = tuple(steps) if any(one.commit or one.follows_commits for one in pending) else ()
+        done = Contribution(repository.result, reached.result, reached.raw, reached.tip, patch, listed)
+        session.contributions[repository.root] = done
+        repository.result, repository.tip = reached.result, reached.tip
         repository.unapplied.append(session.number)
         _warn(lab, repository, untracked, marked)
-    repository.raw = raw
-    changed, left_off = ({change.path for change in some} for some in (changes, screened.left_off))
+    repository.raw = reached.raw
+    changed = {change.path for change in changes}
     return [
         (change, HIDDEN_EDIT if change.path in left_off else NORMALISED)
         for change in edited
         if change.path in left_off or change.path not in changed
     ]
+
+
+def _commit_step(
+    lab: Lab,
+    session: Session,
+    reached: Repository,
+    pending: PendingStep,
+    converter: Host,
+    private: Private,
+    number: int,
+) -> Step | None:
+    """Make one commit, if the step changes what git stores, and move `reached` on."""
+    store, edited, claims = lab.store, pending.split.by_root.get(reached.root, ()), pending.claims.get(reached.root, ())
+    before, after = reached.result, stored_result(store, converter, reached, edited)
+    reached.raw, changes = store.edit(reached.raw, as_edits(edited)), store.changes(before, after)
+    if not changes and not claims:
+        return None
+    host, held, edits = open_host(lab.context, reached.root), store.tree_of(reached.tip), private.screen(changes).edits
+    tree = after if held == before and edits == as_edits(changes) else store.edit(held, edits)
+    store.keep(tree, [after])
+    branches.send_objects(store, host, held, tree)
+    origin, message, author = (made.id, made.message, made.author) if (made := pending.commit) else (None, None, None)
+    trailers = [f"Patchlab-Lab: {lab.id}", f"Patchlab-Session: {session.number}"]
+    trailers += [f"Patchlab-Step: {number}"] if origin or number > 1 else []
+    rest = uncommitted_message(lab, session) if pending.follows_commits or number > 1 else None
+    text = with_trailers(message or rest or message_for(lab, [session]), trailers)
+    reached.result, reached.tip = after, branches.commit(host, tree, [reached.tip], text, author=author)
+    return Step(before, after, reached.raw, reached.tip, origin, message, author, tuple(claims))
 
 
 def _warn(lab: Lab, repository: Repository, untracked: list[str], marked: list[str]) -> None:

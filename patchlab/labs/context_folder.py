@@ -7,7 +7,7 @@ from pathlib import Path
 from patchlab.errors import UsageError
 from patchlab.labs.lab import Lab
 from patchlab.sandbox.payload import Payload
-from patchlab.workspace.history import describe
+from patchlab.workspace.history.summary import describe
 from patchlab.workspace.snapshot import Snapshot
 from patchlab.workspace.store import Store
 

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from patchlab.engine.containers import ContainerState
 from patchlab.errors import PatchlabError, explaining_system_errors, name_some
+from patchlab.labs.account import new_commits, pending_steps
 from patchlab.labs.commits import commit_changes, update_branches
 from patchlab.labs.lab import Lab
 from patchlab.labs.leftovers import MAX_LISTED, describe_leftovers, save_refused
@@ -20,7 +21,7 @@ from patchlab.records.storage import replacing
 from patchlab.sandbox.archives import safe_name
 from patchlab.sandbox.artifacts import save_artifacts
 from patchlab.sandbox.collector import NO_TREE, Collector, Result
-from patchlab.workspace.fan_out import NORMALISED, split_changes
+from patchlab.workspace.fan_out import NORMALISED
 from patchlab.workspace.store import Change
 
 _ENDINGS: Final = ("timeout", "stopped", "out_of_memory")
@@ -160,13 +161,13 @@ def record_fetched(lab: Lab) -> None:
 
 def _record(lab: Lab, sandbox: SandboxRecord, result: Result | None, scratch: Path) -> None:
     store = lab.store
-    split = split_changes(store, lab.repositories, sandbox.fetched)
-    session = _session_for_changes(lab, sandbox) if split.by_root else lab.sessions[-1]
-    if result and not session.contributions:
-        known = {commit for earlier in lab.sessions[:-1] for commit in earlier.subjects}
-        session.subjects = {commit: subject for commit, subject in result.subjects.items() if commit not in known}
+    commits = new_commits(lab, result.notes.get("commits", "") if result else "")
+    steps = pending_steps(lab, sandbox, commits)
+    has_changes = any(step.split.by_root or step.claims for step in steps)
+    split, session = steps[-1].split, _session_for_changes(lab, sandbox) if has_changes else lab.sessions[-1]
+    session.subjects = session.subjects | {commit.id: commit.subject for commit in commits}
     folder = lab.session_folder(session.number)
-    uncommitted = commit_changes(lab, session, split)
+    uncommitted = commit_changes(lab, session, split, steps[:-1])
     if result:
         _replace_leftovers(lab, session, sandbox, result, scratch)
         changes = [change for change, _ in split.refused]
@@ -199,7 +200,7 @@ def _replace_leftovers(lab: Lab, session: Session, sandbox: SandboxRecord, resul
 
 
 def _session_for_changes(lab: Lab, sandbox: SandboxRecord) -> Session:
-    """A session has at most one commit in each repository, so further changes open the next one."""
+    """A session is recorded once, so further changes open the next one."""
     last = lab.sessions[-1]
     retrying = last.fallback_patches and sandbox.state == "closed"
     if retrying or not (last.contributions or last.ended):

@@ -8,13 +8,14 @@ from msgspec import structs
 
 from patchlab.labs.base_branch import is_reviewing, last_head
 from patchlab.labs.lab import Lab
-from patchlab.records.lab import Repository, timestamp
+from patchlab.records.lab import Repository, Step, timestamp
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host
 from patchlab.workspace.merge import merge
 from patchlab.workspace.store import Change, Entry, Store, as_edits
 
-Work = dict[int, dict[str, Change]]  # By session and path.
+Place = tuple[int, int]  # The numbers of a session and of a step in it.
+Work = dict[Place, dict[str, Change]]  # And by path.
 
 
 def with_merged_work(lab: Lab, repository: Repository, host: Host, ref: str) -> Repository:
@@ -24,15 +25,15 @@ def with_merged_work(lab: Lab, repository: Repository, host: Host, ref: str) -> 
         return repository
     with suppress(GitError):  # A fresh or shallow clone may lack the older trees. All the work then stays unapplied.
         if messages := _new_commits(lab, repository, host, ref):
-            done = {number: lab.sessions[number - 1].contributions[repository.root] for number in repository.unapplied}
-            work = {number: {c.path: c for c in store.changes(one.before, one.after)} for number, one in done.items()}
-            missing = {number: dict(changes) for number, changes in work.items()}
+            done = _steps(lab, repository)
+            work = {place: {c.path: c for c in store.changes(one.before, one.after)} for place, one in done.items()}
+            missing = {place: dict(changes) for place, changes in work.items()}
             for commit, changes in store.changes_by(messages).items():
-                for number in done.keys() & _sessions_named(lab, messages[commit]):
+                for place in done.keys() & _steps_named(lab, messages[commit]):
                     # Some files on the lab's branch differ from the lab's own version.
-                    withheld = store.changes(done[number].commit, done[number].after)
+                    withheld = store.changes(done[place].commit, done[place].after)
                     for path in as_edits(changes).keys() - as_edits(withheld).keys():
-                        missing[number].pop(path, None)
+                        missing[place].pop(path, None)
                 _remove_introduced(store, missing, changes)
             if missing != work:
                 return _advanced(lab, repository, work, missing)
@@ -53,23 +54,32 @@ def _new_commits(lab: Lab, repository: Repository, host: Host, ref: str) -> dict
     return {commit: message for commit, written, message in rows if written.isdecimal() and int(written) >= since}
 
 
-def _sessions_named(lab: Lab, message: str) -> set[int]:
+def _steps(lab: Lab, repository: Repository) -> dict[Place, Step]:
+    return {
+        (session, number): step
+        for session in repository.unapplied
+        for number, step in enumerate(lab.sessions[session - 1].contributions[repository.root].all_steps, 1)
+    }
+
+
+def _steps_named(lab: Lab, message: str) -> set[Place]:
     """Cherry-picks and squashes keep the trailers, so they are recognised even after a conflict."""
-    return {int(number) for number in re.findall(rf"Patchlab-Lab: {lab.id}\s+Patchlab-Session: (\d{{1,9}})", message)}
+    trailers = rf"Patchlab-Lab: {lab.id}\s+Patchlab-Session: (\d{{1,9}})(?:\s+Patchlab-Step: (\d{{1,9}}))?"
+    return {(int(session), int(step or 1)) for session, step in re.findall(trailers, message)}
 
 
 def _remove_introduced(store: Store, missing: Work, changes: list[Change]) -> None:
-    """Remove from `missing` what a commit introduces. It may combine several sessions' changes to a file."""
+    """Remove from `missing` what a commit introduces. It may combine several steps' changes to a file."""
     before, after = {change.path: change.old for change in changes}, as_edits(changes)
     starts = dict[str, Entry | None]()
-    for number, own in missing.items():
+    for place, own in missing.items():
         work_ranges = [
             own[path]._replace(old=starts.setdefault(path, own[path].old)) for path in own.keys() & after.keys()
         ]
         held = _already_in(store, work_ranges, after)
         for path in as_edits(held).keys() - as_edits(_already_in(store, held, before)).keys():
             del starts[path]
-            for earlier in (one for one in missing if one <= number):
+            for earlier in (one for one in missing if one <= place):
                 missing[earlier].pop(path, None)
 
 
@@ -92,11 +102,11 @@ def _advanced(lab: Lab, repository: Repository, work: Work, missing: Work) -> Re
     base = store.edit(
         repository.base, as_edits(c for c in store.changes(repository.base, repository.result) if c.path in whole)
     )
-    for number, changes in work.items():
-        if some := [changes[path] for path in (changes.keys() & pending) - missing[number].keys()]:
-            before = lab.sessions[number - 1].contributions[repository.root].before
+    for place, changes in work.items():
+        if some := [changes[path] for path in (changes.keys() & pending) - missing[place].keys()]:
+            before = _steps(lab, repository)[place].before
             merged = merge(store, before, base, store.edit(before, as_edits(some)))
             clean = [change for change in store.changes(base, merged.tree) if change.path not in merged.conflicts]
             base = store.edit(base, as_edits(clean))
-    unapplied = [number for number, changes in missing.items() if changes and base != repository.result]
+    unapplied = sorted({place[0] for place, changes in missing.items() if changes and base != repository.result})
     return structs.replace(repository, base=base, unapplied=unapplied)

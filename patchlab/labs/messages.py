@@ -3,17 +3,24 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from patchlab.errors import PatchlabError
 from patchlab.evidence.redaction import MARK, redactor
 from patchlab.labs.base_branch import private_of
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Session
+from patchlab.workspace.fingerprints import Fingerprints
 from patchlab.workspace.private import secret_words
+from patchlab.workspace.secret_content import sure_secrets
 from patchlab.workspace.store import FOLDER
+from patchlab.workspace.tool_commits import ToolCommit
 
 _PROMPT_LENGTH = 72
 _SECRET_BYTES = 2**16
+
+_TRAILERS = re.compile(r"[\w-]+: .*(\n([\w-]+: |[ \t]|\(cherry picked from ).*)*")
+_OWN_TRAILER = re.compile(r"Patchlab-(Lab|Session|Step): ")
 
 _PASSWORD = r"(?<![a-z])(?:pass(?:word|phrase|code|wd)|pw|(?-i:PIN))"
 _NAME = rf"(?:{_PASSWORD}|secret|token|(?:api|access|private|secret)[ _-]?key|credentials?)"
@@ -49,14 +56,26 @@ def message_for(lab: Lab, sessions: Sequence[Session]) -> str:
     return "\n".join([subjects[0], "", *(f"* {one}" for one in subjects)]) if len(subjects) > 1 else subjects[0]
 
 
-def redact_subjects(lab: Lab, session: Session) -> None:
+def uncommitted_message(lab: Lab, session: Session) -> str:
+    """For what a tool left over after commits of its own."""
+    return f"Uncommitted work from {session.tool} in lab {lab.id}"
+
+
+def with_trailers(message: str, trailers: Sequence[str]) -> str:
+    """Git reads trailers only from the last paragraph, so these join any that the message has."""
+    _, gap, last = message.rpartition("\n\n")
+    return message + ("\n" if gap and _TRAILERS.fullmatch(last) else "\n\n") + "\n".join(trailers)
+
+
+def clean_commits(lab: Lab, commits: Sequence[ToolCommit]) -> list[ToolCommit]:
     """Redact secrets that the tool may have echoed. By the time of `apply`, the sandbox may be gone."""
-    if not session.subjects:
-        return
-    variables, text, words = dict[str, str](), "\n".join(session.subjects.values()), set[str]()
+    if not commits:
+        return []
+    variables, text = dict[str, str](), "\n\n".join(" ".join([*(one.author or ()), one.message]) for one in commits)
     with suppress(PatchlabError):
         if lab.sandbox and (state := lab.open_sandbox().state()):
             variables = dict(state.environment)
+    words = {*sure_secrets(lab.context, text), *Fingerprints.load(lab.store).found_in(text)}
     for repository in lab.repositories:
         words |= private_of(lab.store, repository).words_in(text)
         if lab.options.lets_secrets_in:
@@ -64,7 +83,18 @@ def redact_subjects(lab: Lab, session: Session) -> None:
             for content in (lab.store.read_start(one.oid, _SECRET_BYTES) for one in let_in if one.mode != FOLDER):
                 words |= {word.decode() for word in secret_words(content)}
     hide = redactor(variables.items())
-    session.subjects = {commit: _without(words, hide(subject)) for commit, subject in session.subjects.items()}
+
+    def clean(text: str) -> str:
+        rows = _redacted(lab, _without(words, hide(text))).split("\n")
+        return "\n".join(_printable(row, indented=True) for row in rows if not _OWN_TRAILER.match(row)).strip()
+
+    def clean_author(name: str, address: str) -> tuple[str, str] | None:
+        return (clean(name)[:200], clean(address)[:200]) if re.search(r"\w", clean(name)[:200]) else None
+
+    return [
+        replace(one, message=clean(one.message) or "No message", author=one.author and clean_author(*one.author))
+        for one in commits
+    ]
 
 
 def _from_prompt(lab: Lab, prompt: str) -> str:
@@ -92,6 +122,7 @@ def _without(secrets: Iterable[str], text: str) -> str:
     return text
 
 
-def _printable(text: str) -> str:
+def _printable(text: str, *, indented: bool = False) -> str:
     """`git log` would pass terminal codes on."""
-    return "".join(one if one.isprintable() else " " for one in text).strip()
+    shown = "".join(one if one.isprintable() or (indented and one == "\t") else " " for one in text)
+    return shown.rstrip() if indented else shown.strip()

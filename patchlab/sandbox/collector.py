@@ -45,7 +45,7 @@ _NOTES = (
     "excess",
     "ending",
     "synced",
-    "subjects",
+    "commits",
     "ignored",
     "rejected",
     "files",
@@ -72,11 +72,6 @@ class Result:
     links: set[str] = field(default_factory=set)  # Those that are archived and are not files.
     has: set[Literal["git", "patch"]] = field(default_factory=set)  # The forms in which the tool's git was saved.
     clean_exit: bool = False  # Whether the container wrote it on exit, without being restarted.
-
-    @property
-    def subjects(self) -> dict[str, str]:
-        rows = (row.partition(" ") for row in self.notes.get("subjects", "").split("\n") if row)
-        return {commit: subject[:200] for commit, _, subject in rows if subject != "Patchlab sync"}
 
     @property
     def files(self) -> list[str]:
@@ -256,7 +251,12 @@ class Collector:
 
     def _save(self, name: str, size: int, content: IO[bytes], folder: Path, result: Result) -> None:
         budget = self.limits.saved_bytes.value
-        if name == "saved.tar":
+        if name == "commits.pack":
+            try:
+                incoming.receive(self.store, content, size, self.limits)
+            except PatchlabError as error:  # The files come back all the same, and the missing trees are noticed.
+                log.debug("%s", error.message)
+        elif name == "saved.tar":
             copied = copy_archive(content, folder / "kept" / FILES, budget)
             with (folder / "kept" / FILES).open("rb") as archive:
                 saved, _ = save_files(archive, folder / "saved", budget, saved_name)

@@ -53,7 +53,8 @@ def install(
     """
     context, images = store.context, store.context.engine.images
     rules = [*spec.workspace.rules, *spec.ignored]
-    key = cache_key(repr((spec.image, rules, installation.origin, installation.steps, indexes.settings)))
+    has_history = any(one.options.history for one in spec.workspace.snapshots)
+    key = cache_key(repr((spec.image, rules, has_history, installation.origin, installation.steps, indexes.settings)))
     name = f"localhost/patchlab/dependencies:{key}"
     with image_lock(context, key, "installing the same dependencies"):
         if not rebuild and (cached := images.find(name)):
@@ -94,9 +95,8 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
         mode="install",
         command=["sh", f"{STATE}/install.sh"],
         timeout=_TIMEOUT,
-        workspace=replace(spec.workspace, tree=installation.tree),
+        workspace=replace(spec.workspace, tree=installation.tree, repositories=[]),
         files={**files, f"{STATE}/install.sh": script},
-        history=0,
         copies=(),
         services=(),
     )

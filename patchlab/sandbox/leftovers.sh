@@ -163,7 +163,9 @@ describe_index() {
 # Each line has a kind, a commit and a name.
 list_git() {
     echo "head ${head:--} $(public symbolic-ref -q HEAD)"
-    public for-each-ref --format='%(objecttype) %(objectname) %(refname)' | while read -r type id ref; do
+    cat .git/PATCHLAB_REFS >"$work/given-refs"
+    public for-each-ref --format='%(objectname) %(refname)' | without "$work/given-refs" | while read -r id ref; do
+        type=$(public cat-file -t "$id")
         # shellcheck disable=SC2086
         case $type:$ref in
             *:refs/remotes/* | *:refs/bisect/* | *:refs/rewritten/*) ;;
@@ -225,6 +227,16 @@ archive_git() {
     done | head -c $((saved_bytes + 1)) >"$out/unmerged.patch"
 }
 
+# The tool's commits and their parents, as text, and their trees. The host never reads the commits themselves.
+archive_commits() {
+    set -- log --ignore-missing --no-show-signature --encoding=UTF-8 --boundary --reverse --topo-order --max-count=500 \
+        HEAD --not "$(cat $state/first-commit)"
+    public "$@" -z --format='%m%n%H%n%T%n%P%n%an%n%ae%n%cn%n%ce%n%B' -- >"$out/commits"
+    [ -s "$out/commits" ] || return 0
+    { public "$@" --format=%T -- && echo "^$(private rev-parse 'HEAD^{tree}')"; } |
+        borrowed pack-objects -q --revs --stdout | head -c $((most_bytes + 1)) >"$out/commits.pack"
+}
+
 # The tool's conversation too has to outlast the container.
 archive_artifacts() {
     eval "set -- $artifacts"
@@ -240,8 +252,7 @@ gather_leftovers() (
     set +e
     [ -e $state/restored ] || : >$state/restored
     sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0' >"$out/rejected"
-    public log --ignore-missing --no-show-signature --reverse --topo-order --max-count=200 --format='%H %s' \
-        HEAD --not "$(cat $state/first-commit)" -- >"$out/subjects"
+    archive_commits
     archive_git
     (list_files) >"$out/files"
     [ ! -s "$out/files" ] || archive_files
@@ -265,12 +276,9 @@ restore_git() {
     [ ! -s $state/kept/shallow ] || cat $state/kept/shallow >>.git/shallow
     isolated git index-pack --stdin <$state/kept/git.pack || return
     read -r _ earlier current <$state/kept/git
-    [ "$earlier" = - ] || parents="-p $earlier $parents"
-    # shellcheck disable=SC2086
-    commit=$(public commit-tree -m "Patchlab baseline" $parents "$tree") || return
-    public update-ref --no-deref HEAD "$commit" && public update-ref -d refs/heads/main || return
-    [ -z "$current" ] || { public update-ref "$current" "$commit" && public symbolic-ref HEAD "$current"; } || return
-    echo "$commit" >$state/first-commit
+    given=$(public symbolic-ref HEAD) && public update-ref --no-deref HEAD HEAD && public update-ref -d "$given" || return
+    [ -z "$current" ] || public symbolic-ref HEAD "$current" || return
+    start_at "${earlier#-}" || return
     while read -r kind id name folder; do
         case $kind in
             branch | merged | ref) [ "$name" = "$current" ] || public update-ref "$name" "$id" ;;

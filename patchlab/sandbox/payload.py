@@ -15,6 +15,8 @@ from patchlab.sandbox.archives import pieces
 from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
 from patchlab.sandbox.overlay import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
+from patchlab.workspace.git import lines
+from patchlab.workspace.history.packing import History
 from patchlab.workspace.store import RAW_ATTRIBUTES, Store, format_config
 
 STATE = "/patchlab"
@@ -25,6 +27,7 @@ RESULTS = "/patchlab-result"
 Mode = Literal["launch", "idle", "collect", "rescue", "install", "fill"]
 
 _SHARED_CONFIG = "[user]\nname = Patchlab\nemail = patchlab@localhost\n[core]\nrepositoryformatversion = 0\n"
+_PUBLIC_CONFIG = f"logAllRefUpdates = true\n[include]\npath = {STATE}/git-settings\n"
 _PRIVATE_CONFIG = (
     "protectNTFS = false\ncompression = 1\nbigFileThreshold = 32m\nfsync = none\n"
     "[pack]\nwindow = 0\n[checkout]\nworkers = 4\nthresholdForParallelism = 1000\n"
@@ -100,13 +103,10 @@ class Payload:
         """A file or folder of the host's. A link that is named is followed; links inside a folder are not."""
         self._archive.add(source.resolve(), path.lstrip("/"), filter=_sanitised)
 
-    def set_mode(
-        self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0, parents: Sequence[str] = ()
-    ) -> None:
+    def set_mode(self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0) -> None:
         """Add the script, with the mode and settings for the container's next start."""
         settings = collecting_settings(self.sandbox, limits, known) | {
             "timeout": f"{timeout:.3f}" if timeout else "0",
-            "parents": " ".join(f"-p {parent}" for parent in parents),
             "logins": shlex.join(self.sandbox.logins),
         }
         self.write(f"{STATE}/settings", as_assignments(settings))
@@ -115,7 +115,7 @@ class Payload:
         if mode == "launch" and self.sandbox.services:
             self.write(f"{STATE}/waiting", "")
 
-    def add_baseline(self, shallow: Sequence[str] = (), delta: Delta | None = None) -> None:
+    def add_baseline(self, delta: Delta | None = None) -> None:
         """Add the tree to unpack, and the files of two git repositories: Patchlab's and the tool's."""
         if delta:
             self._store.pack(delta.new, self.packs)
@@ -124,17 +124,28 @@ class Payload:
             self.write(f"{STATE}/repo/objects/info/alternates", f"{CACHE}/objects\n")
         else:
             self.add_objects(self._store.empty_tree, self.sandbox.baseline)
-        for repository, config in (("repo", _PRIVATE_CONFIG), ("public", "logAllRefUpdates = true\n")):
+        for repository, config in (("repo", _PRIVATE_CONFIG), ("public", _PUBLIC_CONFIG)):
             self.write(f"{STATE}/{repository}/HEAD", "ref: refs/heads/main\n")
             self.write(f"{STATE}/{repository}/config", _SHARED_CONFIG + config + format_config(self._store.hashing))
             self.write(f"{STATE}/{repository}/info/attributes", RAW_ATTRIBUTES)
             self._folder(f"{STATE}/{repository}/refs/heads")
             self._folder(f"{STATE}/{repository}/objects/pack")
-            if shallow:
-                self.write(f"{STATE}/{repository}/shallow", "".join(f"{commit}\n" for commit in shallow))
         self.write(f"{STATE}/public/objects/info/alternates", f"{STATE}/repo/objects\n")
         self.add_rules(self.sandbox.rules, "repo", "public")
         self.write(f"{STATE}/unpacking", self.sandbox.baseline)
+
+    def add_history(self, history: History, packs: Path) -> None:
+        """It goes in the tool's repository alone, which then needs nothing from the cached checkout's."""
+        public, heads = f"{STATE}/public", [part.head for part in history.parts]
+        for path in sorted(packs.iterdir(), reverse=True):
+            self.copy(path, f"{public}/objects/pack/{path.name}")
+        self.write(f"{public}/HEAD", f"ref: refs/heads/{history.branch}\n")
+        if shallow := [commit for part in history.parts for commit in part.shallow]:
+            self.write(f"{public}/shallow", lines(shallow))
+        for name in ("packed-refs", "PATCHLAB_REFS"):
+            self.write(f"{public}/{name}", lines(f"{target} {ref}" for ref, target in history.refs.items()))
+        exact = [part.tree for part in history.parts] == [self.sandbox.baseline]
+        self.write(f"{STATE}/{'head' if exact else 'parents'}", lines(heads))
 
     def add_rules(self, blob: str, *repositories: str) -> None:
         rules = self._store.git.run("cat-file", "blob", blob)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,7 +31,7 @@ from patchlab.sandbox.payload import (
 )
 from patchlab.sandbox.services import service_request, start_services
 from patchlab.sandbox.spec import SandboxSpec
-from patchlab.workspace.history import History, pack_history
+from patchlab.workspace.history.packing import pack_history
 from patchlab.workspace.store import Store
 
 GRACE_SECONDS = 120  # A sandbox enforces its own timeout. The host waits this much longer, in case that was disabled.
@@ -49,13 +50,17 @@ class Sandbox:
         """Create its containers, ready to start. On failure, nothing is left."""
         sandbox = cls(store, spec.record(spec.workspace.write_rules(store, spec.ignored)), spec.owner)
         try:
-            variables = sandbox._create_containers(spec)
-            with sandbox._starting_gateway(), send_payload(store, sandbox.record) as payload:
-                _add_spec(payload, store, spec)
-                if spec.mode == "install":
-                    payload.write(f"{STATE}/variables", as_assignments(variables))
-                if add_files:
-                    add_files(payload)
+            with store.scratch() as packs, ThreadPoolExecutor(1) as pool:
+                history = pool.submit(pack_history, store, spec.workspace, packs) if spec.has_history else None
+                variables = sandbox._create_containers(spec)
+                with sandbox._starting_gateway(), send_payload(store, sandbox.record) as payload:
+                    _add_spec(payload, store, spec)
+                    if spec.mode == "install":
+                        payload.write(f"{STATE}/variables", as_assignments(variables))
+                    if add_files:
+                        add_files(payload)
+                    if history:
+                        payload.add_history(history.result(), packs)
         except BaseException:
             sandbox.remove()
             raise
@@ -213,15 +218,9 @@ def remove_sandbox(engine: Engine, name: str) -> None:
 
 
 def _add_spec(payload: Payload, store: Store, spec: SandboxSpec) -> None:
-    history = History([], [])
-    if spec.history:
-        store.context.warn(
-            "history_unfiltered", "The history from --history may hold files that are withheld or excluded."
-        )
-        history = pack_history(store, spec.workspace.snapshots, spec.history, payload.packs)
-    payload.add_baseline(history.shallow, spec.delta)
+    payload.add_baseline(spec.delta)
     limits = store.context.configuration.return_limits
-    payload.set_mode(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout, parents=history.heads)
+    payload.set_mode(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout)
     for copy in spec.copies:
         payload.copy(Path(copy.host), f"{STATE}/copies/{copy.destination}")
     for path, content in spec.files.items():

@@ -38,9 +38,22 @@ nul_separated() {
 }
 
 set_baseline() {
-    # shellcheck disable=SC2086
-    private commit-tree -m "Patchlab baseline" $parents "$1" >$state/repo/HEAD.new
+    private commit-tree -m "Patchlab baseline" "$1" >$state/repo/HEAD.new
     mv $state/repo/HEAD.new $state/repo/HEAD
+}
+
+# start_at [PARENT]: the tool starts at the host's own commit if that has just these files, or else at one on top.
+start_at() {
+    if [ $# = 0 ] && [ -e $state/head ]; then
+        cp $state/head $state/first-commit
+    else
+        # shellcheck disable=SC2046
+        public commit-tree -m "Patchlab baseline" ${1:+-p "$1"} \
+            $(sed 's/^/-p /' $state/head $state/parents 2>/dev/null) "$tree" >$state/first-commit.new || return
+        mv $state/first-commit.new $state/first-commit
+    fi
+    cp $state/first-commit .git/PATCHLAB_START # The tool may delete $state.
+    public update-ref HEAD "$(cat $state/first-commit)"
 }
 
 # Go from one tree to another, and print the tree that was reached. On the whole index, read-tree would look for
@@ -99,22 +112,19 @@ unpack() {
     set_baseline "$tree"
     if [ "$mode" = rescue ]; then
         private read-tree "$tree"
-        cp $state/repo/HEAD $state/first-commit
         if [ -d $state/rescued/workspace ]; then
             cd / && chmod -R u+rwX "$workspace" && rm -rf "$workspace" && mv $state/rescued/workspace "$workspace"
             cd "$workspace"
         fi
+        cp .git/PATCHLAB_START $state/first-commit 2>/dev/null || cp $state/repo/HEAD $state/first-commit
         return
     fi
     : >$state/since
     list_given >$state/given 2>/dev/null &
     if [ -e $state/cached ]; then catch_up; else private read-tree --reset -u "$tree"; fi
-    cp -pR $state/public/. .git
+    mv $state/public .git
     cp -p $index .git/index
-    cp $state/repo/HEAD .git/refs/heads/main
-    cp $state/repo/HEAD $state/first-commit
-    # The baseline's commit cannot be made again, and the tool may delete $state.
-    cp -R "$objects/$(cut -c-2 $state/repo/HEAD)" .git/objects/
+    start_at
     wait
     if [ -d $state/copies ]; then
         cp -pRP $state/copies/. .

@@ -74,6 +74,11 @@ class SandboxSpec:
     artifacts: Sequence[Artifact] = ()
     logins: Sequence[str] = ()
 
+    @property
+    def has_history(self) -> bool:
+        """Only a lab's sandbox has, and an install, which may work out the project's version from a tag."""
+        return bool(self.workspace.repositories or (self.mode == "install" and self.workspace.snapshots))
+
     def record(self, rules: str) -> SandboxRecord:
         """`rules` is the blob with its ignore rules."""
         return SandboxRecord(

@@ -29,9 +29,18 @@ def has_identity(host: Host) -> bool:
 
 
 def commit(
-    host: Host, tree: str, parents: Sequence[str | None], message: str, *, as_user: bool = False, sign: bool = False
+    host: Host,
+    tree: str,
+    parents: Sequence[str | None],
+    message: str,
+    *,
+    as_user: bool = False,
+    sign: bool = False,
+    author: tuple[str, str] | None = None,
 ) -> str:
     git = host.git if as_user else host.git.using(**IDENTITY)
+    if author:
+        git = git.using(GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1])
     flags = [f"-p{parent}" for parent in dict.fromkeys(parents) if parent]
     text = message.replace("\0", "").rstrip() + "\n"
     return git.using("i18n.commitEncoding=UTF-8").text(

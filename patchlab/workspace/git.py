@@ -58,12 +58,20 @@ class Git:
         return replace(self, environment={**self.environment, **variables}, settings=self.settings + settings)
 
     def call(
-        self, *arguments: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None
+        self,
+        *arguments: str,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run git and leave judging its exit code to the caller."""
-        given = stdin if isinstance(stdin, bytes) else None
-        with self._start(arguments, subprocess.PIPE if given is not None else stdin, stdout) as process:  # type: ignore[arg-type]
-            output, errors = process.communicate(given)
+        """Run git and leave judging its exit code to the caller. With a timeout, it has no terminal to ask at."""
+        given, source = (stdin, subprocess.PIPE) if isinstance(stdin, bytes) else (None, stdin)
+        with self._start(arguments, source, stdout, detached=timeout is not None) as process:
+            try:
+                output, errors = process.communicate(given, timeout)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGTERM)
+                raise
         _check_not_interrupted(process)
         return subprocess.CompletedProcess(arguments, process.returncode, output or b"", errors)
 
@@ -108,6 +116,8 @@ class Git:
         stdin: int | IO[bytes],
         stdout: IO[bytes] | None,
         stderr: int | IO[bytes] = subprocess.PIPE,
+        *,
+        detached: bool = False,
     ) -> subprocess.Popen[bytes]:
         log.debug("git %s (in %s)", " ".join(arguments[:8])[:300], self.folder)
         try:
@@ -119,7 +129,7 @@ class Git:
                 stdout=stdout or subprocess.PIPE,
                 stderr=stderr,
                 # These hold lock files, which a signal to Patchlab's process group must not strand.
-                start_new_session=arguments[0] in ("update-ref", "update-index"),
+                start_new_session=detached or arguments[0] in ("update-ref", "update-index"),
             )
         except FileNotFoundError as error:
             if error.filename != "git":

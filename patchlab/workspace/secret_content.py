@@ -55,6 +55,11 @@ def secrets_in(context: Context, path: str, pieces: Iterable[bytes], origin: Ori
                 yield Finding(PRIVATE_KEY if "PRIVATE KEY" in secret else "a provider's key or token", secret)
 
 
+def sure_secrets(context: Context, text: str) -> Iterator[str]:
+    """The providers' keys and tokens in prose, such as a commit's message."""
+    return (secret for secret in scan(context, "", text, doubtful=False) if not _is_illustration(secret))
+
+
 def plain_secrets_in(path: str, text: str, origin: Origin) -> Iterator[Finding]:
     """Those that can be found without the scanner."""
     committed, example = origin == "committed", names.is_test_or_example(path)

@@ -26,7 +26,7 @@ def holding_secrets(store: Store, suspects: Collection[Suspect]) -> dict[str, st
     """The paths of those that hold a secret, each with the line and the kind of one."""
     if not suspects:
         return {}
-    cache, rules = store.context.state_subfolder("cache") / "index-of-scans", _rules_version()
+    cache, rules = store.context.state_subfolder("cache") / "index-of-scans", rules_version()
     answers: dict[str, str] = {}
     with suppress(OSError, ValueError, TypeError):  # It is only a cache.
         answers = dict(json.loads(cache.read_bytes()))
@@ -57,7 +57,7 @@ def missing_from(store: Store, oid: str, values: set[str]) -> set[str]:
     return values
 
 
-def _rules_version() -> list[int]:
+def rules_version() -> list[int]:
     """It changes whenever Patchlab or the scanner is installed anew, and needs neither to be imported."""
     here, scanner = Path(__file__).parent, find_spec("kingfisher_sdk")
     files = [*sorted(here.glob("secret_*.py")), here / "scanner.py"]

@@ -21,6 +21,7 @@ from patchlab.workspace.store import EXECUTABLE, FILE, LINK, SUBMODULE, Change, 
 class Snapshot:
     host: Host
     mounts: list[Mount]
+    options: Options
     head: str | None
     head_tree: str
     tree: str  # HEAD's tree with the mounted folders as `git add -A` would store them, hidden paths aside.
@@ -66,7 +67,7 @@ def take_snapshot(
         paths = listing.tracked | listing.untracked
         ignored = allowed - paths
         paths |= ignored
-        excluded = _excluded(paths | listing.submodules, listing.submodules, mounts, options)
+        excluded = excluded_paths(paths | listing.submodules, listing.submodules, mounts, options)
         excluded |= own | {path for folder in own for path in paths if below(path, folder)}
         paths -= excluded | listing.absent
         findings = find_secrets(host, paths, listing.untracked | added.result())
@@ -101,6 +102,7 @@ def take_snapshot(
     return Snapshot(
         host=host,
         mounts=list(mounts),
+        options=options,
         head=head,
         head_tree=head_tree,
         tree=store.edit(head_tree, edits),
@@ -212,7 +214,7 @@ def _list(host: Host, prefixes: Sequence[str], own: Collection[str]) -> _Listing
     )
 
 
-def _excluded(paths: set[str], folders: set[str], mounts: Sequence[Mount], options: Options) -> set[str]:
+def excluded_paths(paths: set[str], folders: set[str], mounts: Sequence[Mount], options: Options) -> set[str]:
     """Globs match a file by its path in the workspace, in its repository, or in its source."""
     if not options.include and not options.exclude:
         return set()

@@ -173,6 +173,18 @@ class Store:
                 own = found[field] = []
         return found
 
+    def changes_between(self, pairs: Collection[tuple[str, str]], within: Iterable[str] = ()) -> list[list[Change]]:
+        """For each pair of commits, the changes from the first to the second."""
+        asked, folders = lines(f"{new} {old}" for old, new in pairs), [folder or "." for folder in within]
+        fields = iter(self.git.fields("diff-tree", "--stdin", "--always", "-r", "-z", "--", *folders, stdin=asked))
+        found: list[list[Change]] = []
+        for field in fields:
+            if field.startswith(":"):
+                found[-1] += _parse_changes([field, next(fields)])
+            else:
+                found.append([])
+        return found
+
     def new_objects(self, old: str, new: str) -> list[str]:
         """What a holder of the tree `old` needs in order to hold `new`."""
         changes = _parse_changes(self.git.fields("diff-tree", "-r", "-t", "-z", old, new))
@@ -249,12 +261,13 @@ class Store:
         (start,) = (b"".join(itertools.islice(pieces, size // 2**20 + 1)) for pieces in self.contents([oid]))
         return start[:size]
 
-    def sizes(self, oids: Collection[str]) -> dict[str, int]:
+    def sizes(self, oids: Collection[str], *, on_disk: bool = False) -> dict[str, int]:
         """The sizes of those of the objects that exist."""
         if not oids:
             return {}
-        rows = self.git.text("cat-file", "--buffer", "--batch-check", stdin=lines(oids)).splitlines()
-        return {row[0]: int(row[2]) for row in map(str.split, rows) if row[-1] != "missing"}
+        request = f"--batch-check=%(objectname) %(objectsize{':disk' * on_disk})"
+        rows = self.git.text("cat-file", "--buffer", request, stdin=lines(oids)).splitlines()
+        return {row[0]: int(row[1]) for row in map(str.split, rows) if row[-1] != "missing"}
 
     def contents(self, oids: Collection[str]) -> Iterator[Iterator[bytes]]:
         """Each blob in turn, in pieces. A blob's pieces are good only until the next blob is asked for."""

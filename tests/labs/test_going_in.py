@@ -197,15 +197,6 @@ def test_context_and_copies_go_in_and_reach_no_branch(user, project):
     assert user.error("create", project, "--tool=shell", "--copy=home/notes/plan.md:a.txt")["code"] == "invalid_copy"
 
 
-@pytest.mark.parametrize("folder", ["", "src"])
-def test_history_is_real_and_as_long_as_asked(user, project, folder):
-    for number in range(3):
-        project.commit({"src/n": str(number)}, f"Change {number}")
-    done = user.session(project / folder, "git log --format=%s; git fsck && git show HEAD~2:src/n", "--history=2")
-    assert "Patchlab baseline\nChange 2\nChange 1\n1" in done.err
-    assert "may hold files that are withheld" in done.err
-
-
 def test_sources_come_from_patchlab_json(user):
     user.repository("repos/one"), user.repository("two")
     sources = {"sources": [{"path": "repos/one", "mount": "first"}, "two"]}

@@ -148,13 +148,6 @@ def test_a_submodules_secrets_are_withheld_and_let_in_one_by_one(user, project):
     assert saved(done) == {"copy"}
 
 
-def test_history_leaves_out_the_files_that_are_withheld(user, project):
-    project.commit({".env": "hush1\n"}, "Second")
-    project.commit({".env": "hush2\n"}, "Third")
-    done = user.session(project, f"git log --format=%s; ({EVERYTHING}) | grep -ac 'hush[0-9]' || true", "--history=9")
-    assert "Third\nSecond\nFirst\n0\n" in done.err
-
-
 @pytest.mark.parametrize("variable", ["PATCHLAB_HOME", "XDG_DATA_HOME", "HOME"])
 def test_patchlabs_own_folders_are_no_part_of_a_snapshot(user, project, variable):
     environment = {variable: ".pl" if variable == "PATCHLAB_HOME" else str(project / ".pl")}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from patchlab.labs.apply.options import RepositoryApply
+from patchlab.labs.apply.options import PlannedCommit, RepositoryApply
 from patchlab.workspace import branches
 from patchlab.workspace.git import GitError
 from patchlab.workspace.host import Host, open_host
@@ -27,18 +27,19 @@ def with_commits(store: Store, application: RepositoryApply) -> RepositoryApply:
         )
     head = transition.before.head
     held, commits = f"{head}^{{tree}}" if head else store.empty_tree, []
-    for tree, message in application.steps:
-        branches.send_objects(store, host, held, tree)
-        held, head = tree, _commit(host, tree, head, message, as_user)
+    for step in application.steps:
+        branches.send_objects(store, host, held, step.tree)
+        held, head = step.tree, _commit(host, step, head, as_user)
         commits.append(head)
     after = structs.replace(transition.after, head=head)
     return replace(application, commits=commits, transition=structs.replace(transition, after=after))
 
 
-def _commit(host: Host, tree: str, parent: str | None, message: str, as_user: bool) -> str:
+def _commit(host: Host, step: PlannedCommit, parent: str | None, as_user: bool) -> str:
+    tree, message, author = step
     if host.enabled("commit.gpgsign", False):
         try:
-            return branches.commit(host, tree, [parent], message, as_user=as_user, sign=True)
+            return branches.commit(host, tree, [parent], message, as_user=as_user, author=author, sign=True)
         except GitError as error:
             host.context.warn("signing_failed", f"Signing failed, so the commit is not signed: {error.reason}")
-    return branches.commit(host, tree, [parent], message, as_user=as_user)
+    return branches.commit(host, tree, [parent], message, as_user=as_user, author=author)

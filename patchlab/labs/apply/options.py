@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from patchlab.records.lab import Transition
 from patchlab.workspace.store import Change
@@ -23,6 +23,12 @@ class ApplyOptions:
     keep_markers: bool = False  # Whether the markers that the tool wrote belong in their files.
 
 
+class PlannedCommit(NamedTuple):
+    tree: str
+    message: str
+    author: tuple[str, str] | None = None  # None is the user.
+
+
 @dataclass(frozen=True)
 class RepositoryApply:
     root: str
@@ -30,7 +36,7 @@ class RepositoryApply:
     changes: list[Change] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     reason: str = ""  # Why nothing is committed, or why there is a conflict.
-    steps: list[tuple[str, str]] = field(default_factory=list)  # The tree and message of each commit to make.
+    steps: list[PlannedCommit] = field(default_factory=list)
     commits: list[str] = field(default_factory=list)
     tree: str | None = None  # What the repository would hold, uncommitted work included.
     transition: Transition | None = None  # Its `after.head` is filled in once the commits exist.
