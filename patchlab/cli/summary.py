@@ -1,18 +1,15 @@
 """The report at the end of a session: what changed, what did not come back, and what to do next."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from patchlab.api import views
 from patchlab.api.lab import Lab
 from patchlab.api.text import format_size
+from patchlab.cli.changes import file_rows, show_changes
 from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, say
 from patchlab.cli.refusals import REASONS, describe_remedies
 from patchlab.errors import counted, name_some
-
-MARKS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
-_MAX_LISTED = 20
 
 
 def report_session(session: views.Session, *, as_json: bool) -> None:
@@ -35,13 +32,6 @@ def show_summary(lab_id: str) -> None:
     for line in describe_remedies(summary.remedies):
         say(line)
     _show_next_steps(summary)
-
-
-def show_changes(changes: Sequence[tuple[str, str]]) -> None:
-    for status, path in changes[:_MAX_LISTED]:
-        say(f"  {MARKS[status][0]} {path}", MARKS[status][1])
-    if len(changes) > _MAX_LISTED:
-        say(f"  and {len(changes) - _MAX_LISTED:,} more")
 
 
 def _ending(summary: views.SessionSummary) -> str | None:
@@ -67,10 +57,10 @@ def _show_work(summary: views.SessionSummary) -> None:
         others = any(one.only_copy for one in session.leftovers)
         say(f"Session {session.session} of lab {session.id} changed {'no file for a branch' if others else 'nothing'}.")
     for root, commit in ((root, commit) for root, commit in session.commit_shas.items() if commit):
-        own = [change for change in changes if change.repository == root]
+        own = file_rows([change for change in changes if change.repository == root])
         place = f"in commit {commit[:12]}" if root in summary.unmoved_branches else f"on {session.branch}"
         say(f"{root}: {counted(len(own), 'file')} changed, {place}", bold=True)
-        show_changes([(change.status, change.path) for change in own])
+        show_changes(own)
         say(f"  Patch: {session.patches[root]}")
     for root, patch in session.fallback_patches.items():
         say(f"{root}: the work is not committed, but is in {patch}", "yellow")

@@ -147,7 +147,7 @@ def _new_store(context: Context, evidence_id: str) -> Store:
 def _plan(store: Store, request: SessionRequest, lab: Lab | None) -> tuple[Plan, list[Snapshot]]:
     """The tests get none of the tool's ports, socket or hosts, and only the network that is asked for now."""
     closed: GivenOptions = {"network": "none", **request.options}
-    closed |= {"ports": (), "host_ports": (), "socket": False, "history": 0}
+    closed |= {"ports": (), "host_ports": (), "socket": False}
     if lab and not request.projects:
         request = replace(request, projects=project_files(store, lab))
     request = replace(request, options=closed, mode="idle")

@@ -31,7 +31,7 @@ def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
     """The verifier gets the lab's network, to reach its model, but not the lab's tool arguments or context."""
     name = inputs.options.verifier or ""
     options: GivenOptions = {**request.options, "tool": name, "tool_arguments": (), "timeout": inputs.options.timeout}
-    options |= {"history": 0, "ports": (), "socket": False, "variables": ()}
+    options |= {"ports": (), "socket": False, "variables": ()}
     variables = inputs.variables | inputs.keys
     if lab := inputs.lab:
         tool = discover(lab.context, [Path(one.root) for one in lab.top_level], name).choose(name)

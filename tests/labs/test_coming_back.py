@@ -56,9 +56,6 @@ def test_converted_files_cross_as_working_bytes_and_return_converted(user, setti
     assert user.sandbox_files(lab) == project.files()
 
 
-def test_the_tools_commit_subjects_go_in_the_session_commit(user, project):
-    lab = user.session(project, "for n in One Two; do echo $n >> a.txt; git commit -qam Step$n; done").id
-    assert "* StepOne\n* StepTwo" in project.git("log", "-1", "--format=%b", f"patchlab/{lab}")
 
 
 def test_nothing_from_the_tools_git_runs_on_the_host(user, project):

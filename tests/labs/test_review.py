@@ -10,7 +10,10 @@ LINES = "".join(f"line {number}\n" for number in range(30))
 
 def test_a_renamed_folder_is_shown_as_renames_and_either_name_chooses_both_sides(user):
     project = user.repository(files={"old/a.txt": LINES, "old/b.bin": b"\0b", "c.txt": "c\n"})
-    lab = user.session(project, "mv old new; echo more >> new/a.txt; echo d >> c.txt").id
+    done = user.session(project, "mv old new; echo more >> new/a.txt; echo d >> c.txt")
+    assert "3 files changed" in done.err
+    assert "  ~ c.txt\n  > old/a.txt -> new/a.txt\n  > old/b.bin -> new/b.bin\n  Patch" in done.err
+    lab = done.id
     assert user.run("diff", lab, "--stat").out.splitlines() == [
         "~ c.txt                   +1 -0",
         "> old/a.txt -> new/a.txt  +1 -0",

@@ -128,10 +128,8 @@ class _Packer:
     def _report(self, secret: Secret, count: int) -> None:
         place = f"{name_some([secret.path])} in" if secret.path else "the message of"
         extent = f"only the {count:,} later commit{'s' * (count > 1)}" if count else "no history"
-        self.store.context.warn(
-            "history_cut",
-            f"The sandbox gets {extent} of {self.snapshot.host.root}, since {place} {secret.commit[:12]} holds a secret.",
-        )
+        reason = f"{place} {secret.commit[:12]} holds a secret"
+        self.store.context.warn("history_cut", f"The sandbox gets {extent} of {self.snapshot.host.root}: {reason}.")
 
     def _named(self, refs: list[Ref]) -> list[Ref]:
         """Among several repositories, tags go under their mount's name."""
