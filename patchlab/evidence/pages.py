@@ -21,11 +21,14 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u20
 
 
 def write_pages(report: Report, folder: Path) -> None:
-    groups: dict[Class, list[Test]] = {kind: [] for kind in get_args(Class)}
-    for test in report.tests:
-        groups[test.class_].append(test)
+    groups = _groups(report)
     for name in PAGES:
-        write_page(folder / name, report=report, groups={kind: tests for kind, tests in groups.items() if tests})
+        write_page(folder / name, report=report, groups=groups)
+
+
+def as_markdown(report: Report) -> str:
+    template = _templates(_TEMPLATES).get_template("report.md")
+    return _printable(template.render(titles=TITLES, report=report, groups=_groups(report)))
 
 
 def write_index(summaries: Sequence[Summary], path: Path) -> None:
@@ -37,7 +40,18 @@ def write_page(path: Path, templates: Path = _TEMPLATES, template: str = "", /, 
     with replacing(path) as file:
         pieces = _templates(templates).get_template(template or path.name).stream(titles=TITLES, **values)
         pieces.enable_buffering(1000)
-        file.writelines(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], piece).encode() for piece in pieces)
+        file.writelines(_printable(piece).encode() for piece in pieces)
+
+
+def _groups(report: Report) -> dict[Class, list[Test]]:
+    groups: dict[Class, list[Test]] = {kind: [] for kind in get_args(Class)}
+    for test in report.tests:
+        groups[test.class_].append(test)
+    return {kind: tests for kind, tests in groups.items() if tests}
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Pushing a lab's work to remotes, and opening pull requests."""
