@@ -81,6 +81,7 @@ def test_an_issue_becomes_a_pull_request_which_a_second_publish_updates(user):
 def test_publishing_again_only_ever_adds_to_the_branch(user, project):
     remote = add_remote(user, project)
     project.git("push", "--quiet", "origin", "main:release")
+    push_as_colleague(user, remote, "release", {"release.txt": "never fetched\n"})
     lab = user.session(project, "echo lab > b.txt; git commit -qam One").id
     for name, code in {"main": "base_branch", "release": "branch_exists", "--force": "usage"}.items():
         assert user.error("publish", lab, f"--branch={name}", code=2 if code == "usage" else 1)["code"] == code
@@ -153,8 +154,9 @@ def test_a_lab_of_a_url_goes_through_a_fork(user, project, kind):
         pytest.skip("glab is not installed.")
     with Forge(user, kind) as forge:
         upstream, fork = forge.host(project, "team/shop"), forge.host(project, "me/shop", "fork")
-        forge.issues["team/shop", 7] = {"title": "echo lab > b.txt", "body": "true"}
-        lab = user.json("create", "https://forge.test/team/shop", "--tool=shell", "--network=none", "--issue=7")["id"]
+        forge.issues["team/shop", 7] = {"title": "Change b", "body": "Please."}
+        user.add_tool("mender", """prompt_command: [bash, -c, 'echo lab > b.txt', "{prompt}"]""")
+        lab = user.json("create", "https://forge.test/team/shop", "--tool=mender", "--network=none", "--issue=7")["id"]
         clone = Repository(user, user.folder / user.record(lab)["repositories"][0]["root"])
         clone.git("remote", "add", "mine", f"https://me:{TOKEN}@forge.test/me/shop.git")
 
@@ -172,3 +174,21 @@ def test_a_lab_of_a_url_goes_through_a_fork(user, project, kind):
         assert only(user.json("publish", lab))["pull_request"] == "update"
         assert pull["body"].startswith("By hand.") and "Closes https://forge.test/team/shop/" in pull["body"]
         assert forge.refused == []
+
+
+def test_a_lab_of_a_pull_request_is_proposed_for_its_branch_and_a_rewind_is_added(user, project):
+    remote = add_remote(user, project)
+    remote.git("branch", "theirs")
+    theirs = push_as_colleague(user, remote, "theirs", {"c.txt": "theirs\n"})
+    remote.git("update-ref", "refs/pull/3/head", theirs)
+    script = "echo lab > b.txt; git commit -qam One; echo run > .gitlab-ci.yml; git add .; git commit -qm Two"
+    lab = user.session(project, script, "--pr=3", "--name=review", "--allow-untrusted-manifests").id
+    done = user.run("publish", lab)
+    branch = f"patchlab/{lab}-review"
+    assert "the forge may run" in done.err and remote.git("rev-parse", "theirs") == theirs
+    first = remote.git("rev-parse", branch)
+
+    user.run("rewind", lab, 1)
+    assert only(user.json("publish", lab))["base"] == "theirs"
+    assert remote.git("rev-parse", f"{branch}^") == first
+    assert remote.git("diff", "--name-only", "theirs", branch) == "b.txt"
