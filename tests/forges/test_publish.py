@@ -181,8 +181,8 @@ def test_a_lab_of_a_pull_request_is_proposed_for_its_branch_and_a_rewind_is_adde
     remote.git("branch", "theirs")
     theirs = push_as_colleague(user, remote, "theirs", {"c.txt": "theirs\n"})
     remote.git("update-ref", "refs/pull/3/head", theirs)
-    script = "echo lab > b.txt; git commit -qam One; echo run > .gitlab-ci.yml; git add .; git commit -qm Two"
-    lab = user.session(project, script, "--pr=3", "--name=review", "--allow-untrusted-manifests").id
+    lab = user.session(project, "echo lab > b.txt", "--pr=3", "--name=review").id
+    user.shell(lab, "echo run > .gitlab-ci.yml")
     done = user.run("publish", lab)
     branch = f"patchlab/{lab}-review"
     assert "the forge may run" in done.err and remote.git("rev-parse", "theirs") == theirs

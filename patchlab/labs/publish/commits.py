@@ -41,7 +41,7 @@ class Commits:
 def plan_commits(lab: Lab, work: Work, branch: str, tip: str | None, published: str | None) -> Commits:
     """`tip` is the remote's branch. `published` is the lab's last commit on it, which has nobody else's changes."""
     store, host, count = lab.store, work.host, len(work.application.steps)
-    if tip is None or (published and is_ancestor(host, tip, work.start) and tip != published):
+    if tip is None:
         return Commits(work.start)
     if store.tree_of(tip) == work.tree:  # Also after a kill between the push and its record.
         return Commits(tip, count, unchanged=tip)
