@@ -10,7 +10,6 @@ from patchlab.labs.lab import Lab
 from patchlab.labs.status import Status, is_unapplied, work
 from patchlab.records import runs
 from patchlab.records.lab import Session
-from patchlab.workspace.store import EMPTY_TREES
 
 if TYPE_CHECKING:
     from patchlab.labs.review import TreeRange
@@ -35,7 +34,7 @@ def lab_details(lab: Lab, status: Status) -> views.LabDetails:
             root=one.root,
             parent=one.parent,
             mounts=[views.SourceMount(mount.prefix, mount.at) for mount in one.mounts],
-            base_branch=one.branch and one.branch.removeprefix("refs/heads/"),
+            base_branch=one.branch and one.branch.removeprefix("refs/heads/").removeprefix("refs/remotes/"),
             commit=one.tip,
             branch_state=branch_state(lab, one),
             unapplied_sessions=one.unapplied,
@@ -97,7 +96,7 @@ def session_summary(lab: Lab) -> views.SessionSummary:
         tool_started=bool(sandbox and sandbox.launched),
         changes=changes,
         unmoved_branches=[one.root for one in lab.repositories if one.published != one.tip],
-        workspace_is_empty=bool(sandbox and sandbox.fetched in EMPTY_TREES.values()),
+        workspace_is_empty=bool(sandbox and sandbox.fetched == lab.store.empty_tree),
         hazards=[one.workspace_path for one in changes if one.status != "deleted" and may_run_on_host(one.path)],
         leftovers=[*filter(is_worth_naming, session.leftovers)],
         saved_folder=str(saved) if saved.exists() else None,

@@ -52,7 +52,7 @@ session_flags = combined(
     click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these paths."),
     click.option("--include-secrets/--withhold-secrets", default=None, help="Whether .env files and keys go in."),
     click.option("--allow-secret", metavar="PATH", multiple=True, help="Let one withheld file in."),
-    click.option("--history", type=click.IntRange(0, 10**9), metavar="N", help="Take in N commits of real history."),
+    click.option("--history", type=click.IntRange(0, 10**9), metavar="N", help="Commits of history.  [default: 200]"),
     click.option("--context", type=PATH, multiple=True, help="A file or folder for ~/context."),
     click.option(
         "--copy",

@@ -68,6 +68,7 @@ def _recorded_as_uncommitted(lab: Lab) -> set[tuple[str, str]]:
         for session in (lab.sessions[number - 1] for number in repository.unapplied):
             for step in session.contributions[repository.root].all_steps:
                 found -= {(repository.root, path) for path in step.claims}
-                if not step.origin and (session.ended is None or session.ending == "extracted"):
+                is_midway = session.ended is None or session.ending == "extracted"
+                if is_midway and not step.origin and session.rewound_to is None:
                     found |= {(repository.root, path) for path in lab.store.changed_paths(step.before, step.after)}
     return found

@@ -92,7 +92,7 @@ def _fetch(lab: Lab, sandbox: SandboxRecord, scratch: Store, seen: str) -> str:
     limits, tree = lab.context.configuration.return_limits, seen
     most = min(limits.bytes.value, lab.context.configuration.checkpoints.bytes.value)
     limits = structs.replace(limits, bytes=Size(most))
-    settings = collecting_settings(sandbox, limits, seen) | {"saved_bytes": "-1"}
+    settings = collecting_settings(sandbox, limits, seen) | {"saved_bytes": "-1", "passive": "yes"}
     command = script_command("peek", as_assignments(settings))
     with lab.context.engine.commands.output_of(sandbox.container, command) as stream:
         for member, content in members(stream):

@@ -71,7 +71,6 @@ def spec_for_tool(
         stdin=interactive,
         timeout=options.timeout,
         variables=_host_variables(plan, access.policy, terminal=terminal) | access.variables,
-        history=options.history,
         files=files,
         binds=[*plan.binds, *([BindMount(socket, SOCKET_FOLDER)] if socket else [])],
         volumes=[access.login] if access.login else [],

@@ -215,6 +215,7 @@ hash_changes() {
 }
 
 # Describe the workspace in the folder $out. The host already has the tree $known.
+# A $passive look changes no file's mode, and fails instead.
 collect() {
     export LC_ALL=C
     work=$out/work
@@ -226,14 +227,14 @@ collect() {
     if [ "$saved_bytes" -ge 0 ]; then find_odd >"$out/odd" 2>/dev/null & fi
     survey
     if grep -q "Permission denied" "$work/errors"; then
-        chmod -R u+rX . 2>/dev/null || :
+        [ -n "${passive-}" ] || chmod -R u+rX . 2>/dev/null || :
         survey
         if grep "Permission denied" "$work/errors" >&2; then exit 1; fi
     fi
     sed -n "s|^warning: could not open directory '\\(.\\{1,200\\}\\).*|\\1|p" "$work/errors" | tr '\n' '\0' >"$out/unreachable"
     excess >"$out/excess"
     if ! [ -s "$out/excess" ]; then
-        nul_separated <"$work/changed" |
+        [ -n "${passive-}" ] || nul_separated <"$work/changed" |
             xargs -0 -r sh -c 'find "$@" -prune -type f ! -perm -400 -exec chmod u+r {} +' - 2>/dev/null || :
         hash_changes >"$out/tree"
         tree=$(cat "$out/tree")

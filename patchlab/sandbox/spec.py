@@ -49,7 +49,6 @@ class SandboxSpec:
 
     # What it holds.
     workspace: WorkspaceInput
-    history: int = 0  # How many of the hosts' commits.
     copies: Sequence[Copy] = ()
     files: Mapping[str, str | bytes | Path] = field(default_factory=dict)  # By path: content, or a file of the host's.
     binds: Sequence[BindMount] = ()

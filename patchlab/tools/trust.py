@@ -160,7 +160,9 @@ def _tool_lines(context: Context, tool: Tool) -> Iterator[str]:
         if command := getattr(manifest, name):
             yield f"{name}: {list(command)}"
     yield from (f"installs the package: {name}" for name in manifest.dockerfile.npm + manifest.dockerfile.pip)
-    yield from (f"writes {file.path}: {file.content}" for file in manifest.first_run_files)
+    yield from (f"writes {file.path}: {file.content}" for file in (*manifest.first_run_files, *manifest.briefing.files))
+    if manifest.briefing.arguments:
+        yield f"briefing.arguments: {list(manifest.briefing.arguments)}"
     if manifest.validation:
         yield f"validation.command: {list(manifest.validation.command)}"
     yield f"authentication.method: {manifest.authentication.method}"

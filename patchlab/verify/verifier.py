@@ -34,7 +34,10 @@ def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
     options |= {"ports": (), "socket": False, "variables": ()}
     variables = inputs.variables | inputs.keys
     if lab := inputs.lab:
-        tool = discover(lab.context, [Path(one.root) for one in lab.top_level], name).choose(name)
+        request = replace(request, projects=request.projects or project_files(inputs.store, lab))
+        roots = [Path(one.root) for one in lab.top_level]
+        places = [request.projects.place(root, roots) for root in roots] if request.projects else roots
+        tool = discover(lab.context, places, name).choose(name)
         if tool.manifest.name != lab.options.tool:
             kept = {*verifiers_variables(variables, tool, inputs.keys), *request.variables}
             if withheld := variables.keys() - kept:
@@ -43,7 +46,6 @@ def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
                     f"The verifier does not get these, unless you give them with -e: {name_some(withheld)}",
                 )
             variables = {name: value for name, value in variables.items() if name in kept}
-        request = replace(request, projects=request.projects or project_files(inputs.store, lab))
         options["host_ports"] = verifiers_ports(lab.context, lab.options.host_ports, tool, variables)
     request = replace(request, options=options, prompt=_PROMPT, variables=variables)
     return make_plan(inputs.context, request, lab.record if lab else None).with_read_only_binds()

@@ -16,7 +16,7 @@ from patchlab.workspace.git import Git, joined, lines, quoted, split
 from patchlab.workspace.host import Host
 
 HASHINGS = ("sha1", "sha256")
-EMPTY_TREES = {hashing: hashlib.new(hashing, b"tree 0\0", usedforsecurity=False).hexdigest() for hashing in HASHINGS}
+_EMPTY_TREES = {hashing: hashlib.new(hashing, b"tree 0\0", usedforsecurity=False).hexdigest() for hashing in HASHINGS}
 FOLDER, FILE, EXECUTABLE, LINK, SUBMODULE = "040000", "100644", "100755", "120000", "160000"
 IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -96,7 +96,7 @@ class Store:
 
     @property
     def empty_tree(self) -> str:
-        return EMPTY_TREES[self.hashing]
+        return _EMPTY_TREES[self.hashing]
 
     def use_hashing(self, hashing: str) -> None:
         """Only for a store that has no objects yet."""

@@ -56,8 +56,6 @@ def test_converted_files_cross_as_working_bytes_and_return_converted(user, setti
     assert user.sandbox_files(lab) == project.files()
 
 
-
-
 def test_nothing_from_the_tools_git_runs_on_the_host(user, project):
     trap = f"touch {user.folder}/ran"
     script = f"""git config core.fsmonitor '{trap}'; git config filter.x.clean '{trap}'; git config gpg.program '{trap}'

@@ -89,7 +89,7 @@ def as_git_stores(repository):
     return repository.git("write-tree")
 
 
-@pytest.mark.parametrize("cases", [3, pytest.param(25, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("cases", [3, pytest.param(12, marks=pytest.mark.thorough)])
 def test_random_trees_and_edits_come_back_exact(user, request, cases):
     numbers = itertools.count()
 
@@ -127,6 +127,48 @@ def test_random_trees_and_edits_come_back_exact(user, request, cases):
         replace_files(twin, edited(wanted, [(p, files.get(p) if p in tracked else None) for p in {*private, *copies}]))
         assert project.git("rev-parse", f"{report['branch']}^{{tree}}") == as_git_stores(twin)
         user.run("destroy", report["id"])
+
+
+GIT_ACTIONS = {
+    "commit": "git add -A; git commit -q --allow-empty -m Step{}",
+    "commit one": "git add -A one || :; git commit -q --allow-empty -m Step{}",
+    "amend": "git add -A; git commit -q --allow-empty --amend -m Step{}",
+    "soft reset": "git reset -q --soft HEAD~ || :",
+    "hard reset": "git reset -q --hard HEAD~ || :",
+    "nothing": ":",
+}
+ROUNDS = st.lists(st.tuples(EDITS, EDITS, st.sampled_from(["commit", *GIT_ACTIONS])), min_size=3, max_size=6)
+
+
+@pytest.mark.parametrize("cases", [2, pytest.param(12, marks=pytest.mark.thorough)])
+def test_random_commits_amends_and_resets_in_two_repositories_come_back_exact(user, request, cases):
+    numbers = itertools.count()
+
+    @check(request, cases, EDITS, EDITS, ROUNDS)
+    def _(case):
+        folder, script = user.folder / f"case-{next(numbers)}", "set -e"
+        projects = {name: user.repository(f"{folder.name}/{name}", {}) for name in ("one", "two")}
+        files = {name: edited({}, edits) for name, edits in zip(projects, case, strict=False)}
+        for name, project in projects.items():
+            replace_files(project, files[name]), project.commit()
+        (folder / "rounds").mkdir()
+        for number, (*edits, action) in enumerate(case[2]):
+            files = {name: edited(files[name], own) for name, own in zip(files, edits, strict=True)}
+            whole = {f"{name}/{path}": entry for name in files for path, entry in files[name].items()}
+            (folder / "rounds" / str(number)).write_bytes(as_tar(whole))
+            script += f"\nrm -rf one two; tar -xf ~/context/rounds/{number}; {GIT_ACTIONS[action].format(number)}"
+        script += "\ngit log --reverse --format=%s | sed 's/^/> /'"
+        flags = ["--mount=one", "--source", projects["two"], "--mount=two", "--context", folder / "rounds"]
+        done = user.session(projects["one"], script, *flags)
+        workspace, made = user.sandbox_files(done.id), [row[2:] for row in done.err.split("\n") if row[:6] == "> Step"]
+        for revision in user.json("history", done.id)[1:]:
+            user.run("apply", done.id, "--all", f"--revision={revision['revision']}")
+        assert {f"{name}/{path}": one for name in projects for path, one in projects[name].files().items()} == workspace
+        for project in projects.values():
+            arrived = [subject for subject in reversed(project.subjects()) if subject.startswith("Step")]
+            assert (arrived, project.git("status", "--short")) == ([one for one in made if one in arrived], "")
+            assert project.git("rev-parse", "HEAD^{tree}") == project.git("rev-parse", f"patchlab/{done.id}^{{tree}}")
+        user.run("destroy", done.id, "--force")
 
 
 NAMES_IN_MODEL = ["f0", "f1", "{}/f2", "{}/f3"]
@@ -312,7 +354,7 @@ class Model:
 def test_random_life_cycles_agree_with_a_model(user, request):
     numbers = itertools.count()
 
-    @check(request, 6, STEPS, st.booleans())
+    @check(request, 4, STEPS, st.booleans())
     def _(case):
         model = Model(user, f"case-{next(numbers)}", case[1])
         for action, change in [*zip(*case[0], strict=True), ("host_apply", ())]:

@@ -148,3 +148,24 @@ def test_work_up_to_a_revision_is_applied_in_turn_and_never_taken_back(user, pro
     assert work_at(lab, 0) == work_at(lab, 1) == []
     user.run("apply", lab)
     assert [work_at(lab, number) for number in range(4)] == [[]] * 4
+
+
+def test_commits_are_revisions_and_those_rewound_are_not_applied(user, project):
+    other = user.repository("other", {"o.txt": "o\n"})
+    lab = user.idle(project, "--source", other, "--mount=project", "--mount=other")
+    commit = "git add -A; git commit -qm"
+    user.shell(lab, f"echo good >project/b.txt; {commit} Good; echo bad | tee project/b.txt other/o.txt; {commit} Bad")
+    user.run("extract", lab)
+    history = user.json("history", lab)
+    assert [(one["subject"], len(one["commits"])) for one in history if one["kind"] == "commit"] == [
+        ("Good", 1),
+        ("Bad", 2),
+    ]
+    assert (work_at(lab, 1), work_at(lab, 2)) == (["b.txt"], ["b.txt", "o.txt"])
+
+    user.run("rewind", lab, 1)
+    assert user.shell(lab, f"git status --porcelain; echo next >>project/b.txt; {commit} Next") == ""
+    user.run("apply", lab, "--all")
+    assert (project.subjects(), other.subjects()) == (["Next", "Good", "First"], ["First"])
+    assert project.read("b.txt") == "good\nnext\n"
+    assert kinds(user, lab) == ["start", "commit", "commit", "session", "rewind", "commit", "session"]

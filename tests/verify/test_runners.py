@@ -90,11 +90,14 @@ PROJECTS = {
     ),
 }
 
-pytestmark = pytest.mark.xdist_group("projects")
+
+def runner_case(name):
+    """Those that share an image go to one worker. Installing Java takes longer than all the others."""
+    group = pytest.mark.xdist_group("projects" if "add.js" in PROJECTS[name][0] else name)
+    return pytest.param(name, marks=[group, pytest.mark.slow if name == "maven" else pytest.mark.thorough])
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("runner", PROJECTS)
+@pytest.mark.parametrize("runner", [*map(runner_case, PROJECTS)])
 def test_a_runner_reports_each_test(user, runner):
     user.configure(
         f"ca_certificates: [{ssl.get_default_verify_paths().cafile or '/etc/ssl/certs/ca-certificates.crt'}]\n"
@@ -137,6 +140,7 @@ STARTS = {
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("projects")
 @pytest.mark.parametrize("runner", PROJECTS)
 def test_two_runs_that_report_the_same_names_are_both_read_in_turn_and_side_by_side(user, runner):
     user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
@@ -157,6 +161,7 @@ def test_two_runs_that_report_the_same_names_are_both_read_in_turn_and_side_by_s
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("projects")
 def test_a_broken_doctest_is_not_hidden_by_a_test_that_still_fails(user):
     user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
     code = f"{RUST}/// ```\n/// assert_eq!(x::one(), 1);\n/// ```\npub fn one() -> i32 {{ 1 }}\n"
@@ -168,6 +173,7 @@ def test_a_broken_doctest_is_not_hidden_by_a_test_that_still_fails(user):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("projects")
 def test_each_projects_tests_are_named_after_it(user):
     files, _ = PROJECTS["node"]
     one, two = user.repository("one", files), user.repository("two", files)
@@ -178,6 +184,7 @@ def test_each_projects_tests_are_named_after_it(user):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("projects")
 def test_nodes_tests_are_told_apart_by_file_and_cannot_be_put_off(user):
     user.add_tool("tester", "dockerfile: {install: [sh /opt/patchlab/prepare.sh packages nodejs]}\n")
     start = "const test = require('node:test'), assert = require('assert'), { add } = require('./add.js');\n"

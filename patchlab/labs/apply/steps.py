@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from patchlab.labs.apply.options import ApplyOptions, PlannedCommit
-from patchlab.labs.history import entries_of
+from patchlab.labs.history import entries_of, without_rewound
 from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for, uncommitted_message
 from patchlab.records.lab import Repository, Session, Step
@@ -51,11 +51,11 @@ def _chosen(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[li
     sessions = [lab.sessions[number - 1] for number in numbers]
     recorded = [(one, step) for one in sessions for step in one.contributions[repository.root].all_steps]
     if options.revision is None:
-        return recorded, True
+        return without_rewound(recorded), True
     entries = entries_of(lab)[: options.revision + 1]
     origins = {entry.origin for entry in entries if entry.origin}
     ended = {entry.session for entry in entries if entry.kind in ("session", "rewind")}
-    return [(one, step) for one, step in recorded if step.origin in origins or one.number in ended], False
+    return without_rewound(one for one in recorded if one[1].origin in origins or one[0].number in ended), False
 
 
 def _trees(

@@ -25,13 +25,17 @@ def losses_of(lab: Lab) -> list[Loss]:
 
 def only_copy_losses(lab: Lab) -> list[Loss]:
     """For the tool's work that no branch holds, and that would go with the lab."""
-    if not (paths := {one.path for session in lab.sessions for one in session.leftovers if one.only_copy}):
-        return []
-    message = (
+    paths = {one.path for session in lab.sessions for one in session.leftovers if one.only_copy}
+    messages = [
         f"Lab {lab.id} holds the only copies of {name_some(paths)}. `apply` does not bring these: `patchlab shell` "
         f"shows them as the tool left them, and what was saved is in {lab.folder / 'sessions'}."
-    )
-    return [Loss("only_copy", lab.id, message, version=repr(sorted(paths)))]
+    ] * bool(paths)
+    if (revision := orphaned_checkpoint(lab)) is not None:
+        messages.append(
+            f"A container of lab {lab.id} was removed from outside, and only a checkpoint has its last edits. "
+            f"`patchlab rewind {lab.id} {revision}` brings them back."
+        )
+    return [Loss("only_copy", lab.id, " ".join(messages), version=repr((sorted(paths), revision)))] if messages else []
 
 
 def _loss(lab: Lab, repository: Repository) -> str | None:
