@@ -30,7 +30,7 @@ ask_npm() { npm_install abbrev; }
 ask_yarn() {
     has yarn || npm_install yarn@1
     mkdir project
-    cd project
+    cd project || return
     echo '{}' >package.json
     PATH=$PATH:../node_modules/.bin YARN_DISABLE_SELF_UPDATE_CHECK=true yarn add abbrev@1
 }

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 
 from patchlab.api import views
-from patchlab.api.text import TITLES, alike, remark, side_by_side
+from patchlab.api.verdict_text import TITLES, alike, remark, side_by_side
 from patchlab.cli.output import say
 
 _COLOURS = {"verified": "green", "fail_to_pass": "green", "regression": "red", "tampered": "red", "out_of_scope": "red"}

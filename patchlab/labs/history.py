@@ -108,3 +108,15 @@ def _open_session(lab: Lab) -> int:
 
 def _merge_count(lab: Lab) -> int:
     return sum(len(session.merges) for session in lab.sessions)
+
+
+def orphaned_checkpoint(lab: Lab) -> int | None:
+    """The last checkpoint of a container that went missing, if it has later edits than were recorded."""
+    for session in (one for one in reversed(lab.sessions) if one.ending == "missing"):
+        entries = revisions.load(lab.folder)
+        recorded = {done.raw for one in lab.sessions[session.number - 1 :] for done in one.contributions.values()}
+        own = [place for place, one in enumerate(entries) if one.kind == "checkpoint" and one.session == session.number]
+        is_pending = own and all(one.rewound_to != own[-1] for one in lab.sessions)
+        if is_pending and not recorded >= {files.edited for files in entries[own[-1]].files.values()}:
+            return own[-1]
+    return None

@@ -300,7 +300,7 @@ class Publication(Struct, frozen=True):
 
     remote: str
     branch: str
-    commit: str
+    commit: str  # The lab's own last commit there, without other people's changes.
     url: str | None = None  # Of its pull or merge request.
 
 

@@ -1,6 +1,5 @@
 """Versioned JSON records, written whole or not at all."""
 
-import hashlib
 import json
 import os
 import tempfile
@@ -68,4 +67,6 @@ def read_cached(path: Path, kind: type[Record], version: int) -> Record | None:
 
 
 def cache_key(text: str) -> str:
+    import hashlib  # It is slow to load, and `list` does without.
+
     return hashlib.sha256(text.encode()).hexdigest()[:16]

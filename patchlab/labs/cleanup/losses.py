@@ -4,6 +4,7 @@ from msgspec import structs
 
 from patchlab.errors import Loss, PatchlabError, name_some
 from patchlab.labs import base_branch
+from patchlab.labs.history import orphaned_checkpoint
 from patchlab.labs.lab import Lab, all_labs
 from patchlab.labs.merged_by_git import with_merged_work
 from patchlab.labs.status import is_unapplied

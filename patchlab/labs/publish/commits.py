@@ -35,7 +35,7 @@ class Commits:
     def planned(self, work: Work) -> list[tuple[str, str]]:
         """The tree and message of each."""
         first, last = ([(one.tree, one.message)] if one else [] for one in (self.first, self.last))
-        return [*first, *((step[0], step[1]) for step in work.application.steps[self.skipped :]), *last]
+        return [*first, *((step.tree, step.message) for step in work.application.steps[self.skipped :]), *last]
 
 
 def plan_commits(lab: Lab, work: Work, branch: str, tip: str | None, published: str | None) -> Commits:

@@ -63,7 +63,7 @@ def find_work(lab: Lab, recorded: Repository, branch: str) -> Work:
         )
     done = lab.contributions_to(recorded.root)
     paths = {*touched, *(path for one in done for path in store.changed_paths(one.before, one.after))}
-    trees = [now.head_tree, *(step[0] for step in application.steps)]
+    trees = [now.head_tree, *(step.tree for step in application.steps)]
     return Work(host, place.branch, now.head, application, trees, paths)
 
 
