@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from patchlab.cli.arguments import json_option, lab_argument, patchlab_command
+from patchlab.cli.changes import MARKS
 from patchlab.cli.client import client, show_event
 from patchlab.cli.output import answer, answer_json, say
 from patchlab.cli.questions import ask, can_ask
-from patchlab.cli.summary import MARKS
 from patchlab.errors import PatchlabError, counted
 
 if TYPE_CHECKING:

@@ -38,7 +38,7 @@ def apply(
                 finish_journal(lab)
                 lab.context.info("apply_finished", "Finished the interrupted apply.")
             return finished
-        _record_latest(lab)
+        record_latest(lab)
         chosen = _select(lab, repository, everywhere or options.hunks is not None)
         _require_known(lab, options)
         if options.hunks is not None:
@@ -124,7 +124,7 @@ def _locked(lab: Lab) -> Iterator[None]:
         yield
 
 
-def _record_latest(lab: Lab) -> None:
+def record_latest(lab: Lab) -> None:
     if lab.sandbox and lab.sandbox.state != "closed":
         try:
             extract(lab)

@@ -70,7 +70,7 @@ def plan_application(lab: Lab, recorded: Repository, options: ApplyOptions) -> R
 
     now = take_snapshot(store, host, repository.mounts, lab.options, also=touched)
     if options.branch:
-        application = _plan_branch(lab, repository, now, target, options)
+        application = plan_branch(lab, repository, now, target, options)
     else:
         application = _plan_checkout(lab, repository, now, target, options, marked)
     if transition := application.transition:  # --undo must restore the recorded base, not the merged one.
@@ -104,9 +104,7 @@ def _plan_checkout(
     return RepositoryApply(root, "committed", changes, steps=steps, tree=merged.tree, transition=transition)
 
 
-def _plan_branch(
-    lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions
-) -> RepositoryApply:
+def plan_branch(lab: Lab, repository: Repository, now: Snapshot, target: str, options: ApplyOptions) -> RepositoryApply:
     """For --branch: the lab's work on top of HEAD, without the user's uncommitted changes."""
     store = lab.store
     root, head, private = repository.root, now.head_tree, _private(store, repository, now)

@@ -9,7 +9,7 @@ from msgspec import structs
 from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Report
 from patchlab.forges import pull_requests
-from patchlab.labs.apply.apply import _record_latest
+from patchlab.labs.apply.apply import record_latest
 from patchlab.labs.lab import Lab
 from patchlab.labs.publish.commits import make_commits
 from patchlab.labs.publish.description import default_branch, find_evidence
@@ -32,7 +32,7 @@ def publish(lab: Lab, options: PublishOptions, *, dry_run: bool, expected: str |
         if lab.record.applying:
             message = f"An apply of lab {lab.id} was interrupted."
             raise PatchlabError("apply_interrupted", message, f"`patchlab apply {lab.id}` finishes it.")
-        _record_latest(lab)
+        record_latest(lab)
         evidence = find_evidence(lab)
         planned = _plan(lab, options, evidence)
         token = _token(planned, options)

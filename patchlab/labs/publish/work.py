@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs import base_branch
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
-from patchlab.labs.apply.plan import _plan_branch
+from patchlab.labs.apply.plan import plan_branch
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
 from patchlab.records.lab import Repository
@@ -54,7 +54,7 @@ def find_work(lab: Lab, recorded: Repository, branch: str) -> Work:
     _require_committed(lab, repository, now)
     application = RepositoryApply(recorded.root, "nothing", exports=True)
     if changes:
-        application = _plan_branch(lab, repository, now, repository.result, ApplyOptions(branch=branch))
+        application = plan_branch(lab, repository, now, repository.result, ApplyOptions(branch=branch))
     if application.conflicts:
         raise PatchlabError(
             "conflict",
