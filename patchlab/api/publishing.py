@@ -14,6 +14,7 @@ from patchlab.labs.publish.publish import publish
 class PublishedCommit(Struct, frozen=True):
     message: str
     existing: str | None  # Its id if it is on your branch already. None if `publish` makes it.
+    author: str | None = None  # If the tool gave a new commit somebody else's name.
 
 
 class PublishedRepository(Struct, frozen=True, kw_only=True):
@@ -65,13 +66,15 @@ def publish_lab(
 def _view(one: RepositoryPublish) -> PublishedRepository:
     destination = one.destination
     commits = [PublishedCommit(message, commit) for commit, message in one.existing.items()]
+    for step in one.commits.planned(one.work):
+        commits.append(PublishedCommit(step.message, None, "{} <{}>".format(*step.author) if step.author else None))
     return PublishedRepository(
         remote=destination.remote.name,
         address=destination.remote.address,
         branch=destination.branch,
         base=one.request.base if one.request else destination.base,
         project=destination.proposal.target.url if destination.proposal else None,
-        commits=commits + [PublishedCommit(message, None) for _, message in one.commits.planned(one.work)],
+        commits=commits,
         files=list(one.files),
         statuses=list(one.files.values()),
         commit=one.pushed,

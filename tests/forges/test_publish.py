@@ -82,7 +82,7 @@ def test_publishing_again_only_ever_adds_to_the_branch(user, project):
     remote = add_remote(user, project)
     project.git("push", "--quiet", "origin", "main:release")
     push_as_colleague(user, remote, "release", {"release.txt": "never fetched\n"})
-    lab = user.session(project, "echo lab > b.txt; git commit -qam One").id
+    lab = user.session(project, "echo lab > b.txt; git commit -qam One --author='Ada <ada@example.test>'").id
     for name, code in {"main": "base_branch", "release": "branch_exists", "--force": "usage"}.items():
         assert user.error("publish", lab, f"--branch={name}", code=2 if code == "usage" else 1)["code"] == code
     assert user.error("publish", lab, "--remote=nowhere")["code"] == "no_remote"
@@ -95,7 +95,8 @@ def test_publishing_again_only_ever_adds_to_the_branch(user, project):
     with pytest.raises(PatchlabError, match="has changed since it was shown"):
         handle.publish(branch="mend", expected=shown.token)
     handle.publish(branch="fix", expected=shown.token)
-    assert remote.subjects("fix") == ["One", "First"]
+    assert remote.git("log", "--format=%s, %an", "fix").split("\n") == ["One, Ada", "First, Test User"]
+    assert [one.author for one in shown.repositories[str(project)].commits] == ["Ada <ada@example.test>"]
 
     project.git("switch", "--quiet", "main")
     project.commit({"main.txt": "main\n"}, "On main")

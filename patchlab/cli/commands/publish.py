@@ -58,7 +58,7 @@ def _show(result: "PublishResult") -> None:
             if commit.existing:
                 say(f"  * {subject} ({commit.existing:.12}, from your branch)", "yellow")
             else:
-                say(f"  * {subject}")
+                say(f"  * {subject}" + (f" (by {commit.author})" if commit.author else ""))
             for line in filter(None, rest):
                 say(f"      {line}")
         for status, path in zip(one.statuses, one.files, strict=True):

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.apply.committing import with_commits
+from patchlab.labs.apply.options import PlannedCommit
 from patchlab.labs.base_branch import short
 from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for
@@ -32,10 +33,9 @@ class Commits:
     last: ExtraCommit | None = None  # It merges other people's commits.
     unchanged: str | None = None  # The remote's commit, if that needs nothing.
 
-    def planned(self, work: Work) -> list[tuple[str, str]]:
-        """The tree and message of each."""
-        first, last = ([(one.tree, one.message)] if one else [] for one in (self.first, self.last))
-        return [*first, *((step.tree, step.message) for step in work.application.steps[self.skipped :]), *last]
+    def planned(self, work: Work) -> list[PlannedCommit]:
+        first, last = ([PlannedCommit(one.tree, one.message)] if one else [] for one in (self.first, self.last))
+        return [*first, *work.application.steps[self.skipped :], *last]
 
 
 def plan_commits(lab: Lab, work: Work, branch: str, tip: str | None, published: str | None) -> Commits:

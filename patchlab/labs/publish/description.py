@@ -14,6 +14,7 @@ from patchlab.labs.base_branch import private_of
 from patchlab.labs.lab import Lab
 from patchlab.labs.messages import message_for
 from patchlab.records.lab import Repository
+from patchlab.workspace.fingerprints import Fingerprints
 
 _MOST_CHARACTERS = 50_000  # GitHub takes 65,536, and people add their own.
 
@@ -56,7 +57,8 @@ def body_of(lab: Lab, repository: Repository, evidence: Report | None, tree: str
     # The old version of a test may be uncommitted work, and the diff shows the rest.
     changed = [structs.replace(one, old="", new="") for one in evidence.changed_tests]
     text = as_markdown(redacted(structs.replace(evidence, changed_tests=changed), _cleaner(lab)))
-    for word in {word for one in lab.repositories for word in private_of(lab.store, one).words_in(text)}:
+    hidden = {word for one in lab.repositories for word in private_of(lab.store, one).words_in(text)}
+    for word in sorted({*hidden, *Fingerprints.load(lab.store).found_in(text)}, key=len, reverse=True):
         text = text.replace(word, "(redacted)")
     if len(text) > _MOST_CHARACTERS:
         text = text[:_MOST_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest of the report is left out."
