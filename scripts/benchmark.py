@@ -117,8 +117,8 @@ class Benchmark:
         self.user.wait_for_cache()
         return report["id"]
 
-    def create(self, case: str) -> str:
-        return self.session(case, "create", self.project, "--tool=shell", "--network=none")
+    def create(self, case: str, *flags: str) -> str:
+        return self.session(case, "create", self.project, "--tool=shell", "--network=none", *flags)
 
     def create_behind_gateway(self) -> str:
         """With a key to broker, and one request through the gateway before the edit."""
@@ -143,6 +143,8 @@ class Benchmark:
             self.user.run("destroy", self.create("cold"), "--force")
         self.move_on()
         self.user.run("destroy", self.create_behind_gateway(), "--force")
+        self.move_on()
+        self.user.run("destroy", self.create("no history", "--history=0"), "--force")
         self.move_on()
         lab = self.create("warm")
         self.move_on()

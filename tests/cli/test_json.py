@@ -27,6 +27,10 @@ def answers(user):
     for name in ("list", "inspect", "network", "patch", "sync", "extract", "stop", "logs", "evidence", "fork"):
         yield ask(name)
     yield ask("diff", "--stat")
+    yield from (ask("checkpoint", "one"), ask("history", "one"), ask("rewind", "one", "1"))
+    project.git("clone", "--quiet", "--bare", ".", "../remote.git")
+    project.git("remote", "add", "origin", "../remote.git")
+    yield ask("publish", "one", "--dry-run")
     yield ask("apply", "one")
     yield ask("apply", "one", "--undo")
     yield ask("apply", ".", project.patch({"kept.txt": FILES["kept.txt"] * 2}), "--dry-run")
