@@ -20,6 +20,7 @@ from patchlab.sandbox.archives import members
 from patchlab.sandbox.payload import as_assignments, collecting_settings, script_command
 from patchlab.settings.values import Size
 from patchlab.workspace import incoming
+from patchlab.workspace.departure import with_uncommitted_work
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Store
 
@@ -89,7 +90,7 @@ def _scratch_store(lab: Lab) -> Iterator[Store]:
 
 
 def _fetch(lab: Lab, sandbox: SandboxRecord, scratch: Store, seen: str) -> str:
-    limits, tree = lab.context.configuration.return_limits, seen
+    limits, tree, departure = lab.context.configuration.return_limits, seen, ""
     most = min(limits.bytes.value, lab.context.configuration.checkpoints.bytes.value)
     limits = structs.replace(limits, bytes=Size(most))
     settings = collecting_settings(sandbox, limits, seen) | {"saved_bytes": "-1", "passive": "yes"}
@@ -98,11 +99,13 @@ def _fetch(lab: Lab, sandbox: SandboxRecord, scratch: Store, seen: str) -> str:
         for member, content in members(stream):
             if content and member.name.endswith("/tree"):
                 tree = content.read(100).decode(errors="replace").strip()
-            elif content and member.name.endswith("/pack"):
+            elif content and member.name.endswith("/departure"):
+                departure = content.read(300).decode(errors="replace")
+            elif content and member.name.endswith(("/pack", "/departure.pack")):
                 incoming.receive(scratch, content, member.size, limits)
     if tree != seen:
         incoming.check_tree(scratch, sandbox.baseline, tree, limits)
-    return tree
+    return with_uncommitted_work(scratch, departure, sandbox.baseline, tree, limits)
 
 
 def _add_checkpoint(lab: Lab, scratch: Store, tree: str, room: int) -> None:

@@ -165,6 +165,12 @@ def _record(lab: Lab, sandbox: SandboxRecord, result: Result | None, scratch: Pa
     steps = pending_steps(lab, sandbox, commits)
     has_changes = any(step.split.by_root or step.claims for step in steps)
     split, session = steps[-1].split, _session_for_changes(lab, sandbox) if has_changes else lab.sessions[-1]
+    if result and (has_changes or commits) and len({*result.word("departure").split()[1:]}) > 1:
+        lab.context.warn(
+            "commits_left",
+            "The tool's HEAD lacks commits that it started with. They stay as they are, so whatever its files lack of "
+            f"them is undone by a further commit. `patchlab diff {lab.id}` shows the result.",
+        )
     session.subjects = session.subjects | {commit.id: commit.subject for commit in commits}
     folder = lab.session_folder(session.number)
     uncommitted = commit_changes(lab, session, split, steps[:-1])

@@ -16,7 +16,7 @@ from patchlab.engine.commands import CommandFailed
 from patchlab.engine.connection import PodmanError
 from patchlab.engine.container_request import ContainerRequest, VolumeMount
 from patchlab.engine.engine import Engine
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox import not_work, overlay
 from patchlab.sandbox.archives import copy_archive, members, pieces, save_file, save_files, saved_name
@@ -34,6 +34,8 @@ from patchlab.sandbox.payload import (
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.settings.values import format_size
 from patchlab.workspace import incoming
+from patchlab.workspace.departure import with_uncommitted_work
+from patchlab.workspace.git import GitError
 from patchlab.workspace.store import Store
 
 log = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ _NOTES = (
     "ending",
     "synced",
     "commits",
+    "departure",
     "ignored",
     "rejected",
     "files",
@@ -238,6 +241,9 @@ class Collector:
                 notes[name] = os.fsdecode(content.read(_NOTE_BYTES))
             elif name == "pack":
                 incoming.receive(self.store, content, size, self.limits)
+            elif name == "departure.pack":
+                with suppress(GitError):  # The missing trees are noticed.
+                    incoming.receive(self.store, content, size, self.limits)
             elif self.folder:
                 self._save(name, size, content, self.folder, result)
         if self.folder and "git" in result.has:
@@ -275,7 +281,19 @@ class Collector:
     def _checked(self, result: Result) -> Result:
         if result.tree != self.sandbox.fetched:
             incoming.check_tree(self.store, self.sandbox.baseline, result.tree, self.limits)
-        return result
+        try:
+            tree = with_uncommitted_work(
+                self.store, result.word("departure"), self.sandbox.baseline, result.tree, self.limits
+            )
+        except PatchlabError as error:  # The tool's git must never keep its files from coming back.
+            log.debug("%s", error.message)
+            return result
+        if kept := self.store.changed_paths(result.tree, tree):
+            self.store.context.info(
+                "uncommitted_work_kept",
+                f"The tool has left the commit that held your uncommitted work, which is kept: {name_some(kept)}",
+            )
+        return replace(result, tree=tree)
 
 
 def _files_of(archive: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes]]]:

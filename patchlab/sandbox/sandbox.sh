@@ -214,6 +214,22 @@ hash_changes() {
     private write-tree
 }
 
+# If the tool's HEAD has left the commit that it started at, give three trees: that commit's, the one without the
+# user's uncommitted work, and the one that the tool went back to. Among several sources, the last two are the same.
+describe_departure() (
+    start=$(cat $state/first-commit) && head=$(public rev-parse -q --verify HEAD) && [ "$head" != "$start" ] &&
+        given=$(cat $state/head $state/parents || :) && [ -n "$given" ] || exit 0
+    public merge-base --is-ancestor "$start" "$head" || [ $? != 1 ] || {
+        # shellcheck disable=SC2086
+        set -- $given
+        fork=$(public merge-base "$start" "$head") || fork=$1
+        [ $# = 1 ] || set -- "$fork"
+        public rev-parse "$start^{tree}" "$1^{tree}" "$fork^{tree}" >"$out/departure"
+        { cat "$out/departure" && echo "^$(private rev-parse 'HEAD^{tree}')"; } |
+            borrowed pack-objects -q --revs --stdout >"$out/departure.pack"
+    }
+)
+
 # Describe the workspace in the folder $out. The host already has the tree $known.
 # A $passive look changes no file's mode, and fails instead.
 collect() {
@@ -244,6 +260,7 @@ collect() {
             private diff-tree -r -t HEAD "$tree" >"$work/difference"
             { echo "$tree" && cut -d' ' -f4 "$work/difference"; } | sed '/^0*$/d' | private pack-objects -q --stdout >"$out/pack"
         fi
+        describe_departure 2>/dev/null || :
         wait
         if [ "$saved_bytes" -ge 0 ]; then gather_leftovers 2>/dev/null; fi
     fi

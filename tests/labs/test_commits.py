@@ -121,3 +121,24 @@ def test_each_commit_is_signed_where_the_users_git_would_sign(user, project):
     user.run("apply", lab)
     signed = ["gpgsig" in project.git("cat-file", "commit", one) for one in ("HEAD", "HEAD~", f"patchlab/{lab}")]
     assert signed == [True, True, False]
+
+
+@pytest.mark.parametrize("leaving", ["git switch -qc fix origin/main", "git reset -q --hard origin/main"])
+def test_leaving_the_baseline_keeps_the_users_uncommitted_work_and_says_when_commits_are_undone(user, project, leaving):
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    project.commit({"unpushed": "u\n"}, "Unpushed")
+    mine = {"notes.txt": "untracked\n", "b.txt": "hidden\n", "a.txt": "ONE\ntwo\nthree\n"}
+    project.git("update-index", "--skip-worktree", "b.txt"), project.write(mine)
+    done = user.session(project, f"{C} {leaving}; test ! -e notes.txt; c a.txt four")
+    assert ("is kept: a.txt, b.txt, notes.txt" in done.err, "lacks commits" in done.err) == (True, True)
+    assert user.run("diff", done.id).out == "~ a.txt\n- unpushed\n"
+    user.run("apply", done.id)
+    assert {name: project.read(name) for name in mine} == mine | {"a.txt": "ONE\ntwo\nthree\nfour\n"}
+
+
+def test_going_back_in_one_sources_history_deletes_no_other_source(user, project):
+    flags = ["--mount=one", "--source", user.repository("two"), "--mount=two"]
+    lab = user.session(project, f"{C} git reset -q --hard HEAD~; test ! -e two; c one/x X", *flags).id
+    assert user.run("diff", lab).out == "+ one/x\n"
+    lab = user.session(project, "git rm -q two/b.txt; git commit -q --amend -m Amended", *flags).id
+    assert user.run("diff", lab).out == "- two/b.txt\n"

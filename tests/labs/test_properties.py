@@ -132,9 +132,9 @@ def test_random_trees_and_edits_come_back_exact(user, request, cases):
 GIT_ACTIONS = {
     "commit": "git add -A; git commit -q --allow-empty -m Step{}",
     "commit one": "git add -A one || :; git commit -q --allow-empty -m Step{}",
-    "amend": "git add -A; git commit -q --allow-empty --amend -m Step{}",
-    "soft reset": "git reset -q --soft HEAD~ || :",
-    "hard reset": "git reset -q --hard HEAD~ || :",
+    "amend": "git add -A; git commit -q --allow-empty $(git log -1 | grep -q Step && echo --amend) -m Step{}",
+    "soft reset": "! git log -1 --format=%s | grep -q Step || git reset -q --soft HEAD~",
+    "hard reset": "! git log -1 --format=%s | grep -q Step || git reset -q --hard HEAD~",
     "nothing": ":",
 }
 ROUNDS = st.lists(st.tuples(EDITS, EDITS, st.sampled_from(["commit", *GIT_ACTIONS])), min_size=3, max_size=6)
