@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from patchlab.workspace.merge import merge
 from patchlab.workspace.snapshot import Snapshot
-from patchlab.workspace.store import FILE, LINK, SUBMODULE, Change, Entry, Store, as_edits
+from patchlab.workspace.store import FILE, LINK, SUBMODULE, Change, Edits, Entry, Store, as_edits, is_file
 
 _MEBIBYTES_READ = 8
 _MIN_LENGTH = 4  # Shorter files and lines are alike by chance.
@@ -81,11 +81,14 @@ class Private:
         loose = as_edits(c for c in self.store.changes(self.public, self.seen) if c.new and c.new.oid in self.untracked)
         others = {path: new for path, new in added.items() if path not in loose and new.oid not in self.untracked}
         found = [path for path in added if path in loose]
-        if others:
-            trees = (self.store.edit(self.store.empty_tree, side) for side in (loose, others))
-            rows = self.store.git.fields("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", *trees)
-            found += [f"{old} (as {new})" for old, new in zip(rows[1::3], rows[2::3], strict=True)]
-        return found
+        return found + [f"{old} (as {new})" for old, new in _alike(self.store, loose, others)]
+
+    def with_copied_edits(self, uncommitted: Sequence[Change], work: Iterable[Change]) -> Self:
+        """Treat as hidden those ordinary uncommitted edits whose files the work has copied."""
+        edited = {change.path: change for change in uncommitted if is_file(change.old) and is_file(change.new)}
+        added = {new.oid: new for _, old, new in work if new and is_file(new) and not old}
+        copied = {edited[path] for path, _ in _alike(self.store, as_edits(edited.values()), added)}
+        return replace(self, edits=self.edits.union(_as_hidden(copied))) if copied else self
 
     def words_in(self, text: str) -> set[str]:
         """The words of a text that come from hidden edits, and may be secrets."""
@@ -185,6 +188,15 @@ def secret_words(content: bytes) -> set[bytes]:
     """The words that mix letters with digits, and those that are assigned to a name such as `password`."""
     mixed = {word for word in _WORD.findall(content) if len(word) > 5 and _LETTER.search(word) and _DIGIT.search(word)}
     return mixed.union(*(_WORD.findall(b"".join(groups)) for groups in _SECRET_VALUE.findall(content)))
+
+
+def _alike(store: Store, sources: Edits, others: Edits) -> list[tuple[str, str]]:
+    """The pairs of paths in which git takes the second for a copy of the first."""
+    if not (sources and others):
+        return []
+    trees = (store.edit(store.empty_tree, side) for side in (sources, others))
+    rows = store.git.fields("diff-tree", "-r", "-z", "-C", "--diff-filter=RC", "--name-status", *trees)
+    return [*zip(rows[1::3], rows[2::3], strict=True)]
 
 
 def _as_hidden(changes: Iterable[Change]) -> list[HiddenEdit]:

@@ -193,3 +193,23 @@ def test_a_lab_of_a_pull_request_is_proposed_for_its_branch_and_a_rewind_is_adde
     assert only(user.json("publish", lab))["base"] == "theirs"
     assert remote.git("rev-parse", f"{branch}^") == first
     assert remote.git("diff", "--name-only", "theirs", branch) == "b.txt"
+
+
+def test_copies_of_uncommitted_work_and_unpushed_secrets_stay_behind_and_withdrawn_work_is_taken_back(user):
+    text = "".join(f"setting {number}\n" for number in range(20))
+    project = user.repository(files={"conf.txt": text})
+    remote = add_remote(user, project)
+    project.write({"conf.txt": "not ready\n" + text, "notes.txt": text.replace("setting", "note")})
+    script = """cp conf.txt gone.txt; git add .; git commit -qm Copy; git rm -q gone.txt; git commit -qm Remove
+        cp conf.txt copy.txt; cp notes.txt moved.txt; echo more >>moved.txt"""
+    lab = user.session(project, script).id
+    assert "notes.txt (as moved.txt)" in user.run("publish", lab, "--branch=work").err
+    assert (remote.git("show", "work:copy.txt") + "\n", remote.git("log", "--all", "-Snot ready")) == (text, "")
+
+    user.run("rewind", lab, "0")
+    user.run("publish", lab)
+    assert remote.git("diff", "main", "work") == ""
+
+    user.resume(lab, "touch again")
+    project.write({".env": "A=b\n"}), project.git("add", ".env"), project.git("commit", "-m", "Oops")
+    assert (user.error("publish", lab)["code"], remote.git("log", "--all", "--", ".env")) == ("unpushed_secrets", "")

@@ -56,7 +56,7 @@ def _show(result: "PublishResult") -> None:
         for commit in one.commits:
             subject, *rest = commit.message.split("\n")
             if commit.existing:
-                say(f"  * {subject} ({commit.existing:.12}, from your branch)", "yellow")
+                say(f"  * {subject} ({commit.existing:.12}, not the lab's)", "yellow")
             else:
                 say(f"  * {subject}" + (f" (by {commit.author})" if commit.author else ""))
             for line in filter(None, rest):

@@ -119,6 +119,9 @@ def plan_branch(lab: Lab, repository: Repository, now: Snapshot, target: str, op
     if conflicts := sorted(set(merged.conflicts) - inseparable):
         reason = f"{_BOTH_CHANGED}, or the lab's work builds on uncommitted changes to them"
         return RepositoryApply(root, "conflict", conflicts=conflicts, reason=reason)
+    done = [step for one in lab.contributions_to(root) for step in one.steps]
+    work = [*store.changes(head, merged.tree), *(c for step in done for c in store.changes(step.before, step.after))]
+    private = private.with_copied_edits(store.changes(head, repository.base), work)
     screened = private.screen([change for change in store.changes(head, merged.tree) if change.path not in inseparable])
     tree = store.edit(head, screened.edits)
     changes = store.changes(head, tree)
@@ -128,14 +131,18 @@ def plan_branch(lab: Lab, repository: Repository, now: Snapshot, target: str, op
         f"`patchlab apply {lab.id}` brings it to your working tree."
     )
     warnings = [warning] if left_off else []
-    if whole := added & as_edits(changes).keys():
-        warnings.append(f"{options.branch} gets untracked files of yours that the lab changed: {name_some(whole, 50)}.")
     covered = without_later_sessions(lab, repository, options)
+    steps = commit_steps(lab, covered, private, head, changes, options) if changes else []
+    whole = {
+        name for step in steps if private.untracked for name in private.untracked_in(store.changes(head, step.tree))
+    }
+    if whole := whole | (added & as_edits(changes).keys()):
+        warnings.append(f"{options.branch} gets untracked files of yours that the lab changed: {name_some(whole, 50)}.")
     return RepositoryApply(
         root,
         "committed" if changes else "nothing",
         changes,
-        steps=commit_steps(lab, covered, private, head, changes, options) if changes else [],
+        steps=steps,
         tree=tree,
         transition=_transition(lab, repository, now, changes, target, options),
         exports=target == repository.result and not left_off,

@@ -19,6 +19,7 @@ from patchlab.workspace.ancestry import common_ancestor
 from patchlab.workspace.git import lines
 from patchlab.workspace.hazards import may_run_on_host
 from patchlab.workspace.merge import merge
+from patchlab.workspace.secrets import written_secrets
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class RepositoryPublish:
 def plan_publication(
     lab: Lab, repository: Repository, branch: str, options: PublishOptions, evidence: Report | None
 ) -> RepositoryPublish | None:
-    """None if the base branch on the remote has all the work."""
+    """None if the remote needs nothing."""
     work = find_work(lab, repository, branch)
     destination = find_destination(work, branch, options.remote, lab.record.publications.get(repository.root))
     if not _adds_to_base(lab, work, destination):
@@ -59,6 +60,7 @@ def plan_publication(
     commits = plan_commits(lab, work, branch, tip, previous.commit if previous else None)
     existing = _messages(work, remote.lacks((commits.first and commits.first.merged) or commits.parent))
     files = _files(lab, work, commits, list(existing))
+    _require_no_secrets(lab, work, list(existing))
     for warning in work.application.warnings:
         lab.context.warn("publish_warning", warning)
     if risky := [path for path in files if path in work.paths and may_run_on_host(path)]:
@@ -82,9 +84,37 @@ def _adds_to_base(lab: Lab, work: Work, destination: Destination) -> bool:
             f"{host.root} shares no commit with {destination.base} on {remote.name}, so nothing was pushed.",
             "Check --remote. In a shallow clone, run `git fetch --unshallow`.",
         )
-    merged = merge(store, store.tree_of(common), store.tree_of(base), work.tree)
-    new = {*merged.conflicts, *store.changed_paths(base, merged.tree)}
-    return bool(new & {*work.paths, *store.changed_paths(work.trees[0], work.tree)})
+    paths = {*work.paths, *store.changed_paths(work.trees[0], work.tree)}
+
+    def adds(since: str, tree: str) -> bool:
+        merged = merge(store, store.tree_of(since), store.tree_of(base), tree)
+        return not paths.isdisjoint([*merged.conflicts, *store.changed_paths(base, merged.tree)])
+
+    if adds(common, work.tree):
+        return True
+    published = destination.previous and host.resolve(f"{destination.previous.commit}^{{commit}}")
+    if not published or store.tree_of(published) == work.tree:
+        return False
+    if common != base and adds(published, work.tree):
+        raise PatchlabError(
+            "behind_base",
+            f"{destination.base} on {remote.name} has work that lab {lab.id} has since taken back.",
+            f"Pull it in {host.root}, and publish again.",
+        )
+    # Work that was published and then withdrawn must not stay on the open branch.
+    is_open = destination.branch in destination.remote.branches
+    return is_open and adds(common_ancestor(host, published, base) or common, store.tree_of(published))
+
+
+def _require_no_secrets(lab: Lab, work: Work, commits: list[str]) -> None:
+    """The user's own unpushed commits have passed none of the checks that the lab's have."""
+    found = {path for changes in lab.store.changes_by(commits).values() for path in written_secrets(lab.store, changes)}
+    if found:
+        raise PatchlabError(
+            "unpushed_secrets",
+            f"Commits in {work.host.root} that the remote lacks hold secrets: {name_some(found)}. Nothing was pushed.",
+            "Take the files out of those commits. If they may be public, push the commits yourself first.",
+        )
 
 
 def _messages(work: Work, commits: list[str]) -> dict[str, str]:
