@@ -50,6 +50,7 @@ packages() {
 }
 
 # node_runtime FOLDER VERSION: Node and npm in FOLDER/bin. Distributions' own are too old for most tools.
+# shellcheck disable=SC2086  # $install is several words.
 node_runtime() {
     mkdir -p "$1/bin"
     if has apk; then  # The builds of Node that npm serves need glibc.

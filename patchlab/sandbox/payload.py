@@ -101,6 +101,8 @@ class Payload:
 
     def copy(self, source: Path, path: str) -> None:
         """A file or folder of the host's. A link that is named is followed; links inside a folder are not."""
+        # A scratch file may have the inode of one that was added and deleted, and would be taken for a link to it.
+        self._archive.inodes.clear()  # type: ignore[attr-defined]
         self._archive.add(source.resolve(), path.lstrip("/"), filter=_sanitised)
 
     def set_mode(self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0) -> None:
@@ -136,7 +138,7 @@ class Payload:
 
     def add_history(self, history: History, packs: Path) -> None:
         """It goes in the tool's repository alone, which then needs nothing from the cached checkout's."""
-        public, heads = f"{STATE}/public", [part.head for part in history.parts]
+        public, heads = f"{STATE}/public", dict.fromkeys(part.head for part in history.parts)
         for path in sorted(packs.iterdir(), reverse=True):
             self.copy(path, f"{public}/objects/pack/{path.name}")
         self.write(f"{public}/HEAD", f"ref: refs/heads/{history.branch}\n")

@@ -33,7 +33,9 @@ def test_what_is_deleted_excluded_or_withheld_is_gone_from_files_and_objects(use
     for name in ("deleted", "twin"):
         (project / name).unlink()
     project.commit({"server.key": "-----BEGIN PRIVATE KEY-----\n", "new/file": "new"})
-    done = user.session(project, f"{CACHED} && git fsck && ls -Am && ! {SEARCH} 'hus[h]'", "--exclude=dir")
+    done = user.session(
+        project, f"{CACHED} && git fsck && ls -Am && ! {SEARCH} 'hus[h]'", "--exclude=dir", "--history=0"
+    )
     assert ".git, a.txt, b.txt, new, other twin\n0\n" in done.err
     assert user.run("diff", done.id).out == ""
 

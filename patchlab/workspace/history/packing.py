@@ -103,7 +103,7 @@ class _Packer:
         refs = self._named([ref for ref in window.refs if ref.commit in graph])
         part = self._cached(graph, shallow_commits(host, window, graph), refs, sorted(dropped))
         for path in (self.scratch.path / "objects/pack").glob("pack-history.*"):
-            (folder / f"pack-{part.head}{path.suffix}").hardlink_to(path)
+            (folder / f"pack-{self.cache.name}{path.suffix}").hardlink_to(path)
         if part.tree != workspace:
             own = workspace if self.alone else graft(self.scratch, ((workspace, Mount(m.at, m.at)) for m in mounts))
             self.scratch.pack(self.scratch.new_objects(own, part.tree), folder)
