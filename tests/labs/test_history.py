@@ -155,3 +155,20 @@ def test_a_verification_sees_no_history(user, project):
     patch = project.patch({"a.txt": "mended\n"})
     test = "--test=test $(git rev-list --all --count) = 1 && grep mended a.txt"
     assert user.verify(project, "--patch", patch, test, "--reruns=0")["verdict"] == "verified"
+
+
+@pytest.mark.parametrize("folder", ["", "src"])
+def test_a_cached_history_gains_new_commits_and_loses_what_has_become_secret(user, project, folder):
+    project.commit({"src/app.py": f'TOKEN = "{TOKEN}"\n', "src/old": "old\n"}, "Keyed")
+    project.git("tag", "--annotate", "-m", "One", "v1")
+    script = (
+        "git log --format=%s -- src; git describe --abbrev=0 --always; git fsck --no-dangling; git log -p >/dev/null"
+    )
+    assert said(user, project / folder, script)[0] == ["Keyed", "v1"]
+    project.commit({"src/old": "new\n"}, "Changed"), project.commit({"b.txt": "outside\n"})
+    project.commit({"src/more": "more\n"}, "Added"), project.write({"src/more": "uncommitted\n"})
+    assert said(user, project / folder, script)[0] == ["Patchlab baseline", "Added", "Changed", "Keyed", "v1"]
+    assert len([*user.state.glob("cache/index-of-history-*.pack")]) == 1
+    project.commit({"src/app.py": ""}, "Clean")
+    script = f"git log --format=%s; ({OBJECTS}) | grep -ac {TOKEN[4:20]} || :"
+    assert said(user, project / folder, script)[0] == ["Clean", "0"]

@@ -2,38 +2,23 @@
 
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
-
 from patchlab.errors import name_some
-from patchlab.records.lab import Mount
-from patchlab.records.storage import cache_key, read_cached, write_record
+from patchlab.records.lab import HISTORY_DEPTH, Mount
+from patchlab.records.storage import cache_key
 from patchlab.workspace import secret_names as names
 from patchlab.workspace.file_index import files_among
-from patchlab.workspace.git import GitError, lines
+from patchlab.workspace.git import GitError
+from patchlab.workspace.history.pack_cache import PackCache, Part, Selection
 from patchlab.workspace.history.removals import Examiner, Removal, Secret
-from patchlab.workspace.history.rewriting import rewrite, write_refs
-from patchlab.workspace.history.window import Graph, Ref, find_window, shallow_commits
+from patchlab.workspace.history.window import Ref, find_window, shallow_commits
 from patchlab.workspace.layout import graft
 from patchlab.workspace.paths import ancestors
 from patchlab.workspace.snapshot import Snapshot, excluded_paths
-from patchlab.workspace.store import FOLDER, Store, blob_id
+from patchlab.workspace.store import Store, blob_id
 from patchlab.workspace.workspace_input import WorkspaceInput
-
-_FORMAT = 1
-_PACKS_KEPT = 3  # For each repository.
-
-
-class Part(Struct, frozen=True):
-    """One repository's history."""
-
-    head: str
-    tree: str
-    shallow: list[str]
-    refs: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -61,7 +46,7 @@ def pack_history(store: Store, workspace: WorkspaceInput, folder: Path) -> Histo
             continue
         try:
             with store.scratch() as scratch:
-                packer = _Packer(store, snapshot, Store(store.context, scratch), alone=len(snapshots) == 1)
+                packer = _Packer(store, snapshot, scratch, alone=len(snapshots) == 1)
                 parts += packer.pack(head, files, branch, workspace.tree, folder)
         except GitError as error:
             store.context.warn("history_failed", f"The sandbox gets no history of {snapshot.host.root}: {error.reason}")
@@ -73,7 +58,7 @@ def pack_history(store: Store, workspace: WorkspaceInput, folder: Path) -> Histo
 class _Packer:
     store: Store
     snapshot: Snapshot
-    scratch: Store
+    scratch: Path
     alone: bool  # Whether it is the workspace's only repository.
 
     @property
@@ -98,16 +83,14 @@ class _Packer:
         if not graph:
             return []
 
-        self.scratch.create().use_hashing(self.store.hashing)
-        self.scratch.borrow(self.store.path / "objects")
-        refs = self._named([ref for ref in window.refs if ref.commit in graph])
-        part = self._cached(graph, shallow_commits(host, window, graph), refs, sorted(dropped))
-        for path in (self.scratch.path / "objects/pack").glob("pack-history.*"):
-            (folder / f"pack-{self.cache.name}{path.suffix}").hardlink_to(path)
-        if part.tree != workspace:
-            own = workspace if self.alone else graft(self.scratch, ((workspace, Mount(m.at, m.at)) for m in mounts))
-            self.scratch.pack(self.scratch.new_objects(own, part.tree), folder)
-        return [part]
+        refs, options = self._named([ref for ref in window.refs if ref.commit in graph]), self.snapshot.options
+        # A cached pack reaches further back than the window, so all that decided its content must be as it was.
+        terms = (options.history, options.history < HISTORY_DEPTH and head, options.include, options.exclude)
+        hidden = (sorted(self.snapshot.hidden), sorted(self.snapshot.admitted), options.include_secrets)
+        family = cache_key(ascii((terms, hidden, sorted({one.commit for one in secrets}))))
+        selection = Selection(graph, shallow_commits(host, window, graph), refs, mounts, sorted(dropped))
+        own = workspace if self.alone else graft(self.store, ((workspace, Mount(m.at, m.at)) for m in mounts))
+        return [PackCache(self.store, self.scratch, self.cache, family).pack(selection, own, folder)]
 
     def _dropped(self, head: str, removals: Sequence[Removal], secrets: Sequence[Secret]) -> set[str]:
         """The paths in the history that are kept out of the workspace, or that would be if they were still there."""
@@ -138,50 +121,6 @@ class _Packer:
         prefix = "refs/tags/" + re.sub(r"[^\w]+", "-", self.snapshot.mounts[0].at) + "/"
         return [ref._replace(name=prefix + ref.name[10:]) for ref in refs if ref.name.startswith("refs/tags/")]
 
-    def _cached(self, graph: Graph, shallow: list[str], refs: list[Ref], dropped: list[str]) -> Part:
-        """Put the pack into the scratch store, as pack-history."""
-        record = self.cache.with_name(f"{self.cache.name}-{cache_key(ascii((graph, shallow, refs, dropped)))}.json")
-        if (part := read_cached(record, Part, _FORMAT)) and self._link(record, "history"):
-            return part
-        earlier = sorted(self.cache.parent.glob(f"{self.cache.name}-*.json"), key=_modified, reverse=True)
-        if earlier:  # Git takes most of its compression from there.
-            self._link(earlier[0], "earlier")
-        part, pack = self._build(graph, shallow, refs, dropped)
-        for suffix in (".pack", ".idx"):
-            with suppress(FileExistsError):
-                record.with_suffix(suffix).hardlink_to(pack.with_suffix(suffix))
-            pack.with_suffix(suffix).replace(self.scratch.path / f"objects/pack/pack-history{suffix}")
-        write_record(record, part, _FORMAT)
-        for path in (
-            old.with_suffix(suffix) for old in earlier[_PACKS_KEPT - 1 :] for suffix in (".json", ".idx", ".pack")
-        ):
-            path.unlink(missing_ok=True)
-        return part
-
-    def _link(self, record: Path, name: str) -> bool:
-        """Another command may remove the cached files at any time."""
-        with suppress(FileNotFoundError):
-            for suffix in (".pack", ".idx"):
-                (self.scratch.path / f"objects/pack/pack-{name}{suffix}").hardlink_to(record.with_suffix(suffix))
-            return True
-        return False
-
-    def _build(self, graph: Graph, shallow: list[str], refs: list[Ref], dropped: list[str]) -> tuple[Part, Path]:
-        store, head, folders = self.scratch, next(iter(graph)), set[str]()
-        if dropped or self.snapshot.mounts != [Mount("", "")]:
-            copies = rewrite(store, graph, self.snapshot.mounts, set(dropped))
-            new, old = (store.git.text("ls-tree", "-r", "-d", one).splitlines() for one in (copies[head], head))
-            folders = {row.split()[2] for row in {*new} - {*old} if row.startswith(FOLDER)}
-            head, shallow, refs = copies[head], [], [ref._replace(commit=copies[ref.commit]) for ref in refs]
-        part = Part(head, store.tree_of(head), shallow, write_refs(store, refs))
-        (store.path / "shallow").write_bytes(lines(shallow))
-        objects = store.git.run(
-            "rev-list", "--objects", "--stdin", stdin=lines([head, *part.refs.values(), f"^{part.tree}"])
-        )
-        objects += lines([part.tree, *folders])
-        name = store.git.text("pack-objects", "--quiet", "--delta-base-offset", str(store.path / "new"), stdin=objects)
-        return part, store.path / f"new-{name}.pack"
-
 
 def _has_name_of_secret(path: str) -> bool:
     return names.has_secret_name(path) or (names.is_store(path) and not names.is_fixture(path))
@@ -189,9 +128,3 @@ def _has_name_of_secret(path: str) -> bool:
 
 def _is_among(path: str, paths: Collection[str]) -> bool:
     return path in paths or any(above in paths for above in ancestors(path))
-
-
-def _modified(path: Path) -> float:
-    with suppress(FileNotFoundError):
-        return path.stat().st_mtime
-    return 0

@@ -1,8 +1,8 @@
-"""Writing a history's refs into a scratch store, and copies of its commits where it has to differ from the host's."""
+"""Writing a history's tags into a scratch store, and copies of its commits where it has to differ from the host's."""
 
 import graphlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from patchlab.records.lab import Mount
 from patchlab.workspace.git import lines, quoted
@@ -15,31 +15,33 @@ from patchlab.workspace.store import FOLDER, Store
 _SCRATCH_REF = "refs/scratch"
 
 
-def write_refs(store: Store, refs: Sequence[Ref]) -> dict[str, str]:
-    """Each ref's object. An annotated tag is made anew without its message, which nothing has scanned."""
-    script = [
+def write_tags(store: Store, tags: Sequence[Ref]) -> dict[str, str]:
+    """Each annotated tag's object. It is made anew without its message, which nothing has scanned."""
+    if not tags:
+        return {}
+    script = (
         f"tag {name.removeprefix('refs/tags/')}\nfrom {commit}\ntagger Patchlab <> {tagged} +0000\ndata 0"
-        for name, commit, tagged in refs
-        if tagged
-    ]
-    written = []
-    if script:
-        store.git.run("fast-import", "--quiet", stdin=lines(script))
-        written = store.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags").split("\n")
-    return {ref.name: ref.commit for ref in refs} | dict(row.split(" ") for row in written)
+        for name, commit, tagged in tags
+    )
+    store.git.run("fast-import", "--quiet", stdin=lines(script))
+    rows = store.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags").split("\n")
+    return dict(row.split(" ") for row in rows)
 
 
-def rewrite(store: Store, graph: Graph, mounts: Sequence[Mount], dropped: Collection[str]) -> dict[str, str]:
+def rewrite(
+    store: Store, graph: Graph, known: Mapping[str, str], mounts: Sequence[Mount], dropped: Collection[str]
+) -> dict[str, str]:
     """The copy of each commit. It holds only the mounted folders, where the workspace has them, and nothing dropped.
 
-    A commit that then changes nothing gets its parent's copy.
+    A commit that then changes nothing gets its parent's copy. `known` has the copies of parents outside the graph.
     """
-    order, prefixes = [*graphlib.TopologicalSorter(graph).static_order()], [mount.prefix for mount in mounts]
+    order = [commit for commit in graphlib.TopologicalSorter(graph).static_order() if commit in graph]
+    prefixes = [mount.prefix for mount in mounts]
     changes = iter(store.changes_between([(graph[one][0], one) for one in order if graph[one]], prefixes))
     originals = [b"".join(pieces) for pieces in store.contents(order)]
     marks, script = dict[str, str](), list[bytes]()
     for number, (commit, original) in enumerate(zip(order, originals, strict=True), 1):
-        parents = [*dict.fromkeys(marks[parent] for parent in graph[commit])]
+        parents = [*dict.fromkeys(marks.get(parent) or known[parent] for parent in graph[commit])]
         if parents:
             own = [c for c in next(changes) if not any(one in dropped for one in (c.path, *ancestors(c.path)))]
             own = [c for c in own if any(below(c.path, prefix) for prefix in prefixes)]
@@ -53,11 +55,11 @@ def rewrite(store: Store, graph: Graph, mounts: Sequence[Mount], dropped: Collec
         else:
             marks[commit] = f":{number}"
             script += _commit(original, marks[commit], parents, edits)
-    asked = lines([*(f"get-mark {mark}" for mark in marks.values()), "done"])
+    made = [mark for mark in marks.values() if mark.startswith(":")]
+    script.append(lines([*(f"get-mark {mark}" for mark in made), "done"]))
     options = ("--quiet", "--done", "--force", "--date-format=raw-permissive")
-    return dict(
-        zip(marks, store.git.text("fast-import", *options, stdin=b"".join(script) + asked).split(), strict=True)
-    )
+    copies = dict(zip(made, store.git.text("fast-import", *options, stdin=b"".join(script)).split(), strict=True))
+    return {commit: copies.get(mark, mark) for commit, mark in marks.items()}
 
 
 def _commit(original: bytes, mark: str, parents: Sequence[str], edits: Sequence[str]) -> Iterator[bytes]:

@@ -77,8 +77,12 @@ def _extended(host: Host, head: str, commits: Graph, kinds: list[list[Ref]]) -> 
     listing = commits if all(commits.keys() & some for some in wanted) else _listing(host, head, _FURTHEST)
     needed = {found for some in wanted if (found := next((one for one in listing if one in some), None))}
     for target in needed - {head}:
-        later = host.git.text("rev-list", "--boundary", f"--max-count={_FURTHEST}", head, f"^{target}", "--")
-        needed.update(later.replace("-", "").split())
+        later = listing.keys() - _reachable(listing, [target])
+        if any(parent not in listing for commit in later for parent in listing[commit]):  # Only git can tell the rest.
+            asked = host.git.text("rev-list", "--boundary", f"--max-count={_FURTHEST}", head, f"^{target}", "--")
+            needed.update(asked.replace("-", "").split())
+        else:
+            needed.update(later, *(listing[commit] for commit in later))
     if listing is commits and not needed <= commits.keys():
         listing = _listing(host, head, _FURTHEST)
     last = max((place for place, commit in enumerate(listing, 1) if commit in needed), default=0)
