@@ -1,7 +1,6 @@
 """Everything that is printed. Text from a sandbox or a repository never reaches a terminal as control codes."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -102,9 +101,13 @@ class ProgressLine:
             live.stop()
 
 
-class _DebugLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        for line in self.format(record).split("\n"):
+class _DebugLog:
+    """`logging` is slow to load, and `list` does without it."""
+
+    is_on = False
+
+    def write(self, text: str) -> None:
+        for line in text.removesuffix("\n").split("\n"):
             say(f"patchlab[verbose]: {line}")
 
 
@@ -112,10 +115,13 @@ progress_line, _debug_log = ProgressLine(), _DebugLog()
 
 
 def start_logging(verbose: bool) -> None:
-    if verbose or is_enabled(os.environ, "PATCHLAB_VERBOSE"):
+    if not _debug_log.is_on and (verbose or is_enabled(os.environ, "PATCHLAB_VERBOSE")):
+        import logging
+
+        _debug_log.is_on = True
         logging.getLogger("patchlab").setLevel(logging.DEBUG)
-        logging.getLogger("patchlab").addHandler(_debug_log)
+        logging.getLogger("patchlab").addHandler(logging.StreamHandler(_debug_log))
 
 
 def is_verbose() -> bool:
-    return logging.getLogger("patchlab").level == logging.DEBUG
+    return _debug_log.is_on

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -51,6 +50,8 @@ class Lab:
     @contextmanager
     def new(cls, context: Context, name: str | None, options: Options) -> Iterator[Self]:
         """Claim an id and a name, and hold the session lock. The lab counts once it has been marked ready."""
+        import shutil  # Late, like the sandbox's modules below.
+
         lab_id, labs = os.urandom(4).hex(), context.state_subfolder("labs")
         record = LabRecord(id=lab_id, name=name, branch=context.configuration.branch_prefix + lab_id, options=options)
         lab, draft = cls(context, lab_id, record), labs / f".{lab_id}"
@@ -182,6 +183,8 @@ class Lab:
         self._change(ready=False)
 
     def delete(self) -> None:
+        import shutil
+
         # The rename makes the lab vanish at once. `gc` removes what a kill in the slow part leaves.
         shutil.rmtree(self.folder.rename(self.folder.with_name(f".{self.id}")))
 

@@ -1,8 +1,7 @@
-"""Versioned JSON records, written whole or not at all."""
+"""Versioned JSON records, written whole or not at all. What only writing needs is imported late, to keep `list` quick."""
 
 import json
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +21,8 @@ Migration = Callable[[dict[str, Any]], None]
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete and on disk."""
+    import tempfile
+
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -67,6 +68,6 @@ def read_cached(path: Path, kind: type[Record], version: int) -> Record | None:
 
 
 def cache_key(text: str) -> str:
-    import hashlib  # It is slow to load, and `list` does without.
+    import hashlib
 
     return hashlib.sha256(text.encode()).hexdigest()[:16]
