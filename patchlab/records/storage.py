@@ -1,4 +1,4 @@
-"""Versioned JSON records, written whole or not at all. What only writing needs is imported late, to keep `list` quick."""
+"""Versioned JSON records, written whole or not at all. Some imports are late, to keep `list` quick."""
 
 import json
 import os
