@@ -35,11 +35,14 @@ def looks_random(text: str) -> bool:
     return len(text) >= 16 and switches(text) >= max(4, min(len(text), 60) / 6)
 
 
+def may_hold_key(text: str) -> bool:
+    return any(looks_random(match[0]) or _UNBROKEN.search(match[0]) for match in _RUN.finditer(text))
+
+
 def scan(context: Context, path: str, text: str, *, doubtful: bool = True, private_keys: bool = True) -> Iterator[str]:
     """The secrets in a text, as they are written there."""
     # Loading the rules takes most of a second, and most source code holds nothing that could be a key.
-    runs = (match[0] for match in _RUN.finditer(text))
-    if len(text) < _QUICKER_TO_SCAN and not any(looks_random(run) or _UNBROKEN.search(run) for run in runs):
+    if len(text) < _QUICKER_TO_SCAN and not may_hold_key(text):
         return
     from kingfisher_sdk import ScanInput
 

@@ -172,3 +172,10 @@ def test_a_cached_history_gains_new_commits_and_loses_what_has_become_secret(use
     project.commit({"src/app.py": ""}, "Clean")
     script = f"git log --format=%s; ({OBJECTS}) | grep -ac {TOKEN[4:20]} || :"
     assert said(user, project / folder, script)[0] == ["Clean", "0"]
+
+
+def test_edits_that_remove_nothing_like_a_key_do_not_load_the_scanner(user, project):
+    project.commit({"app.py": "class AbstractConnectionPoolFactory2: pass\nx = 1\n"})
+    project.commit({"app.py": "class AbstractConnectionPoolFactory2: pass\nx = 2\n"})
+    rules = {"KF_RULE_CACHE_DIR": str(user.folder / "rules")}
+    assert "Preparing the rules" not in user.session(project, "git cat-file -e HEAD~2", environment=rules).err

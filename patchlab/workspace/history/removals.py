@@ -6,7 +6,7 @@ history would add to a sandbox, at a cost that follows the changes.
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,14 +18,16 @@ from patchlab.workspace.git import split
 from patchlab.workspace.history import partial_clones
 from patchlab.workspace.history.window import Window
 from patchlab.workspace.host import Host
-from patchlab.workspace.secret_content import secrets_in, sure_secrets
-from patchlab.workspace.secret_scans import missing_from, rules_version
+from patchlab.workspace.scanner import may_hold_key
+from patchlab.workspace.secret_content import plain_secrets_in, secrets_in, sure_secrets, texts
+from patchlab.workspace.secret_scans import Suspect, holding_secrets, missing_from, rules_version
 from patchlab.workspace.secrets import stored_secrets
 from patchlab.workspace.store import Change, Store, is_file
 
 MAX_BYTES = 32 * 2**20  # Of old files, as git stores them.
 _FORMAT = 1
 _BATCH = 200
+_FEW_FILES, _SMALL_BYTES = 100, 2**19
 _MAX_REMEMBERED = 10_000
 _REFETCH_SECONDS = 3600
 
@@ -75,7 +77,11 @@ class Examiner:
 
     def of_uncommitted(self, head: str, tree: str) -> Removal:
         """The files as they stand are one more commit."""
-        return self._removals([[(head, tree, self.store.changes(head, tree, self.prefixes))]])[0]
+        changes = self.store.changes(head, tree, self.prefixes)
+        suspects = [Suspect(c.path, c.old.oid, "committed") for c in self._worth_scanning(changes) if c.old]
+        holding = holding_secrets(self.store, suspects)  # It remembers, and the same edits come at every start.
+        self._found.update({(one.path, one.oid): (False, set()) for one in suspects if one.path not in holding})
+        return self._removals([[(head, tree, changes)]])[0]
 
     def _examine(self, window: Window, known: dict[str, Removal]) -> Window:
         graph, keys, total = window.graph(), _keys(window), 0
@@ -106,16 +112,16 @@ class Examiner:
         ]
 
     def _in_messages(self, commits: Sequence[str]) -> list[bool]:
-        texts = [
+        messages = [
             b"".join(pieces).partition(b"\n\n")[2].decode(errors="replace") for pieces in self.store.contents(commits)
         ]
-        found = [*sure_secrets(self.store.context, "\n\n".join(texts))]
-        return [any(value in text for value in found) for text in texts]
+        found = [*sure_secrets(self.store.context, "\n\n".join(messages))]
+        return [any(value in text for value in found) for text in messages]
 
     def _removals(self, commits: Sequence[Sequence[tuple[str, str, list[Change]]]]) -> list[Removal]:
         """Each commit is given as its parents, each with the commit again and the changes between the two."""
-        files = {(c.path, c.old.oid) for own in commits for _, _, some in own for c in some if c.old and is_file(c.old)}
-        new = sorted(files - self._found.keys())
+        changes = self._worth_scanning({change for own in commits for _, _, some in own for change in some})
+        new = sorted({(change.path, change.old.oid) for change in changes if change.old} - self._found.keys())
         for (path, oid), pieces in zip(new, self.store.contents([oid for _, oid in new]), strict=True):
             values = {one.value for one in secrets_in(self.store.context, path, pieces, "committed")}
             self._found[path, oid] = (bool(values and stored_secrets(self.store, {path: oid})), values)
@@ -126,6 +132,23 @@ class Examiner:
             )
             for own in commits
         ]
+
+    def _worth_scanning(self, changes: Collection[Change]) -> list[Change]:
+        """Loading the scanner would double a warm start, and most edits take out no line that could be a key."""
+        files = [change for change in changes if is_file(change.old)]
+        if len(files) > _FEW_FILES:
+            return files
+        blobs = [*{entry.oid for change in files for entry in (change.old, change.new) if entry and is_file(entry)}]
+        small = [oid for oid, size in self.store.sizes(blobs).items() if size < _SMALL_BYTES]
+        content = {oid: "".join(texts(pieces)) for oid, pieces in zip(small, self.store.contents(small), strict=True)}
+
+        def is_harmless(change: Change) -> bool:
+            old, new = (content.get(entry.oid) if entry else None for entry in (change.old, change.new))
+            if old is None or any(plain_secrets_in(change.path, old, "committed")):
+                return False
+            return not may_hold_key("\n".join({*old.split("\n")} - {*(new or "").split("\n")}))
+
+        return [change for change in files if not is_harmless(change)]
 
     def _secrets(self, parent: str, commit: str, changes: list[Change]) -> Iterator[Secret]:
         for path, old, new in changes:
