@@ -64,7 +64,7 @@ def test_an_untracked_file_that_reaches_a_branch_is_named(user, project):
     project.write({"notes.txt": "Private \n", "diary": LINES * 3, "clean.txt": "Untouched\n"})
     done = user.session(project, "sed -i 's/ *$//' *.txt; mv diary log; echo x >> log; echo new > new")
     assert f"now on patchlab/{done.id}, whole: diary (as log), notes.txt." in done.err
-    assert "that the lab changed: notes.txt." in user.run("apply", done.id, "--branch=pr").err
+    assert "that the lab changed: diary (as log), notes.txt." in user.run("apply", done.id, "--branch=pr").err
 
 
 @pytest.mark.session

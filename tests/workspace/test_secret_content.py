@@ -109,7 +109,7 @@ def test_of_a_copied_folder_only_the_secrets_are_noted(tmp_path):
     (tmp_path / "types.yml").write_text("password: string\n")
     assert secret_parts.of_copy(here(), tmp_path) == set()
     (tmp_path / "local.yml").write_text(f"host: somewhere\npassword: {PASSWORD}\n")
-    assert {value for value in secret_parts.of_copy(here(), tmp_path) if len(value) != 40} == {PASSWORD}
+    assert {value for value in secret_parts.of_copy(here(), tmp_path) if len(value) not in (40, 64)} == {PASSWORD}
 
 
 def test_a_fingerprint_finds_its_value_inside_a_word_and_does_not_hold_it(tmp_path):
