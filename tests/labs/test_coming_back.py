@@ -196,7 +196,7 @@ def test_a_large_file_is_streamed_both_ways(user, project, request):
     assert (project / "out.bin").stat().st_size == megabytes * 2**20 + 2
     peaks = [int(peak) // 1024 for peak in (user.folder / "peak").read_text().split()]
     print("Peak MiB of create and of apply:", peaks)
-    assert max(peaks) < 80
+    assert max(peaks) < 120  # Half of it is the secret scanner, whatever the size of the file.
 
 
 def test_a_path_too_long_to_open_is_named(user, project):
