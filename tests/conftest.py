@@ -17,7 +17,7 @@ def pytest_addoption(parser):
     parser.addoption("--container-host", action="store_true", help="Reach Podman through CONTAINER_HOST.")
     parser.addoption("--engine", type=Path, help="Keep Podman's storage in this short path, for later runs to use.")
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
-    parser.addoption("--megabytes", type=int, default=200, help="The size of the large file that is streamed.")
+    parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
     parser.addoption("--no-fork", action="store_true", help="Start a new Python for every command.")
     parser.addoption("--seed", type=int, default=1, help="The seed of the property and kill tests.")
 

@@ -244,13 +244,17 @@ def _move_into(source: Path, destination: Path) -> None:
         source.rename(destination)
 
 
-def require_no_pending_work(lab: Lab) -> None:
+def require_no_unfinished_apply(lab: Lab) -> None:
     if lab.record.applying:
         raise PatchlabError(
             "apply_unfinished",
             f"An apply of lab {lab.id} was interrupted.",
             f"`patchlab apply {lab.id}` finishes it, and with --undo takes it back.",
         )
+
+
+def require_no_pending_work(lab: Lab) -> None:
+    require_no_unfinished_apply(lab)
     if lab.sandbox and lab.sandbox.has_unrecorded_work:
         raise PatchlabError(
             "work_not_recorded",

@@ -7,9 +7,10 @@ from patchlab.errors import PatchlabError, explaining_system_errors, name_some
 from patchlab.labs.cleanup.destroy import discard
 from patchlab.labs.commits import update_branches
 from patchlab.labs.extract import extract
+from patchlab.labs.history import orphaned_checkpoint
 from patchlab.labs.lab import Lab
 from patchlab.labs.watcher import watch_in_background
-from patchlab.records import revisions, runs
+from patchlab.records import runs
 
 _ENDINGS = {
     "exited": "its tool exited",
@@ -96,7 +97,6 @@ def _recover(lab: Lab, running: set[str]) -> None:
 
 
 def _later_edits(lab: Lab) -> str:
-    entries, session = revisions.load(lab.folder), lab.sessions[-1].number
-    if entries and entries[-1].files and entries[-1].session >= session:
-        return f"`patchlab rewind {lab.id} {len(entries) - 1}` brings back its last checkpoint."
+    if (revision := orphaned_checkpoint(lab)) is not None:
+        return f"`patchlab rewind {lab.id} {revision}` brings back its last checkpoint."
     return "any later edits went with the container."

@@ -1,5 +1,6 @@
 """What returns is exact, and what cannot return is named."""
 
+import os
 import shutil
 import sys
 
@@ -186,17 +187,20 @@ def test_a_file_that_only_root_can_read_returns(user, project):
 
 
 @pytest.mark.slow
-def test_a_large_file_is_streamed_both_ways(user, project, request):
-    megabytes = request.config.getoption("megabytes")
+def test_a_large_file_is_streamed_both_ways(user, request):
+    """The secret scanner takes memory for a file of any size, so a small file gives the level to compare with."""
     command = [sys.executable, "-c", MEASURED]
-    with (project / "in.bin").open("wb") as file, open("/dev/urandom", "rb") as noise:
-        file.writelines(noise.read(2**20) for _ in range(megabytes))
-    lab = user.session(project, "echo x >> in.bin; mv in.bin out.bin", command=command).id
-    user.run("apply", lab, command=command)
-    assert (project / "out.bin").stat().st_size == megabytes * 2**20 + 2
+    for megabytes in (3, 3, request.config.getoption("megabytes")):  # The first may compile the scanner's rules.
+        project = user.repository(f"project-{os.urandom(4).hex()}")
+        with (project / "in.bin").open("wb") as file:
+            file.writelines(os.urandom(2**20) for _ in range(megabytes))
+        lab = user.session(project, "echo x >> in.bin; mv in.bin out.bin", command=command).id
+        user.run("apply", lab, command=command)
+        assert (project / "out.bin").stat().st_size == megabytes * 2**20 + 2
     peaks = [int(peak) // 1024 for peak in (user.folder / "peak").read_text().split()]
-    print("Peak MiB of create and of apply:", peaks)
-    assert max(peaks) < 120  # Half of it is the secret scanner, whatever the size of the file.
+    print("Peak MiB of create and of apply, small and then large:", peaks[2:])
+    small_create, _, large_create, large_apply = peaks[2:]
+    assert (large_create - small_create < 10, large_apply < 80) == (True, True)
 
 
 def test_a_path_too_long_to_open_is_named(user, project):

@@ -98,7 +98,9 @@ def test_a_detached_lab_is_checkpointed_as_it_changes_and_its_watcher_ends_with_
     user.podman("rm", "--force", "--time=0", container)
     wait_until(lambda: not user.watchers())
     project.git("gc", "--quiet", "--prune=now")
-    assert f"`patchlab rewind {lab} 2` brings back" in user.run("rewind", lab, 1).err
+    refusal = user.run("destroy", lab, code=1).err
+    assert (f"`patchlab rewind {lab} 2` brings back" in refusal, "only a checkpoint has" in refusal) == (True, True)
+    user.run("rewind", lab, 1)
     assert project.git("show", f"patchlab/{lab}:new.txt") == "first"
 
     # An attached session makes its own, up to the limit.

@@ -39,6 +39,7 @@ def command(lab: str | None, no_pr: bool, yes: bool, dry_run: bool, as_json: boo
             raise PatchlabError("declined", "Nothing was published.", f"`patchlab patch {result.id}` shows the work.")
         show_event.expect_repeats()
         result = found.publish(pr=not no_pr, expected=result.token, **flags)
+        say("Published.")
     if as_json:
         answer_json(result)
     elif not dry_run:

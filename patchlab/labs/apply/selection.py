@@ -7,6 +7,7 @@ from msgspec import structs
 
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.labs.apply.options import ApplyOptions
+from patchlab.labs.extract import require_no_unfinished_apply
 from patchlab.labs.history import entries_of, find_entry
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
@@ -53,12 +54,7 @@ def offered_hunks(
     lab: Lab, repositories: Sequence[Repository], results: Mapping[str, str], options: ApplyOptions
 ) -> list[tuple[Repository, Hunk]]:
     """What an apply with these options has to choose from, once each repository has its tree in `results`."""
-    if lab.record.applying:
-        raise PatchlabError(
-            "apply_interrupted",
-            f"An apply of lab {lab.id} was interrupted.",
-            f"`patchlab apply {lab.id}` finishes it, and --undo takes it back.",
-        )
+    require_no_unfinished_apply(lab)
     offered = list[tuple[Repository, Hunk]]()
     for recorded in repositories:
         is_open = recorded.unapplied and Path(recorded.root).is_dir()

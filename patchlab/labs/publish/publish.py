@@ -10,6 +10,7 @@ from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Report
 from patchlab.forges import pull_requests
 from patchlab.labs.apply.apply import record_latest
+from patchlab.labs.extract import require_no_unfinished_apply
 from patchlab.labs.lab import Lab
 from patchlab.labs.publish.commits import make_commits
 from patchlab.labs.publish.description import default_branch, find_evidence
@@ -29,9 +30,7 @@ class Published:
 def publish(lab: Lab, options: PublishOptions, *, dry_run: bool, expected: str | None) -> Published:
     runs.require_finished(lab.context, lab.id)
     with lab.editing():
-        if lab.record.applying:
-            message = f"An apply of lab {lab.id} was interrupted."
-            raise PatchlabError("apply_interrupted", message, f"`patchlab apply {lab.id}` finishes it.")
+        require_no_unfinished_apply(lab)
         record_latest(lab)
         evidence = find_evidence(lab)
         planned = _plan(lab, options, evidence)
