@@ -162,7 +162,7 @@ class Collector:
             with send_payload(self.store, helper) as payload:
                 payload.add_baseline()
                 payload.set_mode("rescue", self.limits, known=self.known)
-                payload.write(f"{STATE}/since", "", modified=sandbox.created)
+                payload.write(f"{STATE}/since", "")
                 payload.write(f"{STATE}/not-restored", "yes")
                 payload.write(f"{STATE}/rescued/.folder", "")
             copies = [(sandbox.container, sandbox.home, posixpath.dirname(sandbox.home))]

@@ -4,7 +4,6 @@ import functools
 import io
 import shlex
 import tarfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -93,10 +92,11 @@ class Payload:
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
         self.packs.mkdir()
 
-    def write(self, path: str, content: bytes | str, modified: float | None = None) -> None:
+    def write(self, path: str, content: bytes | str) -> None:
+        """The file is as old as the sandbox, so its time never makes it look like the tool's work."""
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
-        member.size, member.mode, member.mtime = len(data), 0o644, int(modified or time.time())
+        member.size, member.mode, member.mtime = len(data), 0o644, int(self.sandbox.created)
         self._archive.addfile(member, io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:

@@ -1,7 +1,11 @@
 """What the tool made, and no branch holds, is named, survives `resume`, and goes only with consent."""
 
+import tarfile
+
 import pytest
 
+from patchlab.records.lab import SandboxRecord
+from patchlab.sandbox.payload import Payload
 from tests.support.user import wait_until
 
 pytestmark = pytest.mark.session
@@ -198,3 +202,15 @@ def test_of_a_tools_own_state_only_the_users_work_is_saved_and_no_credential(use
     assert sorted(path.name for path in done.folder.glob("saved/home~/.keyed/*")) == ["plan.md", "rules.md"]
     stored = [path for path in done.folder.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()]
     assert stored == []
+
+
+@pytest.mark.pure
+def test_what_patchlab_writes_into_a_sandbox_is_never_newer_than_the_sandbox(tmp_path):
+    """A sandbox that is read from outside has only the times to tell the tool's files by."""
+    trees = dict.fromkeys(("baseline", "fetched", "recorded", "rules"), "")
+    sandbox = SandboxRecord(
+        container="", image="", home="/h", state="attached", launched=True, terminal=False, created=1000.9, **trees
+    )
+    with tarfile.open(tmp_path / "payload.tar", "w") as archive:
+        Payload(archive, None, tmp_path, sandbox).write("/h/context/README.md", "Written much later.")
+        assert [member.mtime for member in archive.getmembers()] == [1000]
