@@ -4,11 +4,11 @@ set -eu
 
 has() { command -v "$1" >/dev/null; }
 
-# system FAMILY USER HOME: add the user's authorities, git and the user.
+# system FAMILY USER HOME: add the user's authorities, git, time zones and the user.
 system() {
     trust_authorities
-    if [ "$1" != prebuilt ] && ! { has git && has update-ca-certificates; }; then
-        packages git ca-certificates
+    if [ "$1" != prebuilt ] && ! { has git && has update-ca-certificates && [ -e /usr/share/zoneinfo/UTC ]; }; then
+        packages git ca-certificates tzdata
     fi
     for program in git tar find xargs; do
         has $program || { echo "The image has no $program, which every sandbox needs." >&2; exit 1; }

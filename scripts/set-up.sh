@@ -56,7 +56,7 @@ make_base() {
     echo "Making a Debian base image. This takes about a minute, once." >&2
     mkdir -p "$project/.cache"
     # As in Debian's slim images, installs skip syncing, documents and translations.
-    mmdebstrap --quiet --variant=apt --include=git,ca-certificates,passwd --format=tar \
+    mmdebstrap --quiet --variant=apt --include=git,ca-certificates,passwd,tzdata --format=tar \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
         --dpkgopt='path-exclude=/usr/share/locale/*' --aptopt='Acquire::Languages "none"' \
         --keyring=/usr/share/keyrings/debian-archive-keyring.gpg "$1" - >"$archive.partial"
