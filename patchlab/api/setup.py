@@ -1,11 +1,11 @@
 """This machine and its projects: tools, trust, logins and images."""
 
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from patchlab.api.doctor import Check, run_checks
+from patchlab.api.initialising import InitResult, initialise
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import Keywords, PathText, Texts
 from patchlab.api.requests import starting_point, with_start
@@ -25,25 +25,13 @@ from patchlab.planning.survey import survey
 from patchlab.records import checkouts
 from patchlab.sandbox import login as logins
 from patchlab.settings.configuration import Configuration, check_image_name
-from patchlab.settings.project import FILE_NAME, RETRIES, STAGE_MINUTES, Project, RunSettings
+from patchlab.settings.project import Project
 from patchlab.settings.schemas import schema_of
 from patchlab.tools import trust
 from patchlab.tools.discovery import ToolCatalogue, discover
 from patchlab.tools.manifest import Manifest
 from patchlab.workspace.host import find_host
 from patchlab.workspace.sources import Source, resolve_sources
-
-_STARTER = {
-    "requirements": {"system_packages": [], "services": [], "volume_mounts": [], "environment_variables": {}},
-    "ignore_detected": [],
-    "run": {
-        "retries": RETRIES,
-        "timeout": f"{STAGE_MINUTES}m",
-        "token_budget": None,
-        "tests": [],
-        **{str(role): {"tool": None, "prompt": ""} for role in RunSettings().roles},
-    },
-}
 
 
 class ToolSummary(View, frozen=True):
@@ -59,21 +47,6 @@ class TrustResult(View, frozen=True):
     folder: str
     trusted: bool
     folders: list[str]  # Those that have something which needs trust.
-
-
-class DetectedProject(View, frozen=True):
-    folder: str
-    language: str
-    manager: str
-    test: str | None
-
-
-class InitResult(View, frozen=True):
-    path: str
-    written: bool
-    projects: list[DetectedProject]
-    packages: list[str]
-    services: list[str]
 
 
 class ImageSummary(View, frozen=True):
@@ -154,22 +127,9 @@ class Setup:
             return TrustResult(str(folders[0]), True, [*dict.fromkeys(one.subject for one in requests)])
 
     def init(self, source: PathText = ".") -> InitResult:
-        """Detect what a project needs, and write a .patchlab.json there if it has none."""
+        """Say what `create` would set up in a project, and write a .patchlab.json there if it has none."""
         with one_call(self._new_context()) as context:
-            (found,) = resolve_sources(context, [(Path(source), None)])
-            files = read_project_files(context, [found.host.root, found.path])
-            needs, path = survey(found, files), found.path / FILE_NAME
-            for line in list(needs.describe()) or ["No language was detected."]:
-                context.info("detected", line)
-            if recipe := files.recipes.get(found.path):
-                context.info("recipe_used", f"{recipe.path} describes the image.")
-            if written := not path.exists() and not path.is_symlink():
-                path.write_text(json.dumps(_STARTER, indent=2) + "\n")
-        projects = [
-            DetectedProject(one.folder.at, one.language, one.finding.manager, one.finding.test)
-            for one in needs.projects
-        ]
-        return InitResult(str(path), written, projects, sorted(needs.packages | needs.suggested), [*needs.services])
+            return initialise(context, Path(source))
 
     def images(self, *, tool: Texts = ()) -> list[ImageSummary]:
         """The images that hold a tool, and then the cached checkouts. `tool` is shown even where it is absent."""

@@ -68,8 +68,7 @@ class Needs:
             yield f"Detected {one.language}{version} ({one.finding.manager}) in {one.folder.at or '.'}; {tests}"
         if self.packages or self.suggested:
             yield f"System packages: {', '.join(sorted(self.packages | self.suggested))}"
-        if self.services:
-            yield f"Services, on localhost: {', '.join(self.services)}"
+        yield from services.describe(self.services)
 
 
 def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[str]) -> Needs:
@@ -84,8 +83,6 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
             found = [(root, top := detector(root))]
             found += [] if top and top.whole else [(one, detector(one)) for one in parts]
             needs.projects += [Project(language, folder, finding) for folder, finding in found if finding]
-        for service in services.from_compose(root):
-            needs.services.setdefault(service.kind, service)
     names = {name for one in needs.projects for name in one.finding.dependencies}
     for service in services.from_dependencies(names):
         needs.services.setdefault(service.kind, service)

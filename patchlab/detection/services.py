@@ -1,7 +1,7 @@
 """The services that a project needs: those in its Compose file, and those whose client libraries it uses."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,3 +63,8 @@ def _settings(entry: _Entry) -> dict[str, str]:
         and isinstance(value, str)
         and re.fullmatch(r"\w[\w-]*", value, re.ASCII)
     }
+
+
+def describe(services: Mapping[str, Service]) -> Iterator[str]:
+    if services:
+        yield f"Services, on localhost: {', '.join(services)}"

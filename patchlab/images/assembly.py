@@ -9,8 +9,8 @@ from patchlab.detection.needs import Needs
 from patchlab.engine.images import Image
 from patchlab.errors import PatchlabError
 from patchlab.images.cache import KIND_LABEL, TOOL_LABEL, ensure_image, ensure_tool_image
-from patchlab.images.project import ensure_toolchain_image
 from patchlab.images.recipe import Recipe, copy, prepare, run
+from patchlab.images.toolchains import ensure_toolchain_image
 from patchlab.tools.credentials import gather_credentials
 from patchlab.tools.discovery import Tool
 

@@ -9,6 +9,7 @@ from patchlab import events
 from patchlab.context import Context
 from patchlab.engine.container_request import STATE_LABEL
 from patchlab.engine.images import Image
+from patchlab.errors import PatchlabError
 from patchlab.images.recipe import Recipe, tool_recipe
 from patchlab.tools.discovery import Tool
 
@@ -98,3 +99,12 @@ def _build(context: Context, recipe: Recipe, base: str, labels: Mapping[str, str
             context.engine.images.remove(image)
             raise
     return image
+
+
+def warn_of_failed_build(context: Context, what: str, error: PatchlabError) -> None:
+    """For an image that a session can do without. Any other error is raised again."""
+    if error.code != "build_failed":
+        raise error
+    for line in error.details.splitlines():
+        context.info("build_details", f"  | {line}")
+    context.warn("setup_incomplete", f"Installing {what} failed, as above. Going on without. {error.hint}")

@@ -1,4 +1,4 @@
-"""The images that a project adds: its toolchains, its services, and its own recipe."""
+"""The image of a project's own recipe."""
 
 import re
 import tempfile
@@ -7,55 +7,11 @@ from pathlib import Path
 
 from patchlab import events
 from patchlab.context import Context
-from patchlab.detection.needs import Needs
-from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, with_state_label
-from patchlab.images.recipe import DEBIAN, Recipe, env, prepare, run, scripts
+from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
 from patchlab.records.storage import cache_key
 from patchlab.settings.own_recipe import OwnRecipe
-from patchlab.tools.manifest import Manifest
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.store import Store
-
-SERVICE_SCRIPT = "/opt/patchlab/service.sh"
-
-# Everything that a package manager installs goes under the home, where the sandbox's user can write.
-_VARIABLES: Mapping[str, Mapping[str, str]] = {
-    "python": {"VIRTUAL_ENV": "~/.venv", "UV_PROJECT_ENVIRONMENT": "~/.venv", "PATH": "~/.venv/bin:~/.local/bin:$PATH"},
-    "node": {"NPM_CONFIG_PREFIX": "~/.local", "PATH": "~/.local/bin:/opt/node/bin:$PATH"},
-    "go": {"PATH": "~/go/bin:$PATH"},
-    "rust": {"PATH": "~/.cargo/bin:$PATH"},
-    "ruby": {"GEM_HOME": "~/.gems", "PATH": "~/.gems/bin:$PATH"},
-}
-
-
-def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
-    if not (needs.projects or needs.packages or needs.suggested):
-        return base
-    hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
-    recipe = toolchain_recipe(base, manifest, needs)
-    return ensure_image(context, "toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
-
-
-def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
-    toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
-    steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
-    steps += [run([*toolchain, "everyday"])] if needs.projects else []
-    for language, version in needs.toolchains.items():
-        steps.append(run([*toolchain, f"for_{language}", version]))
-        steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
-    steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
-    steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
-    steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
-    return Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
-
-
-def ensure_service_image(context: Context, kind: str) -> str:
-    """Built from Debian's packages on the base that the tools use, so that no further image is pulled."""
-    base = context.configuration.base_image_overrides.get(DEBIAN, DEBIAN)
-    steps = ["USER root", "COPY prepare.sh service.sh /opt/patchlab/", run(["sh", SERVICE_SCRIPT, kind, "install"])]
-    recipe = Recipe(base, "\n".join(steps), scripts("prepare.sh", "service.sh"))
-    hint = f"Name {kind} in ignore_detected in .patchlab.json to go without it."
-    return ensure_image(context, kind, recipe, {KIND_LABEL: "service"}, hint=hint, rebuild=False)
 
 
 def ensure_own_image(

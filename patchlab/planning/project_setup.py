@@ -3,20 +3,19 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchlab.context import Context
 from patchlab.detection.needs import Needs, Project, detect
-from patchlab.detection.services import Service
 from patchlab.errors import PatchlabError, name_some
-from patchlab.images.cache import ensure_tool_image
-from patchlab.images.project import ensure_own_image, ensure_service_image, ensure_toolchain_image
+from patchlab.images.cache import ensure_tool_image, warn_of_failed_build
+from patchlab.images.project import ensure_own_image
+from patchlab.images.toolchains import ensure_toolchain_image
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_files import ProjectFiles
+from patchlab.planning.services import ServiceSetup, add_services, prepare_services
 from patchlab.sandbox.dependencies import Installation, InstallStep
-from patchlab.sandbox.services import service_variables
 from patchlab.settings.own_recipe import WORKSPACE_VARIABLE, OwnRecipe
 from patchlab.workspace.ignores import moved_rules
 from patchlab.workspace.paths import join
@@ -31,7 +30,7 @@ class ProjectSetup:
     installation: Installation
     variables: dict[str, str]
     ignored: list[str]
-    services: list[tuple[Service, str]]  # Each with its image.
+    services: ServiceSetup
     tests: list[tuple[str, str]]  # Each project's test command, and its folder.
     complete: bool  # False if a toolchain or a service could not be installed.
     managers: set[str]
@@ -83,12 +82,12 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     try:
         image = ensure_toolchain_image(plan.context, image, plan.tool.manifest, needs, rebuild=rebuild)
     except PatchlabError as error:
-        _warn_of_failure(plan.context, "the project's toolchains and packages", error)
+        warn_of_failed_build(plan.context, "the project's toolchains and packages", error)
         steps, complete = [], False
-    services = list(_services(plan, needs))
-    variables = service_variables({one.kind: one for one, _ in services}) | variables | plan.project_files.variables
+    services = prepare_services(plan, store, tree, needs)
+    variables = services.variables | variables | plan.project_files.variables
     installation = Installation(tree, steps if plan.options.install and plan.may_install else [], origin)
-    complete = complete and len(services) == len(needs.services)
+    complete = complete and services.complete
     added = Installation(tree, [], origin)
     if installation.steps and plan.options.network == "allowlist" and not untouched:
         added = _added_by_tool(store, plan, store.edit(workspace.tree, dict.fromkeys(secrets)), needs, installation)
@@ -119,8 +118,7 @@ def _object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> d
 def detect_needs(store: Store, tree: str, mounts: list[str], files: ProjectFiles) -> Needs:
     needs = detect(store, tree, mounts, files.ignored)
     needs.packages |= files.packages
-    for kind in files.services:
-        needs.services.setdefault(kind, Service(kind))
+    add_services(needs, store, tree, mounts, files)
     return needs
 
 
@@ -143,19 +141,3 @@ def _own_recipe(plan: Plan) -> tuple[OwnRecipe, str, Path] | None:
             f"A sandbox has one image, so {name_some([str(one.path) for one, _, _ in found[1:]])} is not used.",
         )
     return found[0]
-
-
-def _services(plan: Plan, needs: Needs) -> Iterator[tuple[Service, str]]:
-    for service in needs.services.values():
-        try:
-            yield service, ensure_service_image(plan.context, service.kind)
-        except PatchlabError as error:
-            _warn_of_failure(plan.context, service.kind, error)
-
-
-def _warn_of_failure(context: Context, what: str, error: PatchlabError) -> None:
-    if error.code != "build_failed":
-        raise error
-    for line in error.details.splitlines():
-        context.info("build_details", f"  | {line}")
-    context.warn("setup_incomplete", f"Installing {what} failed, as above. Going on without. {error.hint}")

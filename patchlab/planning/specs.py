@@ -33,7 +33,7 @@ def base_spec(plan: Plan, workspace: WorkspaceInput, setup: ProjectSetup, name: 
         user=manifest.image_user,
         home=manifest.home,
         limits=capacity.enforceable(plan.context, plan.limits),
-        services=setup.services,
+        services=setup.services.services,
         workspace=workspace,
         copies=plan.options.copies,
         ignored=[*setup.ignored, *manifest.litter, *map(literal, external)],

@@ -191,6 +191,7 @@ class Session(Struct, kw_only=True):
     contacts: list[Contact] = []
     began_with: dict[str, tuple[str, str]] = {}  # Each repository's `result` and `raw`, if it began a sandbox.
     merges: list[HostMerge] = []  # Those made while it was the latest session.
+    installed_packages: list[str] = []  # The system packages that the tool added.
     rewound_to: int | None = None  # The revision, if its work is a rewind.
 
     @property

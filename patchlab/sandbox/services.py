@@ -6,7 +6,7 @@ from patchlab.context import Context
 from patchlab.detection.services import Service
 from patchlab.engine.connection import PodmanError
 from patchlab.engine.container_request import ContainerRequest
-from patchlab.images.project import SERVICE_SCRIPT
+from patchlab.images.services import SERVICE_SCRIPT
 from patchlab.records.lab import SandboxRecord
 
 _READY_SECONDS = 60

@@ -15,8 +15,8 @@ from patchlab.detection.needs import detect
 from patchlab.errors import name_some
 from patchlab.evidence import replies, results
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
-from patchlab.images.project import toolchain_recipe
 from patchlab.images.recipe import DEBIAN, env, prepare, run, tool_recipe
+from patchlab.images.toolchains import toolchain_recipe
 from patchlab.sandbox.dependencies import InstallStep, install_script
 from patchlab.tools.manifest import Manifest
 from patchlab.verify import file_roles

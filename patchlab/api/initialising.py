@@ -1,0 +1,54 @@
+"""`init`: what a project would get, and its starter file."""
+
+import json
+from pathlib import Path
+
+from patchlab.api.views import View
+from patchlab.context import Context
+from patchlab.planning.project_files import read_project_files
+from patchlab.planning.survey import survey
+from patchlab.settings.project import FILE_NAME, RETRIES, STAGE_MINUTES, RunSettings
+from patchlab.workspace.sources import resolve_sources
+
+_STARTER = {
+    "requirements": {"system_packages": [], "services": [], "volume_mounts": [], "environment_variables": {}},
+    "ignore_detected": [],
+    "run": {
+        "retries": RETRIES,
+        "timeout": f"{STAGE_MINUTES}m",
+        "token_budget": None,
+        "tests": [],
+        **{str(role): {"tool": None, "prompt": ""} for role in RunSettings().roles},
+    },
+}
+
+
+class DetectedProject(View, frozen=True):
+    folder: str
+    language: str
+    manager: str
+    test: str | None
+
+
+class InitResult(View, frozen=True):
+    path: str
+    written: bool
+    projects: list[DetectedProject]
+    packages: list[str]
+    services: list[str]
+
+
+def initialise(context: Context, source: Path) -> InitResult:
+    (found,) = resolve_sources(context, [(source, None)])
+    files = read_project_files(context, [found.host.root, found.path])
+    needs, path = survey(found, files), found.path / FILE_NAME
+    for line in list(needs.describe()) or ["No language was detected."]:
+        context.info("detected", line)
+    if recipe := files.recipes.get(found.path):
+        context.info("recipe_used", f"{recipe.path} describes the image.")
+    if written := not path.exists() and not path.is_symlink():
+        path.write_text(json.dumps(_STARTER, indent=2) + "\n")
+    projects = [
+        DetectedProject(one.folder.at, one.language, one.finding.manager, one.finding.test) for one in needs.projects
+    ]
+    return InitResult(str(path), written, projects, sorted(needs.packages | needs.suggested), [*needs.services])

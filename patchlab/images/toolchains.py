@@ -1,0 +1,39 @@
+"""The image that adds a project's toolchains and system packages."""
+
+from collections.abc import Mapping
+
+from patchlab.context import Context
+from patchlab.detection.needs import Needs
+from patchlab.images.cache import KIND_LABEL, ensure_image
+from patchlab.images.recipe import Recipe, env, prepare, run, scripts
+from patchlab.tools.manifest import Manifest
+
+# Everything that a package manager installs goes under the home, where the sandbox's user can write.
+_VARIABLES: Mapping[str, Mapping[str, str]] = {
+    "python": {"VIRTUAL_ENV": "~/.venv", "UV_PROJECT_ENVIRONMENT": "~/.venv", "PATH": "~/.venv/bin:~/.local/bin:$PATH"},
+    "node": {"NPM_CONFIG_PREFIX": "~/.local", "PATH": "~/.local/bin:/opt/node/bin:$PATH"},
+    "go": {"PATH": "~/go/bin:$PATH"},
+    "rust": {"PATH": "~/.cargo/bin:$PATH"},
+    "ruby": {"GEM_HOME": "~/.gems", "PATH": "~/.gems/bin:$PATH"},
+}
+
+
+def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
+    if not (needs.projects or needs.packages or needs.suggested):
+        return base
+    hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
+    recipe = toolchain_recipe(base, manifest, needs)
+    return ensure_image(context, "toolchain", recipe, {KIND_LABEL: "toolchain"}, hint=hint, rebuild=rebuild)
+
+
+def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
+    toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
+    steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
+    steps += [run([*toolchain, "everyday"])] if needs.projects else []
+    for language, version in needs.toolchains.items():
+        steps.append(run([*toolchain, f"for_{language}", version]))
+        steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
+    steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
+    steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
+    steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
+    return Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))
