@@ -50,6 +50,9 @@ class OwnRecipe:
     variables: dict[str, str] = field(default_factory=dict)
     commands: list[str] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)
+    compose_files: list[Path] = field(default_factory=list)
+    compose_service: str | None = None  # The one that describes the sandbox itself.
+    run_services: list[str] | None = None  # None for all of them.
 
 
 def load_own_recipe(folder: Path) -> OwnRecipe | None:
