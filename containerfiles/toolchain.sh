@@ -16,36 +16,49 @@ compiler() { { has cc && has make && has pkg-config; } || either "build-essentia
 everyday() { { has less && has curl && has ps; } || either "less curl procps" "less curl procps"; }
 
 for_python() {
-    compiler
+    # An image that has pip may have installed packages with it, which must stay in view.
+    if has pip3; then shared=--system-site-packages; fi
     python3 -c 'import ensurepip' 2>/dev/null || either "python3-venv python3-dev" "python3 python3-dev"
-    python3 -m venv /opt/patchlab/uv
-    /opt/patchlab/uv/bin/pip install --no-cache-dir --disable-pip-version-check uv
-    ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
-    python3 -m venv "$HOME/.venv"
+    if ! has uv; then
+        python3 -m venv /opt/patchlab/uv
+        /opt/patchlab/uv/bin/pip install --no-cache-dir --disable-pip-version-check uv
+        ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
+    fi
+    python3 -m venv ${shared-} "$HOME/.venv"
 }
 
+# for_node VERSION: with none, the image's own Node will do.
 for_node() {
-    compiler
     has python3 || either python3 python3 # node-gyp needs it.
-    sh /opt/patchlab/prepare.sh node_runtime /opt/node "$1"
+    if has node && has npm; then
+        case $(node --version). in v${1:+$1.}*) return ;; esac
+    fi
+    version=${1:-22}
+    # npm does not serve every release.
+    sh /opt/patchlab/prepare.sh node_runtime /opt/node "$version" ||
+        sh /opt/patchlab/prepare.sh node_runtime /opt/node "${version%%.*}"
 }
 
 for_php() {
     has composer || either "php-cli php-curl php-mbstring php-xml composer unzip" "php composer unzip"
 }
 
-for_go() { compiler && { has go || either golang-go go; }; }
+for_go() { has go || either golang-go go; }
 
+# for_rust VERSION: the distribution's takes rustup's place if that cannot fetch the version.
 for_rust() {
-    compiler
-    if has cargo; then return; fi
-    if [ "${1-}" = pinned ] && either rustup rustup; then return; fi
+    has cargo && return
+    if [ -n "$1" ] && either rustup rustup && rustup default "$1"; then return; fi
     either "cargo rustc" "cargo rust"
 }
 
-for_ruby() { compiler && { has bundle || either "ruby ruby-dev ruby-bundler" "ruby ruby-dev ruby-bundler"; }; }
+for_ruby() { has bundle || either "ruby ruby-dev ruby-bundler libyaml-dev" "ruby ruby-dev ruby-bundler yaml-dev"; }
 
 for_java() { has javac || either default-jdk-headless openjdk21-jdk; }
+
+for_c() { has c++ || either g++ g++; }
+
+for_make() { has make || either make make; }
 
 # optional PACKAGE...: those that the distribution has.
 optional() {

@@ -34,7 +34,7 @@ def detect_rust(folder: Folder) -> Finding | None:
         ["Cargo.toml", "Cargo.lock", *folder.files("rust-toolchain*")],
         "cargo test",
         {*file.dependencies, *file.dev_dependencies},
-        version="pinned" if folder.files("rust-toolchain", "rust-toolchain.toml") else "",
+        version="stable" if folder.files("rust-toolchain", "rust-toolchain.toml") else "",
         ignored=["/target/"],
     )
 

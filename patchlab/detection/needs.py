@@ -50,11 +50,13 @@ class Needs:
     packages: set[str] = field(default_factory=set)
     suggested: set[str] = field(default_factory=set)
     services: dict[str, Service] = field(default_factory=dict)
+    wanted: dict[str, str] = field(default_factory=dict)  # Toolchains that need no project. A version may be empty.
 
     @property
     def toolchains(self) -> dict[str, str]:
-        """Language to version. If projects differ, the first wins."""
-        return dict(sorted({one.language: one.finding.version for one in reversed(self.projects)}.items()))
+        """Language to version. The first that is asked for wins, and `wanted` comes before the projects."""
+        asked = [*self.wanted.items(), *((one.language, one.finding.version) for one in self.projects)]
+        return dict.fromkeys(sorted(dict(asked)), "") | {name: version for name, version in reversed(asked) if version}
 
     @property
     def tests(self) -> list[tuple[str, str]]:

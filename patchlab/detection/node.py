@@ -71,7 +71,7 @@ def _version(folder: Folder, package: _Package) -> str:
         return major[1]
     wanted = str(package.engines.get("node", "")) if isinstance(package.engines, dict) else ""
     allowed = (major for major in _MAJORS for part in wanted.split("||") if _allows(part, major))
-    return str(next(allowed, _MAJORS[0]))
+    return str(next(allowed, "")) if wanted else ""
 
 
 def _allows(constraints: str, major: int) -> bool:

@@ -11,13 +11,11 @@ from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 
 TEST_GROUP = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
-# uv fetches the Python that a project asks for. Where it cannot, the system's is the best there is.
-_CHOOSE_PYTHON = (
-    'test -e "$VIRTUAL_ENV/chosen" || uv venv --clear --seed "$VIRTUAL_ENV" '
-    '|| /usr/bin/env -u VIRTUAL_ENV PATH=/usr/local/bin:/usr/bin python3 -m venv --clear "$VIRTUAL_ENV"',
-    'touch "$VIRTUAL_ENV/chosen"',
-    'export UV_PYTHON="$VIRTUAL_ENV/bin/python"',
-)
+# uv fetches Pythons from GitHub. Many networks that refuse that have a mirror of conda-forge.
+_FROM_CONDA = """import asyncio, sys, rattler
+records = asyncio.run(rattler.solve(["conda-forge"], ["python " + sys.argv[1], "python_abi * *_cp3[0-9][0-9]"],
+                                    virtual_packages=rattler.VirtualPackage.detect()))
+asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))"""
 
 
 class _Project(Struct, rename="kebab"):
@@ -66,13 +64,29 @@ def detect(folder: Folder) -> Finding | None:
     locks = ["pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock", ".python-version", "requirements"]
     return Finding(
         manager,
-        [*_CHOOSE_PYTHON, *install],
+        [choose_python(""), *install],
         [*locks, *_included(folder, requirements)],
         test,
         names,
         ignored=["__pycache__/", "*.egg-info/", ".pytest_cache/"],
         whole=bool(file.project.name or poetry or folder.has("setup.py")),
     )
+
+
+def choose_python(version: str) -> str:
+    """Shell that gives the environment this version, if it can be had. The first project to ask decides."""
+    wanted = shlex.quote(version) if version else ""
+    venv, prefix = 'uv venv --clear --seed "$VIRTUAL_ENV"', '"$HOME/.local/share/python"'
+    ways = [
+        'test -e "$VIRTUAL_ENV/chosen"',
+        f'uv python find {wanted} 2>/dev/null | grep -qF "$VIRTUAL_ENV/"',
+        f"{venv} --python={wanted}" if version else venv,
+    ]
+    if version:
+        fetch = ["uv", "tool", "run", "--no-cache", "--from=py-rattler", "python", "-I", "-c", _FROM_CONDA]
+        fetch.append(f"{version}.*" if version[0].isdigit() else version)
+        ways.append(f"{{ {shlex.join(fetch)} {prefix} && {venv} --python={prefix}/bin/python; }}")
+    return f'{" || ".join(ways)} || true\ntouch "$VIRTUAL_ENV/chosen"\nexport UV_PYTHON="$VIRTUAL_ENV/bin/python"'
 
 
 def _included(folder: Folder, requirements: dict[str, str]) -> list[str]:

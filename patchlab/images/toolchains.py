@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from patchlab.context import Context
 from patchlab.detection.needs import Needs
+from patchlab.detection.python import choose_python
 from patchlab.images.cache import KIND_LABEL, ensure_image
 from patchlab.images.recipe import Recipe, env, prepare, run, scripts
 from patchlab.tools.manifest import Manifest
@@ -16,10 +17,12 @@ _VARIABLES: Mapping[str, Mapping[str, str]] = {
     "rust": {"PATH": "~/.cargo/bin:$PATH"},
     "ruby": {"GEM_HOME": "~/.gems", "PATH": "~/.gems/bin:$PATH"},
 }
+_WITHOUT_COMPILER = {"php", "java", "make"}
+_BUILT_BY_VERSION = {"node", "rust"}
 
 
 def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
-    if not (needs.projects or needs.packages or needs.suggested):
+    if not (needs.toolchains or needs.packages or needs.suggested):
         return base
     hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
     recipe = toolchain_recipe(base, manifest, needs)
@@ -29,10 +32,14 @@ def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, need
 def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
     steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
-    steps += [run([*toolchain, "everyday"])] if needs.projects else []
+    steps += [run([*toolchain, "everyday"])] if needs.toolchains else []
+    # Podman reuses a layer that has the same steps before it, so what many projects need comes first.
+    steps += [run([*toolchain, "compiler"])] if needs.toolchains.keys() - _WITHOUT_COMPILER else []
     for language, version in needs.toolchains.items():
-        steps.append(run([*toolchain, f"for_{language}", version]))
+        steps.append(run([*toolchain, f"for_{language}", version if language in _BUILT_BY_VERSION else ""]))
         steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
+    if version := needs.wanted.get("python"):
+        steps.append(run(["sh", "-ec", choose_python(version)]))
     steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
     steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
     steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
