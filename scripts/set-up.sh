@@ -30,6 +30,7 @@ install_packages() {
 
 # install_patchlab [EXTRAS]: and make the base image meanwhile.
 install_patchlab() {
+    [ -z "${PATCHLAB_TEST_INSTALLED:-}" ] || return 0  # Under test-rootless, which has done it.
     local python
     for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
         if [ -z "$python" ]; then
@@ -61,6 +62,30 @@ make_base() {
         --dpkgopt='path-exclude=/usr/share/locale/*' --aptopt='Acquire::Languages "none"' \
         --keyring=/usr/share/keyrings/debian-archive-keyring.gpg "$1" - >"$archive.partial"
     mv "$archive.partial" "$archive"
+}
+
+# install_podman5 FOLDER: put Podman 5 or later on PATH: the system's, or else conda-forge's, installed in the folder.
+install_podman5() {
+    local folder version
+    version=$(podman --version)
+    version=${version##* }
+    if [ "${version%%.*}" -ge 5 ]; then
+        need pasta:passt
+        return
+    fi
+    folder=$(realpath --canonicalize-missing "$1")
+    # The installation holds its own path, and so cannot be moved.
+    if [ "$(cat "$folder/installed-in" 2>/dev/null)" != "$folder" ]; then
+        if ! command -v micromamba >/dev/null; then
+            echo "This needs Podman 5, and yours is $version. Install that, or micromamba to get conda-forge's." >&2
+            exit 1
+        fi
+        echo "Installing Podman 5 from conda-forge in $folder." >&2
+        [ ! -e "$folder/conda-meta" ] || rm -rf "$folder"
+        (umask 022 && micromamba create --quiet -y -p "$folder" -c conda-forge 'podman=5' crun passt aardvark-dns)
+        echo "$folder" >"$folder/installed-in"
+    fi
+    PATH=$folder/bin:$PATH
 }
 
 need git:git python3:python3 podman:podman runc:runc newuidmap:uidmap slirp4netns:slirp4netns \

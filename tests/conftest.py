@@ -34,13 +34,22 @@ def pytest_configure(config):
     os.environ[ENGINE] = str(folder)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        chosen = item.get_closest_marker("session") or item.path.parent.name in ("gateway", "services")
+        if chosen and not item.get_closest_marker("pure"):
+            item.add_marker("podman5")
+
+
 @pytest.fixture(scope="session")
 def engine_folder(pytestconfig):
     folder = Path(os.environ[ENGINE])
     with (folder / "set-up.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "builder").exists():
-            engine.set_up(folder)
+            if not (folder / "storage.conf").exists():
+                engine.set_up(folder)
             certify(folder)
             (folder / "builder").mkdir()
             User(folder / "builder", folder).run("build-image", "--tools=shell")

@@ -33,6 +33,18 @@ def engine_environment(folder):
     }
 
 
+def own_programs():
+    """Settings for conda-forge's Podman, which would otherwise take the system's older helpers."""
+    prefix = Path(shutil.which("podman")).resolve().parents[1]
+    if not (prefix / "conda-meta").exists():
+        return ""
+    return (
+        f'helper_binaries_dir = ["{prefix}/lib/podman", "{prefix}/libexec/podman", "{prefix}/bin"]\n'
+        f'conmon_path = ["{prefix}/bin/conmon"]\n'
+        f'[engine.runtimes]\ncrun = ["{prefix}/bin/crun"]\nrunc = ["{prefix}/bin/runc"]\n'
+    )
+
+
 def write_engine_settings(folder):
     (folder / "run").mkdir(mode=0o700)
     (folder / "registries.conf").write_text("")
@@ -40,7 +52,7 @@ def write_engine_settings(folder):
     (folder / "containers.conf").write_text(
         f'[containers]\nbase_hosts_file = "{folder}/hosts"\n'
         f'[engine]\ntmp_dir = "{folder}/run/libpod"\nlock_type = "file"\nevents_logger = "file"\n'
-        f'cgroup_manager = "cgroupfs"\n[network]\nnetwork_config_dir = "{folder}/networks"\n'
+        f'cgroup_manager = "cgroupfs"\n{own_programs()}[network]\nnetwork_config_dir = "{folder}/networks"\n'
     )
     (folder / "storage.conf").write_text(
         f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/storage"\n'
@@ -59,7 +71,16 @@ def set_up(folder):
     assert shutil.which("podman"), "The tests need Podman. scripts/test installs it."
     assert BASE_ARCHIVE.exists(), "The tests need a base image. scripts/test makes it."
     write_engine_settings(folder)
-    podman(folder, "import", BASE_ARCHIVE, BASE_IMAGE)
+    if (saved := folder / "images.tar").exists():
+        podman(folder, "load", f"--input={saved}")
+        saved.unlink()
+    else:
+        podman(folder, "import", BASE_ARCHIVE, BASE_IMAGE)
+    if not os.geteuid():
+        add_bridge(folder)
+
+
+def add_bridge(folder):
     # Two Podmans that share a bridge hand out the same addresses, and take it down under each other.
     number = os.getpid() % 250
     podman(folder, "network", "create", "--disable-dns", f"--subnet=10.213.{number}.0/24", f"tests{number}")
@@ -67,8 +88,7 @@ def set_up(folder):
         path.write_text(re.sub(r'"(cni-)?podman\d+"', f'"patchlab{number}"', path.read_text()))
     with (folder / "containers.conf").open("a") as settings:
         settings.write(f'default_network = "tests{number}"\n')
-    if not os.geteuid():
-        hold_bridge(folder, f"patchlab{number}")
+    hold_bridge(folder, f"patchlab{number}")
 
 
 def hold_bridge(folder, name):
@@ -97,14 +117,21 @@ def stop_services(sockets):
             os.kill(pid, signal.SIGTERM)
 
 
+def stop(folder):
+    podman(folder, "rm", "--all", "--force", "--time=0", check=False)
+    stop_services([*folder.glob("run/*.sock"), *folder.glob("run/patchlab-*/*.sock")])
+    if os.geteuid():
+        podman(folder, "system", "migrate", check=False)  # Ends the process that holds the user's namespaces.
+
+
 def tear_down(folder):
     if not (folder / "storage.conf").exists():  # No test has needed Podman.
         shutil.rmtree(folder)
         return
-    podman(folder, "rm", "--all", "--force", "--time=0", check=False)
-    stop_services([*folder.glob("run/*.sock"), *folder.glob("run/patchlab-*/*.sock")])
+    stop(folder)
     if os.geteuid():
         podman(folder, "unshare", "rm", "-rf", folder / "storage", check=False)
+        podman(folder, "system", "migrate", check=False)
     else:
         subprocess.run(["umount", folder / "storage" / "overlay"], capture_output=True)
     shutil.rmtree(folder, ignore_errors=True)
