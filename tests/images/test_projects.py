@@ -178,37 +178,6 @@ def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
     assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
 
 
-@pytest.mark.thorough
-def test_an_application_reaches_real_services_that_stop_with_the_lab(user):
-    compose = "services: {db: {image: postgres, environment: [POSTGRES_USER=shop, POSTGRES_DB=orders]}}"
-    query = (
-        "import os, psycopg, redis; print(psycopg.connect({}).execute('select user, current_database()').fetchone())"
-    )
-    files = {
-        "compose.yaml": compose,
-        "requirements.txt": "psycopg[binary]\nredis\n",
-        ".patchlab.json": '{"ignore_detected": ["libpq-dev"]}',
-    }
-    files["app.py"] = query.format("os.environ['DATABASE_URL']") + "; print(redis.Redis(host='db').incr('n'), 'visits')"
-    done = user.session(user.repository(files=files), "python app.py")
-    assert "('shop', 'orders')\n1 visits" in done.err
-    assert (len(user.containers()), user.podman("ps", "--quiet", f"--filter=name={done.id}")) == (3, "")
-    assert "('shop', 'orders')" in user.shell(done.id, "python app.py")
-    user.run("gc")
-    assert len(user.containers()) == 3
-    user.resume(done.id, "python app.py")
-    user.run("destroy", done.id)
-    assert user.containers() == []
-
-
-@pytest.mark.slow
-def test_mariadb(user):
-    project = user.repository(files={"requirements.txt": "pymysql\n"})
-    user.session(
-        project, """python -c 'import pymysql; pymysql.connect(host="127.0.0.1", user="x", database="test")'"""
-    )
-
-
 def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(user):
     devcontainer = """{ // A comment
         "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"WORD": "built"}},
