@@ -40,8 +40,8 @@ class ContainerRequest:
     name: str
     owner: str
     image: str
-    command: Sequence[str]
-    user: str
+    command: Sequence[str] | None  # It replaces the image's entrypoint and its arguments. None keeps them.
+    user: str | None  # None for the image's.
     network: str = "none"
     terminal: bool = False
     stdin: bool = False
@@ -56,6 +56,8 @@ class ContainerRequest:
     level: str | None = None  # For SELinux.
     stop_signal: int | None = None  # What `podman stop` sends, if not SIGTERM.
     joins: str | None = None  # A container whose network and processes it shares.
+    arguments: Sequence[str] | None = None  # For the entrypoint, in place of the image's CMD.
+    folder: str | None = "/"  # The working folder. None for the image's.
 
 
 def specification(request: ContainerRequest, state: Path, ulimits: Mapping[str, int]) -> dict[str, Any]:
@@ -73,9 +75,11 @@ def specification(request: ContainerRequest, state: Path, ulimits: Mapping[str, 
         "hostname": "patchlab",
         "image": request.image,
         "image_volume_mode": "ignore",
-        "entrypoint": list(request.command),
+        # Podman takes an empty list for "not given".
+        "entrypoint": None if request.command is None else [*request.command] or [""],
+        "command": request.arguments,
         "user": request.user,
-        "work_dir": "/",
+        "work_dir": request.folder,
         "env": dict(request.environment),
         "httpproxy": False,
         "terminal": request.terminal,

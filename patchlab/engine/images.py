@@ -5,7 +5,8 @@ import json
 import re
 import subprocess
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -13,6 +14,7 @@ from urllib.parse import quote
 from patchlab import events
 from patchlab.engine import capacity
 from patchlab.engine.connection import Connection
+from patchlab.engine.failures import pull_failure
 from patchlab.errors import PatchlabError
 
 _UNKNOWN_AUTHORITY = re.compile(r"self[-_ ]signed[_ ]cert|local issuer certificate|UnknownIssuer", re.IGNORECASE)
@@ -27,11 +29,14 @@ class Image:
     created: float = 0
     workdir: str = ""
     variables: dict[str, str] = field(default_factory=dict)
+    volumes: list[str] = field(default_factory=list)  # The folders that it declares as volumes.
+    arguments: list[str] = field(default_factory=list)  # Its CMD.
 
 
 class Images:
     def __init__(self, podman: Connection) -> None:
         self._podman = podman
+        self._unreachable: dict[str, str] = {}  # Registries, with Podman's complaint.
 
     def find(self, name: str) -> Image | None:
         response = self._podman.request("get", f"/images/{quote(name, safe='')}/json", allow=(404,))
@@ -41,7 +46,8 @@ class Images:
         workdir = found["Config"].get("WorkingDir", "")
         variables = dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
         names, labels = found["RepoTags"] or [], found["Labels"] or {}
-        return Image(found["Id"], names, labels, found["Size"], workdir=workdir, variables=variables)
+        volumes, arguments = [*(found["Config"].get("Volumes") or ())], found["Config"].get("Cmd") or []
+        return Image(found["Id"], names, labels, found["Size"], 0, workdir, variables, volumes, arguments)
 
     def listing(self) -> list[Image]:
         return [
@@ -49,14 +55,26 @@ class Images:
             for one in self._podman.listing("/images/json")
         ]
 
-    def pull(self, name: str) -> None:
+    def pull(self, name: str) -> Image:
+        """Raises `image_unavailable`. A registry that cannot be reached is tried only once."""
         self._podman.context.emit(events.ImageStarted(name, "pull"))
-        self._run(
-            ["pull", name],
-            "image_unavailable",
-            f"The image {name} is not here, and pulling it failed.",
-            "Check the name and the network, or name a local image in base_image_overrides.",
-        )
+        lines: list[str] = []
+        registry, searching = "", False
+        with self._running(["pull", "--", name]) as client:
+            for line in self._lines(client):
+                lines.append(line)
+                searching = searching or "using unqualified-search registries" in line
+                if line.startswith("Trying to pull ") and not searching:
+                    registry = line.removeprefix("Trying to pull ").partition("/")[0]
+                if registry and "pinging container registry" in line:
+                    self._unreachable[registry] = line
+                if registry in self._unreachable:
+                    client.kill()
+                    raise pull_failure(name, [self._unreachable[registry]])
+        # By its id, since the service may have read registries.conf before the user changed it.
+        if client.returncode or not (image := self.find(lines[-1]) or self.find(name)):
+            raise pull_failure(name, lines)
+        return image
 
     def build(
         self,
@@ -114,20 +132,28 @@ class Images:
         return bool(self._podman.request("delete", f"/images/{quote(name, safe='')}", allow=(404, 409, 500)).ok)
 
     def _run(self, arguments: list[str], code: str, problem: str, hint: str) -> None:
-        context, last_lines = self._podman.context, deque[str](maxlen=20)
+        with self._running(arguments) as client:
+            last_lines = deque(self._lines(client), maxlen=20)
+        if client.returncode:
+            raise PatchlabError(code, problem, hint, details="\n".join(last_lines))
+
+    @contextmanager
+    def _running(self, arguments: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+        cancellation = self._podman.context.cancellation
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with self._podman.start(arguments, **streams) as client, context.cancellation.on_cancel(client.terminate):
-            assert client.stdout
+        with self._podman.start(arguments, **streams) as client, cancellation.on_cancel(client.terminate):
             try:
-                for line in filter(None, map(str.rstrip, io.TextIOWrapper(client.stdout, "utf-8", "replace"))):
-                    context.emit(events.BuildOutput(line, starts_step=line.startswith("STEP ")))
-                    last_lines.append(line[:500])
+                yield client
             except BaseException:
                 client.terminate()
                 raise
-        context.cancellation.check()
-        if client.returncode:
-            raise PatchlabError(code, problem, hint, details="\n".join(last_lines))
+        cancellation.check()
+
+    def _lines(self, client: subprocess.Popen[bytes]) -> Iterator[str]:
+        assert client.stdout
+        for line in filter(None, map(str.rstrip, io.TextIOWrapper(client.stdout, "utf-8", "replace"))):
+            self._podman.context.emit(events.BuildOutput(line, starts_step=line.startswith("STEP ")))
+            yield line[:500]
 
 
 def _ulimit_flags() -> list[str]:

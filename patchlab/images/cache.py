@@ -71,10 +71,7 @@ def ensure_image(
             if not quiet:
                 context.emit(events.ImageReady(name, cached=True))
             return built.id
-        if base is None:
-            context.engine.images.pull(recipe.base)
-            base = context.engine.images.find(recipe.base)
-            assert base
+        base = base or context.engine.images.pull(recipe.base)
         context.emit(events.ImageStarted(name, "build"))
         labels = with_state_label(context, {**labels, _BASE_LABEL: base.id})
         image = _build(context, recipe, base.id, labels, hint, rebuild)
