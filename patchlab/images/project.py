@@ -1,17 +1,40 @@
 """The image of a project's own recipe."""
 
+import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from patchlab import events
 from patchlab.context import Context
-from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
-from patchlab.records.storage import cache_key
+from patchlab.engine.connection import PodmanError
+from patchlab.engine.container_request import ContainerRequest
+from patchlab.errors import PatchlabError
+from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, with_state_label
+from patchlab.images.recipe import Recipe, env, run, scripts
+from patchlab.records.storage import cache_key, read_cached, write_record
 from patchlab.settings.own_recipe import OwnRecipe
+from patchlab.tools.manifest import Manifest
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.store import Store
+
+_FORMAT = 1
+_PROGRAMS = {
+    "python": ("pip", "pip3", "uv", "conda"),
+    "node": ("npm",),
+    "php": ("composer",),
+    "go": ("go",),
+    "rust": ("cargo",),
+    "ruby": ("bundle",),
+    "java": ("javac",),
+}
+
+
+class _Languages(Struct):
+    names: set[str]
 
 
 def ensure_own_image(
@@ -55,3 +78,46 @@ def with_overrides(containerfile: str, overrides: Mapping[str, str]) -> str:
         lambda match: match[1] + overrides.get(match[2], match[2]),
         containerfile,
     )
+
+
+def ensure_fitted_image(
+    context: Context,
+    base: str,
+    manifest: Manifest,
+    user: str | None,
+    workspace: str,
+    links: Sequence[str],
+    variables: Mapping[str, str],
+) -> str:
+    """The last layer for a recipe. The sandbox's user takes over from the recipe's `user`."""
+    script = ["sh", "/opt/patchlab/recipe.sh"]
+    steps = [run([*script, "take_over", user, manifest.image_user])] if user else []
+    steps += [run([*script, "link", workspace, *links])] if links else []
+    steps += [env(*pair) for pair in variables.items()]
+    if not steps:
+        return base
+    steps = ["USER root", "COPY recipe.sh /opt/patchlab/", *steps, f"USER {manifest.image_user}"]
+    recipe, hint = (
+        Recipe(base, "\n".join(steps), scripts("recipe.sh")),
+        "Correct the project's recipe, or pass --image.",
+    )
+    return ensure_image(context, "project", recipe, {KIND_LABEL: "project"}, hint=hint, rebuild=False)
+
+
+def languages_in(context: Context, image: str) -> set[str]:
+    """Those whose toolchains the image has."""
+    found = context.engine.images.find(image)
+    assert found
+    path = context.state_subfolder("cache") / f"languages-{found.id[:16]}.json"
+    if not (known := read_cached(path, _Languages, _FORMAT)):
+        tests = (f"command -v {one} >/dev/null && echo {name}" for name, many in _PROGRAMS.items() for one in many)
+        name, containers = f"patchlab-languages-{os.urandom(4).hex()}", context.engine.containers
+        with containers.temporary(ContainerRequest(name, "", found.id, ["sh", "-c", "\n".join(tests)], "0")):
+            try:
+                containers.start(name)
+            except PodmanError as error:
+                raise PatchlabError("image_unavailable", f"{image} has no shell.", "", details=error.message) from error
+            containers.wait(name)
+            known = _Languages({*b"".join(containers.output(name)).decode(errors="replace").split()})
+        write_record(path, known, _FORMAT)
+    return known.names & _PROGRAMS.keys()

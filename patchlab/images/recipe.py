@@ -17,7 +17,7 @@ DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most t
 NODE_VERSION = "22"
 LAYERS = "/opt/patchlab/layers"  # Empty folders, for the overlays of a sandbox on a cached checkout.
 
-_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Programs that bring their own list of authorities, and have to be pointed at the system's.
 BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -45,7 +45,7 @@ class Recipe:
 def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> Recipe:
     folder = bundled_folder("containerfiles")
     files = scripts("prepare.sh") | {"authorities.pem": authorities(certificates)}
-    variables = dict.fromkeys(BUNDLE_VARIABLES, _BUNDLE) if certificates else {}
+    variables = dict.fromkeys(BUNDLE_VARIABLES, BUNDLE) if certificates else {}
     dockerfile = manifest.dockerfile
     install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
     install += [prepare("pip_tool", manifest.name, dockerfile.python, *dockerfile.pip)] if dockerfile.pip else []

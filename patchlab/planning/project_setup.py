@@ -1,34 +1,38 @@
 """Everything around the tool that a project needs: the image, with toolchains and dependencies, and the services."""
 
-import posixpath
-import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from patchlab.detection.needs import Needs, Project, detect
-from patchlab.errors import PatchlabError, name_some
+from patchlab.errors import PatchlabError
 from patchlab.images.cache import ensure_tool_image, warn_of_failed_build
-from patchlab.images.project import ensure_own_image
-from patchlab.images.toolchains import ensure_toolchain_image
+from patchlab.images.failures import Retry, not_again
+from patchlab.images.toolchains import ensure_toolchain_image, toolchain_recipe
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_files import ProjectFiles
+from patchlab.planning.recipe_setup import PreparedRecipe, RecipeInput, prepare_recipe
 from patchlab.planning.services import ServiceSetup, add_services, prepare_services
-from patchlab.sandbox.dependencies import Installation, InstallStep
-from patchlab.settings.own_recipe import WORKSPACE_VARIABLE, OwnRecipe
+from patchlab.planning.variables import given_variables
+from patchlab.sandbox.dependencies import Installation, InstallStep, object_ids
 from patchlab.workspace.ignores import moved_rules
-from patchlab.workspace.paths import join
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Store
 from patchlab.workspace.workspace_input import WorkspaceInput, hosts_tree
 
 
 @dataclass(frozen=True)
+class Toolchains:
+    image: str
+    steps: list[InstallStep]  # For the projects whose toolchains these are.
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProjectSetup:
     image: str  # Without the dependencies.
     installation: Installation
     variables: dict[str, str]
+    install_variables: dict[str, str]  # For those of them that may hold a secret, the values for an install.
     ignored: list[str]
     services: ServiceSetup
     tests: list[tuple[str, str]]  # Each project's test command, and its folder.
@@ -36,9 +40,18 @@ class ProjectSetup:
     managers: set[str]
     own_image: bool  # Whether the project's recipe made the image.
     added: Installation  # Needed by the tool's changes. It may run only behind the allowlist.
+    fallback: Callable[[], Toolchains] | None  # For when the recipe's commands fail.
 
 
-def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> ProjectSetup:
+def set_up_project(
+    store: Store,
+    plan: Plan,
+    workspace: WorkspaceInput,
+    given: Mapping[str, str] | None = None,
+    *,
+    resumed: bool = False,
+) -> ProjectSetup:
+    """`given` are the values for -e, as the sandbox is to have them."""
     # Installs and builds have the open network. Unless the tool has it too, they see only the host's files, so that
     # the tool cannot use them to get out. Dependencies that the tool added are installed behind its own gateway.
     untouched = all(one.base == one.result for one in workspace.repositories)
@@ -50,69 +63,47 @@ def set_up_project(store: Store, plan: Plan, workspace: WorkspaceInput) -> Proje
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
     if plan.options.pull_request:  # What a stranger's install scripts make must serve no other code.
         origin += f" pull request {hosts}"
+    retry: Retry = "always" if plan.request.rebuild else "never" if resumed else "hopeful"
+
     needs = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files)
-    steps = [_step(store, tree, one) for one in needs.projects]
-    ignored = [rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)]
-    base, variables, rebuild = plan.options.image, dict[str, str](), plan.request.rebuild
-    tests, complete = needs.tests, True
-
-    if own := _own_recipe(plan):
-        recipe, at, source = own
-        place = join(f"{plan.tool.manifest.home}/workspace", at)
-        locks = {name: oid for step in steps for name, oid in step.locks.items()}
-        commands = [shlex.join(["sh", "-c", one.replace(WORKSPACE_VARIABLE, place)]) for one in recipe.commands]
-        try:
-            if recipe.image or recipe.containerfile:
-                build_tree = store.subtree(hosts, join(at, *recipe.context.relative_to(source).parts))
-                base = ensure_own_image(
-                    plan.context, recipe, store, build_tree, [origin, *locks.values()], rebuild=rebuild
-                )
-                needs, steps = replace(needs, projects=[], packages=plan.project_files.packages, suggested=set()), []
-            variables = {name: value.replace(WORKSPACE_VARIABLE, place) for name, value in recipe.variables.items()}
-            named = _object_ids(store, tree, at, [".devcontainer", *re.findall(r"[\w./-]+", " ".join(recipe.commands))])
-            steps += [InstallStep(at, commands, locks | named)] if commands else []
-        except PatchlabError as error:
-            if error.code != "image_unavailable":
-                raise
-            plan.context.warn("recipe_unavailable", f"{error.message} The project's needs are detected instead.")
-
     for line in needs.describe():
         plan.context.info("detected", line)
-    image = ensure_tool_image(plan.context, plan.tool, base, rebuild=rebuild)
-    try:
-        image = ensure_toolchain_image(plan.context, image, plan.tool.manifest, needs, rebuild=rebuild)
-    except PatchlabError as error:
-        warn_of_failed_build(plan.context, "the project's toolchains and packages", error)
-        steps, complete = [], False
+    steps = [_step(store, tree, one) for one in needs.projects]
+    locks = {name: oid for step in steps for name, oid in step.locks.items()}
+    recipe = None
+    if plan.project_files.recipes and not plan.options.image:
+        given = given_variables(plan) if given is None else given
+        recipe = prepare_recipe(RecipeInput(plan, store, tree, hosts, origin, locks, given, retry), needs)
+
+    def toolchains(left_out: Collection[str]) -> Toolchains:
+        kept = [(one, step) for one, step in zip(needs.projects, steps, strict=True) if one.language not in left_out]
+        image, complete = _image(plan, recipe, replace(needs, projects=[one for one, _ in kept]), retry)
+        return Toolchains(image, [step for _, step in kept] if complete else [], complete)
+
+    chosen = toolchains(recipe.languages if recipe else ())
     services = prepare_services(plan, store, tree, needs)
-    variables = services.variables | variables | plan.project_files.variables
-    installation = Installation(tree, steps if plan.options.install and plan.may_install else [], origin)
-    complete = complete and services.complete
-    added = Installation(tree, [], origin)
+    wanted = [*chosen.steps, *(recipe.steps(chosen.image) if recipe else ())]
+    installation = Installation(tree, wanted if plan.options.install and plan.may_install else [], origin, retry)
+    added = replace(installation, steps=[])
     if installation.steps and plan.options.network == "allowlist" and not untouched:
-        added = _added_by_tool(store, plan, store.edit(workspace.tree, dict.fromkeys(secrets)), needs, installation)
-    managers, own_image = {one.finding.manager for one in needs.projects}, base != plan.options.image
-    return ProjectSetup(image, installation, variables, ignored, services, tests, complete, managers, own_image, added)
-
-
-def _step(store: Store, tree: str, project: Project) -> InstallStep:
-    at, finding = project.folder.at, project.finding
-    return InstallStep(at, finding.install, _object_ids(store, tree, at, [*finding.locks, ".gitignore"]))
-
-
-def _added_by_tool(store: Store, plan: Plan, tree: str, needs: Needs, done: Installation) -> Installation:
-    """Installs for the tool's changes. New projects are skipped, since the image lacks their toolchains."""
-    known = {(one.language, one.folder.at) for one in needs.projects}
-    projects = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files).projects
-    steps = [_step(store, tree, one) for one in projects if (one.language, one.folder.at) in known]
-    return Installation(tree, [step for step in steps if step not in done.steps], done.origin)
-
-
-def _object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
-    """The object ids of the named paths that exist in the folder, other than the folder itself."""
-    paths = {posixpath.normpath(join(folder, name)) for name in names} - {folder, "."}
-    inside = [path for path in paths if not path.startswith(("/", ".."))]
-    return {path: entry.oid for path, entry in sorted(store.lookup(tree, inside).items())}
+        changed = store.edit(workspace.tree, dict.fromkeys(secrets))
+        done = [one for one, step in zip(needs.projects, steps, strict=True) if step in chosen.steps]
+        added = _added_by_tool(store, plan, changed, done, installation)
+    variables, safe = recipe.variables(chosen.image) if recipe else ({}, {})
+    return ProjectSetup(
+        image=chosen.image,
+        installation=installation,
+        variables=services.variables | variables | plan.project_files.variables,
+        install_variables={name: value for name, value in safe.items() if name not in plan.project_files.variables},
+        ignored=[rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)],
+        services=services,
+        tests=needs.tests,
+        complete=chosen.complete and services.complete,
+        managers={one.finding.manager for one in needs.projects},
+        own_image=bool(recipe and recipe.has_own_layers),
+        added=added,
+        fallback=(lambda: toolchains(())) if recipe and needs.projects else None,
+    )
 
 
 def detect_needs(store: Store, tree: str, mounts: list[str], files: ProjectFiles) -> Needs:
@@ -122,22 +113,28 @@ def detect_needs(store: Store, tree: str, mounts: list[str], files: ProjectFiles
     return needs
 
 
-def _own_recipe(plan: Plan) -> tuple[OwnRecipe, str, Path] | None:
-    """The recipe of the first source that has one, with its mount and folder."""
-    recipes = plan.project_files.recipes
-    found = [(recipes[one.path], one.mount.at, one.path) for one in plan.sources if one.path in recipes]
-    if not found or plan.options.image:
-        return None
-    recipe = found[0][0]
-    plan.context.info("recipe_used", f"Using {recipe.path}")
-    if recipe.unsupported:
-        plan.context.warn(
-            "recipe_unsupported",
-            f"Not supported in {recipe.path.name}, and so left out: {name_some(recipe.unsupported, 30)}",
-        )
-    if len(found) > 1:
-        plan.context.warn(
-            "recipe_not_used",
-            f"A sandbox has one image, so {name_some([str(one.path) for one, _, _ in found[1:]])} is not used.",
-        )
-    return found[0]
+def _image(plan: Plan, recipe: PreparedRecipe | None, needs: Needs, retry: Retry) -> tuple[str, bool]:
+    """The image with the tool and the toolchains, and whether all of those could be installed."""
+    context, manifest, rebuild, complete = plan.context, plan.tool.manifest, retry == "always", True
+    image = recipe.image if recipe else ensure_tool_image(context, plan.tool, plan.options.image, rebuild=rebuild)
+    needs = replace(needs, wanted=recipe.toolchains) if recipe else needs
+    try:
+        with not_again(context, toolchain_recipe(image, manifest, needs).key, retry):
+            image = ensure_toolchain_image(context, image, manifest, needs, rebuild=rebuild)
+    except PatchlabError as error:
+        warn_of_failed_build(context, "the project's toolchains and packages", error)
+        complete = False
+    return recipe.finish(image) if recipe else image, complete
+
+
+def _step(store: Store, tree: str, project: Project) -> InstallStep:
+    at, finding = project.folder.at, project.finding
+    return InstallStep(at, finding.install, object_ids(store, tree, at, [*finding.locks, ".gitignore"]))
+
+
+def _added_by_tool(store: Store, plan: Plan, tree: str, known: list[Project], done: Installation) -> Installation:
+    """Installs for the tool's changes. New projects are skipped, since the image lacks their toolchains."""
+    places = {(one.language, one.folder.at) for one in known}
+    projects = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files).projects
+    steps = [_step(store, tree, one) for one in projects if (one.language, one.folder.at) in places]
+    return replace(done, tree=tree, steps=[step for step in steps if step not in done.steps])

@@ -19,7 +19,7 @@ from patchlab.planning.variables import install_variables
 from patchlab.records import checkouts
 from patchlab.records.lab import Options, SandboxRecord
 from patchlab.sandbox import overlay
-from patchlab.sandbox.dependencies import Installation, install
+from patchlab.sandbox.dependencies import Installation, InstallStep, install
 from patchlab.sandbox.spec import CacheRequest, SandboxSpec
 from patchlab.tools.credentials import personal_files
 from patchlab.workspace.paths import ancestors, below
@@ -42,7 +42,7 @@ def prepare_tool_spec(
 ) -> tuple[SandboxSpec, ToolAccess]:
     """For a lab's tool, a verifier or a benchmark's agent. The logs of installs go in `folder`."""
     access = check_access(plan, previous)
-    setup = setup or set_up_project(store, plan, workspace)
+    setup = setup or set_up_project(store, plan, workspace, access.keyless, resumed=bool(previous))
     spec = base_spec(plan, workspace, setup, name, owner)
     spec, _ = with_dependencies(store, plan, spec, setup, setup.variables | access.keyless, folder / "install.log")
     access = with_package_indexes(access, plan, setup, spec)
@@ -74,12 +74,23 @@ def with_dependencies(
             context.info("secrets_not_installed", message)
         policy = brokering_policy(plan, indexes)
         proxy = {} if policy else proxy_variables(context.environment, "open")
-        installer = replace(installer, network="open", variables={**proxy, **indexes.variables, **variables, **safe})
+        values = {**proxy, **indexes.variables, **variables, **setup.install_variables, **safe}
+        installer = replace(installer, network="open", variables=values)
         return _with_gateway(context, installer, policy)
 
-    image, complete = install(
-        store, spec, setup.installation, indexes, with_network, log_file, rebuild=plan.request.rebuild
-    )
+    def run(image: str, steps: Sequence[InstallStep], *, has_fallback: bool = False) -> tuple[str, bool]:
+        installation = replace(setup.installation, steps=steps, has_fallback=has_fallback)
+        return install(store, replace(spec, image=image), installation, indexes, with_network, log_file)
+
+    detected = [one for one in setup.installation.steps if not one.from_recipe]
+    image, complete = run(spec.image, detected)
+    own = [one for one in setup.installation.steps if one.from_recipe]
+    image, succeeded = run(image, own, has_fallback=bool(setup.fallback))
+    if not succeeded and not setup.fallback:
+        complete = False
+    elif not succeeded and setup.fallback and (instead := setup.fallback()).steps != detected:
+        image, complete = run(instead.image, instead.steps)
+        complete = complete and instead.complete
     return replace(spec, image=image), complete
 
 
@@ -115,7 +126,7 @@ def _with_added_dependencies(
     def with_network(installer: SandboxSpec) -> SandboxSpec:
         return _with_gateway(plan.context, replace(installer, variables=access.variables), policy)
 
-    image, _ = install(store, spec, added, access.indexes, with_network, log_file, rebuild=plan.request.rebuild)
+    image, _ = install(store, spec, added, access.indexes, with_network, log_file)
     return replace(spec, image=image)
 
 

@@ -4,23 +4,29 @@ The whole workspace is there, as install scripts and editable installs expect. I
 is made, so the image holds none of the project's code, and serves until a lock file changes.
 """
 
+import posixpath
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchlab import events
+from patchlab.context import Context
 from patchlab.engine.container_request import LAB_LABEL
 from patchlab.gateway.indexes import Indexes
 from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
+from patchlab.images.failures import LOG_BYTES, NOT_AGAIN, Failure, Retry, failure_cause, recall, remember
 from patchlab.records.storage import cache_key
 from patchlab.sandbox.payload import STATE
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
 from patchlab.sandbox.spec import SandboxSpec
+from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
 _TIMEOUT = 3600
 _FAILED = 90  # The script's exit code when a step has failed, and the workspace has been cleared all the same.
+_RUNS, _HAS_FAILED = "Patchlab runs, ", "Patchlab: that has failed."
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class InstallStep:
     folder: str
     commands: Sequence[str]
     locks: Mapping[str, str]  # Name to object id.
+    from_recipe: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Installation:
     tree: str
     steps: Sequence[InstallStep]
     origin: str  # Which files of which repositories the tree has. An install script may copy any of them.
+    retry: Retry = "hopeful"
+    has_fallback: bool = False  # If so, what a failed install leaves is of no use.
 
 
 def install(
@@ -44,45 +53,63 @@ def install(
     indexes: Indexes,
     with_network: Callable[[SandboxSpec], SandboxSpec],
     log_file: Path,
-    *,
-    rebuild: bool,
 ) -> tuple[str, bool]:
     """The id of the spec's image with as many dependencies as could be installed, and whether that is all.
 
     `with_network` may build the gateway's image, so it is called only if there is something to install.
     """
+    if not installation.steps:
+        return spec.image, True
     context, images = store.context, store.context.engine.images
     rules = [*spec.workspace.rules, *spec.ignored]
     has_history = any(one.options.history for one in spec.workspace.snapshots)
     key = cache_key(repr((spec.image, rules, has_history, installation.origin, installation.steps, indexes.settings)))
     name = f"localhost/patchlab/dependencies:{key}"
+    seen = "" if installation.has_fallback else installation.tree
     with image_lock(context, key, "installing the same dependencies"):
-        if not rebuild and (cached := images.find(name)):
+        if installation.retry != "always" and (cached := images.find(name)):
             context.emit(events.ImageReady(name, cached=True, kind="dependencies"))
             return cached.id, True
+        if (failure := recall(context, key, installation.retry, seen)) and images.find(failure.image):
+            with log_file.open("a") as file:
+                file.write(failure.log)
+            _warn(context, installation, failure.log, log_file, again=True)
+            return failure.image, False
         context.emit(events.ImageStarted(name, "install"))
         installer = with_network(_installer(spec, installation, indexes))
         remove_sandbox(context.engine, installer.name)  # A killed command may have left it.
         sandbox = Sandbox.create(store, installer)
         try:
-            exit_code = _run(sandbox, log_file)
-            if exit_code not in (0, _FAILED):
-                return spec.image, False
-            # An image that is left without a name is used this once, and then `gc` removes it.
-            labels = with_state_label(context, {KIND_LABEL: "dependencies", LAB_LABEL: ""})
-            image = images.commit(sandbox.name, None if exit_code else name, labels)
-            if not exit_code:
-                context.emit(events.ImageReady(name, cached=False, kind="dependencies"))
-            return image, not exit_code
+            (exit_code, log), image = _run(sandbox, log_file), spec.image
+            if exit_code == 0 or (exit_code == _FAILED and not installation.has_fallback):
+                labels = with_state_label(context, {KIND_LABEL: "dependencies", LAB_LABEL: ""})
+                image = images.commit(sandbox.name, f"{name}-failed" if exit_code else name, labels)
         finally:
             sandbox.remove()
+        remember(context, key, Failure(log, seen, image) if exit_code else None)
+        if exit_code:
+            _warn(context, installation, log, log_file, again=False)
+        else:
+            context.emit(events.ImageReady(name, cached=False, kind="dependencies"))
+        return image, not exit_code
+
+
+def object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> dict[str, str]:
+    """For a step's locks: the ids of the named paths that exist in the folder, other than the folder itself."""
+    paths = {posixpath.normpath(join(folder, name)) for name in names} - {folder, "."}
+    inside = [path for path in paths if not path.startswith(("/", ".."))]
+    return {path: entry.oid for path, entry in sorted(store.lookup(tree, inside).items())}
 
 
 def install_script(workspace: str, steps: Sequence[InstallStep]) -> str:
     lines = ['export CI="${CI-true}"']
     for step in steps:
-        commands = "\n".join([f"cd {shlex.quote(f'{workspace}/{step.folder}')}", *step.commands])
-        lines.append(f"sh -ec {shlex.quote(commands)} || failed=1")
+        script = [f"cd {shlex.quote(f'{workspace}/{step.folder}')}"]
+        for command in step.commands:
+            shown = f"{_RUNS}in {step.folder or '.'}: {command.splitlines()[0][:100]}"
+            script += [f"printf '\\n%s\\n' {shlex.quote(shown)}", command]
+        text = shlex.quote("\n".join(script))
+        lines.append(f"sh -ec {text} || {{ failed=1; printf '\\n%s\\n' '{_HAS_FAILED}'; }}")
     return "\n".join([*lines, "exit ${failed-0}\n"])
 
 
@@ -102,20 +129,35 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
     )
 
 
-def _run(sandbox: Sandbox, log_file: Path) -> int:
-    context, last_line = sandbox.store.context, "it printed nothing"
+def _run(sandbox: Sandbox, log_file: Path) -> tuple[int, str]:
+    """Its exit code, and its log as far as the first step that has failed."""
+    context = sandbox.store.context
     sandbox.start()
-    with log_file.open("wb") as file, context.cancellation.on_cancel(sandbox.kill):
+    with log_file.open("a+b") as file, context.cancellation.on_cancel(sandbox.kill):
+        start, end = file.tell(), None
         for piece in sandbox.output(follow=True):
-            file.write(piece)
             line = piece.decode(errors="replace").strip()
+            if line == _HAS_FAILED and end is None:
+                end = file.tell()
+            file.write(piece)
             if line.startswith("Not kept, "):
                 context.warn("install_changed_files", f"Installing changed or made files. {line}")
             elif line:
-                context.emit(events.BuildOutput(last_line := line[:200]))
+                context.emit(events.BuildOutput(line[:200]))
+        end = end or file.tell()
+        log = file.read(end - file.seek(max(start, end - LOG_BYTES))).decode(errors="replace")
     sandbox.wait()
     context.cancellation.check()
-    if exit_code := state.exit_code if (state := sandbox.state()) else 1:
-        message = f"Installing dependencies failed ({last_line}). Going on without."
-        context.emit(events.Warning("install_failed", message, str(log_file)))
-    return exit_code
+    state = sandbox.state()
+    return state.exit_code if state else 1, log
+
+
+def _warn(context: Context, installation: Installation, log: str, log_file: Path, *, again: bool) -> None:
+    *_, last = log.split(f"\n{_RUNS}")
+    place = re.match(r"in (.*?): .*", last)
+    cause = failure_cause(last[place.end() if place else 0 :])
+    what = "The project's own set-up" if installation.steps[0].from_recipe else "Installing dependencies"
+    where = f" in {place[1]}" if place and place[1] != "." else ""
+    outcome = "What it needs is detected instead." if installation.has_fallback else "Going on without."
+    message = f"{what} failed{where}{' earlier' * again} ({cause}). {outcome}{f' {NOT_AGAIN}' * again}"
+    context.emit(events.Warning("install_failed", message, str(log_file)))

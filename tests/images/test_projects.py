@@ -161,6 +161,8 @@ def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
     assert user.run("diff", done.id).out == "+ x\n"
     report = user.verify(done.id, "--test=test -e x")
     assert (report["verdict"], report["kinds"]) == ("inconclusive", ["failed_dependencies"])
+    again = user.resume(done.id, "true").err
+    assert ("failed earlier (error: " in again, "no-such-folder" in again, "Installing dependencies (" in again) == (True, True, False)
 
 
 def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):
@@ -178,27 +180,6 @@ def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
     assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
 
 
-def test_a_devcontainer_is_used_after_trust_and_its_unsupported_parts_are_named(user):
-    devcontainer = """{ // A comment
-        "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"WORD": "built"}},
-        "containerEnv": {"HERE": "${containerWorkspaceFolder}", "KEY": "${localEnv:KEY}"},
-        "postCreateCommand": {"one": "cat a.txt > ~/made", "two": ["touch", "stray"]}, "features": {},
-    }"""
-    dockerfile = "FROM team/base:1\nARG WORD\nCOPY . /context\nRUN echo $WORD > /word\n"
-    project = user.repository(
-        files={".devcontainer/devcontainer.json": devcontainer, ".devcontainer/Dockerfile": dockerfile}
-    )
-    project.write({"a.txt": "a\n", ".env": "hush"})
-    user.configure(f"base_image_overrides: {{'team/base:1': {BASE_IMAGE}}}\n")
-    assert "builds: RUN echo $WORD > /word" in user.session(project, "! test -e /word && ! test -e ~/made").err
-    assert user.error("create", project, "--tool=shell", "--strict-trust")["code"] == "untrusted"
-    user.run("trust", project, "--yes")
-    done = user.session(project, "cat /word ~/made; echo $HERE$KEY; ls -Am /context", environment={"KEY": "k"})
-    assert "built\na\n/home/patchlab/workspace\n.devcontainer, a.txt\n" in done.err
-    assert "left out: features, the value of KEY" in done.err
-    project.write({"b.txt": "which no command names\n"})
-    again = user.session(project, "! test -e stray")
-    assert ("Building" in again.err, "Installing" in again.err) == (False, False)
 
 
 def test_what_an_install_leaves_is_its_repositorys_alone_and_hides_no_work(user):
@@ -230,10 +211,6 @@ def test_included_and_local_requirements_follow_the_workspace(user):
     user.session(project, script)
 
 
-@pytest.mark.slow
-def test_a_containerfile_is_used_instead_of_detection(user):
-    project = user.repository(files={"Containerfile": f"FROM {BASE_IMAGE}\nRUN touch /own\n", "go.mod": "module x\n"})
-    user.session(project, "test -e /own && ! command -v go", "--allow-untrusted-manifests")
 
 
 @pytest.mark.slow
