@@ -6,8 +6,10 @@ from pathlib import Path
 from patchlab.api.views import View
 from patchlab.context import Context
 from patchlab.planning.project_files import read_project_files
+from patchlab.planning.recipe_choice import choose_recipe, describe_recipe
 from patchlab.planning.survey import survey
 from patchlab.settings.project import FILE_NAME, RETRIES, STAGE_MINUTES, RunSettings
+from patchlab.tools.discovery import discover
 from patchlab.workspace.sources import resolve_sources
 
 _STARTER = {
@@ -44,8 +46,14 @@ def initialise(context: Context, source: Path) -> InitResult:
     needs, path = survey(found, files), found.path / FILE_NAME
     for line in list(needs.describe()) or ["No language was detected."]:
         context.info("detected", line)
-    if recipe := files.recipes.get(found.path):
-        context.info("recipe_used", f"{recipe.path} describes the image.")
+    if chosen := choose_recipe(context, [found], files, ()):
+        for line in describe_recipe(chosen[0]):
+            context.info("recipe_used", f"  {line}")
+    for request in files.trust_requests(context, discover(context, [found.host.root])):
+        if request.status != "trusted":
+            outcome = "goes without" if request.optional else "refuses to start"
+            message = f"{request.subject} is not trusted yet. `create` asks at a terminal, and elsewhere {outcome}."
+            context.info("untrusted", f"{message} {request.remedy}.")
     if written := not path.exists() and not path.is_symlink():
         path.write_text(json.dumps(_STARTER, indent=2) + "\n")
     projects = [

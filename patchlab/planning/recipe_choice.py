@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from patchlab.context import Context
 from patchlab.errors import name_some
@@ -17,9 +17,7 @@ _TOOLCHAINS = {
     **dict.fromkeys(("uv", "poetry"), "python"),
     **dict.fromkeys(("pnpm", "yarn", "bun"), "node"),
 }
-_SYSTEM = re.compile(
-    r"/(home|root|opt|usr|usr/local|var|tmp|)|/(bin|dev|etc|lib|proc|run|sbin|sys|patchlab)\b.*"
-)
+_SYSTEM = re.compile(r"/(home|root|opt|usr|usr/local|var|tmp|)|/(bin|dev|etc|lib|proc|run|sbin|sys|patchlab)\b.*")
 
 
 def choose_recipe(
@@ -43,6 +41,18 @@ def choose_recipe(
     if unused := [str(one.path) for one, _ in found[1:]]:
         context.warn("recipe_not_used", f"A sandbox has one image, so {name_some(unused)} is not used.")
     return found[0]
+
+
+def describe_recipe(recipe: OwnRecipe) -> Iterator[str]:
+    if recipe.has_image:
+        origin = f"pulls {recipe.image}" if recipe.image and not recipe.containerfile else "builds its own"
+        yield f"For the image, it {origin}. If that fails, Patchlab's usual one is used."
+    for feature in recipe.features:
+        known = toolchain_of(feature)
+        otherwise = f"Patchlab's own {known[0]} takes its place" if known else "it is left out"
+        yield f"It adds the feature {feature.reference}. If that fails, {otherwise}."
+    yield from (f"It runs: {command}" for command in recipe.commands)
+    yield "What is detected above is set up too, unless the recipe has that toolchain and installs with it."
 
 
 def toolchain_of(feature: Feature) -> tuple[str, str] | None:

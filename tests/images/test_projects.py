@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.engine import BASE_IMAGE
-
 PYPROJECT = """
 [build-system]
 requires = ["setuptools"]
@@ -162,7 +160,11 @@ def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
     report = user.verify(done.id, "--test=test -e x")
     assert (report["verdict"], report["kinds"]) == ("inconclusive", ["failed_dependencies"])
     again = user.resume(done.id, "true").err
-    assert ("failed earlier (error: " in again, "no-such-folder" in again, "Installing dependencies (" in again) == (True, True, False)
+    assert ("failed earlier (error: " in again, "no-such-folder" in again, "Installing dependencies (" in again) == (
+        True,
+        True,
+        False,
+    )
 
 
 def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):
@@ -178,8 +180,6 @@ def test_each_toolchain_runs_a_test_and_leaves_the_patch_empty(user, kind):
     done = user.session(user.repository(files=files), command)
     print(done.err[-1500:])
     assert ("1 passed" in done.err, user.run("diff", done.id).out) == (True, "")
-
-
 
 
 def test_what_an_install_leaves_is_its_repositorys_alone_and_hides_no_work(user):
@@ -209,8 +209,6 @@ def test_included_and_local_requirements_follow_the_workspace(user):
     project.write({"deps/main.txt": "idna\n"})
     script = "echo 'WORD = 42' > lib/greeter.py; python -c 'import idna, greeter; assert greeter.WORD == 42'"
     user.session(project, script)
-
-
 
 
 @pytest.mark.slow

@@ -53,7 +53,11 @@ def test_a_devcontainer_is_used_after_trust_with_its_variables_and_only_those_of
     assert "made-up" not in user.podman("image", "inspect", user.json("inspect", done.id)["image"])
     project.write({"b.txt": "which no command names\n"})
     again = user.resume(done.id, "echo $TOKEN")
-    assert ("Building" in again.err, "Installing" in again.err, "made-up-0123456789" in again.err) == (False, False, True)
+    assert ("Building" in again.err, "Installing" in again.err, "made-up-0123456789" in again.err) == (
+        False,
+        False,
+        True,
+    )
 
 
 def test_features_come_from_a_registry_a_url_and_a_folder_in_their_order(user):
@@ -73,7 +77,11 @@ def test_features_come_from_a_registry_a_url_and_a_folder_in_their_order(user):
     registry.files[[*registry.files][-1]] += b"more"
     features = {"./own": {}, f"https://{registry.host}/plain.tgz": True, main: "$(1)", broken: {}, changed: {}}
     files = {f".devcontainer/own/{name}": text for name, text in feature_files("echo own >> /order").items()}
-    settings = {"features": features, "overrideFeatureInstallOrder": [needed, main], "postCreateCommand": "echo mine >> ~/ran"}
+    settings = {
+        "features": features,
+        "overrideFeatureInstallOrder": [needed, main],
+        "postCreateCommand": "echo mine >> ~/ran",
+    }
     project = user.repository(files=files | {FILE: json.dumps(settings)})
     assert f"installs the feature, as root: {main}" in user.session(project, "! test -e /order").err
     assert registry.seen == []
@@ -132,7 +140,10 @@ def test_detection_takes_over_from_a_recipe_that_fails_and_the_failure_is_not_re
     assert "(E: Unable to locate package gone). The project's needs are detected instead." in done.err
     assert "own set-up failed (cat: requirements/dev.txt: No such file or directory). What it needs is" in done.err
     for again in (user.resume(done.id, check, TRUSTED), user.session(project, check, TRUSTED)):
-        assert ("Building the" in again.err.replace("Building the image has", ""), "Installing" in again.err) == (False, False)
+        assert ("Building the" in again.err.replace("Building the image has", ""), "Installing" in again.err) == (
+            False,
+            False,
+        )
         assert "own set-up failed earlier (cat: " in again.err
     project.write({"set-up.sh": "touch ~/whole"})
     user.resume(done.id, "test -e ~/whole", TRUSTED)
@@ -146,7 +157,9 @@ def test_a_feature_that_cannot_be_fetched_is_met_by_our_own_toolchain(user):
     registry.close()
     settings = {"features": {f"{registry.host}/devcontainers/features/node:1": {"version": "lts"}}}
     settings["postCreateCommand"] = "npm install --prefix ~/own is-number@7"
-    done = user.session(user.repository(files={FILE: json.dumps(settings)}), "cd ~/own; node -r is-number -e 1", TRUSTED)
+    done = user.session(
+        user.repository(files={FILE: json.dumps(settings)}), "cd ~/own; node -r is-number -e 1", TRUSTED
+    )
     assert "Patchlab's own node takes the place of the feature" in done.err
 
 
@@ -206,8 +219,14 @@ def test_the_project_is_linked_where_its_authors_mount_it_but_never_over_the_sys
             "npm error code E404\nnpm error 404\nnpm error 404 No such package\nnpm error A complete log of this run\n",
             "npm error code E404 npm error 404 No such package",
         ),
-        ("Resolved 3\n  \xd7 No solution found:\n  Because a needs b\n\n hint: try again\n", "\xd7 No solution found: Because a needs b"),
-        ("error: Failed to build\nTraceback\n File a\n File b\nKeyError: 'x'\nbye", "error: Failed to build Traceback File a KeyError: 'x'"),
+        (
+            "Resolved 3\n  \xd7 No solution found:\n  Because a needs b\n\n hint: try again\n",
+            "\xd7 No solution found: Because a needs b",
+        ),
+        (
+            "error: Failed to build\nTraceback\n File a\n File b\nKeyError: 'x'\nbye",
+            "error: Failed to build Traceback File a KeyError: 'x'",
+        ),
         ("one\n\x1b[31mtwo\x1b[0m\n", "two"),
         ("", "it printed nothing"),
     ],
