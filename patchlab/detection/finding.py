@@ -1,7 +1,7 @@
 """What one language's files in one folder say that the project needs."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,4 @@ class Finding:
     suggested: Sequence[str] = ()  # Packages to install if the distribution has them.
     ignored: Sequence[str] = ()  # Ignore rules for what installing and testing put in the folder.
     whole: bool = True  # False if the folder's parts may be projects of their own.
+    members: Mapping[str, str | None] = field(default_factory=dict)  # A workspace's folders, and their own tests.

@@ -1,14 +1,17 @@
 """Everything that a workspace's projects need, put together."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from patchlab.detection import compiled, node, php, python, ruby, services
+from patchlab.detection import compiled, native, node, php, python, ruby, services, versions
 from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
 from patchlab.detection.services import Service
-from patchlab.workspace.store import FOLDER, Store
+from patchlab.errors import name_some
+from patchlab.workspace.paths import ancestors, below
+from patchlab.workspace.store import Store
 
 _DETECTORS: dict[str, Callable[[Folder], Finding | None]] = {
     "python": python.detect,
@@ -18,10 +21,22 @@ _DETECTORS: dict[str, Callable[[Folder], Finding | None]] = {
     "rust": compiled.detect_rust,
     "ruby": ruby.detect,
     "java": compiled.detect_java,
+    "c": native.detect_c,
+    "make": native.detect_make,
 }
 LANGUAGES = tuple(_DETECTORS)
+_CHOSEN = ("python", "node", "rust", "go")  # The languages whose version can be chosen.
 # Where a repository that holds several projects tends to keep them.
 _PARTS = ("backend", "frontend", "server", "client", "api", "web", "app", "ui")
+# Folders whose project files are not those of the repository's own code.
+_NOT_PROJECTS = re.compile(
+    r"[._].*|(?:.*[-_.])?(?:examples?|samples?|demos?|fixtures?|docs?|documentation|website|site|tests?|testing|specs?"
+    r"|testdata|e2e|bench(?:es|marks?)?|perf|fuzz(?:ing)?|templates?|tutorials?|playground|vendor(?:ed)?|node_modules"
+    r"|third[-_]?party|3rdparty|extern(?:al)?|deps|contrib|dist|build|v?env)|(?:examples?|tests?|docs?)[-_.].*",
+    re.IGNORECASE,
+)
+_MOST_PROJECTS = 12  # In the subfolders of one source. Each is installed before the tool starts.
+_MOST_DESCRIBED = 15
 _NATIVE = {
     "psycopg": ["libpq-dev"],
     "psycopg2": ["libpq-dev"],
@@ -42,6 +57,7 @@ class Project:
     language: str
     folder: Folder
     finding: Finding
+    pin: versions.Pin | None = None
 
 
 @dataclass
@@ -64,10 +80,18 @@ class Needs:
         return [(one.finding.test, one.folder.at) for one in self.projects if one.finding.test]
 
     def describe(self) -> Iterator[str]:
-        for one in self.projects:
-            version = f" {one.finding.version}" if one.finding.version else ""
-            tests = f"tests run with `{one.finding.test}`" if one.finding.test else "no tests found"
+        for one in self.projects[:_MOST_DESCRIBED]:
+            version = f" {one.finding.version}" if one.finding.version and one.language in _CHOSEN else ""
+            tests = "its members have the tests" if any(one.finding.members.values()) else "no tests found"
+            tests = f"tests run with `{one.finding.test}`" if one.finding.test else tests
             yield f"Detected {one.language}{version} ({one.finding.manager}) in {one.folder.at or '.'}; {tests}"
+        if more := self.projects[_MOST_DESCRIBED:]:
+            yield f"Detected {len(more)} more, which `patchlab init --json` lists"
+        for language, pin in {(one.language, one.pin): 0 for one in self.projects if one.pin}:
+            if language not in _CHOSEN:
+                yield f"{pin.file} asks for {language} {pin.version}, but the sandbox gets the image's version"
+            elif pin.version != self.toolchains[language]:
+                yield f"{pin.file} asks for {language} {pin.version}, but the sandbox gets {self.toolchains[language]}"
         if self.packages or self.suggested:
             yield f"System packages: {', '.join(sorted(self.packages | self.suggested))}"
         yield from services.describe(self.services)
@@ -78,13 +102,7 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
     needs = Needs()
     for at in mounts:
         root = Folder(store, at, store.entries(store.subtree(tree, at)))
-        parts = [root.folder(name) for name in _PARTS if root.has(name) and root.entries[name].mode == FOLDER]
-        for language, detector in _DETECTORS.items():
-            if language in ignore:
-                continue
-            found = [(root, top := detector(root))]
-            found += [] if top and top.whole else [(one, detector(one)) for one in parts]
-            needs.projects += [Project(language, folder, finding) for folder, finding in found if finding]
+        needs.projects += _projects(root, ignore)
     names = {name for one in needs.projects for name in one.finding.dependencies}
     for service in services.from_dependencies(names):
         needs.services.setdefault(service.kind, service)
@@ -100,3 +118,60 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
                 f"ignore_detected names {name!r}, but {meant[0]} is still set up. Is that what it means?",
             )
     return needs
+
+
+def _projects(root: Folder, ignore: Collection[str]) -> list[Project]:
+    """A source's own projects, their members, and the independent projects in its subfolders."""
+    found = _projects_in(root, [])
+    # Beside a project at the root, only the first level is searched, and a project there needs tests or a usual name.
+    main = any(one.finding.test or one.finding.whole for one in found)
+    inner = root.walk(lambda path: not _NOT_PROJECTS.fullmatch(path.rpartition("/")[2]), 1 if main else 3)
+    passed_over, room = [], _MOST_PROJECTS
+    for path, folder in inner.items():
+        more = _projects_in(folder, found)
+        more = [one for one in more if one.language not in ignore]
+        if not more or (main and path not in _PARTS and not any(one.finding.test for one in more)):
+            continue
+        if (room := room - 1) < 0:
+            passed_over.append(folder.at)
+        else:
+            found += more
+    if passed_over:
+        root.store.context.warn(
+            "too_many_projects",
+            f"Only {_MOST_PROJECTS} projects in subfolders are set up, and not {name_some(passed_over)}. "
+            "Give the ones that you need as sources.",
+        )
+    if not any(one.finding.test for one in found) and (finding := native.detect_make(root)):
+        found.append(Project("make", root, finding))
+    return [one for one in found if one.language not in ignore]
+
+
+def _projects_in(folder: Folder, earlier: Sequence[Project]) -> list[Project]:
+    found: list[Project] = []
+    for language, detector in _DETECTORS.items():
+        if language == "make" or any(_covers(one, language, folder) for one in (*earlier, *found)):
+            continue
+        if finding := detector(folder):
+            if pin := versions.pinned(folder, language):
+                install = [versions.check(language, pin), *finding.install]
+                finding = replace(finding, version=pin.version, install=install)
+            found.append(Project(language, folder, finding, pin))
+            found += [
+                Project(language, folder.folder(path), Finding(finding.manager, [], [], test))
+                for path, test in finding.members.items()
+                if test
+            ]
+    return found
+
+
+def _covers(project: Project, language: str, folder: Folder) -> bool:
+    """Whether a language's files in the folder are a part of the project."""
+    finding = project.finding
+    if (path := below(folder.at, project.folder.at)) is None:
+        return False
+    if language == "c":  # A package's C is an extension, which the package builds itself.
+        return bool(finding.test and (finding.whole or path)) or project.language == "c"
+    return language == project.language and (
+        finding.whole or any(one in finding.members for one in (path, *ancestors(path)))
+    )

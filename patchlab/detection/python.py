@@ -1,16 +1,24 @@
-"""Python: pip, uv and Poetry. Every source shares one environment, outside the workspace."""
+"""Python: pip, uv, Poetry, PDM and Pipenv. Every source shares one environment, outside the workspace."""
 
 import posixpath
 import re
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field
 
 from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
+from patchlab.detection.versions import pinned
+from patchlab.workspace.paths import join
 
-TEST_GROUP = re.compile(r"tests?|testing|dev|develop|development", re.IGNORECASE)
+TEST_GROUP = re.compile(
+    r"(?:(?:unit[-_]?)?tests?|testing|pytest|dev|develop|development)(?:[-_]dep(?:s|endencies))?", re.IGNORECASE
+)
+_PYTEST = "python -m pytest"
+_TEST_FOLDERS = ("tests", "test", "testing")
+_LOCKS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", ".python-version", "requirements")
 # uv fetches Pythons from GitHub. Many networks that refuse that have a mirror of conda-forge.
 _FROM_CONDA = """import asyncio, sys, rattler
 records = asyncio.run(rattler.solve(["conda-forge"], ["python " + sys.argv[1], "python_abi * *_cp3[0-9][0-9]"],
@@ -20,6 +28,7 @@ asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))"""
 
 class _Project(Struct, rename="kebab"):
     name: str = ""
+    requires_python: str = ""
     dependencies: list[str] = []
     optional_dependencies: dict[str, list[str]] = {}
 
@@ -33,44 +42,136 @@ class _Pyproject(Struct, rename="kebab"):
 
 def detect(folder: Folder) -> Finding | None:
     requirements = _requirement_files(folder)
-    if not requirements and not folder.has("pyproject.toml", "setup.py"):
+    if not requirements and not folder.has("pyproject.toml", "setup.py", "Pipfile"):
         return None
     file = folder.parse("pyproject.toml", _Pyproject)
-    extras = [name for name in file.project.optional_dependencies if TEST_GROUP.fullmatch(name)]
-    groups = [name for name in file.dependency_groups if TEST_GROUP.fullmatch(name)]
-    poetry = file.tool.get("poetry")
-    if folder.has("uv.lock"):
-        flags = [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
-        manager, install = "uv", [shlex.join(["uv", "sync", "--frozen", "--inexact", *flags])]
-    elif folder.has("poetry.lock") or poetry:
-        # Poetry would write a lock file, and fails to install a project that is no package.
-        command = shlex.join(["uv", "tool", "run", "poetry", "install", "-n", *(f"--extras={one}" for one in extras)])
+    members = folder.members("pyproject.toml")
+    files = {"": file} | {path: one.parse("pyproject.toml", _Pyproject) for path, one in members.items()}
+    extras = sorted({name for one in files.values() for name in _for_tests(one.project.optional_dependencies)})
+    groups = sorted({name for one in files.values() for name in _for_tests(one.dependency_groups)})
+    lines = [line for one in files.values() for line in _dependencies(one)]
+    lines += [line for text in requirements.values() for line in text.splitlines()]
+    if folder.has("uv.lock") or members:
+        flags = ["--frozen"] * folder.has("uv.lock") + ["--inexact"] + ["--all-packages"] * bool(members)
+        flags += [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
+        manager, install = "uv", [shlex.join(["uv", "sync", *flags])]
+    elif folder.has("poetry.lock") or file.tool.get("poetry"):
+        flags = [f"--with={name}" for name in _for_tests([*_table(file.tool, "poetry", "group"), *groups])]
+        command = shlex.join(
+            ["uv", "tool", "run", "poetry", "install", "-n", *flags, *(f"--extras={one}" for one in extras)]
+        )
+        # Poetry fails to install a project that is no package.
         manager, install = "Poetry", [f"{command} || {command} --no-root"]
+    elif folder.has("pdm.lock"):
+        flags = [f"--group={name}" for name in extras]
+        manager, install = "PDM", [shlex.join(["uv", "tool", "run", "pdm", "install", "--frozen-lockfile", *flags])]
+    elif folder.has("Pipfile"):
+        lines += folder.text("Pipfile").splitlines()
+        command = "sync" if folder.has("Pipfile.lock") else "install --skip-lock"
+        manager, install = "Pipenv", [f"uv tool run pipenv {command} --dev", *_pip(folder, file, {}, extras, groups)]
     else:
         manager, install = "pip", _pip(folder, file, requirements, extras, groups)
 
-    lines = [*file.project.dependencies, *(line for text in requirements.values() for line in text.splitlines())]
-    lines += [line for name in extras for line in file.project.optional_dependencies[name]]
-    lines += [str(line) for name in groups for line in file.dependency_groups[name]]
-    lines += list(poetry["dependencies"]) if poetry and isinstance(poetry.get("dependencies"), dict) else []
-    names = {match[0].lower().replace("_", "-") for line in lines if (match := re.match(r"[\w.-]+", line.strip()))}
-
-    test = None
-    if folder.has("manage.py") and "pytest" not in names:
-        test = "python manage.py test"
-    elif "pytest" in {*names, *file.tool} or folder.has("tests", "test", "pytest.ini") or folder.files("test_*.py"):
-        test = "python -m pytest"
+    names = _names(lines)
+    # The lists of task runners serve where the project's own do not name the test runner.
+    if "pytest" not in names and (listed := _task_runners_lists(folder, file)):
+        install.append(shlex.join(["uv", "pip", "install", *listed]))
+        names |= _names(listed)
+        requirements |= {one.partition("=")[2]: "" for one in listed if one.startswith("--requirement=")}
+    tests = {path: _test(one, files[path], _names(_dependencies(files[path]))) for path, one in members.items()}
+    test = _test(folder, file, names)
+    if any(tests.values()):
+        test = next((f"{_PYTEST} {name}" for name in _TEST_FOLDERS if folder.has(name)), None)
+    if any(one and one.startswith(_PYTEST) for one in (test, *tests.values())):
         install.append("python -c 'import pytest' 2>/dev/null || uv pip install pytest")
-    locks = ["pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock", ".python-version", "requirements"]
+    pin = pinned(folder, "python")
+    allowed = ",".join(dict.fromkeys(filter(None, (one.project.requires_python for one in files.values()))))
     return Finding(
         manager,
-        [choose_python(""), *install],
-        [*locks, *_included(folder, requirements)],
+        [choose_python(pin.version if pin else "".join(re.findall(r"[0-9<>=!~.,*]", allowed))), *install],
+        [
+            *_LOCKS,
+            *folder.files("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
+            *(join(path, "pyproject.toml") for path in members),
+            *_included(folder, requirements),
+        ],
         test,
         names,
-        ignored=["__pycache__/", "*.egg-info/", ".pytest_cache/"],
-        whole=bool(file.project.name or poetry or folder.has("setup.py")),
+        ignored=["__pycache__/", "*.egg-info/", ".pytest_cache/", "/.pdm-python"],
+        whole=bool(file.project.name or file.tool.get("poetry") or folder.has("setup.py")),
+        members=tests,
     )
+
+
+def _test(folder: Folder, file: _Pyproject, names: set[str]) -> str | None:
+    if folder.has("manage.py") and not names & {"pytest", "pytest-django"}:
+        return "python manage.py test"
+    if "pytest" in {*names, *file.tool} or folder.files("pytest.ini", "conftest.py", "test_*.py", "*_test.py"):
+        return _PYTEST
+    if file.project.name or folder.has("setup.py"):
+        inner = folder.walk(lambda path: not path.startswith("."), 1).values()
+        return _PYTEST if any(one.has(*_TEST_FOLDERS) for one in (folder, *inner)) else None
+    # The requirements may be only those of another language's scripts.
+    inner = folder.walk(lambda path: path.partition("/")[0] in _TEST_FOLDERS, 3).values()
+    return _PYTEST if any(one.files("*.py") for one in inner) else None
+
+
+def _for_tests(names: Iterable[str]) -> list[str]:
+    return [name for name in names if TEST_GROUP.fullmatch(name)]
+
+
+def _names(lines: Iterable[str]) -> set[str]:
+    return {match[0].lower().replace("_", "-") for line in lines if (match := re.match(r"\w[\w.-]*", line.strip()))}
+
+
+def _table(data: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def _strings(table: dict[str, Any], *keys: str) -> list[str]:
+    return [one for key in keys if isinstance(table.get(key), list) for one in table[key] if isinstance(one, str)]
+
+
+def _dependencies(file: _Pyproject) -> list[str]:
+    """Those that are installed for running and testing."""
+    lines = [*file.project.dependencies, *_table(file.tool, "poetry", "dependencies")]
+    lines += _table(file.tool, "poetry", "dev-dependencies")
+    for name in _for_tests(_table(file.tool, "poetry", "group")):
+        lines += _table(file.tool, "poetry", "group", name, "dependencies")
+    lines += _strings(file.project.optional_dependencies, *_for_tests(file.project.optional_dependencies))
+    groups = _for_tests(file.dependency_groups)
+    for name in groups:
+        included = {
+            str(one.get("include-group")) for one in file.dependency_groups.get(name, ()) if isinstance(one, dict)
+        }
+        groups += sorted(included - set(groups))
+    return lines + _strings(file.dependency_groups, *groups)
+
+
+def _task_runners_lists(folder: Folder, file: _Pyproject) -> list[str]:
+    """What Hatch, PDM, uv and tox would install for the tests, as arguments of `pip install`."""
+    lines, extras = _strings(_table(file.tool, "uv"), "dev-dependencies"), []
+    pdm = _table(file.tool, "pdm", "dev-dependencies")
+    lines += _strings(pdm, *_for_tests(pdm))
+    hatch = _table(file.tool, "hatch", "envs") | _table(folder.parse("hatch.toml", dict), "envs")
+    tables = [_table(hatch, name) for name in ("default", "hatch-test", *_for_tests(hatch))]
+    tables += [_table(one, "env_run_base") for one in (_table(file.tool, "tox"), folder.parse("tox.toml", dict))]
+    if section := re.search(r"(?ms)^\[testenv\]\s*$(.*?)(?=^\[|\Z)", folder.text("tox.ini")):
+        values = re.findall(r"(?m)^(deps|extras)[ \t]*=(.*(?:\n[ \t#\r].*|\n$)*)", section[1])
+        tables.append({key: re.sub(r"(?m)(?:^|\s)#.*", "", value).splitlines() for key, value in values})
+    for table in tables:
+        lines += _strings(table, "dependencies", "extra-dependencies", "deps")
+        extras += _strings(table, "features", "extras")
+    extras = [name for line in extras if ":" not in line for name in re.findall(r"\w[\w.-]*", line)]
+    found = [f"--editable=.[{','.join(extras)}]"] if extras else []
+    for line in (re.sub(r"\{tox(?:inidir|_root)\}/", "", line).strip() for line in lines):
+        if named := re.fullmatch(r"-r\s*([\w./-]+)", line):
+            found.append(f"--requirement={named[1]}")
+        elif re.fullmatch(r"\w[^:{]*", line):  # The rest are options, or are meant for some environments only.
+            found.append(line)
+    return found
 
 
 def choose_python(version: str) -> str:
@@ -106,10 +207,13 @@ def _requirement_files(folder: Folder) -> dict[str, str]:
         words = set(re.split(r"[-_.]", name)) - {"requirements", "txt", "base", "common"}
         return all(map(TEST_GROUP.fullmatch, words))
 
-    inner = folder.folder("requirements")
-    return {name: folder.text(name) for name in folder.files("*requirements*.txt") if wanted(name)} | {
-        f"requirements/{name}": inner.text(name) for name in inner.files("*.txt") if wanted(name)
-    }
+    found = {name: folder.text(name) for name in folder.files("*requirements*.txt") if wanted(name)}
+    places = {"requirements": "*.txt"}
+    if found or folder.has("pyproject.toml", "setup.py"):
+        places |= dict.fromkeys(_TEST_FOLDERS, "*requirements*.txt")
+    for place, inner in folder.walk(places.__contains__, 1).items():
+        found |= {f"{place}/{name}": inner.text(name) for name in inner.files(places[place]) if wanted(name)}
+    return found
 
 
 def _pip(

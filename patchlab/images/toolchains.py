@@ -38,8 +38,8 @@ def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     for language, version in needs.toolchains.items():
         steps.append(run([*toolchain, f"for_{language}", version if language in _BUILT_BY_VERSION else ""]))
         steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
-    if version := needs.wanted.get("python"):
-        steps.append(run(["sh", "-ec", choose_python(version)]))
+    if python := needs.wanted.get("python"):
+        steps.append(run(["sh", "-ec", choose_python(python)]))
     steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
     steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
     steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]

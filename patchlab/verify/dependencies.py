@@ -62,7 +62,9 @@ def _read_versions(
                 pairs = [*read(text)]
             except _PARSE_ERRORS:
                 pairs = [(f"what {path} names", entry.oid)]
-            member = f" in {folder}" if file == "package.json" and folder != project.folder.at else ""
+            member = (
+                f" in {folder}" if file in ("package.json", "pyproject.toml") and folder != project.folder.at else ""
+            )
             for name, version in pairs:
                 (locked if file in _LOCKS else asked)[name + member].add(version)
     return asked, locked
@@ -162,6 +164,17 @@ def _python_lock(text: str) -> Pairs:
     return [(one["name"], _text([one.get("version"), one.get("source")])) for one in packages]
 
 
+def _pipfile(text: str) -> Pairs:
+    file = tomllib.loads(text)
+    return [(name.lower(), _text(one)) for name, one in (_get(file, "packages") | _get(file, "dev-packages")).items()]
+
+
+def _pipenv_lock(text: str) -> Pairs:
+    file = json.loads(text)
+    packages = _get(file, "default") | _get(file, "develop")
+    return [(name, _text([one.get("version"), one.get("ref")])) for name, one in packages.items()]
+
+
 def _npm_lock(text: str) -> Pairs:
     file = json.loads(text)
     installed = {path: one for path, one in _get(file, "packages").items() if "node_modules/" in path}
@@ -177,6 +190,7 @@ def _composer_lock(text: str) -> Pairs:
 _MANIFESTS: dict[str, Reader] = {
     "pyproject.toml": _pyproject,
     "setup.cfg": _setup_cfg,
+    "Pipfile": _pipfile,
     "setup.py": _setup_py,
     "package.json": _package_json,
     "composer.json": _composer_json,
@@ -184,6 +198,8 @@ _MANIFESTS: dict[str, Reader] = {
 _LOCKS: dict[str, Reader] = {
     "uv.lock": _python_lock,
     "poetry.lock": _python_lock,
+    "pdm.lock": _python_lock,
+    "Pipfile.lock": _pipenv_lock,
     "package-lock.json": _npm_lock,
     "npm-shrinkwrap.json": _npm_lock,
     "composer.lock": _composer_lock,

@@ -9,6 +9,7 @@ from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.records.lab import Mount
 from patchlab.workspace.host import Host, find_host
+from patchlab.workspace.monorepos import enclosing_workspace
 from patchlab.workspace.paths import below
 
 
@@ -39,6 +40,13 @@ def resolve_sources(
     ]
     for first, second in itertools.combinations([*existing, *added], 2):
         _check_pair(first, second)
+    for source in added:
+        if file := enclosing_workspace(source.host.root, source.mount.prefix):
+            context.warn(
+                "workspace_root_needed",
+                f"{source.path} is a member of the workspace in {file}, whose lock file and other members it may need. "
+                f"Give the workspace's root as the source: {file.parent}",
+            )
     return [*existing, *added]
 
 
