@@ -19,6 +19,7 @@ _WITH_SCRIPTS = (
 
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
+    "pnpm-workspace.yaml": "pnpm",
     "yarn.lock": "yarn",
     "bun.lock": "bun",
     "bun.lockb": "bun",
@@ -59,7 +60,7 @@ def detect(folder: Folder) -> Finding | None:
     found = folder.members("pnpm-workspace.yaml") or folder.members("package.json")
     members = {path: one.parse("package.json", _Package) for path, one in found.items()}
     test = _test(manager, package)
-    locks = ["package.json", *_LOCKS, ".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "patches"]
+    locks = ["package.json", *_LOCKS, ".npmrc", ".yarnrc.yml", "patches"]
     return Finding(
         manager,
         install,

@@ -20,6 +20,10 @@ PACKAGE = '{"scripts": {"test": "x"}}'
         ({"requirements/base.txt": "django\n", "manage.py": ""}, "pip", "python manage.py test"),
         ({"pyproject.toml": "", "uv.lock": "", "tests/t.py": ""}, "uv", "python -m pytest"),
         ({"pyproject.toml": "\ufeff[tool.poetry]\r\nname = 'x'\r\n"}, "Poetry", None),
+        ({"Pipfile": "[dev-packages]\npytest = '*'\n"}, "Pipenv", "python -m pytest"),
+        ({"pyproject.toml": "", "pdm.lock": ""}, "PDM", None),
+        ({"setup.py": "", "tox.ini": "[testenv]\r\ndeps =\r\n  a\r\n\r\n  pytest # b\r\n"}, "pip", "python -m pytest"),
+        ({"pyproject.toml": "[tool.hatch.envs.test]\ndependencies = ['pytest']"}, "pip", "python -m pytest"),
         ({"package.json": PACKAGE}, "npm", "npm run test"),
         ({"package.json": PACKAGE, "pnpm-lock.yaml": ""}, "pnpm", "pnpm run test"),
         ({"package.json": '{"packageManager": "yarn@4.1.0+sha1.0"}'}, "yarn", None),
@@ -92,4 +96,4 @@ def test_an_unreadable_project_file_warns_and_names_itself(user, content):
 
 def test_settings_for_tooling_at_the_root_do_not_hide_the_parts(user):
     files = {"pyproject.toml": "[tool.ruff]", "package.json": "{}", "backend/setup.py": "", "web/package.json": "{}"}
-    assert [one["folder"] for one in detected(user, files)["projects"]] == ["", "backend", "", "web"]
+    assert [one["folder"] for one in detected(user, files)["projects"]] == ["", "", "backend", "web"]
