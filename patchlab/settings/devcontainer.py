@@ -176,9 +176,7 @@ def _with_compose_service(folder: Path, recipe: OwnRecipe) -> OwnRecipe:
         recipe.compose_service or ""
     )
     if not service or service.problem:
-        raise invalid(
-            recipe.path, f"its service '{recipe.compose_service}': {service.problem if service else 'there is none'}"
-        )
+        raise invalid(recipe.path, f"its service '{name}': {service.problem if service else 'there is none'}")
     # People mount the project, or the folder that it is in.
     mounts = [
         posixpath.join(one.target, *folder.relative_to(one.path).parts)
@@ -197,7 +195,7 @@ def _with_compose_service(folder: Path, recipe: OwnRecipe) -> OwnRecipe:
             image=None,
             context=build.context.resolve(),
             containerfile=build.inline or read(build.dockerfile).decode(),
-            arguments=[f"{name}={value}" for name, value in build.arguments.items()],
+            arguments=[f"{key}={value}" for key, value in build.arguments.items()],
             target=build.target,
         )
     return replace(recipe, content=b"\0".join(contents))

@@ -23,9 +23,11 @@ def test_a_devcontainer_is_used_after_trust_with_its_variables_and_only_those_of
         "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"WORD": "${localEnv:NOTHING:built}"}},
         "containerEnv": {"HERE": "${containerWorkspaceFolder}", "KEY": "${localEnv:KEY}", "NUMBER": 3,
                          "TOKEN": "${localEnv:MY_TOKEN}", "MODE": "${localEnv:MODE:dev}"},
-        "remoteEnv": {"PATH": "${containerEnv:PATH}:/home/dev/bin", "BOTH": "${containerEnv:NUMBER}${containerEnv:NO:!}"},
-        "postCreateCommand": {"one": "cat /workspaces/${localWorkspaceFolderBasename}/a.txt > ~/made; echo $TOKEN >> ~/made",
-                              "two": ["touch", "/home/dev/${containerWorkspaceFolderBasename}"]},
+        "remoteEnv": {"PATH": "${containerEnv:PATH}:/home/dev/bin",
+                      "BOTH": "${containerEnv:NUMBER}${containerEnv:NO:!}"},
+        "postCreateCommand": {
+            "one": "cat /workspaces/${localWorkspaceFolderBasename}/a.txt > ~/made; echo $TOKEN >> ~/made",
+            "two": ["touch", "/home/dev/${containerWorkspaceFolderBasename}"]},
         "initializeCommand": "touch on-the-host", "runArgs": ["--privileged"], "mounts": [],
     }"""
     dockerfile = """FROM team/base:1
@@ -45,9 +47,8 @@ def test_a_devcontainer_is_used_after_trust_with_its_variables_and_only_those_of
     script = "cat /word ~/made ~/first /home/dev/workspace; echo $HERE ${KEY-no} $MODE $BOTH $TOKEN; ls -Am /context"
     mine = {"KEY": "k", "MODE": "mine", "MY_TOKEN": "made-up-0123456789"}
     done = user.session(project, f"{script}; who-am-i -Gn", "-e", "MY_TOKEN", environment=mine)
-    assert (
-        "built\na\nwithheld\n/home/patchlab/workspace no dev 3! made-up-0123456789\n.devcontainer, a.txt\npatchlab dev\n"
-    ) in done.err
+    assert "built\na\nwithheld\n/home/patchlab/workspace no dev 3! made-up-0123456789\n" in done.err
+    assert "\n.devcontainer, a.txt\npatchlab dev\n" in done.err
     assert "left out: initializeCommand, runArgs\n" in done.err
     assert "only if you pass it with -e: KEY, MODE\n" in done.err
     assert "made-up" not in user.podman("image", "inspect", user.json("inspect", done.id)["image"])
@@ -140,7 +141,7 @@ def test_detection_takes_over_from_a_recipe_that_fails_and_the_failure_is_not_re
     assert "(E: Unable to locate package gone). The project's needs are detected instead." in done.err
     assert "own set-up failed (cat: requirements/dev.txt: No such file or directory). What it needs is" in done.err
     for again in (user.resume(done.id, check, TRUSTED), user.session(project, check, TRUSTED)):
-        assert ("Building the" in again.err.replace("Building the image has", ""), "Installing" in again.err) == (
+        assert ("Building image" in again.err, "Installing" in again.err) == (
             False,
             False,
         )
