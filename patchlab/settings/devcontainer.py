@@ -172,9 +172,8 @@ def _with_compose_service(folder: Path, recipe: OwnRecipe) -> OwnRecipe:
         contents.append(read_recipe_file(folder, path).encode())
         return contents[-1]
 
-    service = read_compose(recipe.compose_files, read, {}, lambda _path: None).services.get(
-        recipe.compose_service or ""
-    )
+    name = recipe.compose_service or ""
+    service = read_compose(recipe.compose_files, read, {}, lambda _path: None).services.get(name)
     if not service or service.problem:
         raise invalid(recipe.path, f"its service '{name}': {service.problem if service else 'there is none'}")
     # People mount the project, or the folder that it is in.
@@ -183,10 +182,8 @@ def _with_compose_service(folder: Path, recipe: OwnRecipe) -> OwnRecipe:
         for one in service.volumes
         if one.path and one.path in (folder, folder.parent)
     ]
-    user = recipe.contribution.user or service.user
-    recipe = replace(
-        recipe, image=service.image, mount_points=mounts, contribution=replace(recipe.contribution, user=user)
-    )
+    contribution = replace(recipe.contribution, user=recipe.contribution.user or service.user)
+    recipe = replace(recipe, image=service.image, mount_points=mounts, contribution=contribution)
     if build := service.build:
         if not build.context.resolve().is_relative_to(folder):
             raise invalid(service.file, f"the build context of '{service.name}' leads outside {folder}")
