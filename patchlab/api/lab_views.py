@@ -68,6 +68,7 @@ def session_view(lab: Lab, session: Session | None = None) -> views.Session:
         fallback_patches={root: str(lab.folder / path) for root, path in session.fallback_patches.items()},
         leftovers=session.leftovers,
         contacts=session.contacts,
+        installed_packages=session.installed_packages,
         folder=str(lab.folder / "sessions" / str(session.number)),
     )
 
@@ -80,6 +81,7 @@ def changed_files(lab: Lab, ranges: "Sequence[TreeRange]", *, count_lines: bool 
 
 
 def session_summary(lab: Lab) -> views.SessionSummary:
+    from patchlab.api.system_packages import package_offer
     from patchlab.labs.leftovers import is_worth_naming
     from patchlab.labs.review import work_ranges
     from patchlab.workspace.hazards import may_run_on_host
@@ -89,6 +91,7 @@ def session_summary(lab: Lab) -> views.SessionSummary:
     saved = lab.folder / "sessions" / str(session.number) / "saved"
     # An `extract` along the way splits one run of a tool, and of its gateway, into several sessions.
     contacts = lab.sessions[sandbox.gateway.session - 1].contacts if sandbox and sandbox.gateway else session.contacts
+    installed = sorted({name for one in lab.sandbox_sessions for name in one.installed_packages})
     return views.SessionSummary(
         session=_session_details(lab, session),
         lab=lab_summary(lab, "running" if sandbox and sandbox.live else "stopped", lab.id in runs.tickets(lab.context)),
@@ -102,6 +105,8 @@ def session_summary(lab: Lab) -> views.SessionSummary:
         saved_folder=str(saved) if saved.exists() else None,
         refused=[one for one in contacts if one.verdict != "allowed"],
         remedies=remedies(lab, contacts),
+        installed_packages=installed,
+        package_offer=package_offer(lab) if installed else None,
     )
 
 

@@ -43,6 +43,7 @@ class Session(View, frozen=True):
     fallback_patches: dict[str, str]
     leftovers: list[Leftover]
     contacts: list[Contact]
+    installed_packages: list[str]  # The system packages that the tool added.
     folder: str
 
 
@@ -113,6 +114,15 @@ class Remedies(View, frozen=True):
     open_ports: str | None
 
 
+class PackageOffer(View, frozen=True):
+    """System packages that the tool installed, and that the project's settings do not name."""
+
+    packages: list[str]
+    file: str
+    line: str  # What to put under `requirements` in that file.
+    can_add: bool  # False for a pull request, whose settings are not the working tree's, and for a faulty file.
+
+
 class SessionSummary(View, frozen=True):
     """What a person wants to know when a session ends."""
 
@@ -128,6 +138,8 @@ class SessionSummary(View, frozen=True):
     saved_folder: str | None
     refused: list[Contact]
     remedies: Remedies
+    installed_packages: list[str]  # Since its sandbox began.
+    package_offer: PackageOffer | None
 
 
 class _LabBasics(View, frozen=True):

@@ -4,21 +4,23 @@ from collections import defaultdict
 
 from patchlab.api import views
 from patchlab.api.lab import Lab
+from patchlab.api.system_packages import add_to_project
 from patchlab.api.text import format_size
 from patchlab.cli.changes import file_rows, show_changes
 from patchlab.cli.client import client
 from patchlab.cli.output import answer_json, say
+from patchlab.cli.questions import ask, can_ask
 from patchlab.cli.refusals import REASONS, describe_remedies
-from patchlab.errors import counted, name_some
+from patchlab.errors import PatchlabError, counted, name_some
 
 
 def report_session(session: views.Session, *, as_json: bool) -> None:
-    show_summary(session.id)
+    show_summary(session.id, may_ask=not as_json)
     if as_json:
         answer_json(session)
 
 
-def show_summary(lab_id: str) -> None:
+def show_summary(lab_id: str, *, may_ask: bool = False) -> None:
     summary = Lab(client(), lab_id).summary()
     session = summary.session
     if ending := _ending(summary):
@@ -31,6 +33,7 @@ def show_summary(lab_id: str) -> None:
         say(f"Network, {REASONS[verdict]}: {name_some(targets)}", "yellow")
     for line in describe_remedies(summary.remedies):
         say(line)
+    _show_packages(summary, may_ask=may_ask)
     _show_next_steps(summary)
 
 
@@ -85,6 +88,23 @@ def _show_leftovers(summary: views.SessionSummary) -> None:
         say(f"  Saved files: {summary.saved_folder}")
     if any(one.is_restorable for one in summary.session.leftovers):
         say("  The tool gets its own back when you resume.")
+
+
+def _show_packages(summary: views.SessionSummary, *, may_ask: bool) -> None:
+    if summary.installed_packages:
+        say(f"System packages installed, which this lab keeps: {', '.join(summary.installed_packages)}")
+    if not (offer := summary.package_offer):
+        return
+    question = f"Add {', '.join(offer.packages)} to {offer.file}, for every lab?"
+    if may_ask and offer.can_add and summary.lab.status != "running" and can_ask() and ask(question):
+        try:
+            is_trusted = add_to_project(client(), summary.lab.id)
+            say("Added." if is_trusted else "Added. Patchlab will ask whether you trust this folder's files.")
+            return
+        except PatchlabError as error:
+            say(error.message, "yellow")
+    say(f'  For every lab to have them, put this under "requirements" in {offer.file}:')
+    say(f"    {offer.line}")
 
 
 def _show_next_steps(summary: views.SessionSummary) -> None:

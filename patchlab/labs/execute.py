@@ -1,5 +1,6 @@
 """Running a command in a lab, whether or not its sandbox is running."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -12,6 +13,8 @@ from patchlab.labs.session import start_in_background
 from patchlab.labs.watcher import watching
 from patchlab.planning.request import SessionRequest
 from patchlab.records import runs
+from patchlab.sandbox.installer import own_stand_in
+from patchlab.sandbox.payload import shell_file
 
 
 def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
@@ -20,8 +23,10 @@ def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
         with lab.editing():
             session_lock.enter_context(lab.hold_session_lock())
             _ensure_running(lab)
+        if root:
+            own_stand_in(lab.open_sandbox())
         with watching(lab):
-            exit_code = lab.open_sandbox().exec(command, context.streams, root=root)
+            exit_code = lab.open_sandbox().exec(_with_environment(lab, command), context.streams, root=root)
         if context.cancellation.requested and not context.cancellation.stops_tool:
             raise Cancelled
         with lab.editing():
@@ -38,6 +43,15 @@ def execute(lab: Lab, command: Sequence[str], *, root: bool) -> int:
                     raise
                 context.warn(error.code, f"{error.message} {error.hint}")
     return 130 if context.cancellation.requested else exit_code
+
+
+def _with_environment(lab: Lab, command: Sequence[str]) -> list[str]:
+    """The terminal may be another than the one that the sandbox was made in."""
+    context = lab.context
+    names = ("TERM", "COLORTERM") if context.streams and context.streams.terminal else ()
+    own = {name: context.environment.get(name) for name in names if name not in lab.options.variables}
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in own.items() if value)
+    return ["/bin/sh", "-c", f'{exports}{shell_file("environment.sh")}exec "$@"', "sh", *command]
 
 
 def _ensure_running(lab: Lab) -> None:

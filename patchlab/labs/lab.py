@@ -116,6 +116,15 @@ class Lab:
     def sandbox(self) -> SandboxRecord | None:
         return self.record.sandbox
 
+    @property
+    def installed_packages(self) -> list[str]:
+        return sorted({name for one in self.sessions for name in one.installed_packages})
+
+    @property
+    def sandbox_sessions(self) -> list[Session]:
+        """The session that began the latest sandbox, and those after it."""
+        return self.sessions[max((at for at, one in enumerate(self.sessions) if one.began_with), default=0) :]
+
     # These two import late, since listing labs needs neither git nor Podman.
     @property
     def store(self) -> "Store":
@@ -244,6 +253,11 @@ class Lab:
 
     def note_ending(self, ending: Ending, exit_code: int | None) -> None:
         self.sessions[-1].ending, self.sessions[-1].exit_code = ending, exit_code
+        self._change()
+
+    def note_installed(self, packages: Sequence[str]) -> None:
+        session = self.sessions[-1]
+        session.installed_packages = sorted({*session.installed_packages, *packages})
         self._change()
 
     def note_fetched(self, tree: str, sync_token: str) -> None:

@@ -10,8 +10,10 @@ from patchlab.gateway.policy import Policy
 from patchlab.planning.access import ToolAccess
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup
+from patchlab.planning.time_zone import time_zone
 from patchlab.records.lab import Artifact
 from patchlab.sandbox import not_work
+from patchlab.sandbox.payload import STATE, stand_in_files
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.tools.manifest import Manifest, container_path
 from patchlab.workspace.ignores import literal
@@ -63,6 +65,12 @@ def spec_for_tool(
     private, logins = {**personal, **access.credentials.files}, manifest.login_files if access.login else []
     files: dict[str, str | Path] = {f"{base.home}/{path}": text for path, text in access.indexes.files.items()}
     files |= {path: source for path, source in {**conversation, **private}.items() if path not in logins}
+    files |= stand_in_files(_why_no_packages(base, plan))
+    variables = _host_variables(plan, access.policy, terminal=terminal) | access.variables
+    # A benchmark's agent and a verifier keep to UTC, as the tests that judge their work do.
+    if zone := time_zone(plan.context.environment if base.workspace.repositories else None, variables.get("TZ")):
+        variables |= dict.fromkeys(("PATCHLAB_TZ", *variables.keys() & {"TZ"}), zone.name)
+        files |= {f"{STATE}/zone": zone.file} if zone.file else {}
     spec = replace(
         base,
         mode="idle" if request.mode == "idle" else "launch",
@@ -70,7 +78,7 @@ def spec_for_tool(
         terminal=terminal,
         stdin=interactive,
         timeout=options.timeout,
-        variables=_host_variables(plan, access.policy, terminal=terminal) | access.variables,
+        variables=variables,
         files=files,
         binds=[*plan.binds, *([BindMount(socket, SOCKET_FOLDER)] if socket else [])],
         volumes=[access.login] if access.login else [],
@@ -81,6 +89,17 @@ def spec_for_tool(
         logins=logins,
     )
     return _with_leftover_rules(spec, plan, [*access.credentials.files, *manifest.login_files])
+
+
+def _why_no_packages(spec: SandboxSpec, plan: Plan) -> str:
+    if not spec.workspace.repositories:
+        return "System packages cannot be installed in this sandbox, since the tests will run without them."
+    if plan.options.network == "none":
+        return (
+            "System packages cannot be installed, since this sandbox has no network (--network none). "
+            "The user can name them under requirements.system_packages in .patchlab.json."
+        )
+    return ""
 
 
 def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[str]) -> SandboxSpec:

@@ -34,8 +34,17 @@ _PRIVATE_CONFIG = (
 
 
 @functools.cache
+def shell_file(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
 def script() -> str:
-    return "".join(Path(__file__).with_name(name).read_text() for name in ("leftovers.sh", "sandbox.sh"))
+    return shell_file("leftovers.sh") + shell_file("sandbox.sh")
+
+
+def stand_in_files(refusal: str = "") -> dict[str, str]:
+    """The files that give a sandbox its `sudo`. With a refusal, that is its answer to every request."""
+    return {f"{STATE}/sudo-refusal": refusal}
 
 
 def entry_command(tool_command: Sequence[str]) -> list[str]:
@@ -92,11 +101,11 @@ class Payload:
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
         self.packs.mkdir()
 
-    def write(self, path: str, content: bytes | str) -> None:
+    def write(self, path: str, content: bytes | str, mode: int = 0o644) -> None:
         """The file is as old as the sandbox, so its time never makes it look like the tool's work."""
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
-        member.size, member.mode, member.mtime = len(data), 0o644, int(self.sandbox.created)
+        member.size, member.mode, member.mtime = len(data), mode, int(self.sandbox.created)
         self._archive.addfile(member, io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:
@@ -114,6 +123,11 @@ class Payload:
         self.write(f"{STATE}/settings", as_assignments(settings))
         self.write(f"{STATE}/sandbox.sh", script())
         self.write(f"{STATE}/mode", mode)
+        if mode in ("launch", "idle", "install"):
+            self.write(f"{STATE}/environment.sh", shell_file("environment.sh"))
+            self.write(f"{STATE}/sudo.sh", shell_file("sudo.sh"), 0o755)
+            for name in ("sudo", "apt-get", "apt", "apt-cache", "apk"):
+                self._link(f"/usr/local/bin/{name}", f"{STATE}/bin/{name}")
         if mode == "launch" and self.sandbox.services:
             self.write(f"{STATE}/waiting", "")
 
@@ -156,6 +170,11 @@ class Payload:
 
     def add_objects(self, held: str, tree: str) -> None:
         self._store.pack(self._store.new_objects(held, tree), self.packs)
+
+    def _link(self, path: str, target: str) -> None:
+        member = tarfile.TarInfo(path.lstrip("/"))
+        member.type, member.linkname, member.mode = tarfile.SYMTYPE, target, 0o777
+        self._archive.addfile(member)
 
     def _folder(self, path: str) -> None:
         member = tarfile.TarInfo(path.lstrip("/"))

@@ -309,6 +309,15 @@ run_tool() {
     done
 }
 
+# /usr/local/bin has links to all these names. Those of another distribution's programs lead nowhere.
+add_stand_in() {
+    rm -rf $state/bin $state/request.* "$results/asking"
+    mkdir $state/bin
+    for name in sudo apt-get apt apt-cache apk; do
+        if [ $name = sudo ] || [ -x /usr/bin/$name ] || [ -x /sbin/$name ]; then ln $state/sudo.sh $state/bin/$name; fi
+    done
+}
+
 # The container's main process. The host says what each start is for; one that it did not ask for only waits.
 verb_main() {
     trap : INT QUIT
@@ -319,6 +328,7 @@ verb_main() {
     chmod u+rx "$workspace"
     cd "$workspace"
     if [ "$mode" != collect ] && [ -e /patchlab-gateway/relays ]; then sh /patchlab-gateway/relay.sh; fi
+    if [ "$mode" != collect ] && [ -e $state/sudo-refusal ]; then add_stand_in || :; fi
     if [ -e $state/unpacking ]; then
         [ "$mode" != collect ] || exit 125
         if [ "$mode" = fill ]; then
@@ -337,7 +347,11 @@ verb_main() {
     if [ "$timeout" != 0 ]; then (trap '' HUP TERM && sleep "$timeout" && end_processes timeout) & fi
     code=0
     case $mode in
-        launch | install) run_tool "$@" ;;
+        launch | install)
+            # shellcheck source=/dev/null
+            . $state/environment.sh
+            run_tool "$@"
+            ;;
         idle)
             trap 'echo stopped >$state/ending' TERM USR2
             until [ -e $state/ending ]; do sleep 3600 & wait $!; done 2>/dev/null
@@ -409,6 +423,20 @@ verb_login() {
     (PATH=$tool_path exec "$@")
     share_logins
     [ -n "$(find /patchlab-login -type f -size +0)" ]
+}
+
+# Wait for a request from sudo.sh, and print its words. Then pass on the host's answer.
+verb_request() {
+    [ -p $state/bell ] || mkfifo $state/bell
+    exec 3<>$state/bell
+    until [ -L "$results/asking" ]; do read -r _ <&3; done
+    # Several commands may be listening, and the one that has started this may have gone.
+    echo asked
+    read -r _
+    request=$(readlink "$results/asking")
+    rm -f "$results/asking"
+    mkdir "$request/taken"
+    { cat "$request/words" && cat >&4 || :; printf '\na\n' >&4; } 4>>"$request/answer"
 }
 
 verb_await() { await; }
