@@ -27,7 +27,7 @@ def time_zone(environment: Mapping[str, str] | None, given: str | None, etc: Pat
         return _named(text, environment)
     path = Path(text)
     # The first link has the name that the user chose, and the last may lead to an alias.
-    for place in (str(path.readlink()) if os.path.islink(path) else text, os.path.realpath(path)):
+    for place in (str(path.readlink()) if path.is_symlink() else text, os.path.realpath(path)):
         if match := re.search(r"/zoneinfo[^/]*/(?:posix/|right/)?(.+)", place):
             return Zone(match[1], _rules(path))
     stated = None

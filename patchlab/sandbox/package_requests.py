@@ -108,7 +108,9 @@ class PackageServer:
 
     def _install(self, packages: list[str], show: Printer, *, update: bool) -> None:
         context = self.sandbox.store.context
-        layer = read_cached(self.folder / "packages.json", Layer, _FORMAT) or Layer(self.spec.image, self.spec.image, [])
+        layer = read_cached(self.folder / "packages.json", Layer, _FORMAT) or Layer(
+            self.spec.image, self.spec.image, []
+        )
         lost = not context.engine.images.find(layer.image)  # `gc` may have removed it.
         spec = replace(self.spec, image=layer.base if lost else layer.image)
         with tempfile.TemporaryFile(dir=self.folder) as changes:

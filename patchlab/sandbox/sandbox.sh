@@ -311,7 +311,7 @@ run_tool() {
 
 # /usr/local/bin has links to all these names. Those of another distribution's programs lead nowhere.
 add_stand_in() {
-    rm -rf $state/bin $state/request.* "$results/asking"
+    rm -rf "${state:?}/bin" $state/request.* "$results/asking"
     mkdir $state/bin
     for name in sudo apt-get apt apt-cache apk; do
         if [ $name = sudo ] || [ -x /usr/bin/$name ] || [ -x /sbin/$name ]; then ln $state/sudo.sh $state/bin/$name; fi
@@ -436,7 +436,10 @@ verb_request() {
     request=$(readlink "$results/asking")
     rm -f "$results/asking"
     mkdir "$request/taken"
-    { cat "$request/words" && cat >&4 || :; printf '\na\n' >&4; } 4>>"$request/answer"
+    exec 4>>"$request/answer"
+    trap 'printf "\na\n" >&4' EXIT
+    cat "$request/words"
+    cat >&4
 }
 
 verb_await() { await; }
