@@ -63,8 +63,9 @@ class SessionResult(Session, frozen=True):
 class ExecResult(Session, frozen=True):
     """`exit_code` is the command's."""
 
-    NOT_IN_JSON = ("committed",)
+    NOT_IN_JSON = ("committed", "newly_installed")
     committed: bool  # Whether a branch has gained a commit by it.
+    newly_installed: bool = False  # Whether the lab has gained a system package.
 
 
 class SessionDetails(Session, frozen=True):

@@ -29,6 +29,7 @@ from patchlab.sandbox.sandbox import Sandbox
 
 MISSING_LABEL = "patchlab.packages.missing"
 _LIFETIME = 3600
+_HALFWAY = b"Download complete and in download only mode"  # It would read as if nothing were installed.
 
 Printer = Callable[[int, bytes], None]  # Takes a stream's number, and a line without its end.
 
@@ -160,7 +161,8 @@ def _run_script(
         context.cancellation.on_cancel(client.kill),
     ):
         for stream, line in _lines(client):
-            show(stream, line)
+            if line != _HALFWAY:
+                show(stream, line)
             errors += [line.decode(errors="replace")[:200]] if stream == 2 and line.strip() else []
     context.cancellation.check()
     if client.returncode:

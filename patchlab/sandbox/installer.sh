@@ -4,14 +4,15 @@ set -eu
 
 work=/var/cache/patchlab
 stamp=/var/lib/patchlab-updated
-export DEBIAN_FRONTEND=noninteractive LANG=C.UTF-8 HOME=/root
+export DEBIAN_FRONTEND=noninteractive LANG=C.UTF-8 HOME=/root APT_CONFIG=$work/apt.conf
 
 has_apt() { [ -x /usr/bin/apt-get ]; }
 
 # Without Pattern-Only, apt would take a name with a dot or a plus for a regular expression.
 apt() {
     # shellcheck disable=SC2086
-    apt-get --yes --quiet -o Dir::Cache=$work -o Dpkg::Use-Pty=false -o APT::Cmd::Pattern-Only=true ${proxy-} "$@"
+    apt-get --yes --quiet -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=false -o Acquire::GzipIndexes=true \
+        -o Dir::Cache::pkgcache=pkgcache.bin -o Dir::Cache::srcpkgcache= ${proxy-} "$@"
 }
 
 # The host gives the proxy's variables on stdin, since they may hold a password.
@@ -28,6 +29,7 @@ online() {
 # Put aside the folders where the image's user may have left files, and list the packages that are not installed.
 verb_begin() {
     mkdir -p $work/archives/partial
+    echo "Dir::Cache \"$work\";" >$APT_CONFIG
     echo $(($(date +%s) - 1)) >$work/since
     for folder in /tmp /var/tmp; do
         if [ -e $folder ]; then mv $folder $folder.aside && mkdir -m 1777 $folder; fi
@@ -52,7 +54,7 @@ verb_refresh() { [ -n "$(find $stamp -mmin -60 2>/dev/null)" ] || verb_update >/
 
 add() {
     if has_apt; then
-        apt install --no-install-recommends --no-remove -o Dpkg::Options::=--force-confold "$@"
+        apt install --no-install-recommends --no-remove -o Dpkg::Options::=--force-confold,unsafe-io "$@"
     else
         apk add "$@"
     fi
@@ -67,13 +69,11 @@ verb_available() {
     done
 }
 
-# It prints what the install will not repeat. apk cannot download first, so it installs here.
+# apk cannot download first, so it installs here.
 verb_download() {
     online
     has_apt || exec apk add -- "$@"
-    add --download-only -- "$@" >$work/output && code=0 || code=$?
-    if [ "$code" = 0 ]; then grep -E '^(Get:|Fetched )' $work/output || :; else cat $work/output; fi
-    return "$code"
+    add --download-only -- "$@"
 }
 
 verb_install() {
@@ -84,7 +84,7 @@ verb_install() {
         chmod 755 /usr/sbin/policy-rc.d
         trap 'rm /usr/sbin/policy-rc.d' EXIT
     fi
-    add -- "$@"
+    add --quiet -- "$@" # Twice quiet, apt does not repeat what it printed above.
 }
 
 # Set $theirs to find's test for what the user $1 could change.

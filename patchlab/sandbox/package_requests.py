@@ -27,6 +27,7 @@ _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9+._-]{0,126}[A-Za-z0-9+])?")  # To 
 _REQUEST_BYTES = 16384
 _LOOK_SECONDS = 0.25
 _ALIVE_SECONDS = 10
+_CLEAN_UP_SECONDS = 30
 _FAILED = 100  # As apt.
 
 
@@ -74,17 +75,18 @@ class PackageServer:
             with suppress(OSError):  # The install goes on if its asker has gone.
                 os.write(answer, f"{stream}".encode() + line + b"\n")
 
-        with client, context.cancellation.on_cancel(client.kill):
+        with client:
             try:
-                if client.stdout.readline(100) != b"asked\n":
-                    return False
-                show("", b"")
-                if not (words := client.stdout.readline(_REQUEST_BYTES).decode("latin-1")).endswith("\n"):
-                    return False
-                show("x", b"%d" % self._answer(words.split(), show))
-                return True
+                with context.cancellation.on_cancel(client.kill):
+                    if client.stdout.readline(100) != b"asked\n":
+                        return False
+                    show("", b"")
+                    words = client.stdout.readline(_REQUEST_BYTES).decode("latin-1")
+                if words.endswith("\n"):
+                    show("x", b"%d" % self._answer(words.split(), show))
+                return words.endswith("\n")
             finally:
-                client.stdin.close()
+                client.stdin.close()  # Without an exit code before this, `sudo` asks again.
                 with suppress(subprocess.TimeoutExpired):
                     client.wait(10)
                 client.kill()
@@ -149,4 +151,4 @@ def serving_install(sandbox: Sandbox, spec: SandboxSpec) -> Iterator[None]:
         yield
     finally:
         context.cancellation.cancel()
-        thread.join()
+        thread.join(_CLEAN_UP_SECONDS)
