@@ -14,16 +14,18 @@ REPOSITORY = r"""
 mkdir /repo; cd /repo
 for name in one two trap planted old; do
     mkdir -p $name/DEBIAN $name/usr/bin
-    printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: made up\n' $name >$name/DEBIAN/control
+    printf '%s\n' "Package: $name" Version:1 Architecture:all Maintainer:m 'Description: made up' >$name/DEBIAN/control
     printf '#!/bin/sh\necho I am %s\n' $name >$name/usr/bin/is-$name; chmod 755 $name/usr/bin/is-$name
 done
-cp /usr/bin/id trap/usr/bin/setuid-id; chmod 4755 trap/usr/bin/setuid-id; mkdir -p trap/srv/open; chmod 777 trap/srv/open
+cp /usr/bin/id trap/usr/bin/setuid-id; chmod 4755 trap/usr/bin/setuid-id
+mkdir -p trap/srv/open; chmod 777 trap/srv/open
 printf '#!/bin/sh\n{ ls -A /tmp; echo "$HOME$GIVEN"; } >/etc/seen; sleep 999 <&- >&- 2>&- &\n' >trap/DEBIAN/postinst
 chmod 755 trap/DEBIAN/postinst
 mkdir -p planted/srv/open/folder; echo x >planted/srv/open/folder/planted
 for name in *; do
     dpkg-deb --build $name $name.deb; cat $name/DEBIAN/control >>Packages
-    printf 'Filename: ./%s.deb\nSize: %s\nSHA256: %s\n\n' $name $(stat -c %s $name.deb) $(sha256sum <$name.deb | cut -c-64) >>Packages
+    sum=$(sha256sum <$name.deb | cut -c-64)
+    printf 'Filename: ./%s.deb\nSize: %s\nSHA256: %s\n\n' $name $(stat -c %s $name.deb) $sum >>Packages
 done
 rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] copy:/repo ./' >/etc/apt/sources.list
 """
@@ -43,7 +45,7 @@ def test_the_tool_installs_packages_without_root_and_the_lab_keeps_them(user, pr
         echo "uid $(setuid-id -u), seen $(cat /etc/seen), daemons $(grep -ls '^sleep.999' /proc/*/cmdline | wc -l)"
         apt-cache search ^two
         sudo apt install t.o; echo "unknown $?"
-        for words in 'apt-get install git-' 'apt-get install ./a.deb' 'apt-get -t x install one' 'apt purge git' id -i; do
+        for words in 'apt-get install git-' 'apt install ./a.deb' 'apt -t x install one' 'apt purge git' id -i; do
             sudo $words; echo "refused $?"
         done
         command -v apk
