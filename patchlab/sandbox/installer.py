@@ -57,7 +57,8 @@ class InstallerSpec:
 @dataclass(frozen=True)
 class Installer:
     context: Context
-    request: ContainerRequest
+    container: str
+    user: str
     gateway: Gateway | None
     variables: Mapping[str, str]
     show: Printer
@@ -87,13 +88,13 @@ class Installer:
 
     def finish(self, changes: IO[bytes] | None = None) -> None:
         """`changes` gets a tar stream of the files that have changed."""
-        self._run("finish", [self.request.user, *(["pack"] if changes else [])], stdout=changes)
-        self.context.engine.containers.kill(self.request.name)
+        self._run("finish", [self.user, *(["pack"] if changes else [])], stdout=changes)
+        self.context.engine.containers.kill(self.container)
 
     def commit(self, name: str | None, missing: Sequence[str] | None = None) -> str:
         labels = {KIND_LABEL: "dependencies", LAB_LABEL: ""}
         labels |= {} if missing is None else {MISSING_LABEL: " ".join(missing)}
-        return self.context.engine.images.commit(self.request.name, name, with_state_label(self.context, labels))
+        return self.context.engine.images.commit(self.container, name, with_state_label(self.context, labels))
 
     def _answer(self, verb: str, packages: Sequence[str]) -> list[str]:
         with tempfile.TemporaryFile() as output:
@@ -104,7 +105,7 @@ class Installer:
 
     def _run(self, verb: str, arguments: Sequence[str] = (), stdout: IO[bytes] | None = None) -> None:
         with _file_of(as_assignments(self.variables)) as stdin:
-            _run_script(self.context, self.request.name, [verb, *arguments], stdin, stdout, self.show)
+            _run_script(self.context, self.container, [verb, *arguments], stdin, stdout, self.show)
 
 
 @contextmanager
@@ -126,7 +127,7 @@ def open_installer(context: Context, spec: InstallerSpec, show: Printer) -> Iter
         proxies = {key: value for key, value in request.environment.items() if key.lower().endswith("_proxy")}
         engine.containers.create(replace(request, environment={}))  # Its image would keep the variables.
         engine.containers.start(name)
-        yield Installer(context, request, gateway, proxies, show)
+        yield Installer(context, name, spec.user, gateway, proxies, show)
     finally:
         engine.containers.remove(name)
         remove_gateway(engine, name)
