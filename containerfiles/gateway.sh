@@ -40,6 +40,10 @@ prepare_proxy() {
     # HAProxy asks only DNS. IPv4 goes first, since a server on localhost more often listens there.
     sed 's/#.*//' /etc/hosts | awk '$1 !~ /%/ { for (i = 2; i <= NF; i++) print tolower($i), $1, $1 ~ /:/ }' |
         sort -s -k3,3 | cut -d' ' -f1,2 >hosts
+    # A server cuts a long answer short, and HAProxy does not then ask again over TCP by itself.
+    awk 'BEGIN { print "resolvers over_tcp\n accepted_payload_size 65535\n resolve_retries 1" }
+        $1 == "nameserver" && $2 !~ /%/ { print " nameserver n" NR, ($2 ~ /:/ ? "tcp6@" : "tcp4@") $2 ":53" }' \
+        /etc/resolv.conf >>haproxy.cfg
     [ ! -e authority.pem ] || cp authority.pem /door/
     # HAProxy cannot send its own TLS through another proxy.
     printf %s "${GATEWAY_COMPANY_LOGIN-}" >company-login
@@ -50,12 +54,12 @@ prepare_proxy() {
 
 run() {
     cd /run/gateway
+    printf '%s\n' "$GATEWAY_CONFIGURATION" >haproxy.cfg
     [ -z "${GATEWAY_CHAINED-}" ] || prepare_proxy
     if [ -n "${GATEWAY_RELAYS-}" ]; then
         cp -u /opt/patchlab/relay/* /door/
         echo "$GATEWAY_RELAYS" >/door/relays
     fi
-    printf '%s\n' "$GATEWAY_CONFIGURATION" >haproxy.cfg
     exec haproxy -db -f haproxy.cfg
 }
 

@@ -68,6 +68,8 @@ def _podman(context: Context) -> Iterator[Check]:
     if dropped := capacity.unenforceable(host, Limits(1, 1, 1)):
         fix = "See documents/configuration.md#cgroup-delegation."
         yield Check("warning", f"These limits cannot be enforced: {', '.join(dropped)}.", fix)
+    if host.selinux:
+        yield Check("ok", "SELinux confines sandboxes, except those with a volume mount or Podman's socket.")
     if capacity.lacks_tun(context.engine.connection):
         fix = "Run `sudo chmod 666 /dev/net/tun`, or pass --network none."
         yield Check("warning", "Sandboxes cannot get a network, since /dev/net/tun is closed to you.", fix)

@@ -15,7 +15,8 @@ from patchlab.detection.needs import Needs
 from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import ensure_gateway_image
 from patchlab.images.assembly import assemble
-from patchlab.images.cache import KIND_LABEL, ensure_tool_image, list_images, tool_states
+from patchlab.images.cache import ensure_tool_image, tool_states
+from patchlab.images.inventory import Inventory, kind_of
 from patchlab.planning.plan import trust_requests
 from patchlab.planning.project_files import read_project_files
 from patchlab.planning.pull_requests import pull_request_of
@@ -50,11 +51,13 @@ class TrustResult(View, frozen=True):
 
 
 class ImageSummary(View, frozen=True):
+    NOT_IN_JSON = ("own_size",)
     kind: str
     id: str
     names: list[str]
     size: int
     tools: dict[str, str]
+    own_size: int  # Without what it shares with older images.
 
 
 class BuiltImage(View, frozen=True):
@@ -132,17 +135,15 @@ class Setup:
             return initialise(context, Path(source))
 
     def images(self, *, tool: Texts = ()) -> list[ImageSummary]:
-        """The images that hold a tool, and then the cached checkouts. `tool` is shown even where it is absent."""
+        """Patchlab's images, and then the cached checkouts. `tool` is shown even where it is absent."""
         absent = dict.fromkeys(Keywords({"tool": tool}).many("tool", str), "absent")
         with one_call(self._new_context()) as context:
-            images, cached = list_images(context), [one for _, one in checkouts.load_all(context) if one.name]
-        return [
-            *(
-                ImageSummary(one.labels.get(KIND_LABEL, "tool"), one.id, one.names, one.size, absent | tool_states(one))
-                for one in images
-            ),
-            *(ImageSummary("checkout", one.key, one.sources, one.size, {}) for one in cached),
-        ]
+            inventory, cached = Inventory(context), [one for _, one in checkouts.load_all(context) if one.name]
+        found, sizes = [], inventory.own_sizes(shown := inventory.shown())
+        for one in shown:
+            kind, tools = (kind_of(one), absent | tool_states(one)) if one.names else ("unnamed", absent)
+            found.append(ImageSummary(kind, one.id, one.names, one.size, tools, sizes[one.id]))
+        return [*found, *(ImageSummary("checkout", one.key, one.sources, one.size, {}, one.size) for one in cached)]
 
     def build_image(
         self,

@@ -54,7 +54,7 @@ SECTIONS = {
         "login": "Log a tool in to your subscription.",
         "list-tools": "List the tools.",
         "trust": "Consent to a repository's manifests and settings.",
-        "images": "List the images that hold tools.",
+        "images": "List Patchlab's images, with their sizes.",
         "build-image": "Build an image with tools and a project's toolchains.",
         "completion": "Print the completion script for a shell.",
         "schema": "Print the JSON Schema of a settings file.",

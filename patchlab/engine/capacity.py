@@ -17,6 +17,8 @@ from patchlab.records.lab import Limits
 from patchlab.records.storage import cache_key, read_record, write_record
 
 _CACHE_SECONDS = 3600
+_INFO_SECONDS = 60
+_ROOTS_IDS = 2**31 - 1
 _CONTROLLERS = {"memory": {"memory"}, "cpus": {"cpu"}, "pids": {"pids"}, "blkio_weight": {"io", "blkio"}}
 
 
@@ -29,21 +31,28 @@ class Machine(Struct, frozen=True):
     cgroups: str
     controllers: list[str]
     storage_driver: str
+    storage_folder: str
+    selinux: bool
+    user_ids: int  # How many its containers can have.
+    group_ids: int
+    bridge: str | None  # The default network's interface, if it is this machine's and netavark makes it.
 
 
 def cached_machine(connection: Connection) -> Machine:
     """The engine's own figures, which are a virtual machine's on macOS. Asking takes 0.4 s, so it is cached."""
-    cache = runtime_folder(connection.context) / f"{cache_key(connection.identity)}.json"
+    cache = runtime_folder(connection.context) / f"{cache_key(connection.identity)}-2.json"
     with suppress(FileNotFoundError, PatchlabError):
         if time.time() - cache.stat().st_mtime < _CACHE_SECONDS:
-            return read_record(cache, Machine, 1)
-    write_record(cache, found := ask_machine(connection), 1)
+            return read_record(cache, Machine, 2)
+    write_record(cache, found := ask_machine(connection), 2)
     return found
 
 
 def ask_machine(connection: Connection) -> Machine:
-    info = connection.request("get", "/info").json()
+    info = connection.request("get", "/info", timeout=_INFO_SECONDS).json()
     host = info["host"]
+    users, groups = (sum(one["size"] for one in host["idMappings"][kind] or ()) for kind in ("uidmap", "gidmap"))
+    has_bridge = has_own_bridge(connection) and host["networkBackend"] == "netavark"
     return Machine(
         version=info["version"]["Version"],
         memory=host["memTotal"],
@@ -53,6 +62,24 @@ def ask_machine(connection: Connection) -> Machine:
         cgroups=host["cgroupVersion"],
         controllers=host["cgroupControllers"] or [],
         storage_driver=info["store"]["graphDriverName"],
+        storage_folder=info["store"]["graphRoot"],
+        selinux=host["security"]["selinuxEnabled"],
+        user_ids=users or _ROOTS_IDS,
+        group_ids=groups or _ROOTS_IDS,
+        bridge=_default_bridge(connection) if has_bridge else None,
+    )
+
+
+def has_own_bridge(connection: Connection) -> bool:
+    return bool(connection.socket) and not os.geteuid()
+
+
+def _default_bridge(connection: Connection) -> str | None:
+    """Only Docker's API tells which network is the default, by calling it `bridge`."""
+    default = connection.request("get", "/networks/bridge", compatible=True, allow=(404,)).json().get("Id")
+    networks = connection.listing("/networks/json")
+    return next(
+        (one["network_interface"] for one in networks if (one["id"], one["driver"]) == (default, "bridge")), None
     )
 
 

@@ -13,6 +13,7 @@ from typing import IO
 
 from patchlab import events
 from patchlab.context import Streams
+from patchlab.engine import bridge
 from patchlab.engine.connection import Connection, PodmanError
 
 # Podman's default, Ctrl-P Ctrl-Q, swallows the Ctrl-P that many tools use.
@@ -43,7 +44,7 @@ class Commands:
             verb = ["attach", *([] if stdin and streams else ["--no-stdin"])]
         no_keys = "" if self._podman.socket else _UNLIKELY_KEYS
         keys = _DETACH_KEYS if streams and os.isatty(streams.stdin) else no_keys
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired), bridge.fixing_address(self._podman):
             # Without --sig-proxy=false, closing the terminal would kill the tool.
             return self._run_client(
                 [*verb, "--sig-proxy=false", f"--detach-keys={keys}", name], streams, stdin, timeout

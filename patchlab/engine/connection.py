@@ -6,14 +6,19 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+from weakref import WeakSet
 
+from patchlab.cancellation import Cancellation
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.locks import locked
@@ -26,7 +31,10 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 300
 _START_SECONDS = 30
+_REMOTE_SECONDS = 6
 _MAX_LISTING_FAILURES = 100
+# The calls that have waited for a remote service in vain, each known by its cancellation. They do not wait again.
+_unanswered = WeakSet[Cancellation]()
 
 
 class PodmanError(PatchlabError):
@@ -41,6 +49,11 @@ class Connection:
     command: tuple[str, ...]  # The `podman` command, aimed at the same engine as `api`.
     identity: str
     socket: Path | None  # Set only if Patchlab starts the service itself.
+
+    @property
+    def shares_ports(self) -> bool:
+        """Whether a published port is one of this machine's, as with a Podman machine too."""
+        return bool(self.socket) or urlsplit(self.identity).hostname in (None, "localhost", "127.0.0.1", "::1")
 
     def request(self, method: str, path: str, *, allow: tuple[int, ...] = (), **arguments: Any) -> "APIResponse":
         """Call the API through podman-py's client; its object layer drops limits and hides failures."""
@@ -80,9 +93,9 @@ class Connection:
         options = {"cwd": runtime_folder(self.context), "env": self.context.environment, **options}
         return subprocess.Popen([*self.command, *arguments], **options)
 
-    def answers(self) -> bool:
+    def answers(self, seconds: float = _START_SECONDS) -> bool:
         try:
-            return bool(self.api.get("/_ping", timeout=_START_SECONDS).ok)
+            return bool(self.api.get("/_ping", timeout=seconds).ok)
         except (OSError, subprocess.SubprocessError):
             return False
 
@@ -106,13 +119,16 @@ def connect(context: Context) -> Connection:
             connection = Connection(context, APIClient(url, **({"identity": key} if key else {})), command, url, None)  # type: ignore[arg-type]
         except ValueError as error:
             raise PodmanError(f"'{url}' is not a Podman address.", "Correct CONTAINER_HOST.") from error
-        if not connection.answers():
+        if context.cancellation in _unanswered or not _answers_in_time(connection):
+            _unanswered.add(context.cancellation)
             raise PodmanError(
                 f"No Podman service answers at {url}.",
                 "Start it (`podman machine start` for a machine), or unset CONTAINER_HOST.",
             )
         return connection
 
+    if sys.platform == "darwin":
+        raise PodmanError("Podman has no machine.", "Run `podman machine init`, and then `podman machine start`.")
     command = (podman, *(("--runtime", "runc") if _needs_runc() else ()))
     # One service for each set of settings. HOME counts only if it locates Podman's configuration or storage.
     settings = {name: value for name, value in context.environment.items() if name.startswith(("CONTAINERS_", "XDG_"))}
@@ -122,6 +138,22 @@ def connect(context: Context) -> Connection:
     connection = Connection(context, APIClient(f"unix://{socket}"), command, str(socket), socket)
     _ensure_service(connection)
     return connection
+
+
+def _answers_in_time(connection: Connection) -> bool:
+    """podman-py 5.8 waits 300 s for its SSH tunnel, whatever the timeout, and even if `ssh` has ended."""
+    answered: list[bool] = []
+    asking = threading.Thread(target=lambda: answered.append(connection.answers(_REMOTE_SECONDS)), daemon=True)
+    asking.start()
+    asking.join(_REMOTE_SECONDS)
+    if asking.is_alive() and (address := urlsplit(connection.identity)).scheme.endswith("ssh"):
+        import psutil
+
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if f"ssh://{address.netloc}" in child.cmdline():
+                    child.kill()
+    return any(answered)
 
 
 def _remote_service(environment: Mapping[str, str]) -> tuple[str, str | None] | None:

@@ -54,8 +54,9 @@ class ContainerRequest:
     low_ports: bool = False  # Whether any user may listen below 1024.
     capabilities: Sequence[str] | None = None  # None for Podman's usual ones.
     level: str | None = None  # For SELinux.
+    unconfined: bool = False  # Whether SELinux is to leave it alone, even if it has no binds.
     stop_signal: int | None = None  # What `podman stop` sends, if not SIGTERM.
-    joins: str | None = None  # A container whose network and processes it shares.
+    joins: str | None = None  # A container whose network it shares.
     arguments: Sequence[str] | None = None  # For the entrypoint, in place of the image's CMD.
     folder: str | None = "/"  # The working folder. None for the image's.
 
@@ -107,14 +108,21 @@ def specification(request: ContainerRequest, state: Path, ulimits: Mapping[str, 
         "sysctl": {"net.ipv4.ip_unprivileged_port_start": "0"} if request.low_ports else None,
         "cap_drop": None if request.capabilities is None else ["ALL"],
         "cap_add": request.capabilities,
-        "selinux_opts": [f"level:{request.level}"] if request.level else None,
+        "selinux_opts": _selinux_options(request),
         **_namespaces(request),
     }
 
 
+def _selinux_options(request: ContainerRequest) -> list[str] | None:
+    """A confined container can use only folders that are relabelled for it, and never Podman's socket."""
+    if request.binds or request.unconfined:
+        return ["disable"]
+    return [f"level:{request.level}"] if request.level else None
+
+
 def _namespaces(request: ContainerRequest) -> dict[str, object]:
     if request.joins:
-        return {name: {"nsmode": "container", "value": request.joins} for name in ("netns", "pidns")}
+        return {"netns": {"nsmode": "container", "value": request.joins}}
     if request.network == "open":
         return {}
     return {"netns": {"nsmode": "host" if request.network == "host" else "none"}}

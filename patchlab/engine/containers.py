@@ -4,14 +4,15 @@ import functools
 import json
 import math
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from patchlab.engine import capacity
-from patchlab.engine.connection import Connection
+from patchlab.engine import bridge, capacity, id_mapping, ports
+from patchlab.engine.connection import Connection, PodmanError
 from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL, ContainerRequest, specification
 
 _CLEAN_UP_SECONDS = 3
@@ -34,9 +35,13 @@ class Containers:
         self._podman, self._state = podman, str(podman.context.state)
 
     def create(self, request: ContainerRequest) -> None:
-        answer = self._podman.post_json(
-            "/containers/create", specification(request, self._podman.context.state, capacity.ulimits())
-        )
+        ports.check_ports(self._podman, request.ports)
+        fields = specification(request, self._podman.context.state, capacity.ulimits())
+        if id_mapping.needs_mapping(request):
+            fields |= id_mapping.mapping(request, capacity.cached_machine(self._podman), self._user_ids(request))
+            message = "A writable mount needs other user ids, for which Podman may first copy the image."
+            self._podman.context.info("mapping_ids", message)
+        answer = self._podman.post_json("/containers/create", fields)
         for warning in answer["Warnings"] or ():
             self._podman.context.warn("podman_warning", f"Podman: {warning}")
 
@@ -86,7 +91,15 @@ class Containers:
         ]
 
     def start(self, name: str) -> None:
-        self._podman.request("post", f"/containers/{name}/start")
+        try:
+            self._podman.request("post", f"/containers/{name}/start")
+        except PodmanError as error:
+            if taken := re.search(
+                r"(?:listen tcp\d? |bind port )(\S+?):? .*(address already in use)", error.message, re.IGNORECASE
+            ):
+                raise ports.port_refused(taken[1], taken[2].lower()) from error
+            raise
+        bridge.fix_address(self._podman)
 
     def wait(self, name: str, seconds: float | None = None, *, cancellable: bool = False) -> bool:
         """Wait for a container to stop, and say whether it did. Podman's own wait looks only four times a second."""
@@ -158,3 +171,13 @@ class Containers:
         for frame in stream_frames(response):
             assert isinstance(frame, bytes)
             yield frame
+
+    def _user_ids(self, request: ContainerRequest) -> tuple[int, int]:
+        """Only the image knows the numbers of a user and a group."""
+        name, command = f"{request.name}-ids", ["sh", "-c", "id -u && id -g"]
+        with self.temporary(ContainerRequest(name, request.owner, request.image, command, request.user)):
+            self.start(name)
+            printed = b"".join(self.output(name, follow=True))
+        if not (ids := re.fullmatch(rb"(\d+)\s+(\d+)\s*", printed)):
+            raise PodmanError(f"The ids of the image's user are unknown: `id` printed {printed[:200]!r}.")
+        return int(ids[1]), int(ids[2])

@@ -26,6 +26,7 @@ class Engine:
         return cached_machine(self.connection)
 
     def close(self) -> None:
+        self.images.use.release()
         self.connection.api.close()
 
 

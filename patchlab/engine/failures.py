@@ -76,17 +76,12 @@ def pull_failure(name: str, lines: Sequence[str]) -> PatchlabError:
     return PatchlabError("image_unavailable", message, hint, details="\n".join(lines[-5:]))
 
 
-def build_failure(lines: Sequence[str], hint: str) -> PatchlabError:
-    """`lines` end with the failed step's. `hint` serves where the recipe itself is at fault."""
-    steps = [
-        (at, match) for at, line in enumerate(lines) if (match := re.match(r"(?:\[\S+\] )?STEP (\S+): (.*)", line))
-    ]
-    place, output = "", lines[-30:]
-    if steps:
-        at, step = steps[-1]
-        place, output = f" at step {step[1]} ({_shortened(step[2])})", lines[at + 1 :][-30:]
-        if (base := re.match(r"FROM\s+(?:--\S+\s+)*(\S+)", step[2])) and _first("creating build container", output):
-            return pull_failure(base[1], output)
+def build_failure(step: str, output: Sequence[str], hint: str) -> PatchlabError:
+    """`step` is as in "2/5: RUN make", and `output` what it printed last. `hint` blames the recipe."""
+    number, _, instruction = step.partition(": ")
+    place = f" at step {number} ({_shortened(instruction)})" if step else ""
+    if (base := re.match(r"FROM\s+(?:--\S+\s+)*(\S+)", instruction)) and _first("creating build container", output):
+        return pull_failure(base[1], output)
     own = [line for line in output if not re.match(_PODMANS_OWN, line)]
     may_pass = False
     if cause := _first(_DISK_FULL, output):
@@ -100,7 +95,7 @@ def build_failure(lines: Sequence[str], hint: str) -> PatchlabError:
     else:
         cause = _first(_REPORTS_ERROR, own) or (own or output or ["Podman gave no reason"])[-1]
     message = f"Building the image failed{place}: {cause.strip().rstrip('.')[:300]}."
-    return BuildFailed(message, hint, "\n".join(lines[-20:]), may_pass=may_pass)
+    return BuildFailed(message, hint, "\n".join(output[-20:]), may_pass=may_pass)
 
 
 def _first(pattern: str, lines: Sequence[str]) -> str | None:

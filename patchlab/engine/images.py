@@ -4,20 +4,23 @@ import io
 import json
 import re
 import subprocess
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
 from patchlab import events
-from patchlab.engine import capacity
+from patchlab.engine import bridge, builds, capacity
 from patchlab.engine.connection import Connection
-from patchlab.engine.failures import pull_failure
+from patchlab.engine.failures import BuildFailed, build_failure, pull_failure
+from patchlab.engine.image_use import ImageUse
 from patchlab.errors import PatchlabError
 
-_UNKNOWN_AUTHORITY = re.compile(r"self[-_ ]signed[_ ]cert|local issuer certificate|UnknownIssuer", re.IGNORECASE)
+_RETRY_PAUSES = (1, 5)
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -25,33 +28,56 @@ class Image:
     id: str
     names: list[str]
     labels: dict[str, str]
-    size: int
-    created: float = 0
+    size: int  # With the layers that it shares with the images below it.
+    parent: str
+
+    # Only from `find`.
     workdir: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     volumes: list[str] = field(default_factory=list)  # The folders that it declares as volumes.
     arguments: list[str] = field(default_factory=list)  # Its CMD.
 
+    # Only from `listing`.
+    created: float = 0
+    has_containers: bool = False
+
 
 class Images:
     def __init__(self, podman: Connection) -> None:
-        self._podman = podman
+        self._podman, self.use = podman, ImageUse(podman)
         self._unreachable: dict[str, str] = {}  # Registries, with Podman's complaint.
 
     def find(self, name: str) -> Image | None:
+        """Asking for one of Patchlab's own images by name counts as using it."""
+        self.use.note(name)
         response = self._podman.request("get", f"/images/{quote(name, safe='')}/json", allow=(404,))
         if not response.ok:
             return None
         found = response.json()
-        workdir = found["Config"].get("WorkingDir", "")
-        variables = dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
-        names, labels = found["RepoTags"] or [], found["Labels"] or {}
-        volumes, arguments = [*(found["Config"].get("Volumes") or ())], found["Config"].get("Cmd") or []
-        return Image(found["Id"], names, labels, found["Size"], 0, workdir, variables, volumes, arguments)
+        return Image(
+            found["Id"],
+            found["RepoTags"] or [],
+            found["Labels"] or {},
+            found["Size"],
+            found["Parent"],
+            workdir=found["Config"].get("WorkingDir", ""),
+            variables=dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ()),
+            volumes=[*(found["Config"].get("Volumes") or ())],
+            arguments=found["Config"].get("Cmd") or [],
+        )
 
     def listing(self) -> list[Image]:
+        """Without the images of builds' steps. Podman 4.3 would take many seconds to list those."""
         return [
-            Image(one["Id"], one.get("Names") or [], one["Labels"] or {}, one["Size"], one["Created"])
+            Image(
+                one["Id"],
+                one.get("Names") or [],
+                one["Labels"] or {},
+                one["Size"],
+                one.get("ParentId") or "",
+                created=one["Created"],
+                has_containers=bool(one["Containers"]),
+            )
             for one in self._podman.listing("/images/json")
         ]
 
@@ -69,7 +95,6 @@ class Images:
                 if registry and "pinging container registry" in line:
                     self._unreachable[registry] = line
                 if registry in self._unreachable:
-                    client.kill()
                     raise pull_failure(name, [self._unreachable[registry]])
         # By its id, since the service may have read registries.conf before the user changed it.
         if client.returncode or not (image := self.find(lines[-1]) or self.find(name)):
@@ -86,10 +111,12 @@ class Images:
         context: str = "",
         flags: Sequence[str] = (),
     ) -> str:
-        """Build `folder/Containerfile` on the files in `folder/context`, and return the image's id."""
+        """Build `folder/Containerfile` on the files in `folder/context`, and return the image's id.
+
+        The folder must be a temporary one. `hint` is for a failure that the Containerfile is to blame for.
+        """
         id_file = folder / "image-id"
         arguments = [
-            "build",
             "--force-rm",
             f"--iidfile={id_file}",
             *_ulimit_flags(),
@@ -100,18 +127,28 @@ class Images:
             f"--file={folder / 'Containerfile'}",
             str(folder / context),
         ]
-        try:
-            self._run(arguments, "build_failed", "Building the image failed.", hint)
-        except PatchlabError as error:
-            if _UNKNOWN_AUTHORITY.search(error.details):
-                error.hint = "If a company proxy signs your downloads, add its certificate to ca_certificates."
-            raise
+        builds.remove_abandoned(self._podman)
+        for pause in (*_RETRY_PAUSES, None):
+            try:
+                self._build_once(folder, arguments, hint)
+                break
+            except BuildFailed as failure:
+                if pause is None or not failure.may_pass:
+                    raise
+                self._podman.context.info("build_retried", f"{failure.message} Trying again.")
+                self._podman.context.cancellation.sleep(pause)
         return id_file.read_text().strip().removeprefix("sha256:")
 
     def check(self, image: str, command: Sequence[str], problem: str, hint: str) -> None:
         """Run a command that exits 0 in a good image."""
-        arguments = ["run", "--rm", "--network=none", *_ulimit_flags(), f"--entrypoint={json.dumps(list(command))}"]
-        self._run([*arguments, image], "validation_failed", problem, hint)
+        flags = ["--rm", "--network=none", *_ulimit_flags(), f"--entrypoint={json.dumps(list(command))}"]
+        with (
+            builds.recorded(self._podman) as build,
+            self._running(["run", f"--name={build.name}", *flags, image], build) as client,
+        ):
+            last_lines = deque(self._lines(client), maxlen=20)
+        if client.returncode:
+            raise PatchlabError("validation_failed", problem, hint, details="\n".join(last_lines))
 
     def commit(self, container: str, name: str | None, labels: Mapping[str, str]) -> str:
         """Make an image of a stopped container, and return its id."""
@@ -131,29 +168,64 @@ class Images:
         """Remove an image unless something uses it."""
         return bool(self._podman.request("delete", f"/images/{quote(name, safe='')}", allow=(404, 409, 500)).ok)
 
-    def _run(self, arguments: list[str], code: str, problem: str, hint: str) -> None:
-        with self._running(arguments) as client:
-            last_lines = deque(self._lines(client), maxlen=20)
+    def _build_once(self, folder: Path, arguments: list[str], hint: str) -> None:
+        lines, step, cached, layers = deque[str](maxlen=30), "", False, []
+        with (
+            builds.recorded(self._podman, folder) as build,
+            bridge.fixing_address(self._podman),
+            self._running(["build", *build.flags, *arguments], build) as client,
+        ):
+            for line in self._lines(client):
+                if begun := re.match(r"(?:\[\S+\] )?STEP (\d.*)", line):
+                    step, cached = begun[1], False
+                    lines.clear()
+                    continue
+                lines.append(line)
+                cached = cached or line.startswith("--> Using cache")
+                if not cached and (made := re.fullmatch(r"--> ([0-9a-f]{11,64})", line)):
+                    layers.append(self.use.unfinished() / made[1])
+                    layers[-1].touch()
         if client.returncode:
-            raise PatchlabError(code, problem, hint, details="\n".join(last_lines))
+            raise build_failure(step, [*lines], hint)
+        for layer in layers:
+            layer.unlink(missing_ok=True)
 
     @contextmanager
-    def _running(self, arguments: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    def _running(self, arguments: list[str], build: builds.Build | None = None) -> Iterator[subprocess.Popen[bytes]]:
+        """The command has a session of its own, so that no signal ends it before it has cleaned up."""
         cancellation = self._podman.context.cancellation
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with self._podman.start(arguments, **streams) as client, cancellation.on_cancel(client.terminate):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with self._podman.start(arguments, start_new_session=True, **options) as client:
+
+            def end() -> None:
+                if build:
+                    build.end()
+                client.kill()
+
+            def begin_ending() -> None:
+                with suppress(RuntimeError):  # It has begun already.
+                    ending.start()
+
+            ending = threading.Thread(target=end)  # Whoever cancels does not wait.
             try:
-                yield client
+                with cancellation.on_cancel(begin_ending):
+                    yield client
             except BaseException:
-                client.terminate()
+                end()
                 raise
+            finally:
+                if ending.ident:
+                    ending.join()
+        if build and client.returncode < 0 and not cancellation.requested:
+            build.end()
         cancellation.check()
 
     def _lines(self, client: subprocess.Popen[bytes]) -> Iterator[str]:
         assert client.stdout
-        for line in filter(None, map(str.rstrip, io.TextIOWrapper(client.stdout, "utf-8", "replace"))):
-            self._podman.context.emit(events.BuildOutput(line, starts_step=line.startswith("STEP ")))
-            yield line[:500]
+        for text in io.TextIOWrapper(client.stdout, "utf-8", "replace"):
+            if line := _TERMINAL_CODES.sub("", text).rstrip():
+                self._podman.context.emit(events.BuildOutput(line, starts_step=line.startswith("STEP ")))
+                yield line[:1000]
 
 
 def _ulimit_flags() -> list[str]:

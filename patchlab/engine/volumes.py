@@ -2,8 +2,15 @@
 
 from collections.abc import Mapping
 
+from patchlab.engine.capacity import cached_machine
 from patchlab.engine.connection import Connection
 from patchlab.engine.container_request import STATE_LABEL
+
+
+def memory_options(*, selinux: bool) -> dict[str, str]:
+    """Podman labels a volume's folder for containers, but not a file system that it mounts there."""
+    label = ",context=system_u:object_r:container_file_t:s0" if selinux else ""
+    return {"type": "tmpfs", "device": "tmpfs", "o": f"mode=0777{label}"}
 
 
 class Volumes:
@@ -19,7 +26,7 @@ class Volumes:
 
     def create(self, name: str, labels: Mapping[str, str], *, in_memory: bool = False) -> str:
         """An in-memory volume is writable by any container, and is emptied once none mounts it."""
-        options = {"type": "tmpfs", "device": "tmpfs", "o": "mode=0777"} if in_memory else None
+        options = memory_options(selinux=cached_machine(self._podman).selinux) if in_memory else None
         request = {"Name": name, "Label": {**labels, STATE_LABEL: self._state}, "Options": options}
         return str(self._podman.post_json("/volumes/create", request)["Mountpoint"])
 

@@ -11,6 +11,7 @@ from typing import Self
 from patchlab.context import Context
 from patchlab.engine.container_request import LAB_LABEL, ContainerRequest, VolumeMount
 from patchlab.engine.engine import Engine
+from patchlab.engine.ports import port_refused
 from patchlab.errors import PatchlabError
 from patchlab.gateway import haproxy, sandbox_mounts
 from patchlab.gateway.policy import Policy
@@ -70,6 +71,8 @@ class Gateway:
                 volumes=[volume],
                 capabilities=["NET_BIND_SERVICE"] if name == publisher else [],
                 level=sandbox_mounts.security_level(sandbox.name),
+                # SELinux lets no confined container connect to an unconfined one's socket.
+                unconfined=name == publisher and bool(sandbox.binds),
             )
             engine.containers.create(request)
         return cls(engine, GatewayRecord([name for name, _, _ in parts], 0, [*policy.denied]))
@@ -133,8 +136,9 @@ class Gateway:
         details = "\n".join(line for line in self._lines(name)[-10:] if not line.startswith(_ROUTINE_LINES))
         self.stop()
         if name != self.record.containers[0]:
-            hint = "Another lab or program may be using it. Choose another, as in --port 8080:3000."
-            return PatchlabError("port_refused", "A port could not be published.", hint, details=details)
+            if refused := re.search(r"cannot bind socket \((.+?)\) (?:for )?\[(\S+)\]", details):
+                return port_refused(refused[2], refused[1].lower())
+            return port_refused("that --port names", "HAProxy says why above", details)
         hint = "HAProxy says why above. If it names your proxy, check https_proxy."
         return PatchlabError("gateway_failed", "The gateway did not start.", hint, details=details)
 

@@ -32,6 +32,8 @@ def assemble(
         image = _add_credentials(context, image, tool)
     found = context.engine.images.find(image)
     assert found
+    for name in found.names:
+        context.engine.images.use.note(name, regular=True)
     return found
 
 

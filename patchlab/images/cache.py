@@ -15,15 +15,11 @@ from patchlab.tools.discovery import Tool
 
 TOOL_LABEL = "biz.ecartz.patchlab.tool."
 KIND_LABEL = "patchlab.kind"
-_BASE_LABEL = "patchlab.base"
+BASE_LABEL = "patchlab.base"
 
 
 def tool_states(image: Image) -> dict[str, str]:
     return {name.removeprefix(TOOL_LABEL): v for name, v in image.labels.items() if name.startswith(TOOL_LABEL)}
-
-
-def list_images(context: Context) -> list[Image]:
-    return [image for image in context.engine.images.listing() if image.names and tool_states(image)]
 
 
 def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebuild: bool) -> str:
@@ -34,12 +30,15 @@ def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebui
     if chosen and not rebuild and (image := context.engine.images.find(base)) and manifest.name in tool_states(image):
         return image.id
     state = "ready" if manifest.authentication.method == "environment_variables" else "installed"
+    hint = f"Correct {tool.path}."
+    if tool.scope == "bundled":
+        hint = f"Check that {base} suits {manifest.name}, and that its packages can be downloaded here."
     return ensure_image(
         context,
         f"{manifest.name.rstrip('-')}-{state}",
         tool_recipe(manifest, base, configuration.ca_certificates),
         {TOOL_LABEL + manifest.name: state, KIND_LABEL: "tool"},
-        hint=f"Correct {tool.path}.",
+        hint=hint,
         rebuild=rebuild,
     )
 
@@ -67,13 +66,13 @@ def ensure_image(
     name = f"localhost/patchlab/{kind}:{recipe.key}"
     with image_lock(context, recipe.key, f"building the image {name}"):
         base, built = context.engine.images.find(recipe.base), context.engine.images.find(name)
-        if built and not rebuild and (base is None or built.labels.get(_BASE_LABEL) == base.id):
+        if built and not rebuild and (base is None or built.labels.get(BASE_LABEL) == base.id):
             if not quiet:
                 context.emit(events.ImageReady(name, cached=True))
             return built.id
         base = base or context.engine.images.pull(recipe.base)
         context.emit(events.ImageStarted(name, "build"))
-        labels = with_state_label(context, {**labels, _BASE_LABEL: base.id})
+        labels = with_state_label(context, {**labels, BASE_LABEL: base.id})
         image = _build(context, recipe, base.id, labels, hint, rebuild)
         context.engine.images.tag(image, name)
         context.emit(events.ImageReady(name, cached=False))
@@ -102,6 +101,6 @@ def warn_of_failed_build(context: Context, what: str, error: PatchlabError) -> N
     """For an image that a session can do without. Any other error is raised again."""
     if error.code != "build_failed":
         raise error
-    for line in error.details.splitlines():
+    for line in [*error.details.splitlines(), error.message]:
         context.info("build_details", f"  | {line}")
     context.warn("setup_incomplete", f"Installing {what} failed, as above. Going on without. {error.hint}")

@@ -20,8 +20,9 @@ from patchlab.errors import Loss
 @click.option("-f", "--force", is_flag=True, help="Remove unapplied work too, without asking.")
 @json_option
 def command(older_than: str, dry_run: bool, force: bool, as_json: bool) -> None:
-    """Remove stopped labs and caches that have not been used for some days, and the containers, images and
-    branches that no lab owns any more. Unapplied work goes only with your consent."""
+    """Remove stopped labs, images and caches that have not been used for some days, and the containers and
+    branches that no lab owns any more. Once no lab is left, so go the images of projects that you have used on
+    only one day. Unapplied work goes only with your consent."""
     answers, found = dict[Loss, bool](), dict[tuple[str, str], views.GcItem]()
     while True:
         result = client().gc(older_than=older_than, dry_run=dry_run, force=force, answers=answers)

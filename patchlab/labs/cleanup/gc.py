@@ -11,12 +11,13 @@ from typing import Literal
 from msgspec import Struct
 
 from patchlab.context import Context
-from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL
+from patchlab.engine import builds
+from patchlab.engine.container_request import LAB_LABEL
 from patchlab.errors import Loss, PatchlabError, WorkWouldBeLost, explaining_system_errors
 from patchlab.evidence import report_store
-from patchlab.images.cache import KIND_LABEL
 from patchlab.labs.cleanup.clones import remove_unused_clones
 from patchlab.labs.cleanup.destroy import Answers, destroy
+from patchlab.labs.cleanup.images import remove_unused_images
 from patchlab.labs.cleanup.losses import losses_of, only_copy_losses
 from patchlab.labs.lab import LAB_ID, Lab, all_labs, lab_ids
 from patchlab.labs.lookup import host_at
@@ -56,7 +57,10 @@ class GarbageCollection:
         items += [GcItem("cache", str(folder), removed) for folder, removed in unused]
         try:
             items += [GcItem("container", name, True) for name in remove_orphans(context, dry_run=self.dry_run)]
-            items += [*self._containers(), *self._checkouts(), *self._volumes(), *self._images()]
+            items += [*self._containers(), *self._checkouts(), *self._volumes()]
+            killed = builds.remove_abandoned(context.engine.connection, dry_run=self.dry_run)
+            items += [GcItem("container", name, True) for name in killed]
+            items += self._images({one.name for one in items if one.kind == "lab" and one.removed})
         except PatchlabError as error:
             context.warn("podman_unreachable", f"Containers and images were not looked at. {error.message}")
         return items
@@ -170,11 +174,6 @@ class GarbageCollection:
             elif engine.volumes.remove(name):
                 yield GcItem("volume", name, True)
 
-    def _images(self) -> Iterator[GcItem]:
-        """Images made from this state folder that have been replaced, or hold old dependencies. Those in use stay."""
-        images, used = self.context.engine.images, {lab.sandbox.image for lab in all_labs(self.context) if lab.sandbox}
-        for image in images.listing():
-            ours = image.labels.get(STATE_LABEL) == str(self.context.state) and image.id not in used
-            stale = image.labels.get(KIND_LABEL) == "dependencies" and image.created <= self.before
-            if ours and (stale or not image.names) and (self.dry_run or images.remove(image.id)):
-                yield GcItem("image", image.names[0] if image.names else image.id[:12], True)
+    def _images(self, leaving: set[str]) -> Iterator[GcItem]:
+        for image in remove_unused_images(self.context, self.before, leaving, dry_run=self.dry_run):
+            yield GcItem("image", image.names[0] if image.names else image.id[:12], True)
