@@ -38,14 +38,25 @@ keys:
   - variable: DEEPSEEK_API_KEY
     headers: [authorization]
     hosts: [api.deepseek.com]
-launch_command: [aider, --yes-always]
+launch_command:
+  [/opt/patchlab/tools/aider/bin/python, -BEs, /home/patchlab/.starter/start_aider.py,
+   --yes-always]
 # Rendered as Markdown, an answer would lose its tags and gain line breaks.
-prompt_command: [aider, --yes-always, --no-pretty, "--message={prompt}"]
-continue_command: [aider, --yes-always, --restore-chat-history]
-continue_prompt_command: [aider, --yes-always, --no-pretty, --restore-chat-history, "--message={prompt}"]
+prompt_command:
+  [/opt/patchlab/tools/aider/bin/python, -BEs, /home/patchlab/.starter/start_aider.py,
+   --yes-always, --no-pretty, "--message={prompt}"]
+continue_command:
+  [/opt/patchlab/tools/aider/bin/python, -BEs, /home/patchlab/.starter/start_aider.py,
+   --yes-always, --restore-chat-history]
+continue_prompt_command:
+  [/opt/patchlab/tools/aider/bin/python, -BEs, /home/patchlab/.starter/start_aider.py,
+   --yes-always, --no-pretty, --restore-chat-history, "--message={prompt}"]
 cost_pattern: 'message,\s+\$([0-9.]+)\s+session'
 validation:
   command: [aider, --version]
+personal_files:  # They choose the default model.
+  - {host: $PATCHLAB_PACKAGE/tools/starters/start_aider.py, container: ~/.starter/start_aider.py}
+  - {host: $PATCHLAB_PACKAGE/repair/model_lists.py, container: ~/.starter/model_lists.py}
 briefing:
   files:  # --read would take the place of the `read` in a project's own .aider.conf.yml.
     - {path: ~/.aider.conf.yml, content: "read: [{briefing_file}]\n"}

@@ -26,20 +26,18 @@ keys:
     hosts: [generativelanguage.googleapis.com]
     url_variables: [GEMINI_API_BASE]
     query: key
-launch_command: [sh, /opt/patchlab/start.sh]
-prompt_command: [sh, /opt/patchlab/start.sh, --exit-immediately, "--task={prompt}"]
-cost_pattern: '\(step \d+, \$([0-9.]+)\)'
+launch_command:
+  [/opt/patchlab/tools/mini-swe-agent/bin/python, -BEs, /home/patchlab/.starter/start_mini.py,
+   --yolo]
+prompt_command:
+  [/opt/patchlab/tools/mini-swe-agent/bin/python, -BEs, /home/patchlab/.starter/start_mini.py,
+   --yolo, --exit-immediately, "--task={prompt}"]
+cost_pattern: '\(step \d+, \$(?!0\.00\))([0-9.]+)\)'  # With no price, it says 0.00.
 validation:
   command: [mini, --help]
-first_run_files:
-  - path: /opt/patchlab/start.sh
-    content: |
-      # mini has no default model, so take one that the key is good for.
-      : "${MSWEA_MODEL_NAME:=${ANTHROPIC_API_KEY:+anthropic/claude-sonnet-4-5}}"
-      : "${MSWEA_MODEL_NAME:=${OPENAI_API_KEY:+openai/gpt-5}}"
-      : "${MSWEA_MODEL_NAME:=${GEMINI_API_KEY:+gemini/gemini-2.5-pro}}"
-      export MSWEA_MODEL_NAME
-      exec mini --yolo "$@"
+personal_files:  # They choose the default model.
+  - {host: $PATCHLAB_PACKAGE/tools/starters/start_mini.py, container: ~/.starter/start_mini.py}
+  - {host: $PATCHLAB_PACKAGE/repair/model_lists.py, container: ~/.starter/model_lists.py}
 briefing:
   arguments: [--config=mini.yaml, --config=/patchlab/briefing.yaml]
   files:

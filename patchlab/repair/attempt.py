@@ -5,14 +5,15 @@ import os
 import re
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import structs
 
-from patchlab.errors import PatchlabError, counted
+from patchlab.errors import PatchlabError, UsageError, counted
 from patchlab.repair.budget import Budget
 from patchlab.repair.context import select_context
+from patchlab.repair.endpoints import with_model
 from patchlab.repair.evidence import DIFF, Evidence, Report, Trial
 from patchlab.repair.failures import LAYERS, Failure
 from patchlab.repair.gate import admit
@@ -36,7 +37,10 @@ def attempt(
 ) -> Report:
     """With `keep`, the diff is then applied. Whatever goes wrong ends up in the report."""
     runtime = job.chosen_runtime
-    job = structs.replace(job, runtime=runtime, model=None if runtime == "search" else job.chosen_model)
+    job = structs.replace(job, runtime=runtime, model=None if runtime == "search" else job.model)
+    if runtime != "search":
+        with suppress(UsageError):  # The preflight reports it.
+            job = with_model(job)
     evidence, budget = Evidence(home, issue, job), Budget(job)
     report, diff = evidence.report, evidence.folder / DIFF
     evidence.note("started", issue=issue, settings=job)

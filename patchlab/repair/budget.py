@@ -31,7 +31,7 @@ def price_of(job: Job, input_tokens: int, output_tokens: int, cached: int = 0, t
     counts = genai_prices.Usage(
         input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached, cache_write_tokens=to_cache
     )
-    name = (job.chosen_model or "").removeprefix("openai:").removeprefix("anthropic:")
+    name = (job.model or "").removeprefix("openai:").removeprefix("anthropic:")
     with suppress(LookupError, ValueError):
         return float(genai_prices.calc_price(counts, name).total_price)
     return None

@@ -4,8 +4,11 @@ import os
 import re
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from patchlab.errors import UsageError
 from patchlab.repair.job import Job
+from patchlab.repair.model_lists import PROVIDERS, NoDefault, default_model
 
 
 @dataclass(frozen=True)
@@ -19,17 +22,37 @@ class Endpoint:
         return f"{self.kind.upper()}_API_KEY"
 
 
+def with_model(job: Job) -> Job:
+    """If it names no model, the server is asked which ones the key can use."""
+    if job.model or not (kind := job.default_maker):
+        return job
+    try:
+        name = default_model(PROVIDERS[kind].at(_url_of(job, kind)))
+    except NoDefault as error:
+        raise UsageError(str(error), f"Pass --model {kind}:NAME.") from error
+    return structs.replace(job, model=name if _parts_of(name) == (kind, name) else f"{kind}:{name}")
+
+
 def endpoint_of(job: Job) -> Endpoint:
-    if not (name := job.chosen_model):
+    if not (name := with_model(job).model):
         hint = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --model and --base-url, or use `--runtime search`."
         raise UsageError(f"The runtime {job.chosen_runtime} needs a model.", hint)
+    kind, model = _parts_of(name)
+    endpoint = Endpoint(kind, model, _url_of(job, kind))
+    if not (endpoint.url or os.environ.get(endpoint.key_variable)):
+        raise UsageError(f"{endpoint.key_variable} is not set.", "Set it, or pass --base-url for a local server.")
+    return endpoint
+
+
+def _parts_of(name: str) -> tuple[str, str]:
     kind, _, model = name.partition(":")
-    if kind not in ("openai", "anthropic"):
-        kind, model = "anthropic" if name.startswith("claude") else "openai", name
+    if kind in ("openai", "anthropic"):
+        return kind, model
+    return "anthropic" if name.startswith("claude") else "openai", name
+
+
+def _url_of(job: Job, kind: str) -> str | None:
     url = job.base_url or os.environ.get(f"{kind.upper()}_BASE_URL") or None
     if url and not re.fullmatch(r"https?://[^\s/]+\S*", url):
         raise UsageError(f"'{url}' is not an address.", "It should look like http://HOST:PORT/v1.")
-    endpoint = Endpoint(kind, model, url)
-    if not (url or os.environ.get(endpoint.key_variable)):
-        raise UsageError(f"{endpoint.key_variable} is not set.", "Set it, or pass --base-url for a local server.")
-    return endpoint
+    return url

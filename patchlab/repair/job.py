@@ -1,6 +1,5 @@
 """The settings of a repair. Weakest first: a profile, a custom command, the flags, and what is typed in a chat."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Literal, get_args
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from patchlab.errors import UsageError
+from patchlab.repair.model_lists import first_with_key
 
 RuntimeName = Literal["search", "agentless", "deepagents"]
 ProviderName = Literal["keyword", "hybrid", "graph"]
@@ -17,8 +17,6 @@ Seconds = Annotated[float, Meta(gt=0, le=1e6)]
 Price = Annotated[float, Meta(ge=0, le=1e6)]
 
 NO_CAP = -1
-
-_DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "claude-sonnet-4-5", "OPENAI_API_KEY": "gpt-5"}
 
 
 class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -54,12 +52,16 @@ class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("A budget is 0 or more, or else -1 for none")
 
     @property
-    def chosen_model(self) -> str | None:
-        return self.model or next((name for key, name in _DEFAULT_MODELS.items() if os.environ.get(key)), None)
+    def default_maker(self) -> str | None:
+        return first_with_key(["anthropic", "openai"])
+
+    @property
+    def model_description(self) -> str | None:
+        return self.model or (self.default_maker and f"the default for {self.default_maker.upper()}_API_KEY")
 
     @property
     def chosen_runtime(self) -> RuntimeName:
-        return self.runtime or ("deepagents" if self.chosen_model else "search")
+        return self.runtime or ("deepagents" if self.model or self.default_maker else "search")
 
     def but(self, changes: Mapping[str, object]) -> "Job":
         try:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from patchlab.errors import PatchlabError, UsageError, counted
 from patchlab.repair.budget import Budget, price_of
 from patchlab.repair.context import pinned
-from patchlab.repair.endpoints import endpoint_of
+from patchlab.repair.endpoints import endpoint_of, with_model
 from patchlab.repair.hooks import read_hooks
 from patchlab.repair.instructions import read_instructions
 from patchlab.repair.job import NO_CAP, Job
@@ -84,8 +84,8 @@ def _context(workspace: Workspace, job: Job) -> str:
 
 def _budget(job: Job, issue: str) -> str:
     if scaffold := _SCAFFOLD_TOKENS.get(job.chosen_runtime):
-        if job.max_cost != NO_CAP and price_of(job, 1, 1) is None:
-            raise UsageError(f"The price of {job.chosen_model} is not known.", "Pass --price, for --max-cost to work.")
+        if job.max_cost != NO_CAP and price_of(job := with_model(job), 1, 1) is None:
+            raise UsageError(f"The price of {job.model} is not known.", "Pass --price, for --max-cost to work.")
         Budget(job).allow(scaffold + len(issue) // 4, job.max_answer_tokens)
     return caps_of(job)
 

@@ -31,6 +31,8 @@ def sample(*edits):
 
 @pytest.fixture
 def run(repairs, monkeypatch):
+    monkeypatch.setattr("patchlab.repair.models._PAUSES", (0, 0))
+
     def run(server, runtime, kind="openai", **settings):
         monkeypatch.setenv(f"{kind.upper()}_API_KEY", KEY)
         given = {"runtime": runtime, "model": f"{kind}:mock", "base_url": server.url(kind), "test_command": UNITTEST}
@@ -77,6 +79,66 @@ def test_a_failing_model_ends_the_run_with_its_class(run, repairs, model, runtim
     kept = {path.name: path.read_text() for path in repairs.home.rglob("*") if path.is_file()}
     assert {"report.md", "report.html", "report.json", "trace.jsonl", "context.json", "before.log"} <= kept.keys()
     assert KEY not in str(kept)
+
+
+@RUNTIMES
+@pytest.mark.parametrize("name", ["anthropic:mock", "openai:mock", "openai:mock-codex"])  # The last takes Responses.
+def test_an_answer_that_fails_after_its_start_is_tried_again_unless_that_cannot_help(run, model, runtime, name):
+    kind = name.partition(":")[0]
+    passing = Reply("It is", error="overloaded_error" if kind == "anthropic" else "server_error")
+    for error, expected, calls in (
+        (passing.error, "model_server", 3),
+        ("rate_limit_exceeded", "model_rate_limit", 3),
+        ("invalid_request_error", "model_request", 1),
+    ):
+        server = model(Reply("It is", error=error))
+        report = run(server, runtime, kind, model=name, live_check=True)
+        assert (report["failure_class"], len(server.seen)) == (expected, calls), report["detail"]
+        assert report["usage"]["estimated"] and report["usage"]["input_tokens"] > 0
+
+    first, last = (PLACES, sample(FIX)) if runtime == "agentless" else (call("ls", path="/repo"), plan(FIX))
+    server = model(first, passing, Reply("It is", fault="reset"), last)
+    assert run(server, runtime, kind, model=name, attempts=1)["repaired"]
+    assert server.seen[1] == server.seen[2] == server.seen[3] == server.seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "newest", "others", "ending"),
+    [
+        (
+            "anthropic",
+            "claude-sonnet-9-10",
+            ["claude-opus-10", "claude-sonnet-9-9", "claude-sonnet-9-20400101"],
+            {"id": "claude-sonnet-10", "lifecycle": "deprecated", "deprecated_at": "2040-01-01T00:00:00Z"},
+        ),
+        (
+            "openai",
+            "gpt-6.10-sol",
+            ["gpt-5", "gpt-6.9-sol", "gpt-7-pro", "gpt-7-audio", "whisper-9"],
+            {"id": "gpt-7", "shutdown_date": "2040-01-01"},
+        ),
+    ],
+)
+def test_the_default_model_comes_from_the_keys_list_and_errors_name_that(run, model, kind, newest, others, ending):
+    def listing(reply, *names):
+        server = model(reply)
+        server.models = [*({"id": name} for name in names), {"id": "gone", "lifecycle": "retired"}]
+        return server
+
+    report = run(listing(plan(FIX), "ours-a", "ours-b", "\x1b[31m"), None, kind, model=None)
+    assert report["failure_class"] == "preflight_failed" and "can use: ours-a, ours-b. Pass" in report["detail"]
+    report = run(listing(Reply(status=404), newest, *others), None, kind)
+    assert report["failure_class"] == "model_not_found" and all(name in report["hint"] for name in (newest, *others))
+
+    unlisted = model(Reply(status=401))
+    assert run(unlisted, None, kind, model=None)["failure_class"] == "model_auth"
+    assert unlisted.seen[0]["model"] == {"anthropic": "claude-sonnet-4-5", "openai": "gpt-5"}[kind]
+
+    server = listing(plan(FIX), *others, newest)
+    server.models.append(ending)
+    report = run(server, None, kind, model=None)
+    assert (report["repaired"], report["settings"]["model"], server.seen[0]["model"]) == (True, newest, newest)
+    assert ("tool_choice" in server.seen[0]) == (kind == "openai")
 
 
 @RUNTIMES

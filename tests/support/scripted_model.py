@@ -14,6 +14,7 @@ class Reply:
     tool: str = ""  # Then the text is its arguments.
     status: int = 200
     fault: str = ""  # `reset` hangs up in the stream, `ended` closes it early but tidily, and `noise` sends no JSON.
+    error: str = ""  # The type of an error that ends the stream.
 
 
 def call(tool, **arguments):
@@ -28,6 +29,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self, *replies):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.replies, self.seen, self.port = list(replies), [], self.server_address[1]
+        self.models = None  # What it lists.
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def url(self, kind):
@@ -70,17 +72,56 @@ def _anthropic(reply, number):
         yield f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
 
+def _responses(reply, number):
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    item = {"type": "message", "id": f"m{number}", "role": "assistant", "content": content}
+    start, delta = item | {"content": []}, "output_text"
+    if reply.tool:
+        start = {"type": "function_call", "id": f"f{number}", "call_id": f"call{number}", "name": reply.tool}
+        item, start, delta = start | {"arguments": reply.text}, start | {"arguments": ""}, "function_call_arguments"
+    response = {"id": f"r{number}", "object": "response", "model": "m", "status": "in_progress", "output": []}
+    usage = {"input_tokens": ASKED, "output_tokens": ANSWERED, "total_tokens": ASKED + ANSWERED}
+    for kind, fields in {
+        "created": {"response": response},
+        "output_item.added": {"output_index": 0, "item": start},
+        f"{delta}.delta": {"output_index": 0, "content_index": 0, "item_id": item["id"], "delta": reply.text},
+        "output_item.done": {"output_index": 0, "item": item},
+        "completed": {"response": response | {"status": "completed", "output": [item], "usage": usage}},
+    }.items():
+        yield f"event: response.{kind}\ndata: {json.dumps({'type': f'response.{kind}', **fields})}\n\n"
+
+
+def _error(wire, kind):
+    error = {"type": kind, "message": "Not now."}
+    if wire is _responses:
+        failed = {"id": "r", "status": "failed", "output": [], "error": {"code": kind, "message": "Not now."}}
+        return f"event: response.failed\ndata: {json.dumps({'type': 'response.failed', 'response': failed})}\n\n"
+    return "event: error\n" * (wire is _anthropic) + f"data: {json.dumps({'type': 'error', 'error': error})}\n\n"
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        keyed = (self.headers["x-api-key"] and self.headers["anthropic-version"]) or self.headers["authorization"]
+        listed = keyed and self.server.models is not None and self.path.partition("?")[0] == "/v1/models"
+        body = json.dumps({"data": self.server.models}).encode()
+        self.send_response(200 if listed else 404)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_POST(self):
         body, replies = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.replies
         self.server.seen.append(body | {"key": self.headers["x-api-key"] or self.headers["authorization"].split()[-1]})
         reply = replies.pop(0) if replies[1:] else replies[0]
-        events = list((_anthropic if "/messages" in self.path else _openai)(reply, len(self.server.seen)))
+        wire = _anthropic if "/messages" in self.path else _responses if "/responses" in self.path else _openai
+        events = list(wire(reply, len(self.server.seen)))
+        if reply.error:
+            events = [*events[:-3], _error(wire, reply.error)]
         if reply.status != 200:
             events = [json.dumps({"type": "error", "error": {"type": "scripted", "message": reply.text or "No."}})]
         if reply.fault:

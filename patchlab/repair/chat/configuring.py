@@ -41,7 +41,7 @@ def model(chat: Chat, name: str) -> None:
     """/model [NAME|clear]  The model."""
     if name:
         chat.configure("model", model=None if name == "clear" else name)
-    say(f"Model: {chat.job.chosen_model or 'none'}. Runtime: {chat.job.chosen_runtime}.")
+    say(f"Model: {chat.job.model_description or 'none'}. Runtime: {chat.job.chosen_runtime}.")
 
 
 def runtime(chat: Chat, name: str) -> None:

@@ -20,7 +20,8 @@ def status(chat: Chat, _: str) -> None:
     job, state, last = chat.job, chat.state, chat.state.candidate
     say(
         f"Chat {chat.transcript.id}, in {state.mode} mode" + (f", as {state.profile}" if state.profile else ""),
-        f"Runtime: {job.chosen_runtime}" + ("" if job.chosen_runtime == "search" else f", with {job.chosen_model}"),
+        f"Runtime: {job.chosen_runtime}"
+        + ("" if job.chosen_runtime == "search" else f", with {job.model_description}"),
         f"Tests: {job.test_command or default_command(chat.workspace)}",
         f"Budget: {caps_of(job)}",
         f"Context: {', '.join([job.provider, *job.context_paths])}",

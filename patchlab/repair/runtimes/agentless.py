@@ -14,7 +14,7 @@ from patchlab.errors import UsageError
 from patchlab.repair.context import Excerpt, pinned
 from patchlab.repair.failures import Failure
 from patchlab.repair.gate import Edit
-from patchlab.repair.models import as_failures, connect
+from patchlab.repair.models import connect
 from patchlab.repair.retrieval.corpus import read_document
 from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.prompts import code_of, problem_of, rules_for
@@ -79,8 +79,7 @@ def _contains(outer: Excerpt, inner: Excerpt) -> bool:
 
 def _ask(model: BaseChatModel, task: RepairTask, question: str, kind: type[Answer]) -> Answer | None:
     """Models wrap their JSON in prose and fences, so this takes the last object of the right shape."""
-    with as_failures(task.budget):
-        text = model.invoke([("system", rules_for(task)), ("user", question)]).text
+    text = model.invoke([("system", rules_for(task)), ("user", question)]).text
     for opening in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
             return msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, opening.start())[0], kind)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from patchlab.repair.failures import Failure
 from patchlab.repair.gate import Edit
-from patchlab.repair.models import as_failures, connect
+from patchlab.repair.models import connect
 from patchlab.repair.runtimes.interface import Proposal, Proposals, RepairTask
 from patchlab.repair.runtimes.prompts import code_of, feedback_of, problem_of, rules_for
 
@@ -55,8 +55,7 @@ def propose(task: RepairTask) -> Proposals:
     messages: list[AnyMessage] = [HumanMessage(f"{problem_of(task)}\n\n{code_of(task.context)}")]
     for _ in range(task.job.attempts):
         try:
-            with as_failures(task.budget):
-                state = agent.invoke({"messages": messages})
+            state = agent.invoke({"messages": messages})
         except (StructuredOutputError, GraphRecursionError) as error:
             plan, problem = None, str(error)[:1000]
         else:
