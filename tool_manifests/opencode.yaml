@@ -5,6 +5,8 @@ image_user: patchlab
 configuration_directory_name: .local/share/opencode/conversations
 dockerfile:
   npm: [opencode-ai@1.19.5]
+  install:  # Or its searches would need a download from GitHub.
+    - if ! command -v rg && { command -v apt-get || command -v apk; }; then sh /opt/patchlab/prepare.sh packages ripgrep; fi
   environment:
     OPENCODE_DISABLE_AUTOUPDATE: 1
     # A folder of its own keeps the database apart from logs, snapshots and tokens.
@@ -15,7 +17,7 @@ authentication:
     [ANTHROPIC_API_KEY, OPENAI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY, OPENCODE_API_KEY]
   any_of: true
 passed_variables: [OPENCODE_CONFIG_CONTENT]
-hosts: [models.dev, models.opencode.ai]
+hosts: [models.opencode.ai]
 keys:
   - variable: ANTHROPIC_API_KEY
     headers: [x-api-key]

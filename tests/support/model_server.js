@@ -4,6 +4,7 @@
 // says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
 // has a new server, so an earlier one can only be there if the tool sent it. Asked to play a role of a run,
 // it gives that role's result too. With `run-script` in the prompt, it has the tool run ~/context/script.sh instead.
+// It lists the models in the variable MODELS, and answers 404 for one whose name holds `retired`.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
 const http = require("node:http");
@@ -11,6 +12,7 @@ const https = require("node:https");
 
 const [port, key, certificate] = process.argv.slice(2);
 const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
+const MODELS = (process.env.MODELS ?? "gpt-5.2 gpt-9-sol").split(" ");
 const RESULTS = {
   planner: '{"summary": "Write a file.", "steps": ["Write it."]}',
   executor: '{"status": "done", "summary": "Wrote it."}',
@@ -98,7 +100,7 @@ function chat({ text, call }, { model }) {
     message.tool_calls = [{ index: 0, id: call.id, type: "function", function: called }];
   }
   const finish_reason = call ? "tool_calls" : "stop";
-  const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };
+  const usage = { prompt_tokens: 1, completion_tokens: 1000, total_tokens: 1001 };
   const common = { id: unique("chat"), created: 1, model };
   const chunk = { ...common, object: "chat.completion.chunk" };
   const events = [
@@ -131,13 +133,17 @@ async function serve(incoming, outgoing) {
   const [path] = incoming.url.split("?");
   fs.appendFileSync("/tmp/model-requests", `${incoming.method} ${path} ${body}\n`);
   const [, wire] = WIRES.find(([pattern]) => pattern.test(path)) ?? [];
-  if (!wire || incoming.method !== "POST") return outgoing.writeHead(404).end();
+  const listing = path.endsWith("/v1/models");
+  if (!listing && (!wire || incoming.method !== "POST")) return outgoing.writeHead(404).end();
   if (!incoming.rawHeaders.some((value) => value.endsWith(key))) return outgoing.writeHead(401).end();
+  const json = { "content-type": "application/json" };
+  if (listing) return outgoing.writeHead(200, json).end(JSON.stringify({ data: MODELS.map((id) => ({ id })) }));
 
   const request = JSON.parse(body);
+  if (request.model?.includes("retired")) return outgoing.writeHead(404, json).end('{"error": {"message": "Gone."}}');
   const { whole, events } = wire(decide(request), request);
   if (!request.stream && !path.includes(":stream")) {
-    return outgoing.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(whole));
+    return outgoing.writeHead(200, json).end(JSON.stringify(whole));
   }
   outgoing.writeHead(200, { "content-type": "text/event-stream" });
   for (const event of events) {

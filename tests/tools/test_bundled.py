@@ -173,7 +173,7 @@ def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
 
 @pytest.mark.slow
 def test_a_tool_has_no_dialog_reads_personal_files_and_resumes_an_empty_session(user, project, tool):
-    personal = [copy["host"].removeprefix("~/") for copy in tool.manifest.get("personal_files", [])]
+    personal = [one["host"][2:] for one in tool.manifest.get("personal_files", []) if one["host"].startswith("~/")]
     for path in personal:
         user.write(*((path, "Keep habit-1.\n") if path.endswith(".md") else (f"{path}/.keep", "")))
     tool.converse("create", project, *tool.flags)
@@ -219,6 +219,32 @@ def test_a_tool_plays_every_role_of_a_run(user, project, tool):
     run = user.json("run", "question-1", *flags, cwd=project)
     assert (run["state"], run["verdict"], run["plan"]["steps"]) == ("succeeded", "verified", ["Write it."])
     assert tool.added() == {"edit-1.txt": "questions 1; answers none"}
+
+
+@pytest.mark.slow
+def test_a_tool_takes_a_default_model_from_the_keys_list_and_its_errors_name_that(user, project, tool):
+    if tool.name not in ("aider", "mini-swe-agent"):
+        pytest.skip("It chooses its own model.")
+
+    def ask(models, *flags, **variables):
+        flags = [*tool.flags, "-e", f"MODELS={models}", "--prompt=question-1", *flags]
+        done = user.run("create", project, *flags, environment=variables, code=None)
+        bodies = re.findall(r"^POST \S+ (.*)", user.shell("trial", "cat /tmp/model-requests"), re.MULTILINE)
+        added = tool.added()
+        user.run("destroy", "trial", "--force")
+        return " ".join((done.out + done.err).split()), [*map(json.loads, bodies)], added
+
+    anthropic = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": URL}
+    for newest, other, variables in (("gpt-9-sol", "gpt-9-pro", {}), ("claude-sonnet-9", "claude-opus-9", anthropic)):
+        said, requests, added = ask(f"{other} {newest}", **variables)
+        assert added == {"edit-1.txt": "questions 1; answers none"}, said
+        assert {(one["model"], "temperature" in one) for one in requests} == {(newest, False)}
+        assert ("the limit is 100 steps" in said) == (tool.name == "mini-swe-agent")
+
+    said, requests, _ = ask("ours-a ours-b")
+    assert ("OPENAI_API_KEY can use: ours-a, ours-b." in said, requests) == (True, []), said
+    said, requests, _ = ask("ours-a ours-b", "--", "--model=openai/retired")
+    assert ("OPENAI_API_KEY can use: ours-a, ours-b." in said, requests[0]["model"]) == (True, "retired"), said
 
 
 def install_packages_with_no_flags(user, project):

@@ -44,6 +44,17 @@ def test_two_labs_and_a_resume_stay_logged_in_as_the_token_rotates(user, project
     assert "may not be logged in" in user.session(project, "! cat ~/.sub/token", tool="sub").err
 
 
+def test_a_login_alone_opens_its_hosts_until_the_logout(user, project, serve):
+    server = serve()
+    login = "{command: [sh, -c, 'echo made-up >~/.sub/token'], files: [~/.sub/token], hosts: [127.0.0.1:%d]}"
+    user.use_curl(f"hosts: []\nlogin: {login % server.port}\n")
+    fetch = f"curl -s --noproxy '' http://127.0.0.1:{server.port}"
+    user.run("login", "curl", "--network=none")
+    assert "hello" in user.closed(project, fetch).err
+    user.run("login", "curl", "--logout")
+    assert "Patchlab refused" in user.closed(project, fetch).err
+
+
 def test_personal_files_come_along_and_litter_stays_behind(user, project):
     user.add_tool("sub", TOOL)
     user.write("dotfiles/review/SKILL.md", "my skill\n")
