@@ -15,15 +15,22 @@ from pathlib import Path
 
 from tests.support import engine
 
-# These take longest to build. The tests build the others, so building is tested too.
+# These, and Python with Node, take longest to build. The tests build the others, so building is tested too.
 REUSED = re.compile(r"localhost/(debian:trixie|patchlab/(gateway|shell-installed|curl-installed):)")
+
+
+def is_reused(source, name):
+    if not name.startswith("localhost/patchlab/toolchain:"):
+        return bool(REUSED.match(name))
+    image = engine.podman(source, "image", "inspect", name)
+    return "tool.shell" in image and set(re.findall(r'"for_([a-z]+)', image)) == {"python", "node"}
 
 
 def save(source, folder):
     """An image is built for the certificates that it trusts, so those go along."""
     source, folder = Path(source), Path(folder)
     names = engine.podman(source, "images", "--format={{.Repository}}:{{.Tag}}").split()
-    wanted = sorted({name for name in names if REUSED.match(name)})
+    wanted = sorted({name for name in names if is_reused(source, name)})
     engine.podman(source, "save", "--multi-image-archive", f"--output={folder / 'images.tar'}", *wanted)
     for path in source.glob("trusted.*"):
         shutil.copy(path, folder)
