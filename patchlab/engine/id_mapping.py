@@ -1,6 +1,6 @@
 """Making a container's user the owner of the host's folders that it may write to.
 
-The user's id and the owner's swap places, and all others stay. Unlike keep-id, that works as root too.
+The user gets the owner's id on the host. Unlike keep-id, that works as root too.
 """
 
 from contextlib import suppress
@@ -25,16 +25,18 @@ def mapping(request: ContainerRequest, machine: Machine, user: tuple[int, int]) 
             owner = (status.st_uid, status.st_gid)
     if owner == user:
         return {}
-    users, groups = map(_swapped, user, owner, (machine.user_ids, machine.group_ids))
+    users, groups = map(_ranges, user, owner, (machine.user_ids, machine.group_ids))
     return {"userns": {"nsmode": "private"}, "idmappings": {"UIDMap": users, "GIDMap": groups}}
 
 
-def _swapped(one: int, other: int, count: int) -> list[dict[str, int]]:
-    low, high = sorted((one, other))
-    ranges = [(0, 0, low), (low, high, 1), (low + 1, low + 1, high - low - 1), (high, low, 1)]
-    ranges.append((high + 1, high + 1, count - high - 1))
-    return [
-        {"container_id": inside, "host_id": outside, "size": size}
-        for inside, outside, size in dict.fromkeys(ranges)
-        if size > 0
-    ]
+def _ranges(user: int, owner: int, count: int) -> list[dict[str, int]]:
+    """Whoever had the owner's id gets the last one, and all others keep theirs.
+
+    A swap would not do: in Podman's copy of the image, a file whose id is root's on the host goes to root.
+    """
+    last, ranges, start = count - 1, [], 0
+    for inside, outside in sorted({owner: last, user: owner}.items()):
+        ranges += [(start, start, inside - start), (inside, outside, 1)]
+        start = inside + 1
+    ranges.append((start, start, last - start))
+    return [{"container_id": inside, "host_id": outside, "size": size} for inside, outside, size in ranges if size > 0]

@@ -34,6 +34,7 @@ def check_writing(user, project, folder, *flags):
     return done.id
 
 
+@pytest.mark.podman5
 def test_a_writable_mount_gets_files_of_your_own_beside_a_gateway(user, serve):
     project, folder = with_writable_mount(user)
     port = serve().port
@@ -50,7 +51,7 @@ def test_a_writable_mount_gets_files_of_your_own_beside_a_gateway(user, serve):
         assert b"".join(containers.output(service.name, follow=True)) == b"0\n"
 
 
-@pytest.mark.slow
+@pytest.mark.slow  # On Podman 5, the test above runs without root.
 def test_a_writable_mount_without_root(rootless):
     user, hand_over = rootless
     project, folder = with_writable_mount(user)
