@@ -21,8 +21,8 @@ _TEST_FOLDERS = ("tests", "test", "testing")
 _LOCKS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", ".python-version", "requirements")
 # uv fetches Pythons from GitHub. Many networks that refuse that have a mirror of conda-forge.
 _FROM_CONDA = """import asyncio, sys, rattler
-records = asyncio.run(rattler.solve(["conda-forge"], ["python " + sys.argv[1], "python_abi * *_cp3[0-9][0-9]"],
-                                    virtual_packages=rattler.VirtualPackage.detect()))
+machine = rattler.VirtualPackage.detect()
+records = asyncio.run(rattler.solve(["conda-forge"], ["python " + sys.argv[1]], virtual_packages=machine))
 asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))"""
 
 
