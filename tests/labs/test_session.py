@@ -145,9 +145,19 @@ def test_an_open_network_reaches_a_server_on_the_host(user, project):
         assert user.shell(lab, f"head -1 < /dev/tcp/{address}/{server.getsockname()[1]}") == "hello\n"
 
 
+def can_limit(user):
+    """An ordinary user's Podman can only where cgroup controllers are delegated."""
+    host = json.loads(user.podman("info", "--format=json"))["host"]
+    delegated = host["cgroupVersion"] == "v2" and {"memory", "cpu", "pids"} <= set(host["cgroupControllers"] or ())
+    return delegated or not host["security"]["rootless"]
+
+
 def test_a_memory_hog_is_killed_and_its_work_is_kept(user, project):
+    if not can_limit(user):
+        pytest.skip("With no limit, the hog would take the machine's memory.")
     before = project.fingerprint()
-    done = user.session(project, "echo early > early.txt; exec tail /dev/zero", "--memory=64m", code=137, cwd=project)
+    hog = "echo early > early.txt; exec tail < <(head -c 1G /dev/zero)"
+    done = user.session(project, hog, "--memory=64m", code=137, cwd=project)
     assert project.fingerprint() == before
     assert done.report["ending"] == "out_of_memory"
     assert "ran out of memory" in done.err
@@ -161,7 +171,12 @@ def test_limits_reach_the_container_and_are_inherited(user, project):
 
     user.configure("resource_limits: {memory: 2G, pids: 500}\n")
     project.write({".patchlab/configuration.yaml": "resource_limits: {memory: 8g, pids: 300, cpus: 0.5}\n"})
-    lab = user.session(project, "true").id
+    lab = (done := user.session(project, "true")).id
+    if not can_limit(user):
+        assert "cannot enforce these limits" in done.err
+        assert "cannot enforce" not in user.resume(lab, "true").err
+        return
+    assert "cannot enforce" not in done.err
     assert limits() == (2 * 2**30, 50_000, 300)
     user.resume(lab, "true", "--memory=0", "--pids-limit=900")
     user.resume(lab, "true")
