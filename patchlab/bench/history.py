@@ -10,6 +10,7 @@ from patchlab.bench import trees
 from patchlab.bench.prompts import write_prompt
 from patchlab.bench.task import Bundle, InvalidTask, Setup, Task
 from patchlab.detection.needs import detect
+from patchlab.planning.services import add_task_services
 from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Command
 from patchlab.settings.project import Requirements
@@ -172,6 +173,7 @@ def locks_of(store: Store, tree: str, setup: Setup) -> set[str]:
 def _environment_key(store: Store, tree: str, setup: Setup) -> tuple[object, list[str]]:
     """Everything that determines a tree's environment, and the paths of its lock files."""
     needs = detect(store, tree, [""], setup.ignore_detected)
+    add_task_services(needs, store, tree, setup.ignore_detected)
     locks = [join(one.folder.at, name) for one in needs.projects for name in (*one.finding.locks, ".gitignore")]
     found = store.lookup(tree, [path for path in locks if not path.startswith(("/", ".."))])
     return ([(one.folder.at, one.finding) for one in needs.projects], needs.services, found), locks

@@ -1,70 +1,109 @@
-"""The services that a project needs: those in its Compose file, and those whose client libraries it uses."""
+"""The services that a project needs, and the kinds of them that Debian's packages can stand in for."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-from msgspec import Struct
+from patchlab.errors import name_some
+from patchlab.settings.compose.model import ComposeService
+from patchlab.workspace.store import Entry
 
-from patchlab.detection.folder import Folder
 
-_IMAGES = {
-    "postgresql": ("postgres", "postgresql", "postgis"),
-    "redis": ("redis", "valkey"),
-    "mariadb": ("mariadb", "mysql"),
+@dataclass(frozen=True)
+class Kind:
+    images: str  # A pattern for the last part of an image's name.
+    port: int
+    client: str  # Debian's package.
+    libraries: str
+
+
+KINDS = {
+    "postgresql": Kind(
+        r"postgres(ql)?(-\d.*)?|postgis|pgvector|pgvecto-rs|timescaledb(-ha)?|paradedb|pgautoupgrade",
+        5432,
+        "postgresql-client",
+        "psycopg psycopg2 psycopg2-binary asyncpg pg postgres postgresql tokio-postgres lib/pq jackc/pgx "
+        "ext-pgsql ext-pdo_pgsql",
+    ),
+    "redis": Kind(
+        r"redis(-stack(-server)?)?|valkey|keydb|dragonfly",
+        6379,
+        "redis-tools",
+        "redis ioredis django-redis jedis redis/go-redis predis/predis ext-redis",
+    ),
+    "mariadb": Kind(
+        r"mariadb|mysql(-server)?|percona(-server)?",
+        3306,
+        "mariadb-client",
+        "mysqlclient pymysql mysql mysql2 mariadb go-sql-driver/mysql mysql-connector-j",
+    ),
 }
-_CLIENTS = {
-    "postgresql": "psycopg psycopg2 psycopg2-binary asyncpg pg postgres postgresql tokio-postgres lib/pq jackc/pgx "
-    "ext-pgsql ext-pdo_pgsql",
-    "redis": "redis ioredis django-redis jedis redis/go-redis predis/predis ext-redis",
-    "mariadb": "mysqlclient pymysql mysql mysql2 mariadb go-sql-driver/mysql mysql-connector-j",
-}
-_SETTINGS = re.compile(r"(?:POSTGRES|MYSQL|MARIADB)_(USER|DB|DATABASE)")
+_EXTENSIONS = ("pgvector", "postgis")
 
 
 @dataclass(frozen=True)
 class Service:
-    kind: str
-    hosts: tuple[str, ...] = ()  # The names by which the Compose file knows it.
-    settings: dict[str, str] = field(default_factory=dict)  # USER and DATABASE.
+    kind: str  # Empty if nothing can stand in for it.
+    extensions: tuple[str, ...] = ()  # Of PostgreSQL, for the stand-in.
+
+    # The rest is from a Compose file.
+    written: ComposeService | None = None
+    without_image: str = ""  # Why its own image is not to be used.
+    hosts: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()  # Those that it listens on, as far as is known. That of its kind is the first.
+    moved: bool = False  # Whether another service has its usual port.
+    forwards: Mapping[int, int] = field(default_factory=dict)  # From a published port to its own.
+    files: Mapping[str, Entry | bytes] = field(default_factory=dict, repr=False)  # By path in its container.
+    volumes: Mapping[str, str | None] = field(default_factory=dict)  # Each one's path, and its name if it has one.
+
+    @property
+    def name(self) -> str:
+        return self.written.name if self.written else self.kind
+
+    @property
+    def port(self) -> int:
+        return self.ports[0] if self.ports else KINDS[self.kind].port
+
+    @property
+    def addresses(self) -> list[int]:
+        return [*dict.fromkeys([*([self.port] if self.kind else []), *self.ports, *self.forwards])]
+
+    @property
+    def stand_in(self) -> str:
+        return f"Debian's {' with '.join([self.kind, *self.extensions])}"
 
 
-class _Entry(Struct):
-    image: str = ""
-    environment: dict[str, Any] | list[str] | None = None
+class Services(dict[str, Service]):
+    """Those to start, by kind for the first of each kind and else by name. `notes` say what was passed over."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[str] = []
 
 
-class _Compose(Struct):
-    services: dict[str, _Entry] = {}
+def kind_of(image: str) -> str:
+    name = re.split("[:@]", image.partition("@")[0].rpartition("/")[2])[0]
+    return next((kind for kind, one in KINDS.items() if re.fullmatch(one.images, name)), "")
+
+
+def extensions_in(names: Collection[str] | str) -> tuple[str, ...]:
+    return tuple(one for one in _EXTENSIONS if one in names)
 
 
 def from_dependencies(names: Collection[str]) -> list[Service]:
-    return [Service(kind) for kind, clients in _CLIENTS.items() if any(one in names for one in clients.split())]
-
-
-def from_compose(folder: Folder) -> Iterator[Service]:
-    for file in folder.files("compose.y*ml", "docker-compose.y*ml")[:1]:
-        for host, entry in folder.parse(file, _Compose).services.items():
-            image = entry.image.rpartition("/")[2].partition(":")[0]
-            for kind in (kind for kind, images in _IMAGES.items() if image in images):
-                yield Service(
-                    kind, (host,) if re.fullmatch(r"[a-z0-9][\w.-]*", host, re.ASCII) else (), _settings(entry)
-                )
-
-
-def _settings(entry: _Entry) -> dict[str, str]:
-    given = entry.environment or {}
-    pairs = given.items() if isinstance(given, dict) else (line.partition("=")[::2] for line in given)
-    return {
-        "USER" if match[1] == "USER" else "DATABASE": value
-        for name, value in pairs
-        if (match := _SETTINGS.fullmatch(name))
-        and isinstance(value, str)
-        and re.fullmatch(r"\w[\w-]*", value, re.ASCII)
-    }
+    kinds = [kind for kind, one in KINDS.items() if any(library in names for library in one.libraries.split())]
+    return [Service(kind, extensions_in(names) if kind == "postgresql" else ()) for kind in kinds]
 
 
 def describe(services: Mapping[str, Service]) -> Iterator[str]:
-    if services:
-        yield f"Services, on localhost: {', '.join(services)}"
+    if plain := [one.kind for one in services.values() if not one.written]:
+        yield f"Services, on localhost: {', '.join(plain)}"
+    for one in services.values():
+        if one.written:
+            ports = f":{name_some([str(port) for port in one.addresses])}" if one.addresses else ""
+            if one.without_image:
+                origin = f"{one.stand_in} stands in for {one.written.image}, since {one.without_image}"
+            else:
+                origin = f"{one.written.image}" + (f", or {one.stand_in} if that cannot be pulled" if one.kind else "")
+            yield f"Service {one.name}, on localhost{ports}: {origin}"
+    yield from services.notes if isinstance(services, Services) else ()

@@ -54,10 +54,13 @@ def _lines(plan: Plan, spec: SandboxSpec, given: Sequence[str], *, read_only: bo
         yield "- This session is for reading: your edits and commits are thrown away."
     else:
         yield "- Your commits go back to the user as they are, and uncommitted work follows them. Do not push."
+    yield from _service_lines(spec)
     yield "- The project's git hooks, if it has any, are set up already."
     yield "- Secrets, ignored files and excluded files were left out on purpose. Do not recreate them."
     files = f" The user also put {_listed(given)} there." if given else ""
     yield f"- `~/context/sources` has each source's branch, recent log and uncommitted diff.{files}"
+    if plan.options.network != "none":
+        yield "- You have no root, but `sudo apt-get install NAME` (on Alpine, `sudo apk add NAME`) installs a package."
     yield from _network_lines(spec)
 
 
@@ -78,6 +81,17 @@ def _network_lines(spec: SandboxSpec) -> Iterator[str]:
         yield "- The network is open."
     if policy and policy.host_ports:
         yield f"- The user's machine answers at {_listed([f'{HOST_ALIAS}:{port}' for port in policy.host_ports])}."
+
+
+def _service_lines(spec: SandboxSpec) -> Iterator[str]:
+    services = [one for one in spec.services if one.origin]
+    for one in services:
+        ports = f", on port {', '.join(map(str, one.ports[:_MOST_NAMES]))}" if one.ports else ""
+        variables = f" See {_listed([*one.variables])}." if one.variables else ""
+        place = _listed(["localhost", *one.hosts])
+        yield f"- The service {_quoted(one.title)} ({_quoted(one.origin)}) is started for you, at {place}{ports}.{variables}"
+    if services:
+        yield "- No other service runs, and editing a Compose file here starts none."
 
 
 def _listed(names: Sequence[str]) -> str:

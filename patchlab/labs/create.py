@@ -21,6 +21,8 @@ from patchlab.labs.session import NeverStarted, run_session
 from patchlab.planning.plan import Plan, make_plan
 from patchlab.planning.request import SessionRequest
 from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
+from patchlab.sandbox.service_data import copy_data, data_of, lab_keeper
+from patchlab.sandbox.service_start import start_services
 from patchlab.workspace.workspace_input import WorkspaceInput
 
 
@@ -54,7 +56,7 @@ def create_without_sandbox(plan: Plan) -> Lab:
 
 
 def fork(original: Lab, name: str | None) -> Lab:
-    """A second lab with the first one's work, conversation and context, and no sandbox yet."""
+    """A second lab with the first one's work, conversation, context and services' data, and no sandbox yet."""
     with original.editing():
         leftovers = [one for session in original.sessions[-1:] for one in session.leftovers]
         extract(original, everything=any(one.only_copy == "sandbox" for one in leftovers))
@@ -63,6 +65,7 @@ def fork(original: Lab, name: str | None) -> Lab:
             for folder in ("store", "sessions", "context"):
                 if (original.folder / folder).is_dir():
                     shutil.copytree(original.folder / folder, lab.folder / folder, symlinks=True, dirs_exist_ok=True)
+            _copy_service_data(original, lab)
             lab.mark_ready(
                 [structs.replace(one, published=None) for one in original.repositories],
                 [
@@ -74,6 +77,21 @@ def fork(original: Lab, name: str | None) -> Lab:
                 lab.note_issue(original.record.issue)
             update_branches(lab)
     return lab
+
+
+def _copy_service_data(original: Lab, lab: Lab) -> None:
+    context, sandbox = original.context, original.sandbox
+    if not (volumes := data_of(context.engine, lab_keeper(original.id))):
+        return
+    if running := original.is_running():
+        context.info("services_restarted", f"The services of lab {original.id} stop while their data is copied.")
+    try:
+        if sandbox:
+            original.open_sandbox().stop_services()
+        copy_data(context, volumes, lab.id)
+    finally:
+        if sandbox and running:
+            start_services(context, sandbox)
 
 
 @contextmanager

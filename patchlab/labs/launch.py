@@ -1,8 +1,9 @@
 """Making the sandbox for a lab's next session."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from patchlab.errors import PatchlabError
+from patchlab.errors import PatchlabError, name_some
 from patchlab.labs.briefing import add_briefing, with_briefing_arguments
 from patchlab.labs.context_folder import add_context, keep_context
 from patchlab.labs.conversation import saved_conversation
@@ -16,7 +17,8 @@ from patchlab.planning.sandbox_setup import prepare_tool_spec
 from patchlab.records.lab import SandboxRecord, Session
 from patchlab.sandbox.payload import Payload
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
-from patchlab.sandbox.spec import CacheRequest
+from patchlab.sandbox.service_data import data_of, lab_keeper
+from patchlab.sandbox.spec import CacheRequest, SandboxSpec
 from patchlab.tools.credentials import personal_files
 from patchlab.workspace.workspace_input import WorkspaceInput
 
@@ -49,6 +51,8 @@ def prepare_session(
         conversation={} if session.is_read_only else saved_conversation(lab, plan.tool.manifest),
         socket=_socket_folder(lab) if plan.socket else None,
     )
+    if spec.services and not session.is_read_only:
+        spec = _with_lab_data(lab, spec)
     # A run's instructions come as context too, and hold the tool's own work.
     copied = [*(Path(copy.host) for copy in plan.options.copies), *(() if request.role else request.context_files)]
     note_given_secrets(store, copied, access)
@@ -68,6 +72,16 @@ def prepare_session(
     if sandbox.gateway:
         sandbox.gateway.session = number
     return session, sandbox, spec.cache_request
+
+
+def _with_lab_data(lab: Lab, spec: SandboxSpec) -> SandboxSpec:
+    keeper = lab_keeper(lab.id)
+    kept = data_of(lab.context.engine, keeper).keys() if lab.sessions else set[str]()
+    new = [one.title for one in spec.services if one.volumes and not kept & set(one.volumes.values())]
+    if new and kept - {data for one in spec.services for data in one.volumes.values()}:
+        message = f"Starting with no data, since the lab's is from other images: {name_some(new)}. The old data is kept."
+        lab.context.warn("service_data_unused", message)
+    return replace(spec, data_keeper=keeper)
 
 
 def _socket_folder(lab: Lab) -> str:

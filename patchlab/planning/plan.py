@@ -14,7 +14,7 @@ from patchlab.engine import capacity
 from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.planning.allowances import named_secret, remember_hosts, remember_secrets
-from patchlab.planning.project_files import ProjectFiles, binds_for, read_project_files
+from patchlab.planning.project_files import Admitted, ProjectFiles, binds_for, read_project_files
 from patchlab.planning.pull_requests import PullRequest, pull_request_of
 from patchlab.planning.ref_settings import RefSettings
 from patchlab.planning.request import PROMPT_BYTES, GivenOptions, SessionRequest, defaults_for, with_defaults
@@ -43,6 +43,7 @@ class Plan:
     socket: bool = False
     consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
     may_install: bool = True  # False for a pull request that was not asked about, since it has nothing to install.
+    installed_packages: Sequence[str] = ()  # The system packages that the lab's tool has installed.
     sees_later_code: bool = True  # False closes the package indexes and the checkout cache, as a benchmark must.
 
     @property
@@ -118,7 +119,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     if request.remember:
         remember_secrets(context, secrets, sources)
         remember_hosts(context, flags.get("allowed_hosts", ()), flags.get("private_hosts", ()), roots[0])
-    return Plan(
+    plan = Plan(
         context=context,
         request=request,
         sources=sources,
@@ -130,8 +131,23 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         binds=binds,
         socket=socket,
         consents=consents,
+        installed_packages=[name for one in (lab.sessions if lab else ()) for name in one.installed_packages],
         may_install=not pull_request or bool(install),
     )
+    return _with_admitted(plan, lab) if files.compose else plan
+
+
+def _with_admitted(plan: Plan, lab: LabRecord | None) -> Plan:
+    """A service never gets the tool's keys, which the gateway keeps out of the tool's reach."""
+    from patchlab.planning.variables import given_variables  # It imports this module.
+
+    manifest, quiet = plan.tool.manifest, replace(plan, context=replace(plan.context, emit=lambda _event: None))
+    given = given_variables(quiet, lab.sandbox if lab else None)
+    names = {*manifest.authentication.variable_names, *(key.variable for key in manifest.keys)}
+    keys = [value for name in names if len(value := given.get(name) or plan.context.environment.get(name, "")) >= 12]
+    variables = {name: v for name, v in given.items() if name not in names and not any(key in v for key in keys)}
+    admitted = Admitted.by(plan.options, {source.path: source.mount.at for source in plan.sources}, variables)
+    return replace(plan, project_files=replace(plan.project_files, admitted=admitted))
 
 
 def _initial_network(
@@ -157,7 +173,7 @@ def trust_requests(
 ) -> list[trust.TrustRequest]:
     """Each names the ref or pull request that its files are from."""
     requests = []
-    for request in files.trust_requests(context, tools):
+    for request in [*files.trust_requests(context, tools), *files.compose_requests(context)]:
         root = max((root for root in settings.refs if request.folder.is_relative_to(root)), default=None)
         if pull_request:
             request = pull_request.own_request(request)
@@ -172,7 +188,11 @@ def _confirm_trust(files: ProjectFiles, requests: Sequence[trust.TrustRequest], 
     """Returns the digests of what is trusted. A recipe that is not trusted is dropped from `files`."""
     consents = []
     for request in requests:
-        if (needs_recipe or not request.optional) and trust.confirm(request):
+        if request.is_compose:
+            if trust.confirm(request):
+                consents.append(request.digest)
+                files.trust_compose(request.folder)
+        elif (needs_recipe or not request.optional) and trust.confirm(request):
             consents.append(request.digest)
         else:
             del files.recipes[request.folder]

@@ -1,14 +1,15 @@
 """What the projects' own files ask for, once they are trusted: .patchlab.json, and a recipe for the image."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchlab.context import Context
 from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError
+from patchlab.planning.compose_source import ComposeSource, HostFiles, read_compose_source
 from patchlab.planning.ref_settings import RefSettings
-from patchlab.records.lab import Network
+from patchlab.records.lab import Copy, Network, Options
 from patchlab.settings.configuration import host_path
 from patchlab.settings.documents import invalid
 from patchlab.settings.own_recipe import OwnRecipe, load_own_recipe
@@ -21,12 +22,29 @@ from patchlab.workspace.sources import Source
 
 
 @dataclass(frozen=True)
+class Admitted:
+    """What the user has let into the sandbox, which is all that its services may be given."""
+
+    places: Mapping[Path, str] = field(default_factory=dict)  # Each source's folder, and its path in the tree.
+    secrets: Collection[str] = ()
+    all_secrets: bool = False
+    copies: Sequence[Copy] = ()
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def by(cls, options: Options, places: Mapping[Path, str], variables: Mapping[str, str]) -> "Admitted":
+        return cls(places, options.allowed_secrets, options.include_secrets, options.copies, variables)
+
+
+@dataclass(frozen=True)
 class ProjectFiles:
     """The files as they were read, once, so that what is trusted is what is used."""
 
     projects: dict[Path, ProjectFile | None]
     recipes: dict[Path, OwnRecipe]
     copies: dict[Path, Path] = field(default_factory=dict)  # Where a folder was read, if not in its working tree.
+    compose: dict[Path, ComposeSource] | None = None  # None if no working tree was searched, as for a benchmark.
+    admitted: Admitted = field(default_factory=Admitted)
 
     @property
     def present(self) -> list[ProjectFile]:
@@ -66,6 +84,13 @@ class ProjectFiles:
         )
         return [request for request in requests if request]
 
+    def compose_requests(self, context: Context) -> list[trust.TrustRequest]:
+        return [request for one in (self.compose or {}).values() if (request := one.request(context))]
+
+    def trust_compose(self, folder: Path) -> None:
+        assert self.compose
+        self.compose[folder] = replace(self.compose[folder], trusted=True)
+
 
 def read_project_files(
     context: Context, folders: Sequence[Path], settings: RefSettings | None = None, roots: Sequence[Path] = ()
@@ -82,7 +107,21 @@ def read_project_files(
                     found[folder] = replace(recipe, path=path, context=build)
             except PatchlabError as error:
                 context.warn("recipe_unreadable", f"Passing over the project's own recipe. {error.message}")
-    return ProjectFiles(projects, found, {at: place for at, place in places.items() if place != at})
+    files = ProjectFiles(projects, found, {at: place for at, place in places.items() if place != at})
+    return replace(files, compose=_compose_sources(context, files, places))
+
+
+def _compose_sources(context: Context, files: ProjectFiles, places: Mapping[Path, Path]) -> dict[Path, ComposeSource]:
+    """A folder's Compose files count only if no source inside it has its own."""
+    found: dict[Path, ComposeSource] = {}
+    for folder in sorted(places, reverse=True):
+        if not any(one.is_relative_to(folder) for one in found):
+            above = (one for one in places if folder.is_relative_to(one) and (one / ".git").exists())
+            root = max(above, default=folder)
+            host_files, recipe = HostFiles(root, places[root]), files.recipes.get(folder)
+            if source := read_compose_source(context, folder, host_files, recipe, files.ignored):
+                found[folder] = source
+    return {folder: found[folder] for folder in places if folder in found}
 
 
 def binds_for(

@@ -10,7 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from patchlab.detection.compose_files import TreeFiles, find_compose
 from patchlab.errors import PatchlabError
+from patchlab.settings.compose.reader import read_compose
 from patchlab.settings.documents import MAXIMUM_BYTES, invalid, parse
 from patchlab.settings.project import FILE_NAME, ProjectFile, parse_project
 from patchlab.tools.manifest import Manifest
@@ -19,8 +21,9 @@ from patchlab.workspace.git import lines
 from patchlab.workspace.paths import join
 from patchlab.workspace.store import FILE, LINK, Change, Entry, Store, is_file
 
-_RECIPES = (".devcontainer/devcontainer.json", ".devcontainer.json", "Containerfile")
+_RECIPES = (".devcontainer", ".devcontainer.json", "Containerfile")
 _DOCKERFILE = re.compile(rb"""["']?dockerfile["']?\s*:\s*["']([^"'\n]+)["']""")
+_COMPOSE_FILE = re.compile(rb"""["']([^"'\n]+\.ya?ml)["']""")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def project_file_at(store: Store, tree: str, root: Path, prefix: str) -> Project
 
 
 def settings_in(store: Store, tree: str, prefixes: Sequence[str]) -> dict[str, Entry]:
-    """The manifests, limits and recipes of a tree, with the files that they name."""
+    """The manifests, limits, recipes and Compose files of a tree, with the files that they name."""
     recipes = [join(prefix, name) for prefix in prefixes for name in _RECIPES]
     found = _files(store, tree, [".patchlab/tools", ".patchlab/configuration.yaml", *recipes])
     named = [
@@ -55,7 +58,20 @@ def settings_in(store: Store, tree: str, prefixes: Sequence[str]) -> dict[str, E
         for path, entry in found.items()
         for name in _names_in(store, path, entry)
     ]
-    return found | _files(store, tree, named)
+    found |= _files(store, tree, named)
+    return found | _files(store, tree, _compose_paths(TreeFiles(store, tree), prefixes, named))
+
+
+def _compose_paths(files: TreeFiles, prefixes: Sequence[str], named: Sequence[str]) -> list[str]:
+    """All that is read in finding the Compose files, and in reading those that a devcontainer.json names."""
+    for prefix in prefixes:
+        find_compose(files, Path("/", prefix), lambda _error: None)
+    paths = []
+    for name in (name for name in named if name.endswith((".yml", ".yaml"))):
+        with suppress(PatchlabError):  # It is reported when the copy is read.
+            services = read_compose([Path("/", name)], files.read, {}).services
+            paths += [one.build.dockerfile for one in services.values() if one.build]
+    return [str(path)[1:] for path in (*paths, *files.contents) if is_file(files.entry(path))]
 
 
 def copy_settings(store: Store, settings: Mapping[str, Entry]) -> Path:
@@ -93,7 +109,8 @@ def _followed(store: Store, tree: str, paths: Sequence[str]) -> dict[str, Entry]
 
 def _names_in(store: Store, path: str, entry: Entry) -> Iterator[str]:
     if path.endswith("devcontainer.json"):
-        yield from map(os.fsdecode, _DOCKERFILE.findall(store.read_start(entry.oid, MAXIMUM_BYTES)))
+        content = store.read_start(entry.oid, MAXIMUM_BYTES)
+        yield from map(os.fsdecode, [*_DOCKERFILE.findall(content), *_COMPOSE_FILE.findall(content)])
     elif re.fullmatch(r"\.patchlab/tools/[^/]+\.ya?ml", path):
         with suppress(PatchlabError):  # It is reported when the tools are read.
             manifest = parse(Path(path), store.read_start(entry.oid, MAXIMUM_BYTES), Manifest)

@@ -252,7 +252,7 @@ class SandboxRecord(Struct, kw_only=True):
     has_result_volume: bool = False  # Whether it describes its work in a volume, which outlasts it.
     artifacts: list[Artifact] = []
     logins: list[str] = []  # The files that it shares with the tool's other sandboxes.
-    services: list[str] = []  # Their kinds, which end their containers' names.
+    services: list[str] = []  # The ends of their containers' names, in the order of starting.
     gateway: GatewayRecord | None = None
     socket: str | None = None  # The folder of its Podman socket.
     checkout: str | None = None  # The cached checkout that its workspace lies over.
@@ -266,7 +266,7 @@ class SandboxRecord(Struct, kw_only=True):
 
     @property
     def containers(self) -> list[str]:
-        services = [f"{self.container}-{kind}" for kind in self.services]
+        services = [f"{self.container}-{name}" for name in self.services]
         return [self.container, *services, *(self.gateway.containers if self.gateway else ())]
 
     @property

@@ -11,6 +11,7 @@ from typing import Self
 from patchlab.context import Streams
 from patchlab.engine import sandbox_socket
 from patchlab.engine.commands import CommandFailed
+from patchlab.engine.connection import PodmanError
 from patchlab.engine.container_request import LAB_LABEL, VolumeMount
 from patchlab.engine.containers import ContainerState
 from patchlab.engine.engine import Engine
@@ -29,7 +30,9 @@ from patchlab.sandbox.payload import (
     script_command,
     send_payload,
 )
-from patchlab.sandbox.services import service_request, start_services
+from patchlab.sandbox.service_data import remove_data
+from patchlab.sandbox.service_start import start_services
+from patchlab.sandbox.services import create_service, stop_services
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.history.packing import pack_history
 from patchlab.workspace.store import Store
@@ -172,6 +175,9 @@ class Sandbox:
         collector = Collector(self.store, self.record, self.owner, limits, self.record.baseline, None)
         return collector.from_stopped(afresh=False)
 
+    def stop_services(self) -> None:
+        stop_services(self.engine, self.record)
+
     def close_socket(self) -> None:
         if self.record.socket:
             sandbox_socket.close_socket(Path(self.record.socket))
@@ -189,10 +195,17 @@ class Sandbox:
         if spec.policy:
             self.record.gateway = Gateway.create(engine, request, spec.gateway_image, spec.policy).record
             request = behind_gateway(engine, request, spec.policy)
+        if spec.services:  # As under Docker, where images that listen on port 80 need no root for it.
+            request = replace(request, low_ports=True)
         # An install's container becomes an image, which would keep its variables. So those go by a file.
         engine.containers.create(replace(request, environment={}) if spec.mode == "install" else request)
-        for service, image in spec.services:
-            engine.containers.create(service_request(service, image, request))
+        for service in spec.services:
+            try:
+                create_service(self.store, service, request, spec.data_keeper or self.name)
+            except PodmanError as error:
+                self.store.context.warn("service_failed", f"The service {service.title} is not started. {error.message}")
+                engine.containers.remove(f"{self.name}-{service.name}")
+                self.record.services.remove(service.name)
         return request.environment
 
     def _starting_gateway(self) -> AbstractContextManager[None]:
@@ -214,6 +227,7 @@ def remove_sandbox(engine: Engine, name: str) -> None:
     engine.containers.remove(name)
     engine.volumes.remove(overlay.own_volume(name))
     engine.volumes.remove(result_volume(name))
+    remove_data(engine, name)
     remove_gateway(engine, name)
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from patchlab.detection.services import Service
 from patchlab.engine.container_request import BindMount, ContainerRequest, VolumeMount
 from patchlab.gateway.policy import Policy
 from patchlab.records.lab import Artifact, Copy, Limits, Mount, Options, Port, SandboxRecord
 from patchlab.sandbox.overlay import Delta
 from patchlab.sandbox.payload import Mode, entry_command
+from patchlab.sandbox.services import ServiceSpec
 from patchlab.workspace.workspace_input import WorkspaceInput
 
 # Linux's SIGUSR2, on which the script ends the tool and describes its work. Scripts send SIGTERM to their whole group.
@@ -45,7 +45,8 @@ class SandboxSpec:
     timeout: float = 0
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     limits: Limits = field(default_factory=Limits)
-    services: Sequence[tuple[Service, str]] = ()  # Each with its image.
+    services: Sequence[ServiceSpec] = ()  # In the order of starting.
+    data_keeper: str | None = None  # What their data belongs to, if that is to outlast this sandbox.
 
     # What it holds.
     workspace: WorkspaceInput
@@ -78,6 +79,12 @@ class SandboxSpec:
         """Only a lab's sandbox has, and an install, which may work out the project's version from a tag."""
         return bool(self.workspace.repositories or (self.mode == "install" and self.workspace.snapshots))
 
+    @property
+    def _service_variables(self) -> dict[str, str]:
+        """The first service has the last word, except that DATABASE_URL is PostgreSQL's if there is one."""
+        services = sorted(reversed(self.services), key=lambda one: one.kind == "postgresql")
+        return {name: value for one in services for name, value in one.variables.items()}
+
     def record(self, rules: str) -> SandboxRecord:
         """`rules` is the blob with its ignore rules."""
         return SandboxRecord(
@@ -91,7 +98,7 @@ class SandboxSpec:
             fetched=self.workspace.tree,
             recorded=self.workspace.tree,
             rules=rules,
-            services=[service.kind for service, _ in self.services],
+            services=[service.name for service in self.services],
             socket=self.socket,
             checkout=self.delta.checkout.name if self.delta else None,
             has_result_volume=self.has_result_volume,
@@ -115,11 +122,11 @@ class SandboxSpec:
             network=self.network,
             terminal=self.terminal,
             stdin=self.stdin,
-            environment=self.variables,
+            environment={**self._service_variables, **self.variables},
             limits=self.limits,
             binds=self.binds,
             volumes=[*volumes, *self.volumes],
             ports=self.ports,
-            hosts={host: "127.0.0.1" for service, _ in self.services for host in service.hosts},
+            hosts={host: "127.0.0.1" for service in self.services for host in service.hosts},
             stop_signal=_STOP_SIGNAL if self.has_result_volume else None,
         )

@@ -33,18 +33,19 @@ class TrustRequest:
     folder: Path
     digest: str
     summary: list[str]
-    optional: bool  # It is only a recipe for the image, which a session can do without.
+    optional: bool  # It is only a recipe for the image, or a Compose file, which a session can do without.
     _: KW_ONLY
     # For files that are not the working tree's: what has them, and what names that to `patchlab trust`.
     version: str | None = None
     flag: str | None = None
+    is_compose: bool = False  # Compose files have a record of their own, so that they never put the others in doubt.
 
     @property
     def status(self) -> str:
         if self._version_path.exists():
             return "trusted"
         try:
-            record = read_record(_record_path(self.context, self.folder), _Record, _FORMAT)
+            record = read_record(self._path, _Record, _FORMAT)
         except FileNotFoundError:
             return "new"
         except PatchlabError as error:
@@ -65,8 +66,12 @@ class TrustRequest:
 
     def grant(self) -> None:
         """Consent to another version leaves that to the working tree as it is."""
-        path = self._version_path if self.version else _record_path(self.context, self.folder)
+        path = self._version_path if self.version else self._path
         write_record(path, _Record(str(self.folder), self.digest), _FORMAT)
+
+    @property
+    def _path(self) -> Path:
+        return _record_path(self.context, self.folder).with_suffix(".compose.json" if self.is_compose else ".json")
 
     @property
     def _version_path(self) -> Path:
@@ -87,6 +92,8 @@ def confirm(request: TrustRequest) -> bool:
         context.warn("untrusted_allowed", f"Using the untrusted manifests and settings of {request.subject}, as asked.")
         policy.accepted.add(request.digest)
         return True
+    if request.is_compose and (strict or not policy.interactive):  # What is then started, or not, is said later.
+        return False
     if request.optional and not strict and request.digest in policy.declined:
         return False
     if request.optional and not strict and not policy.interactive:

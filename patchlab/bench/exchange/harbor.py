@@ -12,6 +12,7 @@ from patchlab.bench.exchange.imported import ImportedTask, for_export
 from patchlab.bench.history import locks_of
 from patchlab.bench.task import Bundle, InvalidTask, Task, read_limited
 from patchlab.detection.needs import detect
+from patchlab.planning.services import add_task_services
 from patchlab.errors import name_some
 from patchlab.evidence import replies, results
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
@@ -61,6 +62,7 @@ def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
 def _write_environment(store: Store, task: Task, folder: Path) -> None:
     setup = task.setup
     needs = detect(store, setup.tree, [""], setup.ignore_detected)
+    add_task_services(needs, store, setup.tree, setup.ignore_detected)
     needs.packages |= set(setup.requirements.system_packages)
     if services := {*needs.services, *setup.requirements.services}:
         raise InvalidTask(f"It needs {name_some(services)} beside it, which the export does not set up.")
