@@ -10,9 +10,9 @@ from patchlab.bench import trees
 from patchlab.bench.prompts import write_prompt
 from patchlab.bench.task import Bundle, InvalidTask, Setup, Task
 from patchlab.detection.needs import detect
-from patchlab.planning.services import add_task_services
 from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Command
+from patchlab.planning.services import add_task_services
 from patchlab.settings.project import Requirements
 from patchlab.workspace.ancestry import repository_of
 from patchlab.workspace.host import Host, find_host

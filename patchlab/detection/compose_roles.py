@@ -10,9 +10,11 @@ from patchlab.settings.configuration import IMAGE_NAME
 
 _ROLES = {
     "it is a proxy": r"traefik|nginx(-proxy|-unprivileged)?|caddy|haproxy|envoy|ngrok|cloudflared|certbot",
-    "it is a console for people": r"adminer|d?pgadmin4?|pgweb|pghero|phpmyadmin|mongo-express|redis-?(commander|insight)"
-    r"|kibana|grafana|flower|portainer.*|dozzle|kafdrop|akhq|cloudbeaver|.*-(ui|dashboards?)",
-    "it only looks after other containers": r"watchtower|autoheal|cadvisor|prometheus|promtail|.*[-_]exporter|.*backup.*",
+    "it is a console for people": r"adminer|d?pgadmin4?|pgweb|pghero|phpmyadmin|mongo-express"
+    r"|redis-?(commander|insight)|kibana|grafana|flower|portainer.*|dozzle|kafdrop|akhq|cloudbeaver"
+    r"|.*-(ui|dashboards?)",
+    "it only looks after other containers": r"watchtower|autoheal|cadvisor|prometheus|promtail"
+    r"|.*[-_]exporter|.*backup.*",
     "it runs the project's own code": r"node|python|ruby|golang|php|rust|openjdk|eclipse-temurin|maven|gradle|bun|deno"
     r"|composer|elixir|sdk|uv|playwright",
 }

@@ -89,7 +89,7 @@ def _service_lines(spec: SandboxSpec) -> Iterator[str]:
         ports = f", on port {', '.join(map(str, one.ports[:_MOST_NAMES]))}" if one.ports else ""
         variables = f" See {_listed([*one.variables])}." if one.variables else ""
         place = _listed(["localhost", *one.hosts])
-        yield f"- The service {_quoted(one.title)} ({_quoted(one.origin)}) is started for you, at {place}{ports}.{variables}"
+        yield f"- The service {_quoted(one.title)} ({_quoted(one.origin)}) runs at {place}{ports}.{variables}"
     if services:
         yield "- No other service runs, and editing a Compose file here starts none."
 

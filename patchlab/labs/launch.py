@@ -79,7 +79,9 @@ def _with_lab_data(lab: Lab, spec: SandboxSpec) -> SandboxSpec:
     kept = data_of(lab.context.engine, keeper).keys() if lab.sessions else set[str]()
     new = [one.title for one in spec.services if one.volumes and not kept & set(one.volumes.values())]
     if new and kept - {data for one in spec.services for data in one.volumes.values()}:
-        message = f"Starting with no data, since the lab's is from other images: {name_some(new)}. The old data is kept."
+        message = (
+            f"Starting with no data, since the lab's is from other images: {name_some(new)}. The old data is kept."
+        )
         lab.context.warn("service_data_unused", message)
     return replace(spec, data_keeper=keeper)
 

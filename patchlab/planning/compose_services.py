@@ -49,7 +49,7 @@ class _Reading:
         copies = [one.host for one in self.admitted.copies if place == one.destination or one.host == str(path)]
         if copy := next((Path(one) for one in copies if Path(one).is_file()), None):
             return read_settings_file(copy)
-        if self.in_tree(path) and (place in self.admitted.secrets or self.admitted.all_secrets):
+        if self.in_tree(path) and place in self.admitted.secrets:
             return files.read(path)
         if files.is_file(path):
             self.left_out.add(path)
@@ -81,22 +81,28 @@ def from_source(
         project = read_compose(paths, reading.document, admitted.variables, reading.env_file) if paths else None
     except PatchlabError as error:
         return [], [f"No service is started from {error.message}"]
-    services, notes = [], [f"Not started, since their file is left out: {name_some(trusted)}"]
+    services, notes = list[Service](), [f"Not started, since their file is left out: {name_some(trusted)}"]
     if project:
         if reading.is_edited:  # The tool may have written that file, and must not choose an image.
-            kept = {name: replace(one, image=trusted[name].image) for name, one in project.services.items() if name in trusted}
+            kept = {
+                name: replace(one, image=trusted[name].image)
+                for name, one in project.services.items()
+                if name in trusted
+            }
             project = replace(project, services=kept)
         reasons = why_not_started(project, source.folder, ignored, source.own_service, source.run_services)
         distrust = "" if source.trusted else "its Compose file is not trusted (`patchlab trust`)"
         services, notes = _services(project, reasons, reading, distrust)
     used = {path for one in services if one.written for path in one.written.env_files}
-    used |= {one.path for service in services if service.written for one in service.written.volumes}
+    used |= {one.path for service in services if service.written for one in service.written.volumes if one.path}
     needs_variables = any(one.unset for one in (project.services if project else {}).values())
     for path in sorted(reading.left_out):
         if path in used or path in source.documents or (path.name == ".env" and needs_variables):
             name = shlex.quote(str(place)[1:] if (place := reading.in_tree(path)) else str(path))
-            flag = f"--allow-secret {name} (--remember keeps that), or --copy if git ignores it," if place else "--copy"
-            notes.append(f"The services do not get {name}, which is not in the sandbox; {flag} lets it in")
+            flag = (
+                f"--allow-secret {name} lets it in, and --remember keeps that" if place else f"--copy {name} lets it in"
+            )
+            notes.append(f"The services do not get {name}, which is withheld or ignored; {flag}")
     if others := [str(path.relative_to(source.folder)) for path in source.found.others]:
         used_names = " and ".join(str(path.relative_to(source.folder)) for path in source.found.paths)
         notes.append(f"Compose: using {used_names}, and not {name_some(others, 5)}")
@@ -133,7 +139,10 @@ def _services(
             notes.append(f"{name} goes without what it asks of this machine: {name_some(refused)}")
         if written.unset and not _missing_settings(written, kind):
             notes.append(f"{name} gets no value for {name_some(written.unset)}; -e NAME passes on yours")
-    return services, [*(f"Not started, since {why}: {name_some(names, 50)}" for why, names in passed_over.items()), *notes]
+    return services, [
+        *(f"Not started, since {why}: {name_some(names, 50)}" for why, names in passed_over.items()),
+        *notes,
+    ]
 
 
 def _missing_settings(written: ComposeService, kind: str) -> str:

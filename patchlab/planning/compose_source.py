@@ -37,7 +37,10 @@ class HostFiles:
         return self.place / real.relative_to(self.root) if (real := self.real(path)) else None
 
     def is_file(self, path: Path) -> bool:
-        return bool((found := self.on_disk(path)) and os.path.isfile(found))
+        try:
+            return bool((found := self.on_disk(path)) and found.is_file())
+        except OSError:  # Its folder is a container's, and closed to the user.
+            return False
 
     def names(self, folder: Path) -> Mapping[str, bool]:
         try:
@@ -49,7 +52,7 @@ class HostFiles:
     def read(self, path: Path) -> bytes | None:
         if path not in self.contents:
             found = self.on_disk(path)
-            self.contents[path] = read_settings_file(found) if found and os.path.isfile(found) else None
+            self.contents[path] = read_settings_file(found) if found and self.is_file(path) else None
         return self.contents[path]
 
 

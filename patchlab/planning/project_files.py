@@ -27,13 +27,12 @@ class Admitted:
 
     places: Mapping[Path, str] = field(default_factory=dict)  # Each source's folder, and its path in the tree.
     secrets: Collection[str] = ()
-    all_secrets: bool = False
     copies: Sequence[Copy] = ()
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def by(cls, options: Options, places: Mapping[Path, str], variables: Mapping[str, str]) -> "Admitted":
-        return cls(places, options.allowed_secrets, options.include_secrets, options.copies, variables)
+        return cls(places, options.allowed_secrets, options.copies, variables)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from patchlab.workspace.paths import below
 _STAND_IN_USERS = {"postgresql": "postgres", "redis": "redis", "mariadb": "mysql"}
 _PORT_VARIABLES = {"postgresql": "PGPORT", "mariadb": "MYSQL_TCP_PORT"}
 _INIT_SCRIPTS = "/docker-entrypoint-initdb.d"
-_RELAY = 'for one; do socat "TCP4-LISTEN:${one%:*},bind=127.0.0.1,fork,reuseaddr" "TCP4:127.0.0.1:${one#*:}" & done; wait'
+_RELAY = (
+    'for one; do socat "TCP4-LISTEN:${one%:*},bind=127.0.0.1,fork,reuseaddr" "TCP4:127.0.0.1:${one#*:}" & done; wait'
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _client_variables(service: Service, *, checks_password: bool) -> dict[str, s
 def service_variables(ready: Sequence[tuple[Service, ServiceSpec]]) -> dict[str, str]:
     """Those that hold no password. The others may come from a withheld file, so only a ServiceSpec has them."""
     chosen = dict[str, str | None]()
-    for service, spec in sorted(reversed(ready), key=lambda pair: pair[0].kind == "postgresql"):
+    for service, spec in sorted(ready[::-1], key=lambda pair: pair[0].kind == "postgresql"):
         plain = _client_variables(service, checks_password=False)
         chosen |= {name: value if plain.get(name) == value else None for name, value in spec.variables.items()}
     return {name: value for name, value in chosen.items() if value is not None}
@@ -140,7 +142,9 @@ def image_spec(service: Service, image: Image) -> ServiceSpec:
         environment=environment,
         files=service.files,
         volumes={
-            path: _data(name, written.image if service.kind else "") if name else _data(service.name, written.image, path)
+            path: _data(name, written.image if service.kind else "")
+            if name
+            else _data(service.name, written.image, path)
             for path, name in volumes.items()
         },
         readiness=readiness,

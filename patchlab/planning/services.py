@@ -98,6 +98,8 @@ def _from_own_image(context: Context, service: Service) -> ServiceSpec | None:
     except PatchlabError as error:
         if error.code != "image_unavailable":
             raise
-        outcome = f"{service.stand_in} stands in for {service.name}" if service.kind else f"{service.name} is not started"
+        outcome = (
+            f"{service.stand_in} stands in for {service.name}" if service.kind else f"{service.name} is not started"
+        )
         context.warn("service_image_unavailable", f"{error.message} So {outcome}. {error.hint}")
         return None

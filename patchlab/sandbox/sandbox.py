@@ -203,7 +203,9 @@ class Sandbox:
             try:
                 create_service(self.store, service, request, spec.data_keeper or self.name)
             except PodmanError as error:
-                self.store.context.warn("service_failed", f"The service {service.title} is not started. {error.message}")
+                self.store.context.warn(
+                    "service_failed", f"The service {service.title} is not started. {error.message}"
+                )
                 engine.containers.remove(f"{self.name}-{service.name}")
                 self.record.services.remove(service.name)
         return request.environment

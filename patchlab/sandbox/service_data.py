@@ -37,7 +37,9 @@ def copy_data(context: Context, volumes: dict[str, str], lab_id: str) -> None:
     mounts += [VolumeMount(ensure_volume(engine, keeper, lab_id, data), f"/to/{data}") for data in volumes]
     script = 'for one; do cp -a "/from/$one/." "/to/$one" || exit; done'
     image = ensure_gateway_image(context, rebuild=False)
-    request = ContainerRequest(f"{keeper}-copier", lab_id, image, ["sh", "-c", script, "cp", *volumes], "0", volumes=mounts)
+    request = ContainerRequest(
+        f"{keeper}-copier", lab_id, image, ["sh", "-c", script, "cp", *volumes], "0", volumes=mounts
+    )
     with engine.containers.temporary(request):
         engine.containers.start(request.name)
         engine.containers.wait(request.name, cancellable=True)

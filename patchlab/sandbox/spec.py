@@ -82,7 +82,7 @@ class SandboxSpec:
     @property
     def _service_variables(self) -> dict[str, str]:
         """The first service has the last word, except that DATABASE_URL is PostgreSQL's if there is one."""
-        services = sorted(reversed(self.services), key=lambda one: one.kind == "postgresql")
+        services = sorted(self.services[::-1], key=lambda one: one.kind == "postgresql")
         return {name: value for one in services for name, value in one.variables.items()}
 
     def record(self, rules: str) -> SandboxRecord:

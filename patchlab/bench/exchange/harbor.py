@@ -12,12 +12,12 @@ from patchlab.bench.exchange.imported import ImportedTask, for_export
 from patchlab.bench.history import locks_of
 from patchlab.bench.task import Bundle, InvalidTask, Task, read_limited
 from patchlab.detection.needs import detect
-from patchlab.planning.services import add_task_services
 from patchlab.errors import name_some
 from patchlab.evidence import replies, results
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.images.recipe import DEBIAN, env, prepare, run, tool_recipe
 from patchlab.images.toolchains import toolchain_recipe
+from patchlab.planning.services import add_task_services
 from patchlab.sandbox.dependencies import InstallStep, install_script
 from patchlab.tools.manifest import Manifest
 from patchlab.verify import file_roles
