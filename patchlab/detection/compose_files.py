@@ -20,6 +20,7 @@ _TESTS = {"test", "tests", "testing", "ci", "integration"}
 _PRODUCTION = {"prod", "production", "deploy", "deployment", "staging", "release", "selfhost", "hosting", "swarm"}
 _CONTAINERS = {"docker", ".docker", "compose", "docker-compose", "containers", "infra", "infrastructure", "ops"}
 _FOLDERS = {*_CONTAINERS, *_DEVELOPMENT, *_TESTS, ".dev", "deploy", "scripts", "tools", "backend", "server", "api"}
+_SUBFOLDERS = _CONTAINERS | _DEVELOPMENT | _TESTS | _PRODUCTION
 _MOST_TRIED = 8
 
 
@@ -89,7 +90,7 @@ def _candidates(files: Files, folder: Path, depth: int) -> Iterator[Path]:
     for name, is_folder in files.names(folder).items():
         if not is_folder and _NAME.fullmatch(name):
             yield folder / name
-        elif is_folder and depth < 2 and name in (_FOLDERS if depth == 0 else _CONTAINERS | _DEVELOPMENT | _TESTS):
+        elif is_folder and depth < 2 and name in (_FOLDERS if depth == 0 else _SUBFOLDERS):
             yield from _candidates(files, folder / name, depth + 1)
 
 

@@ -147,7 +147,8 @@ def _services(
 
 def _missing_settings(written: ComposeService, kind: str) -> str:
     """A database's image would refuse to start without its settings, where a stand-in does not."""
-    if names := written.unset if kind else written.required:
+    empty = [*written.unset, *(name for name, value in written.environment.items() if not value)]
+    if names := written.unset if kind and any("PASSWORD" in name for name in empty) else written.required:
         return f"it has no value for {name_some(names)} (-e NAME passes on yours)"
     if written.absent_files:
         return f"it lacks its env_file, {written.absent_files[0].name}"

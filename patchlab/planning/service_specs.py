@@ -10,15 +10,16 @@ from urllib.parse import quote
 from patchlab.detection.services import Service
 from patchlab.engine.images import Image
 from patchlab.images.services import SERVICE_SCRIPT
-from patchlab.sandbox.services import Readiness, ServiceSpec
+from patchlab.sandbox.services import Readiness, ServiceSpec, variables_of
 from patchlab.workspace.paths import below
 
 _STAND_IN_USERS = {"postgresql": "postgres", "redis": "redis", "mariadb": "mysql"}
 _PORT_VARIABLES = {"postgresql": "PGPORT", "mariadb": "MYSQL_TCP_PORT"}
 _INIT_SCRIPTS = "/docker-entrypoint-initdb.d"
-_RELAY = (
-    'for one; do socat "TCP4-LISTEN:${one%:*},bind=127.0.0.1,fork,reuseaddr" "TCP4:127.0.0.1:${one#*:}" & done; wait'
-)
+_RELAY = """for one; do
+    socat -t 60 "TCP4-LISTEN:${one%:*},bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=512" \\
+        "TCP4:127.0.0.1:${one#*:},nodelay" &
+done; wait"""
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,8 @@ def _client_variables(service: Service, *, checks_password: bool) -> dict[str, s
 
 def service_variables(ready: Sequence[tuple[Service, ServiceSpec]]) -> dict[str, str]:
     """Those that hold no password. The others may come from a withheld file, so only a ServiceSpec has them."""
-    chosen = dict[str, str | None]()
-    for service, spec in sorted(ready[::-1], key=lambda pair: pair[0].kind == "postgresql"):
-        plain = _client_variables(service, checks_password=False)
-        chosen |= {name: value if plain.get(name) == value else None for name, value in spec.variables.items()}
-    return {name: value for name, value in chosen.items() if value is not None}
+    plain = {pair for service, _ in ready for pair in _client_variables(service, checks_password=False).items()}
+    return dict(pair for pair in variables_of([spec for _, spec in ready]).items() if pair in plain)
 
 
 def _common(service: Service, image: str) -> ServiceSpec:

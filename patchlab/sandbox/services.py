@@ -53,6 +53,13 @@ class ServiceSpec:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # For the sandbox, and never for an install.
 
 
+def variables_of(services: Sequence[ServiceSpec]) -> dict[str, str]:
+    """Those of the first service of each kind. DATABASE_URL is PostgreSQL's if there is one."""
+    first = {one.kind: one for one in reversed(services) if one.variables}
+    ordered = sorted(first.values(), key=lambda one: one.kind == "postgresql")
+    return {name: value for one in ordered for name, value in one.variables.items()}
+
+
 def create_service(store: Store, service: ServiceSpec, sandbox: ContainerRequest, keeper: str) -> None:
     """`keeper` is what its data belongs to."""
     engine, name = store.context.engine, f"{sandbox.name}-{service.name}"

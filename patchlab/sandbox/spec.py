@@ -11,7 +11,7 @@ from patchlab.gateway.policy import Policy
 from patchlab.records.lab import Artifact, Copy, Limits, Mount, Options, Port, SandboxRecord
 from patchlab.sandbox.overlay import Delta
 from patchlab.sandbox.payload import Mode, entry_command
-from patchlab.sandbox.services import ServiceSpec
+from patchlab.sandbox.services import ServiceSpec, variables_of
 from patchlab.workspace.workspace_input import WorkspaceInput
 
 # Linux's SIGUSR2, on which the script ends the tool and describes its work. Scripts send SIGTERM to their whole group.
@@ -79,12 +79,6 @@ class SandboxSpec:
         """Only a lab's sandbox has, and an install, which may work out the project's version from a tag."""
         return bool(self.workspace.repositories or (self.mode == "install" and self.workspace.snapshots))
 
-    @property
-    def _service_variables(self) -> dict[str, str]:
-        """The first service has the last word, except that DATABASE_URL is PostgreSQL's if there is one."""
-        services = sorted(self.services[::-1], key=lambda one: one.kind == "postgresql")
-        return {name: value for one in services for name, value in one.variables.items()}
-
     def record(self, rules: str) -> SandboxRecord:
         """`rules` is the blob with its ignore rules."""
         return SandboxRecord(
@@ -122,7 +116,7 @@ class SandboxSpec:
             network=self.network,
             terminal=self.terminal,
             stdin=self.stdin,
-            environment={**self._service_variables, **self.variables},
+            environment={**variables_of(self.services), **self.variables},
             limits=self.limits,
             binds=self.binds,
             volumes=[*volumes, *self.volumes],
