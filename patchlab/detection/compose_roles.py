@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from patchlab.detection.services import kind_of
+from patchlab.detection.services import kind_of, short_name
 from patchlab.settings.compose.model import ComposeProject, ComposeService
 from patchlab.settings.configuration import IMAGE_NAME
 
@@ -18,11 +18,19 @@ _ROLES = {
     "it runs the project's own code": r"node|python|ruby|golang|php|rust|openjdk|eclipse-temurin|maven|gradle|bun|deno"
     r"|composer|elixir|sdk|uv|playwright",
 }
+_SERVER = re.compile(r"^(-|postgres\b)|-server\b|mysqld\b|mariadbd\b|docker-entrypoint\.sh")
 _SERVICE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
 
 
 def is_host_name(name: str) -> bool:
     return bool(_SERVICE_NAME.fullmatch(name))
+
+
+def served_kind(service: ComposeService) -> str:
+    """Empty for a job that uses a database's image only for its client, to fill another service or to wait for it."""
+    words = " ".join([*(service.entrypoint or ()), *(service.command or ())])
+    is_job = words and service.depends_on and not service.ports and not _SERVER.search(words)
+    return "" if is_job else kind_of(service.image or "")
 
 
 def why_not_backing(service: ComposeService, project: ComposeProject, root: Path) -> str:
@@ -37,11 +45,10 @@ def why_not_backing(service: ComposeService, project: ComposeProject, root: Path
         return "" if kind_of(image) else "it names no valid image"
     if kind_of(image):
         return ""
-    repository = re.sub(r"(:[^/@]*)?(@.*)?$", "", image, count=1)
-    name = repository.rpartition("/")[2]
+    name = short_name(image)
     built = {one.image for one in project.services.values() if one.build}
     own = {root.name.lower(), project.name.lower()} - {"", "docker", "compose"}
-    if image in built or any(re.search(rf"(^|/){re.escape(one)}([-_/]|$)", repository) for one in own):
+    if image in built or any(re.fullmatch(rf"{re.escape(one)}([-_].*)?", name) for one in own):
         return "it is the project's own image"
     if any(one.path and root.is_relative_to(one.path) and one.path != one.path.parent for one in service.volumes):
         return "it runs the project's own code"

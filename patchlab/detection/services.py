@@ -26,7 +26,7 @@ KINDS = {
         "ext-pgsql ext-pdo_pgsql",
     ),
     "redis": Kind(
-        r"redis(-stack(-server)?)?|valkey|keydb|dragonfly",
+        r"redis(-stack(-server)?|mod)?|valkey|keydb|dragonfly",
         6379,
         "redis-tools",
         "redis ioredis django-redis jedis redis/go-redis predis/predis ext-redis",
@@ -81,9 +81,12 @@ class Services(dict[str, Service]):
         self.notes: list[str] = []
 
 
+def short_name(image: str) -> str:
+    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+
+
 def kind_of(image: str) -> str:
-    name = re.split("[:@]", image.partition("@")[0].rpartition("/")[2])[0]
-    return next((kind for kind, one in KINDS.items() if re.fullmatch(one.images, name)), "")
+    return next((kind for kind, one in KINDS.items() if re.fullmatch(one.images, short_name(image))), "")
 
 
 def extensions_in(names: Collection[str] | str) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchlab.detection.compose_files import TreeFiles, find_compose
-from patchlab.detection.compose_roles import is_host_name, why_not_started
-from patchlab.detection.services import Service, extensions_in, kind_of
+from patchlab.detection.compose_roles import is_host_name, served_kind, why_not_started
+from patchlab.detection.services import Service, extensions_in
 from patchlab.errors import PatchlabError, name_some
 from patchlab.planning.compose_source import ComposeSource
 from patchlab.planning.project_files import Admitted
@@ -126,7 +126,7 @@ def _services(
     services, notes, passed_over = [], list[str](), defaultdict[str, list[str]](list)
     for name, reason in reasons.items():
         written = project.services[name]
-        kind = kind_of(written.image or "")
+        kind = served_kind(written)
         without_image = _missing_settings(written, kind) or distrust
         if reason or (without_image and not kind):
             passed_over[reason or without_image].append(name)

@@ -82,8 +82,9 @@ def create_service(store: Store, service: ServiceSpec, sandbox: ContainerRequest
         joins=sandbox.name,
     )
     engine.containers.create(request)
+    hosts = {"localhost": "127.0.0.1", "patchlab": "127.0.0.1", "ip6-localhost": "::1", **sandbox.hosts}
+    remaining = {**service.files, "/etc/hosts": "".join(f"{at} {host}\n" for host, at in hosts.items()).encode()}
     # An archive for a stopped container reaches a volume only if it is unpacked there.
-    remaining = dict(service.files)
     for folder in [*sorted(service.volumes, reverse=True), ""]:
         inside = [path for path in remaining if path.startswith(f"{folder}/")]
         if files := {below(path, folder) or path: remaining.pop(path) for path in inside}:

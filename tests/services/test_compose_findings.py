@@ -9,10 +9,11 @@ pytestmark = pytest.mark.pure
 STACK = """
 services:
   app: {build: ., depends_on: [db, queue]}
-  worker: {image: example.test/shop/worker}
+  worker: {image: example.test/team/shop-worker}
   watcher: {image: "alpine", volumes: ["../..:/code"]}
   db: {image: "pgvector/pgvector:pg16", ports: ["54320:5432"], env_file: ../../.env}
   test-db: {image: postgres, ports: ["5433:5432"]}
+  fill: {image: postgres, entrypoint: psql -f fill.sql, depends_on: [db]}
   third-db: {image: postgres}
   queue: {image: rabbitmq, profiles: [full], privileged: true, volumes: ["/var/run/docker.sock:/var/run/docker.sock"]}
   search: {image: search, profiles: [full]}
@@ -36,7 +37,7 @@ def test_the_development_file_is_found_and_each_service_is_started_or_named(user
     before = user.run("init", project, "--json", environment={"KEY": "mine"})
     assert json.loads(before.out)["services"] == ["postgresql", "test-db"]
     assert "compose.dev.yml: line 2: invalid YAML" in before.err
-    assert "its Compose file is not trusted (`patchlab trust`): queue\n" in before.err
+    assert "its Compose file is not trusted (`patchlab trust`): fill, queue\n" in before.err
     assert "may run as queue: rabbitmq" in user.run("trust", project, "--yes").err
     said = user.run("init", project, environment={"KEY": "mine"}).err
     for line in (

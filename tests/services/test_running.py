@@ -93,17 +93,14 @@ def test_a_service_runs_as_its_image_and_file_say_and_its_data_follows_the_lab(u
 
 
 def test_no_image_runs_without_trust_and_no_data_crosses_a_verification(user, store_image):
-    check = "test -z \"$(bash ask store 80 'ls /data')\" && bash ask store 80 'touch /data/left' && test -e fixed"
     project = user.repository(files={"compose.yml": "services: {store: {image: 'team/store:1', expose: [80]}}"})
-    project.commit({"ask": ASK, "check": check})
+    project.commit({"ask": ASK})
     done = user.session(project, "! bash ask localhost 80 true && touch fixed", "--strict-trust")
     assert "Not started, since its Compose file is not trusted (`patchlab trust`): store" in done.err
     user.run("trust", project, "--yes")
     before = volumes(user)
     script = 'echo "found [$(bash ask store 80 \'ls /data\')]"; bash ask store 80 "touch /data/side-$(ls fixed)"'
-    user.verify(done.id, "--test", script)
-    logs = "".join(path.read_text() for path in user.state.rglob("*") if path.suffix in (".log", ".txt"))
-    assert logs.count("found []") == 2
+    assert json.dumps(user.verify(done.id, "--test", script)).count("found []") == 2
     assert volumes(user) == before
 
 
