@@ -10,7 +10,7 @@ def stop_together(podman: Connection, names: Sequence[str], seconds: int) -> Non
     """Send each its stop signal, and kill those that still run after that time."""
 
     def stop(name: str) -> None:
-        podman.request("post", f"/containers/{name}/stop", params={"timeout": seconds}, allow=(404,))
+        podman.request("post", f"/containers/{name}/stop", params={"timeout": seconds}, allow=(404, 409, 500))
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(stop, names))
