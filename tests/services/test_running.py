@@ -77,7 +77,7 @@ def test_a_service_runs_as_its_image_and_file_say_and_its_data_follows_the_lab(u
         "daemon /opt own made-up-hush-2 [] made-up-hush-1\nlo\nseeded\nseeded\n/tmp/checked\nlast is up\n" in done.err
     )
     assert "`store` (`team/store:1`) runs at `localhost`, `store`, `keeper`, on port 80, 8080" in done.err
-    assert "The service broken has ended with exit code 1" in done.err and done.err.count("The service ") == 3
+    assert "The service broken has ended with exit code 1" in done.err and done.err.count("Warning: The service") == 1
     assert "store gets no value for NOT_GIVEN; -e NAME passes on yours" in done.err
     assert user.podman("ps", "--quiet", f"--filter=name={done.id}") == ""
     assert not [path for path in user.state.rglob("*.json") if "made-up-hush" in path.read_text()]
@@ -100,7 +100,8 @@ def test_no_image_runs_without_trust_and_no_data_crosses_a_verification(user, st
     user.run("trust", project, "--yes")
     before = volumes(user)
     script = 'echo "found [$(bash ask store 80 \'ls /data\')]"; bash ask store 80 "touch /data/side-$(ls fixed)"'
-    assert json.dumps(user.verify(done.id, "--test", script)).count("found []") == 2
+    report = user.state / "evidence" / user.verify(done.id, "--test", script)["id"] / "report.json"
+    assert report.read_text().count("found []") == 2
     assert volumes(user) == before
 
 
