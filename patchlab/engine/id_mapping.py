@@ -30,13 +30,15 @@ def mapping(request: ContainerRequest, machine: Machine, user: tuple[int, int]) 
 
 
 def _ranges(user: int, owner: int, count: int) -> list[dict[str, int]]:
-    """Whoever had the owner's id gets the last one, and all others keep theirs.
+    """The user's id, the owner's and the last one change places, and all others stay.
 
-    A swap would not do: in Podman's copy of the image, a file whose id is root's on the host goes to root.
+    A swap of two would not do: in Podman's copy of the image, a file whose id is root's on the host goes to root.
+    No id is left out, since Podman 4.3 then cannot mount its own folders.
     """
-    last, ranges, start = count - 1, [], 0
-    for inside, outside in sorted({owner: last, user: owner}.items()):
+    moved = {user: owner, owner: count - 1, count - 1: user} if user != owner else {}
+    ranges, start = [], 0
+    for inside, outside in sorted(moved.items()):
         ranges += [(start, start, inside - start), (inside, outside, 1)]
         start = inside + 1
-    ranges.append((start, start, last - start))
+    ranges.append((start, start, count - start))
     return [{"container_id": inside, "host_id": outside, "size": size} for inside, outside, size in ranges if size > 0]

@@ -18,6 +18,7 @@ from patchlab.errors import PatchlabError
 from tests.support.user import here
 
 KIND = "application/vnd.oci.image"
+SETTINGS = ".config/containers/registries.conf"
 
 
 def described(kind, content):
@@ -61,8 +62,8 @@ def test_short_names_follow_podmans_settings_and_each_failure_has_its_cause(user
         pytest.skip("A remote service has settings of its own.")
     name, seen = f"short-{uuid.uuid4().hex[:8]}", []
     plain = f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n'
-    user.write("registries.conf", plain)
-    environment = user.environment | {"CONTAINERS_REGISTRIES_CONF": str(user.home / "registries.conf")}
+    user.write(SETTINGS, plain)
+    environment = user.environment | {"CONTAINERS_REGISTRIES_CONF": str(user.home / SETTINGS)}
     images = replace(here(), environment=environment, emit=seen.append).engine.images
 
     def refusal(call, *arguments, **keywords):
@@ -82,7 +83,7 @@ def test_short_names_follow_podmans_settings_and_each_failure_has_its_cause(user
         (f'{plain}[aliases]\n"{name}" = "{registry}/aliased/{name}"\n', f"{registry}/aliased/{name}:1"),
         (f'unqualified-search-registries = ["{registry}"]\n{plain}', f"{registry}/{name}:1"),
     ):
-        user.write("registries.conf", settings)
+        user.write(SETTINGS, settings)
         image = images.pull(f"{name}:1")
         assert (image.names, images.find(f"{name}:1").id) == ([place], image.id)
         assert images.remove(image.id)
