@@ -28,6 +28,13 @@ LANGUAGES = tuple(_DETECTORS)
 _CHOSEN = ("python", "node", "rust", "go")  # The languages whose version can be chosen.
 # Where a repository that holds several projects tends to keep them.
 _PARTS = ("backend", "frontend", "server", "client", "api", "web", "app", "ui")
+# A subfolder without one of these is not worth the detectors' time.
+_PROJECT_FILES = (
+    *("pyproject.toml", "setup.py", "Pipfile", "requirements.txt", "requirements-dev.txt", "requirements"),
+    *("package.json", "composer.json", "go.mod", "go.work", "Cargo.toml", "Gemfile", "pom.xml"),
+    *("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
+    *("CMakeLists.txt", "meson.build", "configure.ac", "Makefile"),
+)
 # Folders whose project files are not those of the repository's own code.
 _NOT_PROJECTS = re.compile(
     r"[._].*|(?:.*[-_.])?(?:examples?|samples?|demos?|fixtures?|docs?|documentation|website|site|tests?|testing|specs?"
@@ -103,6 +110,7 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
     for at in mounts:
         root = Folder(store, at, store.entries(store.subtree(tree, at)))
         needs.projects += _projects(root, ignore)
+    _share_pinned_python(needs.projects)
     names = {name for one in needs.projects for name in one.finding.dependencies}
     for service in services.from_dependencies(names):
         needs.services.setdefault(service.kind, service)
@@ -120,6 +128,14 @@ def detect(store: Store, tree: str, mounts: Sequence[str], ignore: Collection[st
     return needs
 
 
+def _share_pinned_python(projects: list[Project]) -> None:
+    """The first Python project makes the environment, so it must know of a later one's pin."""
+    pythons = [one for one in projects if one.language == "python"]
+    if (pins := [one.pin for one in pythons if one.pin]) and not (first := pythons[0]).pin:
+        install = [python.choose_python(pins[0].version), *first.finding.install]
+        projects[projects.index(first)] = replace(first, finding=replace(first.finding, install=install))
+
+
 def _projects(root: Folder, ignore: Collection[str]) -> list[Project]:
     """A source's own projects, their members, and the independent projects in its subfolders."""
     found = _projects_in(root, [])
@@ -128,8 +144,9 @@ def _projects(root: Folder, ignore: Collection[str]) -> list[Project]:
     inner = root.walk(lambda path: not _NOT_PROJECTS.fullmatch(path.rpartition("/")[2]), 1 if main else 3)
     passed_over, room = [], _MOST_PROJECTS
     for path, folder in inner.items():
-        more = _projects_in(folder, found)
-        more = [one for one in more if one.language not in ignore]
+        if not folder.has(*_PROJECT_FILES):
+            continue
+        more = [one for one in _projects_in(folder, found) if one.language not in ignore]
         if not more or (main and path not in _PARTS and not any(one.finding.test for one in more)):
             continue
         if (room := room - 1) < 0:

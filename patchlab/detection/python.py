@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from patchlab.detection.finding import Finding
 from patchlab.detection.folder import Folder
-from patchlab.detection.versions import pinned
+from patchlab.detection.versions import WARNING, pinned
 from patchlab.workspace.paths import join
 
 TEST_GROUP = re.compile(
@@ -64,7 +64,11 @@ def detect(folder: Folder) -> Finding | None:
         manager, install = "Poetry", [f"{command} || {command} --no-root"]
     elif folder.has("pdm.lock"):
         flags = [f"--group={name}" for name in extras]
-        manager, install = "PDM", [shlex.join(["uv", "tool", "run", "pdm", "install", "--frozen-lockfile", *flags])]
+        command = shlex.join(["uv", "tool", "run", "pdm", "install", "--frozen-lockfile", *flags])
+        # PDM itself stops working whenever a new release of one of its own dependencies does not suit it.
+        instead = [f"echo '{WARNING}PDM failed, so the versions installed are not those of pdm.lock.'"]
+        instead += _pip(folder, file, {}, extras, groups)
+        manager, install = "PDM", [f"{command} || {{ {'; '.join(instead)}; }}"]
     elif folder.has("Pipfile"):
         lines += folder.text("Pipfile").splitlines()
         command = "sync" if folder.has("Pipfile.lock") else "install --skip-lock"

@@ -32,7 +32,7 @@ def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, need
 def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
     steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
-    steps += [run([*toolchain, "everyday"])] if needs.toolchains else []
+    steps += [run([*toolchain, "everyday"])] if needs.toolchains.keys() - {"make"} else []
     # Podman reuses a layer that has the same steps before it, so what many projects need comes first.
     steps += [run([*toolchain, "compiler"])] if needs.toolchains.keys() - _WITHOUT_COMPILER else []
     for language, version in needs.toolchains.items():

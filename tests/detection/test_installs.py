@@ -27,7 +27,6 @@ def run_detected_tests(user, files, then):
 
 def test_a_uv_workspace_and_independent_projects_get_the_pinned_python(user):
     files = {
-        ".tool-versions": "python 3.12\n",
         "a/pyproject.toml": "[tool.uv.workspace]\nmembers = ['one', 'two']\n[tool.uv.sources]\ntwo.workspace = true\n",
         "a/one/pyproject.toml": "[project]\nname = 'one'\nversion = '1'\ndependencies = ['two']\n"
         "[dependency-groups]\ntest = ['six']\n",
@@ -38,9 +37,13 @@ def test_a_uv_workspace_and_independent_projects_get_the_pinned_python(user):
         "c/pyproject.toml": "[project]\nname = 'c'\nversion = '1'\n",
         "c/tox.ini": "[testenv]\ndeps =\n  toml # a\n  py27: no-such-package\n  -r{toxinidir}/more.txt\n",
         "c/more.txt": "mdurl\n",
+        "c/.tool-versions": "python 3.12\n",
+        "d/pyproject.toml": "[project]\nname = 'd'\nversion = '1'\nrequires-python = '>=3.11'\n"
+        "[dependency-groups]\ntest = ['zipp']\n",
+        "d/pdm.lock": "[metadata]\ngroups = ['default', 'test']\nlock_version = '4.5.0'\ncontent_hash = 'sha256:0'\n",
     }
     run_detected_tests(
-        user, files, "test -e /tmp/ran && python -V | grep -F 3.12. && python -c 'import idna, toml, mdurl'"
+        user, files, "test -e /tmp/ran && python -V | grep -F 3.12. && python -c 'import idna, toml, mdurl, zipp'"
     )
 
 
