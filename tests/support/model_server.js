@@ -84,7 +84,8 @@ function responses({ text, call }, { model }) {
     ? { type: "function_call", call_id: call.id, name: call.name, arguments: JSON.stringify(call.input) }
     : { type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] };
   const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
-  const whole = { id: unique("resp"), object: "response", created_at: 1, model, status: "completed", output: [item], usage };
+  const common = { id: unique("resp"), object: "response", created_at: 1, model };
+  const whole = { ...common, status: "completed", output: [item], usage };
   const events = [
     { type: "response.created", response: { id: whole.id } },
     { type: "response.output_item.done", output_index: 0, item },
