@@ -59,7 +59,7 @@ def _variables(service: Service, *, with_password: bool) -> dict[str, str]:
     login = _login(service)
     password = f":{quote(login.password, safe='')}" if with_password and login.password else ""
     if service.kind == "redis":
-        return {"REDIS_URL": f"redis://{password}{'@' * bool(password)}localhost:{service.port}"}
+        return {"REDIS_URL": f"redis://{password and f'default{password}@'}localhost:{service.port}"}
     place = f"{quote(login.user, safe='')}{password}@127.0.0.1:{service.port}/{quote(login.database, safe='')}"
     if service.kind == "mariadb":
         return {"DATABASE_URL": f"mysql://{place}"}
@@ -123,8 +123,7 @@ def image_spec(service: Service, image: Image) -> ServiceSpec:
         environment[_PORT_VARIABLES[service.kind]] = str(service.port)
     elif service.moved:
         arguments = (*(arguments or image.arguments), "--port", str(service.port))
-    copied = [path for path in image.volumes if any(below(one, path.rstrip("/")) for one in service.files)]
-    volumes = {path.rstrip("/"): None for path in image.volumes if path not in copied} | dict(service.volumes)
+    volumes = {path.rstrip("/"): None for path in image.volumes} | dict(service.volumes)
     health = written.health
     readiness = replace(spec.readiness, ports=[service.port] if service.kind else [*service.ports])
     if health and health.command and not service.moved:
