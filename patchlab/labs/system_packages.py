@@ -11,7 +11,8 @@ from patchlab.sandbox.package_requests import PackageServer
 def keep_installing(lab: Lab, container: str) -> None:
     """Until that sandbox stops, or the call is cancelled."""
     sandbox, first = lab.open_sandbox(), lab.sandbox_sessions[0]
-    if sandbox.name != container or not (state := sandbox.state()):
+    # A sandbox of format 1 has neither that volume nor `sudo`.
+    if sandbox.name != container or not sandbox.record.has_result_volume or not (state := sandbox.state()):
         return
 
     def record(packages: Sequence[str]) -> None:

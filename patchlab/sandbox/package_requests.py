@@ -55,14 +55,17 @@ class PackageServer:
         # Where Podman's storage can be read, a session that installs nothing needs no process to listen in it.
         place = engine.connection.socket and engine.volumes.mountpoint(result_volume(self.sandbox.name))
         bell = Path(place, "asking") if place and os.access(place, os.X_OK) else None
+        pause = _LOOK_SECONDS
         while (state := self.sandbox.state()) and (state.running or not state.started):
             deadline = time.monotonic() + _ALIVE_SECONDS
             while bell and not os.path.lexists(bell) and time.monotonic() < deadline:
                 cancellation.sleep(_LOOK_SECONDS)
-            if state.running and (not bell or os.path.lexists(bell)) and not self._take_request():
-                cancellation.sleep(1)
-            elif not state.running:
+            if not state.running:
                 cancellation.sleep(_LOOK_SECONDS)
+            elif (bell and not os.path.lexists(bell)) or self._take_request():
+                pause = _LOOK_SECONDS
+            else:  # The sandbox is ending, or the tool has killed the listener or deleted its files.
+                cancellation.sleep(pause := min(2 * pause, _ALIVE_SECONDS))
 
     def _take_request(self) -> bool:
         """Wait for one, and answer it. False if there was none after all."""

@@ -7,6 +7,7 @@ import pytest
 
 from patchlab.planning.time_zone import Zone, time_zone
 from patchlab.settings.json_editing import with_items
+from tests.support.crew import Crew
 from tests.support.user import wait_until
 
 # `trap` has a setuid program, a folder that anybody can write to, and a script that notes how it was run.
@@ -29,15 +30,17 @@ for name in *; do
 done
 rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] copy:/repo ./' >/etc/apt/sources.list
 """
+SETTINGS = f"hosts: []\ndockerfile: {{install: [{json.dumps(REPOSITORY)}]}}\n"
 ALLOWLIST = "--network=allowlist"
 
 
 @pytest.fixture
 def tool(user):
-    user.add_tool("packaged", f"hosts: []\ndockerfile: {{install: [{json.dumps(REPOSITORY)}]}}\n")
+    user.add_tool("packaged", SETTINGS)
     return "packaged"
 
 
+@pytest.mark.session
 def test_the_tool_installs_packages_without_root_and_the_lab_keeps_them(user, project, tool):
     script = """
         touch /tmp/from-the-tool
@@ -112,6 +115,15 @@ def test_a_recipes_commands_can_use_sudo(user, project, tool):
     project.commit({".devcontainer.json": json.dumps({"postCreateCommand": command})})
     done = user.session(project, "is-two", "--allow-untrusted-manifests", tool=tool)
     assert "I am two" in done.err and "failed" not in done.err and done.report["installed_packages"] == []
+
+
+@pytest.mark.slow
+def test_a_runs_later_roles_and_tests_have_what_its_executor_installed(user):
+    crew = Crew(user)
+    crew.add("packaged", more=SETTINGS)
+    scripts = {"executor": "sudo apt-get install -y old", "reviewer": "is-old"}
+    lab = crew.queue(ALLOWLIST, "--test=is-old", "--wait", tool="packaged", **scripts)["id"]
+    assert "I am old" in crew.log(lab, 3)
 
 
 @pytest.mark.slow
