@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.support import engine
 
 # These, and Python with Node, take longest to build. The tests build the others, so building is tested too.
-REUSED = re.compile(r"localhost/(debian:trixie|patchlab/(gateway|shell-installed|curl-installed):)")
+REUSED = re.compile(r"localhost/(debian:trixie|patchlab/(gateway|postgresql|shell-installed|curl-installed):)")
 
 
 def is_reused(source, name):
