@@ -63,11 +63,15 @@ class Lab:
 
         def run(context: Context) -> views.ExecResult:
             lab = StoredLab(context, self.id)
-            tips = [one.tip for one in lab.repositories]
+            tips, packages = [one.tip for one in lab.repositories], lab.installed_packages
             exit_code = execute(lab, command, root=root)
             committed = tips != [one.tip for one in lab.repositories]
             return views.extended(
-                views.ExecResult, lab_views.session_view(lab), exit_code=exit_code, committed=committed
+                views.ExecResult,
+                lab_views.session_view(lab),
+                exit_code=exit_code,
+                committed=committed,
+                newly_installed=packages != lab.installed_packages,
             )
 
         return Job(self._client._context(), run)

@@ -15,6 +15,7 @@ from patchlab.planning.indexes import brokering_policy
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup, set_up_project
 from patchlab.planning.specs import base_spec, spec_for_tool
+from patchlab.planning.system_packages import with_system_packages
 from patchlab.planning.variables import install_variables
 from patchlab.records import checkouts
 from patchlab.records.lab import Options, SandboxRecord
@@ -56,7 +57,19 @@ def prepare_tool_spec(
 def with_dependencies(
     store: Store, plan: Plan, spec: SandboxSpec, setup: ProjectSetup, variables: Mapping[str, str], log_file: Path
 ) -> tuple[SandboxSpec, bool]:
-    """The spec on an image with the project's dependencies, and whether all could be installed."""
+    """The spec on an image with the project's dependencies, and whether all could be installed.
+
+    The system packages that the lab's tool has installed go on top.
+    """
+    spec, complete = _with_own_dependencies(store, plan, spec, setup, variables, log_file)
+    if plan.installed_packages or setup.added.steps:
+        spec = with_system_packages(plan, spec, plan.installed_packages, log_file.parent)
+    return spec, complete
+
+
+def _with_own_dependencies(
+    store: Store, plan: Plan, spec: SandboxSpec, setup: ProjectSetup, variables: Mapping[str, str], log_file: Path
+) -> tuple[SandboxSpec, bool]:
     _check_external(store, spec.workspace.tree, spec.external)
     if not setup.installation.steps:
         return spec, True

@@ -18,7 +18,8 @@ from patchlab.gateway.indexes import Indexes
 from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
 from patchlab.images.failures import LOG_BYTES, NOT_AGAIN, Failure, Retry, failure_cause, recall, remember
 from patchlab.records.storage import cache_key
-from patchlab.sandbox.payload import STATE
+from patchlab.sandbox.package_requests import serving_install
+from patchlab.sandbox.payload import STATE, stand_in_files
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.paths import join
@@ -80,7 +81,8 @@ def install(
         remove_sandbox(context.engine, installer.name)  # A killed command may have left it.
         sandbox = Sandbox.create(store, installer)
         try:
-            (exit_code, log), image = _run(sandbox, log_file), spec.image
+            with serving_install(sandbox, installer):
+                (exit_code, log), image = _run(sandbox, log_file), spec.image
             if exit_code == 0 or (exit_code == _FAILED and not installation.has_fallback):
                 labels = with_state_label(context, {KIND_LABEL: "dependencies", LAB_LABEL: ""})
                 image = images.commit(sandbox.name, f"{name}-failed" if exit_code else name, labels)
@@ -123,7 +125,7 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
         command=["sh", f"{STATE}/install.sh"],
         timeout=_TIMEOUT,
         workspace=replace(spec.workspace, tree=installation.tree, repositories=[]),
-        files={**files, f"{STATE}/install.sh": script},
+        files={**files, **stand_in_files(), f"{STATE}/install.sh": script},
         copies=(),
         services=(),
     )

@@ -136,6 +136,7 @@ def of_replay(
             f"The repository no longer has the files that report {earlier} was made from.",
             "Fetch the commit that it was at, or verify afresh.",
         )
+    plan = replace(plan, installed_packages=replay.installed_packages)
     options = structs.replace(replay.terms, accept=tuple(dict.fromkeys(replay.terms.accept + accept)))
     return VerifyInput(evidence_id, options, replay.patch, store, plan, snapshots, given_variables(plan))
 

@@ -40,3 +40,4 @@ class Replay(Struct, frozen=True):
     sources: list[tuple[str, Mount]]
     options: Options
     limits: Limits
+    installed_packages: list[str] = []

@@ -124,7 +124,9 @@ def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report
     ]
 
     sources = [(str(source.host.root), source.mount) for source in inputs.plan.sources]
-    stored = Replay(options, patch, sources, inputs.plan.options, inputs.plan.chosen_limits)
+    stored = Replay(
+        options, patch, sources, inputs.plan.options, inputs.plan.chosen_limits, [*inputs.plan.installed_packages]
+    )
     write_record(inputs.folder / "replay.json", stored, FORMAT)
     return report
 

@@ -9,7 +9,7 @@ from patchlab.cli.questions import asking
 from patchlab.cli.summary import show_summary
 from patchlab.errors import UsageError
 
-root_option = click.option("--root", is_flag=True, help="Run as the container's root, as to install a package.")
+root_option = click.option("--root", is_flag=True, help="Run as the container's root.")
 
 
 @patchlab_command(rest="-- COMMAND")
@@ -31,8 +31,8 @@ def command(lab: str | None, root: bool, as_json: bool) -> int:
 def run_in_lab(reference: str | None, words: Sequence[str], *, root: bool, as_json: bool) -> int:
     lab = client(to_stderr=as_json).lab(reference)
     result = asking(lambda: finish(lab.exec(words, root=root)))
-    if result.committed:
-        show_summary(lab.id)
+    if result.committed or result.newly_installed:
+        show_summary(lab.id, may_ask=not as_json)
     if as_json:
         answer_json(result)
     return result.exit_code or 0

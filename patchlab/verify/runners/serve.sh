@@ -4,6 +4,8 @@
 # "end EXIT_CODE KILLS MILLISECONDS".
 here=/patchlab/runners
 exec 3>&1 >&2
+# shellcheck source=/dev/null
+. /patchlab/environment.sh
 
 # Each runner is set up through the environment, so that it does not matter what script or make rule starts it.
 export CI=true PATCHLAB_RESULTS=/patchlab/results
