@@ -56,7 +56,7 @@ class ContainerRequest:
     level: str | None = None  # For SELinux.
     unconfined: bool = False  # Whether SELinux is to leave it alone, even if it has no binds.
     stop_signal: int | None = None  # What `podman stop` sends, if not SIGTERM.
-    joins: str | None = None  # A container whose network it shares.
+    joins: str | None = None  # A container whose network it shares. It then keeps the /etc/hosts that it has.
     arguments: Sequence[str] | None = None  # For the entrypoint, in place of the image's CMD.
     folder: str | None = "/"  # The working folder. None for the image's.
 
@@ -122,7 +122,8 @@ def _selinux_options(request: ContainerRequest) -> list[str] | None:
 
 def _namespaces(request: ContainerRequest) -> dict[str, object]:
     if request.joins:
-        return {"netns": {"nsmode": "container", "value": request.joins}}
+        # Podman shares no /etc/hosts with a container that has no network, and refuses `hostadd` here.
+        return {"netns": {"nsmode": "container", "value": request.joins}, "use_image_hosts": True}
     if request.network == "open":
         return {}
     return {"netns": {"nsmode": "host" if request.network == "host" else "none"}}
