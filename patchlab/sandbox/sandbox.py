@@ -237,6 +237,9 @@ def _add_spec(payload: Payload, store: Store, spec: SandboxSpec) -> None:
     payload.add_baseline(spec.delta)
     limits = store.context.configuration.return_limits
     payload.set_mode(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout)
+    if any(one.kind == "mariadb" for one in spec.services):
+        # MariaDB 11's client refuses a server's self-signed certificate under any name but 127.0.0.1.
+        payload.write("/etc/mysql/conf.d/patchlab.cnf", "[client-mariadb]\nloose-disable-ssl-verify-server-cert\n")
     for copy in spec.copies:
         payload.copy(Path(copy.host), f"{STATE}/copies/{copy.destination}")
     for path, content in spec.files.items():

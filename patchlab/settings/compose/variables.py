@@ -71,7 +71,7 @@ def _closing_brace(text: str, start: int) -> int:
 def parse_env_file(content: bytes, outer: Mapping[str, str], *, raw: bool = False) -> dict[str, str]:
     """An error names the line and never its text, which may be a secret."""
     try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
+        text = re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     if raw:
