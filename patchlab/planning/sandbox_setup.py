@@ -116,6 +116,8 @@ def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> Sandbox
     inside = any(below(path, workspace) is not None or below(workspace, path) for path in archived)
     if plan.options.pull_request:  # The cached checkout is of the user's working tree, uncommitted work and all.
         return spec
+    if any(bind.writable for bind in spec.binds):  # Its files would have other ids than the sandbox's user.
+        return spec
     if inside or files < settings.least_files or not (settings.bytes.value and plan.sees_later_code):
         return spec
     key = checkouts.key_of(context, spec.image, [(str(source.path), source.mount.at) for source in plan.sources])

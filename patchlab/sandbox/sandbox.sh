@@ -148,6 +148,8 @@ clear_workspace() {
 # A tool that saves by renaming puts a file in the link's place, and that file then goes to the volume.
 share_logins() {
     eval "set -- $logins"
+    # A sandbox with a writable mount has other user ids. Podman's folder around the volume keeps strangers out.
+    [ $# = 0 ] || chmod -R a+rwX /patchlab-login 2>/dev/null || :
     for path; do
         shared=/patchlab-login/${path##*/}
         if [ -L "$path" ]; then continue; fi
