@@ -68,6 +68,12 @@ class BuildFailed(PatchlabError):
         self.may_pass = may_pass  # Whether another try could succeed.
 
 
+def is_machines_fault(log: str) -> bool:
+    """Whether the network, the disk or the memory may be to blame, and so the same files could do better later."""
+    others = r"dns error|no such host|unknown ?host|name or service not known|\bkilled\b"
+    return bool(re.search(f"{_NETWORK}|{_DISK_FULL}|{_UNKNOWN_AUTHORITY}|{others}", log, re.IGNORECASE))
+
+
 def pull_failure(name: str, lines: Sequence[str]) -> PatchlabError:
     known = ((cause, hint) for pattern, cause, hint in _PULL_CAUSES if _first(pattern, lines))
     last = lines[-1].removeprefix("Error: ").rstrip(".")[:200] if lines else "Podman gave no reason"

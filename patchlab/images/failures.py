@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from patchlab.context import Context
+from patchlab.engine.failures import is_machines_fault
 from patchlab.errors import PatchlabError
 from patchlab.records.storage import read_cached, write_record
 
@@ -28,15 +29,10 @@ _NOISE = re.compile(
     r"(?i)^(npm )?(warn|notice|hint|note|info|debug|STEP |\[?warning)|^npm (error|ERR!)\W*\d*$"
     r"|^Not kept, |^Error: building at STEP"
 )
-_NETWORK = re.compile(
-    r"(?i)timed? ?out|temporary failure|ECONN|EAI_AGAIN|ENOTFOUND|connection (reset|refused|closed)|could not resolve"
-    r"|dns error|no such host|unknown ?host|name or service|unreachable|\b(429|50[0234])\b|no space left|killed"
-    r"|certificate"
-)
 
 
 class Failure(Struct, frozen=True):
-    log: str
+    log: str  # For a build, only the message.
     tree: str = ""  # All the files that it saw, where more of them than its key names may be to blame.
     image: str = ""  # What it got as far as.
 
@@ -56,7 +52,7 @@ def failure_cause(log: str) -> str:
 def recall(context: Context, key: str, retry: Retry, tree: str = "") -> Failure | None:
     """An earlier failure that is not worth repeating."""
     failure = None if retry == "always" else read_cached(_path(context, key), Failure, _FORMAT)
-    if failure and retry == "hopeful" and (failure.tree not in ("", tree) or _NETWORK.search(failure.log[-4000:])):
+    if failure and retry == "hopeful" and (failure.tree not in ("", tree) or is_machines_fault(failure.log[-4000:])):
         return None
     return failure
 
@@ -73,12 +69,12 @@ def remember(context: Context, key: str, failure: Failure | None) -> None:
 def not_again(context: Context, key: str, retry: Retry, tree: str = "") -> Iterator[None]:
     """For a block that builds an image."""
     if failure := recall(context, key, retry, tree):
-        raise PatchlabError("build_failed", "Building the image has failed before.", NOT_AGAIN, details=failure.log)
+        raise PatchlabError("build_failed", f"{failure.log} {NOT_AGAIN}", "Put that right.")
     try:
         yield
     except PatchlabError as error:
         if error.code == "build_failed":
-            remember(context, key, Failure(error.details, tree))
+            remember(context, key, Failure(error.message, tree))
         raise
     remember(context, key, None)
 

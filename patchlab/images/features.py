@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.images.cache import KIND_LABEL, ensure_image
-from patchlab.images.failures import Retry, failure_cause, not_again
+from patchlab.images.failures import Retry, not_again
 from patchlab.images.feature_downloads import MOST_BYTES, Downloader
 from patchlab.images.recipe import BUNDLE, BUNDLE_VARIABLES, Recipe, authorities, env, prepare, run, scripts
 from patchlab.records.storage import cache_key, replacing
@@ -94,7 +94,7 @@ def add_features(
             except PatchlabError as error:
                 if error.code != "build_failed":
                     raise
-                result.missing.append((one.feature, f"installing it failed: {failure_cause(error.details)}"))
+                result.missing.append((one.feature, error.message[0].lower() + error.message[1:].rstrip(".")))
     return result
 
 

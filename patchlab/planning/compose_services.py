@@ -109,6 +109,17 @@ def from_source(
     return services, notes
 
 
+def own_variables(source: ComposeSource, tree: TreeFiles, admitted: Admitted) -> dict[str, str]:
+    """Those of the service that a devcontainer.json names as the sandbox."""
+    reading = _Reading(tree, admitted, source)
+    try:
+        project = read_compose(source.found.paths, reading.document, admitted.variables, reading.env_file)
+    except PatchlabError:  # `from_source` reports it.
+        return {}
+    own = project.services.get(source.own_service or "")
+    return {name: value for name, value in own.environment.items() if value} if own else {}
+
+
 def from_tree(tree: TreeFiles, at: str, ignored: Collection[str]) -> tuple[list[Service], list[str]]:
     """For code that nobody was asked about, such as a benchmark's. It gets only Debian's packages."""
     notes: list[str] = []

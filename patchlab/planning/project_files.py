@@ -101,7 +101,7 @@ def read_project_files(
     for folder, file in projects.items():
         if not (file and "containerfile" in file.project.ignore_detected):
             try:
-                if recipe := load_own_recipe(place := places[folder]):
+                if recipe := load_own_recipe(place := places[folder], file.project.devcontainer if file else None):
                     path, build = (folder / one.relative_to(place) for one in (recipe.path, recipe.context))
                     found[folder] = replace(recipe, path=path, context=build)
             except PatchlabError as error:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchlab.context import Context
+from patchlab.detection.compose_files import TreeFiles
 from patchlab.detection.needs import Needs
 from patchlab.errors import PatchlabError, name_some
 from patchlab.images.cache import ensure_tool_image
-from patchlab.images.failures import Retry, failure_cause, not_again
+from patchlab.images.failures import Retry, not_again
 from patchlab.images.project import ensure_fitted_image, ensure_own_image, languages_in
+from patchlab.planning.compose_services import own_variables
 from patchlab.planning.plan import Plan
+from patchlab.planning.project_files import Admitted
 from patchlab.planning.recipe_choice import choose_recipe, mount_points, toolchain_of
 from patchlab.planning.variables import install_variables
 from patchlab.records.storage import cache_key
@@ -91,7 +94,11 @@ class PreparedRecipe:
         texts = {name: text for name, text in self._texts().items() if not self._is_about_image(text)}
         # An empty value would hide one that the tool gets by other means.
         texts = {name: text for name, text in texts.items() if whole(text) or not local_names(text)}
-        return {name: whole(text) for name, text in texts.items()}, {name: safe(text) for name, text in texts.items()}
+        composed, composed_safe = self._compose_variables()
+        return (
+            composed | {name: whole(text) for name, text in texts.items()},
+            composed_safe | {name: safe(text) for name, text in texts.items()},
+        )
 
     def finish(self, image: str) -> str:
         """Add a last layer to the image with the toolchains."""
@@ -122,6 +129,17 @@ class PreparedRecipe:
         lines += [store.read_start(oid, MAXIMUM_BYTES).decode(errors="replace") for oid in scripts]
         text = "\n".join([self.recipe.containerfile or "", *lines]).replace("\r", "")
         return language in _INSTALLERS and bool(re.search(rf"(?m)^[^#\n]*\b({_INSTALLERS[language]})", text))
+
+    def _compose_variables(self) -> tuple[dict[str, str], dict[str, str]]:
+        """An install gets nothing from a withheld file, or from the user's variables."""
+        files = self.inputs.plan.project_files
+        if not (self.recipe.compose_service and (source := (files.compose or {}).get(self.source))):
+            return {}, {}
+        tree = TreeFiles(self.inputs.store, self.inputs.tree)
+        whole, safe = (own_variables(source, tree, one) for one in (files.admitted, Admitted(files.admitted.places)))
+        # These would be right only for an image with none of our toolchains.
+        names = [name for name in whole if name not in ("PATH", "HOME", "VIRTUAL_ENV")]
+        return {name: whole[name] for name in names}, {name: safe.get(name, "withheld") for name in names}
 
     def _commands(self) -> list[Sequence[str]]:
         return [
@@ -173,8 +191,7 @@ def prepare_recipe(inputs: RecipeInput, needs: Needs) -> PreparedRecipe | None:
         except PatchlabError as error:
             if error.code not in _FAILURES:
                 raise
-            cause = f" ({failure_cause(error.details)})" if error.details else ""
-            message = f"The recipe's image is not used. {error.message.rstrip('.')}{cause}."
+            message = f"The recipe's image is not used. {error.message}"
             plan.context.warn("recipe_unavailable", f"{message} The project's needs are detected instead.")
         else:
             prepared.languages = {one for one in prepared.languages & needs.toolchains.keys() if prepared.installs(one)}

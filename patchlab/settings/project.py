@@ -98,6 +98,7 @@ class Project(Settings, frozen=True):
     requirements: Requirements = field(default_factory=Requirements)
     network: NetworkSettings = field(default_factory=NetworkSettings)
     ignore_detected: tuple[str, ...] = ()
+    devcontainer: str | None = None  # The name of a folder in .devcontainer.
     allow_socket_mount: bool = False
     run: RunSettings = field(default_factory=RunSettings)
 

@@ -141,7 +141,7 @@ def request_for(
     if project and (lines := [*_project_lines(project)]):
         parts.append((folder / FILE_NAME, project.content, lines))
     if recipe:
-        parts.append((recipe.path, recipe.content, [*_recipe_lines(recipe)]))
+        parts.append((recipe.path, recipe.content, [*recipe.describe()]))
     if not parts:
         return None
     digest = hashlib.sha256()
@@ -182,15 +182,6 @@ def _tool_lines(context: Context, tool: Tool) -> Iterator[str]:
     if manifest.login:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
         yield from (f"may reach, once logged in: {host}" for host in manifest.login.hosts)
-
-
-def _recipe_lines(recipe: OwnRecipe) -> Iterator[str]:
-    if recipe.image:
-        yield f"image: {recipe.image}"
-    steps = (line.strip() for line in (recipe.containerfile or "").splitlines())
-    yield from (f"builds: {line}" for line in steps if line and not line.startswith("#"))
-    yield from (f"sets: {name}={value}" for name, value in recipe.variables.items())
-    yield from (f"runs before the tool: {command}" for command in recipe.commands)
 
 
 def _project_lines(file: ProjectFile) -> Iterator[str]:

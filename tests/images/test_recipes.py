@@ -1,6 +1,7 @@
 """A project's own recipe: devcontainer.json, or a Containerfile."""
 
 import json
+import re
 import ssl
 
 import pytest
@@ -88,7 +89,7 @@ def test_features_come_from_a_registry_a_url_and_a_folder_in_their_order(user):
     assert registry.seen == []
     done = user.session(project, "show /order ~/ran", TRUSTED)
     assert "needed root\nmain usual true $(1)\nown\nplain\nits own\nmine\n" in done.err
-    assert f"{broken} is left out, as installing it failed: error: no luck" in done.err
+    assert re.search(f"{broken} is left out, as building the image failed .*: error: no luck", done.err)
     assert f"{changed} is left out, as what came does not match its digest" in done.err
     registry.close()
     again = user.resume(done.id, "show /order", TRUSTED)
@@ -138,7 +139,7 @@ def test_detection_takes_over_from_a_recipe_that_fails_and_the_failure_is_not_re
     }
     project, check = user.repository(files=files), "python -c 'import six' && ! test -e ~/half && test $MODE = dev"
     done = user.session(project, check, TRUSTED)
-    assert "(E: Unable to locate package gone). The project's needs are detected instead." in done.err
+    assert ": E: Unable to locate package gone. The project's needs are detected instead." in done.err
     assert "own set-up failed (cat: requirements/dev.txt: No such file or directory). What it needs is" in done.err
     for again in (user.resume(done.id, check, TRUSTED), user.session(project, check, TRUSTED)):
         assert ("Building image" in again.err, "Installing" in again.err) == (
