@@ -155,7 +155,9 @@ class Benchmark:
 
     def footprint(self) -> None:
         def kilobytes(*folders: Path) -> int:
-            return int(subprocess.check_output(["du", "-skcx", *folders]).split()[-2])
+            command = ["du", "-skcx", *folders]  # Only in its namespace can a user read all of Podman's files.
+            sizes = self.user.podman("unshare", *command) if os.geteuid() else subprocess.check_output(command)
+            return int(sizes.split()[-2])
 
         folders = (self.user.state, self.user.engine / "storage", self.project / ".git")
         checkout = kilobytes(self.project.path) - kilobytes(folders[2])
@@ -347,6 +349,7 @@ def main() -> None:
                 else:
                     round_trips(user, tree, options.runs, options.slow_runs or options.runs)
                 user.leave()
+                user.remove(user.home)
     finally:
         engine.tear_down(podman_folder)
 
