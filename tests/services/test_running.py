@@ -137,7 +137,8 @@ def test_the_other_stand_ins(user):
     """
     files = {"compose.yaml": compose, "init/1.sql": "grant all on more.* to shop; create table t as select 41 as n;"}
     files["init/2.sh"] = 'mysql -uroot -p"$MYSQL_ROOT_PASSWORD" orders -e "update t set n = n + 1"'
-    script = """set -e; redis-cli -h cache -a word --no-auth-warning incr n; redis-cli -u "$REDIS_URL" ping
+    script = """set -e; redis-cli -h cache -a word --no-auth-warning incr n
+        redis-cli -u "$REDIS_URL" ping 2>/dev/null
         mariadb -h sql -u shop -Ne 'select n from t' orders 2>/dev/null
         psql -qc 'create extension if not exists vector'; psql -p 5433 -c 'select postgis_version()'"""
     done = user.session(user.repository(files=files), script)
