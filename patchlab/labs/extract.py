@@ -227,6 +227,7 @@ def _close(lab: Lab, was_live: bool) -> None:
         with replacing(lab.session_folder(lab.sessions[-1].number) / "log.txt") as file:
             file.writelines(sandbox.output())
     sandbox.close_socket()
+    sandbox.stop_services()
     if gateway:
         if was_live and state and state.started and not gateway.is_running:
             message = f"The gateway of lab {lab.id} had stopped, so from then on nothing got through it."

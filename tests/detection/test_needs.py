@@ -77,7 +77,8 @@ def test_services_come_from_compose_and_clients_and_can_be_ignored(user):
         ".patchlab.json": '{"ignore_detected": ["mariadb"]}',
     }
     found = detected(user, files)
-    assert (found["services"], found["packages"], found["written"]) == (["postgresql", "redis"], ["libpq-dev"], False)
+    assert (found["services"], found["written"]) == (["postgresql", "redis"], False)
+    assert found["packages"] == ["libpq-dev", "postgresql-client", "redis-tools"]
 
 
 def test_a_misspelt_name_to_ignore_is_pointed_out(user):
