@@ -70,7 +70,7 @@ def test_the_script_of_a_check_is_judged_as_it_was(user):
     [
         ("missing_tool", ["--test=grep -q fixed a.txt || no-such-runner"]),
         ("timeout", ["--test=grep -q fixed a.txt || sleep 100", "--timeout=1"]),
-        ("out_of_memory", ["--test=grep -q fixed a.txt || tail /dev/zero", "--memory=64m"]),
+        ("out_of_memory", ["--test=grep -q fixed a.txt || head -c 1G /dev/zero | tail", "--memory=64m"]),
         ("unreadable_results", ["--test=echo '<testsuite><testc' > $PATCHLAB_RESULTS/a.xml; grep -q fixed a.txt"]),
         ("unreadable_results", ["--test=grep -q fixed a.txt || kill -KILL -1"]),
         ("no_tests", []),
