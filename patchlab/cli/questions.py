@@ -52,7 +52,7 @@ def _settle_trust(question: ConsentRequired) -> None:
     if question.strict or not (can_ask() or question.optional):
         raise question
     wording = (
-        "Use this recipe? If not, the project's needs are detected."
+        "Use these files? If not, the project's needs are detected."
         if question.optional
         else f"Trust {question.subject}?"
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from patchlab import events
 from patchlab.context import Context
+from patchlab.detection.versions import WARNING
 from patchlab.engine.container_request import LAB_LABEL
 from patchlab.gateway.indexes import Indexes
 from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
@@ -59,7 +60,7 @@ def install(
 
     `with_network` may build the gateway's image, so it is called only if there is something to install.
     """
-    if not installation.steps:
+    if not any(step.commands for step in installation.steps):
         return spec.image, True
     context, images = store.context, store.context.engine.images
     rules = [*spec.workspace.rules, *spec.ignored]
@@ -104,7 +105,7 @@ def object_ids(store: Store, tree: str, folder: str, names: Sequence[str]) -> di
 
 
 def install_script(workspace: str, steps: Sequence[InstallStep]) -> str:
-    lines = ['export CI="${CI-true}"']
+    lines = ["exec 2>&1", 'export CI="${CI-true}"']  # Two streams would lose their order.
     for step in steps:
         script = [f"cd {shlex.quote(f'{workspace}/{step.folder}')}"]
         for command in step.commands:
@@ -144,6 +145,8 @@ def _run(sandbox: Sandbox, log_file: Path) -> tuple[int, str]:
             file.write(piece)
             if line.startswith("Not kept, "):
                 context.warn("install_changed_files", f"Installing changed or made files. {line}")
+            elif line.startswith(WARNING):
+                context.warn("install_differs", line.removeprefix(WARNING)[:400])
             elif line:
                 context.emit(events.BuildOutput(line[:200]))
         end = end or file.tell()
@@ -157,7 +160,7 @@ def _run(sandbox: Sandbox, log_file: Path) -> tuple[int, str]:
 def _warn(context: Context, installation: Installation, log: str, log_file: Path, *, again: bool) -> None:
     *_, last = log.split(f"\n{_RUNS}")
     place = re.match(r"in (.*?): .*", last)
-    cause = failure_cause(last[place.end() if place else 0 :])
+    cause = failure_cause(re.sub(f"(?m)^{WARNING}.*", "", last[place.end() if place else 0 :]))
     what = "The project's own set-up" if installation.steps[0].from_recipe else "Installing dependencies"
     where = f" in {place[1]}" if place and place[1] != "." else ""
     outcome = "What it needs is detected instead." if installation.has_fallback else "Going on without."

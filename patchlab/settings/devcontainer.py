@@ -1,7 +1,6 @@
 """Reading devcontainer.json, and the parts of it that features and images carry."""
 
 import json
-import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -178,9 +177,9 @@ def _with_compose_service(folder: Path, recipe: OwnRecipe) -> OwnRecipe:
         raise invalid(recipe.path, f"its service '{name}': {service.problem if service else 'there is none'}")
     # People mount the project, or the folder that it is in.
     mounts = [
-        posixpath.join(one.target, *folder.relative_to(one.path).parts)
+        one.target if one.path == folder else f"{one.target}/${{localWorkspaceFolderBasename}}"
         for one in service.volumes
-        if one.path and one.path in (folder, folder.parent)
+        if one.path in (folder, folder.parent)
     ]
     contribution = replace(recipe.contribution, user=recipe.contribution.user or service.user)
     recipe = replace(recipe, image=service.image, mount_points=mounts, contribution=contribution)

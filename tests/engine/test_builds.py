@@ -53,8 +53,6 @@ def fresh_bridge(user):
 
 @pytest.mark.parametrize("killed", ["asked", "patchlab", "podman too"])
 def test_a_build_that_is_cut_short_leaves_nothing(user, project, killed, request):
-    if killed != "asked" and "CONTAINER_HOST" in user.environment:
-        pytest.skip("A remote service ends a build by itself.")
     bridge = request.getfixturevalue("fresh_bridge") if killed == "asked" else None
     seconds = f"600.{uuid.uuid4().int % 10**9}"
     user.add_tool("slow", f"dockerfile: {{install: ['touch /{seconds}', 'trap \"\" TERM; sleep {seconds}; true']}}")

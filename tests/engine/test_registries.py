@@ -5,14 +5,12 @@ import hashlib
 import io
 import json
 import platform
-import shutil
 import socket
 import tarfile
 import threading
 import uuid
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -60,10 +58,6 @@ def registry():
 
 
 def test_short_names_follow_podmans_settings_and_each_failure_has_its_cause(user, registry):
-    if "CONTAINER_HOST" in user.environment:
-        pytest.skip("A remote service has settings of its own.")
-    if (Path(shutil.which("podman")).resolve().parents[1] / "conda-meta").exists():
-        pytest.skip("The Podman of conda-forge reads no registries.conf but the system's.")
     name, seen = f"short-{uuid.uuid4().hex[:8]}", []
     plain = f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n'
     user.write(SETTINGS, plain)

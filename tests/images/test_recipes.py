@@ -62,6 +62,7 @@ def test_a_devcontainer_is_used_after_trust_with_its_variables_and_only_those_of
     )
 
 
+@pytest.mark.thorough
 def test_features_come_from_a_registry_a_url_and_a_folder_in_their_order(user):
     registry = Registry(user.folder)
     user.configure(f"ca_certificates: [{registry.certificate}]\n")

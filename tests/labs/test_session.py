@@ -153,8 +153,6 @@ def can_limit(user):
 
 
 def test_a_memory_hog_is_killed_and_its_work_is_kept(user, project):
-    if not can_limit(user):
-        pytest.skip("With no limit, the hog would take the machine's memory.")
     before = project.fingerprint()
     hog = "echo early > early.txt; exec tail < <(head -c 1G /dev/zero)"
     done = user.session(project, hog, "--memory=64m", code=137, cwd=project)
