@@ -10,6 +10,7 @@ from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import Keywords, Paths, PathText, SessionKeywords, Texts, VerifyKeywords
 from patchlab.api.refusals import remedies
+from patchlab.api.system_packages import add_to_project
 from patchlab.context import Context
 from patchlab.errors import Loss, PatchlabError, UsageError
 from patchlab.labs.lab import Lab as StoredLab
@@ -183,6 +184,11 @@ class Lab:
         """Of its latest session."""
         with self._open() as lab:
             return lab_views.session_summary(lab)
+
+    def add_packages_to_project(self) -> bool:
+        """Take up the summary's `package_offer`. Returns whether the project's files are trusted afterwards."""
+        with self._open() as lab:
+            return add_to_project(lab)
 
     def diff(
         self, *, session: int | None = None, revision: int | None = None, path: Texts = (), stat: bool = False

@@ -2,15 +2,10 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patchlab.api import views
-from patchlab.api.jobs import one_call
 from patchlab.errors import PatchlabError
 from patchlab.labs.lab import Lab
-
-if TYPE_CHECKING:
-    from patchlab.api.client import Patchlab
 
 
 def package_offer(lab: Lab) -> views.PackageOffer | None:
@@ -31,12 +26,10 @@ def package_offer(lab: Lab) -> views.PackageOffer | None:
     return views.PackageOffer(new, str(folder / FILE_NAME), line, can_add)
 
 
-def add_to_project(client: "Patchlab", lab_id: str) -> bool:
-    """Take up the offer in the lab's summary. Returns whether the folder's files are trusted afterwards."""
+def add_to_project(lab: Lab) -> bool:
     from patchlab.planning.adding_packages import add_packages
 
-    with one_call(client._context()) as context:
-        offer = package_offer(lab := Lab(context, lab_id))
-        if not (offer and offer.can_add):
-            raise PatchlabError("nothing_to_add", f"Lab {lab_id} has no packages to add.", "Edit the file by hand.")
-        return add_packages(context, Path(offer.file).parent, [Path(one.root) for one in lab.top_level], offer.packages)
+    if not ((offer := package_offer(lab)) and offer.can_add):
+        raise PatchlabError("nothing_to_add", f"Lab {lab.id} has no packages to add.", "Edit the file by hand.")
+    roots = [Path(one.root) for one in lab.top_level]
+    return add_packages(lab.context, Path(offer.file).parent, roots, offer.packages)

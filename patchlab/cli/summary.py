@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from patchlab.api import views
 from patchlab.api.lab import Lab
-from patchlab.api.system_packages import add_to_project
 from patchlab.api.text import format_size
 from patchlab.cli.changes import file_rows, show_changes
 from patchlab.cli.client import client
@@ -98,7 +97,7 @@ def _show_packages(summary: views.SessionSummary, *, may_ask: bool) -> None:
     question = f"Add {', '.join(offer.packages)} to {offer.file}, for every lab?"
     if may_ask and offer.can_add and summary.lab.status != "running" and can_ask() and ask(question):
         try:
-            is_trusted = add_to_project(client(), summary.lab.id)
+            is_trusted = client().lab(summary.lab.id).add_packages_to_project()
             say("Added." if is_trusted else "Added. Patchlab will ask whether you trust this folder's files.")
             return
         except PatchlabError as error:
