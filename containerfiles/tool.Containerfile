@@ -7,7 +7,6 @@ $runtimes
 $environment
 $install
 $first_run
-$layers
 $hand_over
 ENV HOME=$home
 USER $user

@@ -25,6 +25,7 @@ from patchlab.planning.request import SessionRequest
 from patchlab.planning.survey import survey
 from patchlab.records import checkouts
 from patchlab.sandbox import login as logins
+from patchlab.sandbox.checkout_cache import size_of
 from patchlab.settings.configuration import Configuration, check_image_name
 from patchlab.settings.project import Project
 from patchlab.settings.schemas import schema_of
@@ -138,12 +139,16 @@ class Setup:
         """Patchlab's images, and then the cached checkouts. `tool` is shown even where it is absent."""
         absent = dict.fromkeys(Keywords({"tool": tool}).many("tool", str), "absent")
         with one_call(self._new_context()) as context:
-            inventory, cached = Inventory(context), [one for _, one in checkouts.load_all(context) if one.name]
+            inventory = Inventory(context)
+            cached = [(one, size_of(context, one)) for _, one in checkouts.load_all(context)]
         found, sizes = [], inventory.own_sizes(shown := inventory.shown())
         for one in shown:
             kind, tools = (kind_of(one), absent | tool_states(one)) if one.names else ("unnamed", absent)
             found.append(ImageSummary(kind, one.id, one.names, one.size, tools, sizes[one.id]))
-        return [*found, *(ImageSummary("checkout", one.key, one.sources, one.size, {}, one.size) for one in cached)]
+        return [
+            *found,
+            *(ImageSummary("checkout", one.key, one.sources, size, {}, size) for one, size in cached if size),
+        ]
 
     def build_image(
         self,

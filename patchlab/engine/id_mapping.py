@@ -12,8 +12,7 @@ from patchlab.engine.container_request import ContainerRequest
 
 
 def needs_mapping(request: ContainerRequest) -> bool:
-    """Not on a cached checkout, whose files have the usual ids."""
-    return any(one.writable for one in request.binds) and not any(one.overlay_folder for one in request.volumes)
+    return any(one.writable for one in request.binds)
 
 
 def mapping(request: ContainerRequest, machine: Machine, user: tuple[int, int]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from patchlab.tools.manifest import Manifest, container_path
 
 DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most tools.
 NODE_VERSION = "22"
-LAYERS = "/opt/patchlab/layers"  # Empty folders, for the overlays of a sandbox on a cached checkout.
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Programs that bring their own list of authorities, and have to be pointed at the system's.
@@ -52,14 +51,12 @@ def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> R
     first_run = {f"first-run-{number}": file for number, file in enumerate(manifest.first_run_files)}
     files |= {name: file.content.encode() for name, file in first_run.items()}
     owned = [manifest.home, f"{manifest.home}/workspace", f"{manifest.home}/{manifest.configuration_directory}"]
-    layers = [f"{LAYERS}/{volume}/{part}" for volume in ("files", "objects") for part in ("upper", "work")]
     steps = Template((folder / "tool.Containerfile").read_text()).substitute(
         prepare=prepare("system", manifest.base_family, manifest.image_user, manifest.home),
         runtimes=prepare("node_runtime", "/opt/patchlab/node", NODE_VERSION) if dockerfile.npm else "",
         environment="\n".join(env(*pair) for pair in dockerfile.variables.items()),
         install="\n".join([*install, *(run(["/bin/sh", "-ec", command]) for command in dockerfile.commands)]),
         first_run="\n".join(copy(name, container_path(f.path, manifest.home)) for name, f in first_run.items()),
-        layers=prepare("home", manifest.image_user, LAYERS, *layers),
         hand_over=prepare("home", manifest.image_user, *owned),
         authorities="\n".join(env(*pair) for pair in variables.items()),
         user=manifest.image_user,

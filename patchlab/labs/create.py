@@ -20,7 +20,7 @@ from patchlab.labs.refresh import refresh
 from patchlab.labs.session import NeverStarted, run_session
 from patchlab.planning.plan import Plan, make_plan
 from patchlab.planning.request import SessionRequest
-from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, refilling_cache
 from patchlab.sandbox.service_data import copy_data, data_of, lab_keeper
 from patchlab.sandbox.service_start import start_services
 from patchlab.workspace.workspace_input import WorkspaceInput
@@ -37,7 +37,7 @@ def create(context: Context, request: SessionRequest) -> Lab:
             context.cancellation.check()
         context.emit(events.SandboxReady(lab.id, 1))
         try:
-            with warm_cache_on_exit(context, cache_request):
+            with refilling_cache(context, cache_request):
                 run_session(lab, attached=request.mode == "attached")  # Runs the tool, and commits its work.
             return lab
         except NeverStarted:

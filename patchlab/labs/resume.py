@@ -17,7 +17,7 @@ from patchlab.planning.plan import make_plan, sources_of
 from patchlab.planning.request import SessionRequest
 from patchlab.records import runs
 from patchlab.records.lab import PendingSync
-from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, refilling_cache
 from patchlab.sandbox.spec import CacheRequest
 from patchlab.workspace.layout import compose
 from patchlab.workspace.store import as_edits
@@ -37,7 +37,7 @@ def resume(lab: Lab, request: SessionRequest, onto: str | None = None) -> None:
             cache_request = replace_sandbox(lab, request, onto)
         lab.context.emit(events.SandboxReady(lab.id, len(lab.sessions)))
         try:
-            with warm_cache_on_exit(lab.context, cache_request):
+            with refilling_cache(lab.context, cache_request):
                 run_session(lab, attached=request.mode == "attached")
             return
         except NeverStarted:
@@ -56,7 +56,7 @@ def replace_sandbox(lab: Lab, request: SessionRequest, onto: str | None = None) 
     old = lab.sandbox and lab.open_sandbox()
     cache_request = begin_session(lab, plan, refresh(lab, plan.sources, plan.options, onto))
     if old:
-        old.remove()
+        old.remove(lazily=bool(cache_request))
     update_branches(lab)
     return cache_request
 

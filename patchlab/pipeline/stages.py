@@ -24,7 +24,7 @@ from patchlab.planning.variables import given_variables
 from patchlab.records import runs
 from patchlab.records.lab import Artifact, Role
 from patchlab.records.runs import Run
-from patchlab.sandbox.checkout_cache import drop_failed_checkout, warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import drop_failed_checkout, refilling_cache
 from patchlab.sandbox.sandbox import GRACE_SECONDS
 from patchlab.sandbox.spec import CacheRequest
 from patchlab.settings.project import parse_project
@@ -75,7 +75,7 @@ class StageRunner:
             run.session, run.tag = len(lab.sessions) + 1, f"result-{os.urandom(4).hex()}"
             runs.save(lab.context, run)
             cache_request = self._start(role)
-        with warm_cache_on_exit(lab.context, cache_request):
+        with refilling_cache(lab.context, cache_request):
             self._wait(role)
         if lab.sessions[-1].ending == "killed" and drop_failed_checkout(lab.context, lab.sandbox):
             return self.run_stage(role, kind)
@@ -98,7 +98,7 @@ class StageRunner:
         lab.begin_session(session, sandbox, lab.options, lab.repositories)
         start_in_background(lab)
         if old:
-            old.remove()
+            old.remove(lazily=bool(cache_request))
         return cache_request
 
     def _plan(self, role: Role) -> Plan:

@@ -19,7 +19,6 @@ from patchlab.planning.system_packages import with_system_packages
 from patchlab.planning.variables import install_variables
 from patchlab.records import checkouts
 from patchlab.records.lab import Options, SandboxRecord
-from patchlab.sandbox import overlay
 from patchlab.sandbox.dependencies import Installation, InstallStep, install
 from patchlab.sandbox.spec import CacheRequest, SandboxSpec
 from patchlab.tools.credentials import personal_files
@@ -108,10 +107,10 @@ def _with_own_dependencies(
 
 
 def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> SandboxSpec:
-    """Start from a cached checkout if there is one, and ask for a new one if later sandboxes would gain by that."""
+    """Let it take a spare checkout, and ask for more. Those are made with no secret, whatever this sandbox gets."""
     context, files, workspace = plan.context, spec.workspace.files, f"{spec.home}/workspace"
     settings = context.configuration.checkout_cache
-    # Podman reads and writes a stopped container's workspace in the shared volume itself.
+    # Podman reads and writes a stopped container's workspace under the volume that is mounted there.
     archived = [*spec.files, *(artifact.container_path for artifact in spec.artifacts)]
     inside = any(below(path, workspace) is not None or below(workspace, path) for path in archived)
     if plan.options.pull_request:  # The cached checkout is of the user's working tree, uncommitted work and all.
@@ -121,13 +120,12 @@ def with_cached_checkout(store: Store, plan: Plan, spec: SandboxSpec) -> Sandbox
     if inside or files < settings.least_files or not (settings.bytes.value and plan.sees_later_code):
         return spec
     key = checkouts.key_of(context, spec.image, [(str(source.path), source.mount.at) for source in plan.sources])
-    spec = replace(spec, delta=overlay.find_delta(store, key, spec.workspace.tree))
-    unusable = (known := checkouts.load(context, key)) and known.name is None
-    if unusable or plan.options.lets_secrets_in or (spec.delta and len(spec.delta.new) < max(200, files // 20)):
+    if (known := checkouts.load(context, key)) and known.size > settings.bytes.value:
         return spec
     sources = [(str(source.host.root), source.mount) for source in plan.sources]
     selection = Options(include=plan.options.include, exclude=plan.options.exclude)
-    return replace(spec, cache_request=CacheRequest(key, sources, selection, spec.image, spec.user, spec.home))
+    request = CacheRequest(key, sources, selection, spec.image, spec.user, spec.home)
+    return replace(spec, checkout=key, cache_request=request)
 
 
 def _with_added_dependencies(

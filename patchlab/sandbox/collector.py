@@ -18,7 +18,7 @@ from patchlab.engine.container_request import ContainerRequest, VolumeMount
 from patchlab.engine.engine import Engine
 from patchlab.errors import PatchlabError, name_some
 from patchlab.records.lab import SandboxRecord
-from patchlab.sandbox import not_work, overlay
+from patchlab.sandbox import not_work, overlay, spares
 from patchlab.sandbox.archives import copy_archive, members, pieces, save_file, save_files, saved_name
 from patchlab.sandbox.payload import (
     RESULTS,
@@ -166,7 +166,7 @@ class Collector:
                 payload.write(f"{STATE}/not-restored", "yes")
                 payload.write(f"{STATE}/rescued/.folder", "")
             copies = [(sandbox.container, sandbox.home, posixpath.dirname(sandbox.home))]
-            copies += [(original, sandbox.workspace, f"{STATE}/rescued")] if sandbox.checkout else []
+            copies += [(original, sandbox.workspace, f"{STATE}/rescued")] if sandbox.checkout or sandbox.spare else []
             for container, path, destination in copies:
                 with self.engine.containers.get_archive(container, path) as stream:
                     if stream:
@@ -193,14 +193,15 @@ class Collector:
 
     @contextmanager
     def _readable(self) -> Iterator[str]:
-        """A container with the workspace. Podman would read a stopped one's cached checkout, without its changes."""
-        state = self.engine.containers.state(self.sandbox.container)
-        if not self.sandbox.checkout or (state and state.running):
-            yield self.sandbox.container
+        """A container with the workspace. Of a stopped one, Podman does not read a mount as the tool saw it."""
+        sandbox, state = self.sandbox, self.engine.containers.state(self.sandbox.container)
+        if not (sandbox.spare or sandbox.checkout) or (state and state.running):
+            yield sandbox.container
             return
-        with self._helper(
-            "reader", overlay.mounts(self.engine, self.sandbox, self.owner), ["sleep", "86400"]
-        ) as reader:
+        mounts = (
+            spares.mounts(sandbox.spare, sandbox.workspace) if sandbox.spare else overlay.mounts(self.engine, sandbox)
+        )
+        with self._helper("reader", mounts, ["sleep", "86400"]) as reader:
             self.engine.containers.start(reader.container)
             yield reader.container
 
@@ -213,7 +214,9 @@ class Collector:
         name, image = f"{self.sandbox.container}-{role}", self.sandbox.image
         request = ContainerRequest(name, self.owner, image, command or entry_command([]), user, volumes=mounts)
         with self.engine.containers.temporary(request):
-            yield structs.replace(self.sandbox, container=name, logins=[], checkout=None, has_result_volume=False)
+            yield structs.replace(
+                self.sandbox, container=name, logins=[], checkout=None, spare=None, has_result_volume=False
+            )
 
     def _read_output(self, sandbox: SandboxRecord) -> Result | None:
         place = sandbox.has_result_volume and self.engine.volumes.mountpoint(result_volume(sandbox.container))

@@ -33,13 +33,10 @@ list_given() {
     if [ -d $state/copies ]; then (cd $state/copies && find . ! -name . -print0) | in_workspace; fi
 }
 
-# Empty folders, pipes, sockets and nested repositories. Over a cached checkout, they are among the overlay's changes.
+# Empty folders, pipes, sockets and nested repositories.
 find_odd() {
     odd='\( -type d -empty -o -type p -o -type s -o -name .git \) -print0'
-    (
-        [ ! -e $state/cached ] || cd /opt/patchlab/layers/files/upper
-        sh -c "find . -path ./.git -prune -o -name .git -prune -print0 -o $unsaved $odd"
-    ) | xargs -0 -r sh -c "find \"\$@\" -prune $odd" -
+    sh -c "find . -path ./.git -prune -o -name .git -prune -print0 -o $unsaved $odd"
 }
 
 # Each line has the name of one of the tool's linked worktrees, a tab and its folder.

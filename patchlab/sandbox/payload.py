@@ -12,7 +12,7 @@ from typing import Literal
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.archives import pieces
 from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
-from patchlab.sandbox.overlay import CACHE, Delta
+from patchlab.sandbox.spares import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.git import lines
 from patchlab.workspace.history.packing import History
@@ -135,7 +135,7 @@ class Payload:
         """Add the tree to unpack, and the files of two git repositories: Patchlab's and the tool's."""
         if delta:
             self._store.pack(delta.new, self.packs)
-            self.write(f"{STATE}/cached", delta.checkout.tree)
+            self.write(f"{STATE}/cached", delta.spare.tree)
             self.write(f"{STATE}/stale", "".join(f"{oid[:2]}/{oid[2:]}\n" for oid in delta.stale))
             self.write(f"{STATE}/repo/objects/info/alternates", f"{CACHE}/objects\n")
         else:

@@ -19,7 +19,7 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import Gateway, remove_gateway
 from patchlab.gateway.sandbox_mounts import behind_gateway
 from patchlab.records.lab import PendingSync, SandboxRecord
-from patchlab.sandbox import overlay
+from patchlab.sandbox import overlay, spares
 from patchlab.sandbox.collector import Collector, Result
 from patchlab.sandbox.payload import (
     RESULTS,
@@ -33,6 +33,7 @@ from patchlab.sandbox.payload import (
 from patchlab.sandbox.service_data import remove_data
 from patchlab.sandbox.service_start import start_services
 from patchlab.sandbox.services import create_service, stop_services
+from patchlab.sandbox.spares import Delta, take_spare
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.workspace.history.packing import pack_history
 from patchlab.workspace.store import Store
@@ -55,9 +56,11 @@ class Sandbox:
         try:
             with store.scratch() as packs, ThreadPoolExecutor(1) as pool:
                 history = pool.submit(pack_history, store, spec.workspace, packs) if spec.has_history else None
+                delta = take_spare(store, spec.checkout, spec.name, spec.workspace.tree) if spec.checkout else None
+                sandbox.record.spare = delta.spare.name if delta else None
                 variables = sandbox._create_containers(spec)
                 with sandbox._starting_gateway(), send_payload(store, sandbox.record) as payload:
-                    _add_spec(payload, store, spec)
+                    _add_spec(payload, store, spec, delta)
                     if spec.mode == "install":
                         payload.write(f"{STATE}/variables", as_assignments(variables))
                     if add_files:
@@ -182,12 +185,13 @@ class Sandbox:
         if self.record.socket:
             sandbox_socket.close_socket(Path(self.record.socket))
 
-    def remove(self) -> None:
-        remove_sandbox(self.engine, self.name)
+    def remove(self, *, lazily: bool = False) -> None:
+        remove_sandbox(self.engine, self.name, lazily=lazily)
 
     def _create_containers(self, spec: SandboxSpec) -> Mapping[str, str]:
         """Returns the variables that its programs are to have."""
-        engine, volumes = self.engine, overlay.mounts(self.engine, self.record, self.owner)
+        engine, record = self.engine, self.record
+        volumes = spares.mounts(record.spare, record.workspace) if record.spare else []
         if spec.has_result_volume:  # The result is written there, so that it survives `podman rm`.
             engine.volumes.create(result_volume(self.name), {LAB_LABEL: self.owner})
             volumes.append(VolumeMount(result_volume(self.name), RESULTS, chown=True))
@@ -224,17 +228,18 @@ class Sandbox:
                 self.engine.commands.run(self.name, ["rm", "-f", f"{STATE}/waiting"])
 
 
-def remove_sandbox(engine: Engine, name: str) -> None:
+def remove_sandbox(engine: Engine, name: str, *, lazily: bool = False) -> None:
     """Remove a sandbox by name, which needs no record."""
     engine.containers.remove(name)
+    spares.remove_spare(engine.connection.context, name, lazily=lazily)
     engine.volumes.remove(overlay.own_volume(name))
     engine.volumes.remove(result_volume(name))
     remove_data(engine, name)
     remove_gateway(engine, name)
 
 
-def _add_spec(payload: Payload, store: Store, spec: SandboxSpec) -> None:
-    payload.add_baseline(spec.delta)
+def _add_spec(payload: Payload, store: Store, spec: SandboxSpec, delta: Delta | None) -> None:
+    payload.add_baseline(delta)
     limits = store.context.configuration.return_limits
     payload.set_mode(spec.mode, limits, known=spec.workspace.tree, timeout=spec.timeout)
     if any(one.kind == "mariadb" for one in spec.services):

@@ -77,20 +77,20 @@ one_side() {
     sed "s/^:$2 ./\\1 \\2/" "$delta/list" | private update-index --index-info
 }
 
-# Turn the cached checkout that lies under the workspace into the tree $tree, and keep nothing else of it.
+# Turn the spare checkout in the workspace into the tree $tree, and keep nothing else of it.
 catch_up() {
     cached=$(cat $state/cached)
     [ "$(cat $state/cache/tree)" = "$cached" ]
-    cp -p $state/cache/index $index
+    mv $state/cache/index $index
     # The first way touches only what differs. The second mends a checkout that somebody has meddled with.
     if ! { private diff-files --quiet && [ "$(change_files "$cached" "$tree")" = "$tree" ]; }; then
         private read-tree --reset -u "$tree"
     fi
-    (cd $state/cache/objects && xargs -r rm -f ../index <$state/stale)
+    (cd $state/cache/objects && xargs -r rm -f <$state/stale)
     rm $state/stale
 }
 
-# Fill a cached checkout, and print its size. Its objects are loose, so that a sandbox can delete single ones.
+# Fill a spare checkout, and print its size. Its objects are loose, so that a sandbox can delete single ones.
 fill() {
     renice -n 19 -p $$ >/dev/null 2>&1 || :
     tree=$(cat $state/unpacking)

@@ -9,7 +9,6 @@ from msgspec import Struct
 from patchlab.engine.container_request import BindMount, ContainerRequest, VolumeMount
 from patchlab.gateway.policy import Policy
 from patchlab.records.lab import Artifact, Copy, Limits, Mount, Options, Port, SandboxRecord
-from patchlab.sandbox.overlay import Delta
 from patchlab.sandbox.payload import Mode, entry_command
 from patchlab.sandbox.services import ServiceSpec, variables_of
 from patchlab.workspace.workspace_input import WorkspaceInput
@@ -54,8 +53,8 @@ class SandboxSpec:
     files: Mapping[str, str | bytes | Path] = field(default_factory=dict)  # By path: content, or a file of the host's.
     binds: Sequence[BindMount] = ()
     volumes: Sequence[VolumeMount] = ()
-    delta: Delta | None = None  # The cached checkout that it starts from, and how its workspace differs from that.
-    cache_request: CacheRequest | None = None  # Set if later sandboxes would gain from a new cached checkout.
+    checkout: str | None = None  # The key of the cached checkout whose spare it may take.
+    cache_request: CacheRequest | None = None  # Set if spares may be made for later sandboxes.
 
     # What it can reach.
     network: str = "none"
@@ -94,7 +93,6 @@ class SandboxSpec:
             rules=rules,
             services=[service.name for service in self.services],
             socket=self.socket,
-            checkout=self.delta.checkout.name if self.delta else None,
             has_result_volume=self.has_result_volume,
             ignored=[*self.ignored],
             guests=[*self.external],

@@ -11,7 +11,7 @@ from patchlab.evidence.report import Diagnosis, Origin, Report, Side
 from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
 from patchlab.planning.sandbox_setup import with_cached_checkout, with_dependencies
 from patchlab.planning.specs import base_spec, spec_for_tests
-from patchlab.sandbox.checkout_cache import warm_cache_on_exit
+from patchlab.sandbox.checkout_cache import refill_cache
 from patchlab.sandbox.spec import SandboxSpec
 from patchlab.verify.commands import CommandInfo
 from patchlab.verify.dependencies import outdated
@@ -60,8 +60,7 @@ def run_commands(
             origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
             try_command(inputs.context, report, number, origins, opened, options, excerpts, known=info.names_runner)
         first, *_ = (future.result() for future in opening.values())
-    with warm_cache_on_exit(inputs.context, first.spec.cache_request):
-        pass
+    refill_cache(inputs.context, first.spec.cache_request)
 
 
 def _close(sandboxes: list[TestSandbox]) -> None:

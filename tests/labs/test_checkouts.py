@@ -53,6 +53,21 @@ def test_one_labs_edits_never_reach_another(user, project):
     assert user.run("diff", first).out == "~ a.txt\n- b.txt\n+ c\n"
 
 
+def test_folders_can_be_renamed_and_all_else_that_a_plain_disk_allows(user, project):
+    project.commit({"src/deep/one.txt": "1\n", "lib/two.txt": "2\n", "gone/three.txt": "3\n"})
+    user.warm(project)
+    script = f"""{CACHED} && git mv src source && perl -e 'rename "lib", "source/lib" or die' && rm -r gone &&
+        ln a.txt twin && echo more >> twin && test $(stat -c %i a.txt) = $(stat -c %i twin) && mkdir -p empty/folder"""
+    done = user.session(project, script)
+    files = project.git("ls-tree", "-r", "--name-only", f"patchlab/{done.id}").split()
+    assert files == ["a.txt", "b.txt", "source/deep/one.txt", "source/lib/two.txt", "twin"]
+    assert project.git("show", f"patchlab/{done.id}:a.txt").endswith("more")
+    user.resume(done.id, f"{CACHED} && git mv source/deep deep")
+    user.wait_for_cache()
+    user.run("destroy", done.id, "--force")
+    assert len(volumes(user)) == 2  # The next spare's.
+
+
 def test_an_edit_that_keeps_size_and_time_goes_in_and_returns(user, project):
     os.utime(project / "b.txt", (10**9, 10**9))
     user.warm(project)
@@ -105,19 +120,24 @@ def test_a_fill_that_is_killed_leaves_no_bad_cache_and_makes_nobody_wait(user, p
     user.session(project, f"! {CACHED}")
     user.wait_for_cache()
     user.session(project, f"{CACHED} && git fsck")
+    user.wait_for_cache()
     user.run("gc", "--older-than=0")
     assert (volumes(user), list(user.state.glob("cache/fill-*"))) == ([], [])
 
 
 @pytest.mark.slow
-def test_a_checkout_is_refreshed_once_it_is_far_behind(user, project):
-    user.warm(project)
-    (before,) = cached(user)
-    project.commit({f"many/{number}": str(number) for number in range(300)})
-    running = user.idle(project)
+def test_labs_that_start_together_each_get_a_spare_of_their_own_the_next_time(user, project):
+    user.configure("checkout_cache: {least_files: 0}\n")
+
+    def three(script):
+        started = [user.start("create", project, "--tool=shell", "--network=none", "-p", script) for _ in range(3)]
+        assert [one.communicate() and one.returncode for one in started] == [0, 0, 0]
+        user.wait_for_cache()
+
+    three("true")
+    user.session(project, CACHED)  # One of the three may have come late, and taken the first spare.
     user.wait_for_cache()
-    assert cached(user)[0]["size"] > before["size"]
-    assert user.sandbox_files(running) == project.files()
+    three(f"{CACHED} && ! test -e mine && touch mine")
 
 
 @pytest.mark.slow
@@ -129,6 +149,7 @@ def test_disk_use_is_bounded_shown_and_freed(user):
         user.wait_for_cache()
     assert [(each["names"], each["size"] // 2**20) for each in cached(user)] == [([str(two)], 2)]
     user.session(two, CACHED)
+    user.wait_for_cache()
     assert user.json("gc")["items"] == []
     user.run("gc", "--older-than=0")
     assert (cached(user), volumes(user)) == ([], [])
@@ -142,4 +163,5 @@ def test_work_on_a_cached_checkout_outlives_pruning_and_a_broken_container(user,
     user.podman("volume", "prune", "--force", f"--filter=label=patchlab.state={user.state}")
     assert user.run("diff", lab).out == "- b.txt\n+ x\n"
     user.resume(lab, f"{CACHED} && test -e x")
-    assert len(volumes(user)) == 4
+    user.wait_for_cache()
+    assert len(volumes(user)) == 5  # Its result, its own spare and the next.

@@ -113,7 +113,7 @@ def test_random_trees_and_edits_come_back_exact(user, request, cases):
         done = user.run("create", project, "--tool=shell", "--network=none", "--", "-ec", script, stdin=as_tar(wanted))
         assert files_of_tar(done.stdout_bytes) == files
         report = user.json("extract", cwd=project)
-        assert bool(user.record(report["id"])["sandbox"]["checkout"]) == cached
+        assert bool(user.record(report["id"])["sandbox"]["spare"]) == cached
         user.run("apply", report["id"])
 
         # A change that git's own conversion undoes cannot be committed; it must be named and saved.

@@ -135,7 +135,7 @@ def test_a_cached_checkout_holds_no_secret_even_after_one_was_let_in(user, proje
     assert token in user.session(project, "cat notes", "--allow-secret=notes", "--allow-secret=app.ini").err
     user.wait_for_cache()
     done = user.session(project, EVERYTHING)
-    assert user.record(done.id)["sandbox"]["checkout"]
+    assert user.record(done.id)["sandbox"]["spare"]
     assert "password =\n" in done.err and password not in done.err and token not in done.err
 
 

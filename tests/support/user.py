@@ -133,7 +133,7 @@ class User:
     command = (sys.executable, "-m", "patchlab")
 
     def __init__(self, folder, engine_folder, *, forking=False):
-        self.forking = forking
+        self.forking, self.is_warm = forking, False
         self.folder, self.engine, self.home = folder, engine_folder, folder / "home"
         self.home.mkdir()
         (self.home / ".gitconfig").write_text(GIT_IDENTITY)
@@ -191,6 +191,8 @@ class User:
     def run(self, *arguments, code=0, stdin=b"", cwd=None, environment=None, command=None):
         """Run patchlab. The result has `out`, `err` and `stdout_bytes`."""
         program, *words = map(str, [*(command or self.command), *arguments])
+        if self.is_warm and {"create", "resume", "verify", "gc"} & set(words):  # Or it would find the next spare half made.
+            self.wait_for_cache()
         if self.forking and program == sys.executable and words[0] != "-c":
             process = forks.run(words, os.fspath(cwd or self.folder), self.environment | (environment or {}), stdin)
             process.stdout_bytes, errors = process.stdout, process.stderr
@@ -287,6 +289,7 @@ class User:
         lab = self.session(source, "true", *flags).id
         self.wait_for_cache()
         self.run("destroy", lab)
+        self.is_warm = True
 
     def watchers(self):
         """The ids of the processes that make its labs' automatic checkpoints. Each holds a lock that has its id."""

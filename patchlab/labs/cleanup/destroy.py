@@ -11,6 +11,7 @@ from patchlab.labs.extract import extract, fetch_large_leftovers, stop_and_extra
 from patchlab.labs.lab import Lab
 from patchlab.records import claims
 from patchlab.records.lab import Repository
+from patchlab.sandbox.spares import remove_spare
 from patchlab.workspace import branches
 from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import Host, open_host
@@ -142,9 +143,11 @@ def discard(lab: Lab) -> None:
 
 def remove_containers(lab: Lab) -> None:
     containers, volumes = lab.context.engine.containers, lab.context.engine.volumes
-    for name, owner, _ in containers.listing():
-        if owner == lab.id:
-            containers.remove(name)
+    names = [name for name, owner, _ in containers.listing() if owner == lab.id]
+    for name in names:
+        containers.remove(name)
+    for name in {*names, *([lab.sandbox.container] if lab.sandbox else [])}:
+        remove_spare(lab.context, name)
     for name, labels in volumes.listing().items():
         if labels.get(LAB_LABEL) == lab.id:
             volumes.remove(name)
