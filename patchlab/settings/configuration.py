@@ -51,7 +51,7 @@ class ReturnLimits(Settings, frozen=True):
 
 
 class CheckoutCache(Settings, frozen=True):
-    least_files: Annotated[int, Meta(ge=0)] = 1000  # A smaller workspace unpacks as fast as it would mount.
+    least_files: Annotated[int, Meta(ge=0)] = 1000  # A smaller workspace unpacks as fast as it would take a spare.
     bytes: Size = field(default_factory=lambda: Size(20 * 2**30))
 
 
