@@ -12,7 +12,7 @@ from typing import IO, NamedTuple, Self
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.workspace.git import Git, joined, lines, quoted, split
+from patchlab.workspace.git import Git, GitError, joined, lines, quoted, split
 from patchlab.workspace.host import Host
 
 HASHINGS = ("sha1", "sha256")
@@ -274,8 +274,10 @@ class Store:
         if not oids:
             return
         with self.git.stream("cat-file", "--batch", stdin=lines(oids)) as output:
-            for _ in oids:
-                pieces = _pieces(output, int(output.readline().split()[2]))
+            for oid in oids:
+                if len(header := output.readline().split()) != 3:
+                    raise GitError("cat-file", self.git.folder, f"the object {oid} is missing or damaged".encode())
+                pieces = _pieces(output, int(header[2]))
                 yield pieces
                 for _ in pieces:
                     pass

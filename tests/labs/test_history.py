@@ -150,6 +150,24 @@ def test_a_partial_clone_gives_the_history_that_can_be_had(user, project, kind):
     assert said(user, user.folder / "offline", script)[0] == ["Fourth", "Third"][: 1 if "tree" in kind else 2]
 
 
+@pytest.mark.parametrize(
+    ("lost", "expected"),
+    [("HEAD~2:d/n", ["Fourth", "Third"]), ("HEAD~2:d", ["Fourth", "Third"]), ("HEAD:edited", [])],
+)
+def test_a_history_that_lacks_an_object_gives_nothing_that_was_not_scanned(user, project, lost, expected):
+    project.commit({"d/n": f'TOKEN = "{TOKEN}"\n'}, "Keyed")
+    project.commit({"d/n": f'KEY = "{TOKEN}"\n'}, "Second")
+    project.commit({"d/n": "3\n"}, "Third")
+    project.commit({"edited": "committed\n"}, "Fourth")
+    (project / "edited").write_text("not committed\n")
+    oid = project.git("rev-parse", lost)
+    (project / ".git/objects" / oid[:2] / oid[2:]).unlink()
+    printed, done = said(user, project, f"git log --format=%s; echo; git log -p >/dev/null; {OBJECTS} | tr -cd ' -~'")
+    assert printed[: printed.index("")] == ["Patchlab baseline", *expected]
+    assert TOKEN not in done.err
+    assert "The sandbox gets" in done.err
+
+
 def test_a_verification_sees_no_history(user, project):
     project.commit({"b.txt": "2\n"}, "Second")
     patch = project.patch({"a.txt": "mended\n"})

@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from patchlab.records.storage import read_cached, write_record
-from patchlab.workspace.git import split
+from patchlab.workspace.git import GitError, split
 from patchlab.workspace.history import partial_clones
 from patchlab.workspace.history.window import Window
 from patchlab.workspace.host import Host
@@ -68,7 +68,14 @@ class Examiner:
             memory.fetch_failed = time.time() if asking and window is not whole else memory.fetch_failed
         if (count := len(_unknown(window, known))) > 2 * _BATCH:
             self.store.context.info("scanning_history", f"Looking for secrets in {count:,} commits, once.")
-        window = self._examine(window, known)
+        try:
+            window = self._examine(window, known)
+        except GitError as error:  # What cannot be read cannot be scanned, so it stays out with all before it.
+            if (complete := partial_clones.at_hand(self.store, host, window, None)) is window:
+                raise
+            window = self._examine(complete, known)
+            message = f"The sandbox gets only the complete commits of {host.root}: {error.reason}."
+            self.store.context.warn("history_cut", message)
         if (len(known), memory.fetch_failed) != before:
             memory.commits = dict([*known.items()][-_MAX_REMEMBERED:])
             with suppress(OSError):

@@ -1,7 +1,7 @@
 """A source's git state as text, for ~/context."""
 
 from patchlab.records.lab import Mount
-from patchlab.workspace.git import lines
+from patchlab.workspace.git import GitError, lines
 from patchlab.workspace.secrets import scan_changes
 from patchlab.workspace.snapshot import Snapshot
 from patchlab.workspace.store import Store
@@ -30,7 +30,11 @@ def describe(store: Store, snapshot: Snapshot, mount: Mount) -> dict[str, bytes]
             stdin=commits,
         )
     branch = host.head_ref().removeprefix("refs/heads/")
-    return {"branch.txt": lines([branch]), "log.txt": log, "uncommitted.diff": _uncommitted(store, snapshot, mount)}
+    try:
+        diff = _uncommitted(store, snapshot, mount)
+    except GitError as error:  # The clone may lack the committed version of a changed file.
+        diff = lines([f"[not available: {error.reason}]"])
+    return {"branch.txt": lines([branch]), "log.txt": log, "uncommitted.diff": diff}
 
 
 def _uncommitted(store: Store, snapshot: Snapshot, mount: Mount) -> bytes:
