@@ -43,6 +43,7 @@ _NOT_PROJECTS = re.compile(
     re.IGNORECASE,
 )
 _MOST_PROJECTS = 12  # In the subfolders of one source. Each is installed before the tool starts.
+_MOST_EXAMINED = 30  # Subfolders with project files of their own. Reading each takes a process or a few.
 _MOST_DESCRIBED = 15
 _NATIVE = {
     "psycopg": ["libpq-dev"],
@@ -142,9 +143,13 @@ def _projects(root: Folder, ignore: Collection[str]) -> list[Project]:
     # Beside a project at the root, only the first level is searched, and a project there needs tests or a usual name.
     main = any(one.finding.test or one.finding.whole for one in found)
     inner = root.walk(lambda path: not _NOT_PROJECTS.fullmatch(path.rpartition("/")[2]), 1 if main else 3)
-    passed_over, room = [], _MOST_PROJECTS
+    passed_over, room, examined = [], _MOST_PROJECTS, 0
     for path, folder in inner.items():
         if not folder.has(*_PROJECT_FILES):
+            continue
+        is_part = any(_covers(one, one.language, folder) for one in found)
+        if not is_part and (examined := examined + 1) > _MOST_EXAMINED:
+            passed_over.append(folder.at)
             continue
         more = [one for one in _projects_in(folder, found) if one.language not in ignore]
         if not more or (main and path not in _PARTS and not any(one.finding.test for one in more)):
@@ -156,7 +161,7 @@ def _projects(root: Folder, ignore: Collection[str]) -> list[Project]:
     if passed_over:
         root.store.context.warn(
             "too_many_projects",
-            f"Only {_MOST_PROJECTS} projects in subfolders are set up, and not {name_some(passed_over)}. "
+            f"Too many subfolders hold projects, so these are not set up: {name_some(passed_over)}. "
             "Give the ones that you need as sources.",
         )
     if not any(one.finding.test for one in found) and (finding := native.detect_make(root)):

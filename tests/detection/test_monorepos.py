@@ -105,3 +105,13 @@ def test_an_install_says_which_version_it_got_and_keeps_its_exit_code(version, d
     done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=False)
     said = f"Patchlab warning: $(it)s asks for python {version}, but the sandbox has 3.12.4.\n"
     assert (done.returncode, done.stdout) == (3, said if differs else "")
+
+
+def test_only_so_many_subfolders_are_examined_and_members_do_not_count(user):
+    files = {f"p{number:02}/package.json": "{}" for number in range(40)} | {"p35/package.json": "{broken"}
+    said = user.run("init", user.repository(files=files)).err
+    assert "(npm) in p11" in said
+    assert "not set up: p12" in said
+    assert "cannot be read" not in said
+    files |= {"package.json": '{"workspaces": ["p*"]}', "p35/package.json": "{}"}
+    assert "not set up" not in user.run("init", user.repository("members", files=files)).err
