@@ -6,14 +6,14 @@ scripts=/docker-entrypoint-initdb.d
 
 packages() { sh /opt/patchlab/prepare.sh packages "$@"; }
 
-# run_scripts CLIENT...: as the usual images do, on the first start. One that fails is logged, and the rest go on.
+# run_scripts CLIENT...: as the usual images do, on the first start. One that fails is noted, and the rest go on.
 run_scripts() {
     for script in "$scripts"/*; do
         case $script in
             *.sh) bash "$script" ;;
             *.sql) "$@" <"$script" ;;
             *.sql.gz) gunzip -c "$script" | "$@" ;;
-        esac || echo "$script failed." >&2
+        esac || echo "${script##*/}" >>/data/failed
     done
 }
 

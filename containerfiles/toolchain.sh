@@ -16,15 +16,14 @@ compiler() { { has cc && has make && has pkg-config; } || either "build-essentia
 everyday() { { has less && has curl && has ps; } || either "less curl procps" "less curl procps"; }
 
 for_python() {
-    # An image that has pip may have installed packages with it, which must stay in view.
-    if has pip3; then shared=--system-site-packages; fi
     python3 -c 'import ensurepip' 2>/dev/null || either "python3-venv python3-dev" "python3 python3-dev"
     if ! has uv; then
         python3 -m venv /opt/patchlab/uv
         /opt/patchlab/uv/bin/pip install --no-cache-dir --disable-pip-version-check uv
         ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
     fi
-    python3 -m venv ${shared-} "$HOME/.venv"
+    # What the image's pip, apt or `pip install --user` installs must be in view.
+    python3 -m venv --system-site-packages "$HOME/.venv"
 }
 
 # for_node VERSION: with none, the image's own Node will do.

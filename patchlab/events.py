@@ -62,7 +62,6 @@ class BuildOutput(Event, frozen=True):
     """A line that a pull, a build or an install has printed."""
 
     line: str
-    starts_step: bool = False
 
     def __str__(self) -> str:
         return self.line

@@ -23,8 +23,10 @@ class EventPrinter:
         if isinstance(event, events.BuildOutput):
             if colours(sys.stderr) and not is_verbose():
                 progress_line.show(event.line)
-            elif is_verbose() or event.starts_step:
+            elif is_verbose():
                 say(f"  {event.line[:200]}")
+        elif _is_cached_image(event) and any(map(_is_cached_image, self._shown)) and not is_verbose():
+            pass
         elif event in self._repeating:
             self._repeating.remove(event)
         elif not isinstance(event, events.SessionEnded):
@@ -34,6 +36,11 @@ class EventPrinter:
     def expect_repeats(self) -> None:
         """A call that starts again after a question would say the same things again."""
         self._repeating = [*self._shown]
+
+
+def _is_cached_image(event: events.Event) -> bool:
+    """Only the first of these is shown."""
+    return isinstance(event, events.ImageReady) and event.cached
 
 
 show_event = EventPrinter()

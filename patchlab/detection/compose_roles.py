@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from patchlab.detection.services import kind_of, short_name
+from patchlab.detection.services import KINDS, kind_of, short_name
 from patchlab.settings.compose.model import ComposeProject, ComposeService
 from patchlab.settings.configuration import IMAGE_NAME
 
@@ -28,9 +28,19 @@ def is_host_name(name: str) -> bool:
 
 def served_kind(service: ComposeService) -> str:
     """Empty for a job that uses a database's image only for its client, to fill another service or to wait for it."""
+    if service.build:
+        return _built_kind(service)
     words = " ".join([*(service.entrypoint or ()), *(service.command or ())])
     is_job = words and service.depends_on and not service.ports and not _SERVER.search(words)
     return "" if is_job else kind_of(service.image or "")
+
+
+def _built_kind(service: ComposeService) -> str:
+    """For a database that the project builds, by its port or the name of its folder."""
+    assert service.build
+    by_port = (kind for kind, one in KINDS.items() if one.port in [port.target for port in service.ports])
+    is_app = any(one.path == service.build.context for one in service.volumes) or service.depends_on
+    return "" if is_app else next(by_port, kind_of(service.build.dockerfile.parent.name))
 
 
 def why_not_backing(service: ComposeService, project: ComposeProject, root: Path) -> str:
@@ -38,7 +48,7 @@ def why_not_backing(service: ComposeService, project: ComposeProject, root: Path
     if service.problem:
         return f"{service.file.name} cannot be read there: {service.problem}"
     if service.build:
-        return "it is built from the project's own files"
+        return "" if is_host_name(service.name) and served_kind(service) else "it is built from the project's own files"
     if not is_host_name(service.name):
         return "its name is not one that Compose allows"
     if not (image := service.image or "") or not (re.fullmatch(IMAGE_NAME, image) and image[-1] != ":"):
@@ -78,7 +88,7 @@ def why_not_started(
     def reason(service: ComposeService) -> str:
         if service.name == own:
             return "it is the sandbox itself"
-        if service.name in ignored or kind_of(service.image or "") in ignored:
+        if service.name in ignored or served_kind(service) in ignored:
             return "ignore_detected names it"
         if service.name not in needed and wanted is not None:
             return "runServices does not name it"

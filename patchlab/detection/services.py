@@ -103,10 +103,10 @@ def describe(services: Mapping[str, Service]) -> Iterator[str]:
         yield f"Services, on localhost: {', '.join(plain)}"
     for one in services.values():
         if one.written:
-            ports = f":{name_some([str(port) for port in one.addresses])}" if one.addresses else ""
+            ports = f", on localhost:{name_some([str(port) for port in one.addresses])}" if one.addresses else ""
             if one.without_image:
-                origin = f"{one.stand_in} stands in for {one.written.image}, since {one.without_image}"
+                origin = f"{one.stand_in} stands in for {one.written.image or 'it'}, since {one.without_image}"
             else:
                 origin = f"{one.written.image}" + (f", or {one.stand_in} if that cannot be pulled" if one.kind else "")
-            yield f"Service {one.name}, on localhost{ports}: {origin}"
+            yield f"Service {one.name}{ports}: {origin}"
     yield from services.notes if isinstance(services, Services) else ()

@@ -224,7 +224,7 @@ class Images:
         assert client.stdout
         for text in io.TextIOWrapper(client.stdout, "utf-8", "replace"):
             if line := _TERMINAL_CODES.sub("", text).rstrip():
-                self._podman.context.emit(events.BuildOutput(line, starts_step=line.startswith("STEP ")))
+                self._podman.context.emit(events.BuildOutput(line))
                 yield line[:1000]
 
 

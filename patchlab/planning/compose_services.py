@@ -109,15 +109,14 @@ def from_source(
     return services, notes
 
 
-def own_variables(source: ComposeSource, tree: TreeFiles, admitted: Admitted) -> dict[str, str]:
-    """Those of the service that a devcontainer.json names as the sandbox."""
+def own_service(source: ComposeSource, tree: TreeFiles, admitted: Admitted) -> ComposeService | None:
+    """The one that a devcontainer.json names as the sandbox."""
     reading = _Reading(tree, admitted, source)
     try:
         project = read_compose(source.found.paths, reading.document, admitted.variables, reading.env_file)
     except PatchlabError:  # `from_source` reports it.
-        return {}
-    own = project.services.get(source.own_service or "")
-    return {name: value for name, value in own.environment.items() if value} if own else {}
+        return None
+    return project.services.get(source.own_service or "")
 
 
 def from_tree(tree: TreeFiles, at: str, ignored: Collection[str]) -> tuple[list[Service], list[str]]:
@@ -138,7 +137,9 @@ def _services(
     for name, reason in reasons.items():
         written = project.services[name]
         kind = served_kind(written)
-        without_image = _missing_settings(written, kind) or distrust
+        without_image = (
+            "its image is the project's own" if written.build else _missing_settings(written, kind) or distrust
+        )
         if reason or (without_image and not kind):
             passed_over[reason or without_image].append(name)
             continue

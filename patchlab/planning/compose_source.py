@@ -72,7 +72,7 @@ class ComposeSource:
         images = [
             f"    may run as {one.name}: {one.image}"
             for one in project.services.values()
-            if one.name != self.own_service and not why_not_backing(one, project, self.folder)
+            if one.name != self.own_service and not one.build and not why_not_backing(one, project, self.folder)
         ]
         digest = hashlib.sha256(ascii(images).encode())  # `.env` may choose an image.
         for path, content in self.documents.items():

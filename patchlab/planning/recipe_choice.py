@@ -45,7 +45,10 @@ def choose_recipe(
 
 def describe_recipe(recipe: OwnRecipe) -> Iterator[str]:
     if recipe.has_image:
-        origin = f"pulls {recipe.image}" if recipe.image and not recipe.containerfile else "builds its own"
+        origin = "builds its own" if recipe.containerfile else f"pulls {recipe.image}"
+        origin = (
+            f"pulls that of the service {recipe.compose_service}" if recipe.compose_service and recipe.image else origin
+        )
         yield f"For the image, it {origin}. If that fails, Patchlab's usual one is used."
     for feature in recipe.features:
         known = toolchain_of(feature)

@@ -14,13 +14,14 @@ from patchlab.errors import PatchlabError, name_some
 from patchlab.images.cache import ensure_tool_image
 from patchlab.images.failures import Retry, not_again
 from patchlab.images.project import ensure_fitted_image, ensure_own_image, languages_in
-from patchlab.planning.compose_services import own_variables
+from patchlab.planning.compose_services import own_service
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_files import Admitted
 from patchlab.planning.recipe_choice import choose_recipe, mount_points, toolchain_of
 from patchlab.planning.variables import install_variables
 from patchlab.records.storage import cache_key
 from patchlab.sandbox.dependencies import InstallStep, object_ids
+from patchlab.settings.compose.model import ComposeService
 from patchlab.settings.configuration import check_image_name
 from patchlab.settings.documents import MAXIMUM_BYTES
 from patchlab.settings.own_recipe import Contribution, OwnRecipe
@@ -130,16 +131,20 @@ class PreparedRecipe:
         text = "\n".join([self.recipe.containerfile or "", *lines]).replace("\r", "")
         return language in _INSTALLERS and bool(re.search(rf"(?m)^[^#\n]*\b({_INSTALLERS[language]})", text))
 
-    def _compose_variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        """An install gets nothing from a withheld file, or from the user's variables."""
+    def compose_service(self, *, with_secrets: bool) -> ComposeService | None:
+        """Without secrets, it has nothing from a withheld file, or from the user's variables."""
         files = self.inputs.plan.project_files
         if not (self.recipe.compose_service and (source := (files.compose or {}).get(self.source))):
-            return {}, {}
-        tree = TreeFiles(self.inputs.store, self.inputs.tree)
-        whole, safe = (own_variables(source, tree, one) for one in (files.admitted, Admitted(files.admitted.places)))
+            return None
+        admitted = files.admitted if with_secrets else Admitted(files.admitted.places)
+        return own_service(source, TreeFiles(self.inputs.store, self.inputs.hosts), admitted)
+
+    def _compose_variables(self) -> tuple[dict[str, str], dict[str, str]]:
+        services = (self.compose_service(with_secrets=one) for one in (True, False))
+        whole, safe = (service.environment if service else {} for service in services)
         # These would be right only for an image with none of our toolchains.
-        names = [name for name in whole if name not in ("PATH", "HOME", "VIRTUAL_ENV")]
-        return {name: whole[name] for name in names}, {name: safe.get(name, "withheld") for name in names}
+        names = [name for name, value in whole.items() if value and name not in ("PATH", "HOME", "VIRTUAL_ENV")]
+        return {name: whole[name] for name in names}, {name: safe.get(name) or "withheld" for name in names}
 
     def _commands(self) -> list[Sequence[str]]:
         return [
@@ -205,6 +210,11 @@ def prepare_recipe(inputs: RecipeInput, needs: Needs) -> PreparedRecipe | None:
 
 def _own_image(prepared: PreparedRecipe) -> str:
     inputs, recipe, fill = prepared.inputs, prepared.recipe, prepared.safe
+    if recipe.image and (service := prepared.compose_service(with_secrets=True)):
+        recipe = replace(recipe, image=service.image)
+        if service.unset and re.search(r"^$|[:/](-|$)|^/", service.image or ""):
+            message = f"The service {service.name} has no value for {name_some(service.unset)}."
+            raise PatchlabError("image_unavailable", message, "Pass -e NAME, or --allow-secret for its env file.")
     try:
         image = recipe.image and check_image_name(fill(recipe.image))
     except ValueError as error:

@@ -100,6 +100,7 @@ def stand_in_spec(service: Service, image: str) -> ServiceSpec:
     login, spec = _login(service), _common(service, image)
     settings = {"USER": login.user, "PASSWORD": login.password, "DATABASE": login.database, "PORT": str(service.port)}
     settings["EXTENSIONS"] = " ".join(service.extensions)
+    scripts = {path: one for path, one in service.files.items() if below(path, _INIT_SCRIPTS)}
     return replace(
         spec,
         origin=service.stand_in,
@@ -107,10 +108,10 @@ def stand_in_spec(service: Service, image: str) -> ServiceSpec:
         user=_STAND_IN_USERS[service.kind],
         folder="/",
         environment={f"SERVICE_{name}": value for name, value in settings.items()},
-        files={path: one for path, one in service.files.items() if below(path, _INIT_SCRIPTS)},
+        files=scripts,
         volumes={"/data": _data(service.name, service.kind)},
         stop_signal=signal.SIGINT if service.kind == "postgresql" else None,  # On SIGTERM it waits for its clients.
-        readiness=replace(spec.readiness, ports=[service.port]),
+        readiness=replace(spec.readiness, ports=[service.port], failures="/data/failed" if scripts else ""),
         variables=_client_variables(service, checks_password=service.kind == "redis"),
     )
 

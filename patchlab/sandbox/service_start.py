@@ -10,6 +10,7 @@ import msgspec
 
 from patchlab.context import Context
 from patchlab.engine.connection import PodmanError
+from patchlab.errors import name_some
 from patchlab.images.services import SERVICE_SCRIPT
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.services import READINESS_VARIABLE, Readiness, stop_services
@@ -71,6 +72,9 @@ class _Start:
             if not (listens or to_end or may_be_job) and (listens := self._listens(readiness.ports)):
                 deadline = min(deadline, time.monotonic() + readiness.seconds)
             if listens and (not readiness.health or self._output(container, readiness.health) is not None):
+                if failed := readiness.failures and self._output(container, ["cat", readiness.failures]):
+                    scripts = name_some(failed[:2000].decode(errors="replace").splitlines())
+                    self._warn(name, f"runs, but lacks part of its first data, since these failed: {scripts}.")
                 return
             if self.context.cancellation.requested:
                 return

@@ -29,6 +29,7 @@ class Readiness:
     ports: list[int] = field(default_factory=list)  # It is up once it listens on one of these,
     health: list[str] = field(default_factory=list)  # and then this command succeeds,
     seconds: float = 0  # within this time.
+    failures: str = ""  # A file in which it names the init scripts that have failed.
 
 
 @dataclass(frozen=True, kw_only=True)

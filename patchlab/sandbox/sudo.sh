@@ -7,7 +7,7 @@ state=/patchlab
 if [ -x /usr/bin/apt-get ]; then usual='apt-get install'; else usual='apk add'; fi
 
 refuse() {
-    printf 'patchlab: %s\n' "$@" >&2
+    printf 'patchlab: %s\n' "$*" >&2
     exit 1
 }
 
@@ -30,7 +30,8 @@ hand_over() {
     until [ -d "$request/taken" ]; do
         ln -sn "$request" "$results/asking" 2>/dev/null
         if [ -p $state/bell ]; then echo 1<>$state/bell; fi
-        [ $((ticks += 1)) -lt 900 ] ||
+        [ $((ticks += 1)) != 150 ] || echo "patchlab: Waiting for Patchlab, which any of its commands starts again." >&2
+        [ $ticks -lt 900 ] ||
             refuse "Patchlab does not answer. Ask the user to run \`patchlab attach\` or \`patchlab shell\`, and try again."
         sleep 0.1
     done
@@ -125,6 +126,17 @@ manage() {
     esac
 }
 
+# Set-up scripts hand files to the user, whose files they are already.
+take_ownership() {
+    owner=
+    for word; do
+        case $word in -*) continue ;; esac
+        [ -z "$owner" ] || [ -w "$word" ] || ! [ -e "$word" ] || only_installs "sudo cannot run $program on $word."
+        owner=given
+    done
+    exit 0
+}
+
 program=${0##*/}
 if [ "$(id -u)" = 0 ] && [ "$(stat -c %u $state)" != 0 ]; then # `patchlab exec --root`
     if [ "$program" = sudo ] && ! [ -x /usr/bin/sudo ]; then exec env "$@"; fi
@@ -148,6 +160,8 @@ if [ "$program" = sudo ]; then
     case $program in
         apt-get | apt | apt-cache | apk) shift ;;
         true) exit 0 ;; # Scripts try this to see whether sudo needs a password.
+        chown | chgrp) shift && take_ownership "$@" ;;
+        chmod | mkdir) "$@" && exit || only_installs "sudo runs $program only as your own user." ;;
         *)
             case $* in 'rm -'[rf][rf]' /var/lib/apt/lists'* | 'rm -'[rf][rf]' /var/cache/apk'*) exit 0 ;; esac
             only_installs "sudo does not run ${program:-a shell} here. Try without sudo, in a folder of your own."

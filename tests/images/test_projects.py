@@ -113,7 +113,7 @@ def test_python_runs_the_workspaces_code_and_installs_only_when_a_lock_file_chan
     assert ("second\n" in second.err, "Building" in second.err, "Installing" in second.err) == (True, False, False)
 
     project.write({"pyproject.toml": PYPROJECT.replace('"six"', '"six", "idna"')})
-    third = user.session(project, "python -c 'import idna'")
+    third = user.session(project, "python -c 'import idna, site; assert site.ENABLE_USER_SITE'")
     assert ("Building" in third.err, "Installing" in third.err) == (False, True)
     user.session(project, "! python -c 'import six' 2>&-", "--no-install")
 

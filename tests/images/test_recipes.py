@@ -97,6 +97,7 @@ def test_features_come_from_a_registry_a_url_and_a_folder_in_their_order(user):
     assert ("own\nplain\n" in again.err, "Building" in again.err) == (True, False)
 
 
+@pytest.mark.thorough
 def test_a_named_configuration_takes_its_image_and_variables_from_its_compose_service(user):
     compose = """
         services:
@@ -119,6 +120,11 @@ def test_a_named_configuration_takes_its_image_and_variables_from_its_compose_se
     done = user.session(project, script, TRUSTED, "--from=main", "-e", "MODE=given")
     assert "composed\n/home/patchlab/workspace/api\na\ngiven\n" in done.err
     assert "chooses another configuration: gpu" in done.err
+    project.write({".devcontainer/cpu/compose.yml": "services: {app: {image: 'localhost/debian:${TAG}'}}"})
+    project.write({".devcontainer/cpu/.env": "TAG=trixie-slim\n", "api/a.txt": "a\n"})
+    assert "The service app has no value for TAG." in user.session(project, "true", TRUSTED, "--no-install").err
+    allowed = user.session(project, "true", TRUSTED, "--no-install", "--allow-secret=.devcontainer/cpu/.env")
+    assert "image is not used" not in allowed.err
     project.write({".patchlab.json": '{"devcontainer": "gpu"}'})
     user.session(project, "test -e ~/gpu && ! test -e /word", TRUSTED)
 

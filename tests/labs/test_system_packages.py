@@ -112,6 +112,7 @@ def test_a_package_that_is_gone_is_warned_of_and_the_others_are_installed_once(u
 
 def test_a_recipes_commands_can_use_sudo(user, project, tool):
     command = "sudo apt-get install -y two && sudo apt-get clean && sudo rm -rf /var/lib/apt/lists/*"
+    command += " && sudo mkdir ~/d && sudo chown -R node: . ~/d && ! sudo chown $(id -u) /etc && ! sudo mkdir /d"
     project.commit({".devcontainer.json": json.dumps({"postCreateCommand": command})})
     done = user.session(project, "is-two", "--allow-untrusted-manifests", tool=tool)
     assert "I am two" in done.err and "failed" not in done.err and done.report["installed_packages"] == []

@@ -43,7 +43,7 @@ def test_the_development_file_is_found_and_each_service_is_started_or_named(user
     for line in (
         "db, on localhost:5432, 54320: Debian's postgresql with pgvector stands in for pgvector/pgvector:pg16, since",
         "The services do not get .env, which is withheld or ignored; --allow-secret .env lets it in",
-        "Service queue, on localhost: rabbitmq\n",
+        "Service queue: rabbitmq\n",
         "queue goes without what it asks of this machine: /var/run/docker.sock, privileged",
         "db has port 5432, so test-db answers only at localhost:5433",
         "since db has its port, 5432: third-db",
@@ -92,3 +92,14 @@ def test_a_devcontainer_chooses_the_files_and_the_services(user):
     done = user.run("init", user.repository(files=files), "--json")
     assert sorted(json.loads(done.out)["services"]) == ["postgresql", "redis"]
     assert "since it is the sandbox itself: dev" in done.err and "runServices does not name it: sql" in done.err
+
+
+def test_a_database_that_the_project_builds_gets_a_stand_in_and_pwd_is_the_files_folder(user):
+    compose = """
+    services:
+      db: {build: ./docker/postgres, volumes: ["${PWD}/init.sql:/docker-entrypoint-initdb.d/init.sql"]}
+      app: {build: ., environment: [POSTGRES_DB=shop], depends_on: [db]}
+    """
+    done = user.run("init", user.repository(files={"compose.yml": compose, "init.sql": "select 1;"}), "--json")
+    assert json.loads(done.out)["services"] == ["postgresql"]
+    assert ("own files: app\n" in done.err, "goes without" in done.err, "PWD" in done.err) == (True, False, False)

@@ -112,13 +112,15 @@ def test_debian_stands_in_with_the_files_settings_and_a_table_outlasts_the_sessi
       db:
         image: postgres
         environment: [POSTGRES_USER=shop, "POSTGRES_PASSWORD=it's", POSTGRES_DB=my orders]
-        volumes: ["./init.sql:/docker-entrypoint-initdb.d/init.sql"]
+        volumes: ["./init.sql:/docker-entrypoint-initdb.d/init.sql", "./bad.sql:/docker-entrypoint-initdb.d/bad.sql"]
         ports: ["54320:5432"]
     """
     project = user.repository(files={"compose.yaml": compose, "init.sql": "create table t as select 1 as n;"})
+    project.commit({"bad.sql": "create extension nosuch;"})
     query = "psql -Atc 'insert into t values (2)' -c 'select user, current_database(), sum(n) from t'"
     done = user.session(project, f"{query} -h db -p 54320")
     assert "shop|my orders|3\n" in done.err and "Debian's postgresql stands in for postgres" in done.err
+    assert "The service db runs, but lacks part of its first data, since these failed: bad.sql." in done.err
     assert user.shell(done.id, f"{query} $DATABASE_URL").endswith("|5\n")
     assert "shop|my orders|7\n" in user.resume(done.id, query).err
 

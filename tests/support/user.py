@@ -191,7 +191,9 @@ class User:
     def run(self, *arguments, code=0, stdin=b"", cwd=None, environment=None, command=None):
         """Run patchlab. The result has `out`, `err` and `stdout_bytes`."""
         program, *words = map(str, [*(command or self.command), *arguments])
-        if self.is_warm and {"create", "resume", "verify", "gc"} & set(words):  # Or it would find the next spare half made.
+        if self.is_warm and {"create", "resume", "verify", "gc"} & set(
+            words
+        ):  # Or it would find the next spare half made.
             self.wait_for_cache()
         if self.forking and program == sys.executable and words[0] != "-c":
             process = forks.run(words, os.fspath(cwd or self.folder), self.environment | (environment or {}), stdin)

@@ -34,7 +34,8 @@ def read_compose(
     """
     reader = _Reader(read, read_env or read)
     with _blaming(paths[0]):
-        return reader.project(paths, paths[0].parent, [paths[0].parent / ".env"], variables, ())
+        folder = paths[0].parent  # A shell would set PWD.
+        return reader.project(paths, folder, [folder / ".env"], {"PWD": str(folder), **variables}, ())
 
 
 @contextmanager
