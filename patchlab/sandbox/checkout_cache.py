@@ -126,7 +126,7 @@ def _write(store: Store, request: CacheRequest, spare: Spare) -> int:
     return sum(int(line.split()[0]) for line in printed.splitlines()[-2:]) * 1024
 
 
-def _keep_within(context: Context, limit: int) -> None:
+def _keep_within(context: Context, limit: float) -> None:
     """The checkouts that were used least recently go."""
     kept = [(checkout.key, size_of(context, checkout)) for _, checkout in checkouts.load_all(context)]
     while sum(size for _, size in kept) > limit:
