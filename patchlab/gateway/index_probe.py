@@ -97,7 +97,8 @@ def _probe(context: Context, probe: IndexProbe, script: str, record: _Record) ->
     if record.failed:
         context.info(
             "indexes_unreachable",
-            f"No download succeeded with {', '.join(record.failed)}. A later session tries again.",
+            f"No download succeeded with {', '.join(record.failed)} in a trial of its index, so the allowlist may lack "
+            "some hosts for adding packages. A later session tries again.",
         )
 
 
