@@ -80,6 +80,7 @@ mariadb_run() {
         "$@" --skip-networking &
         until mariadb-admin ping >/dev/null 2>&1; do kill -0 $! && sleep 0.1 || exit; done
         # Scripts create users and grant rights, which needs the grant tables.
+        # shellcheck disable=SC2016
         password=$(sql_text "$SERVICE_PASSWORD") database=$(printf %s "$SERVICE_DATABASE" | sed 's/`/``/g')
         mariadb <<SQL
 FLUSH PRIVILEGES;

@@ -149,7 +149,7 @@ clear_workspace() {
 share_logins() {
     eval "set -- $logins"
     # A sandbox with a writable mount has other user ids. Podman's folder around the volume keeps strangers out.
-    [ $# = 0 ] || chmod -R a+rwX /patchlab-login 2>/dev/null || :
+    [ -z "$logins" ] || chmod -R a+rwX /patchlab-login 2>/dev/null || :
     for path; do
         shared=/patchlab-login/${path##*/}
         if [ -L "$path" ]; then continue; fi

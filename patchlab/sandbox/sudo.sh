@@ -161,7 +161,10 @@ if [ "$program" = sudo ]; then
         apt-get | apt | apt-cache | apk) shift ;;
         true) exit 0 ;; # Scripts try this to see whether sudo needs a password.
         chown | chgrp) shift && take_ownership "$@" ;;
-        chmod | mkdir) "$@" && exit || only_installs "sudo runs $program only as your own user." ;;
+        chmod | mkdir)
+            "$@" || only_installs "sudo runs $program only as your own user."
+            exit
+            ;;
         *)
             case $* in 'rm -'[rf][rf]' /var/lib/apt/lists'* | 'rm -'[rf][rf]' /var/cache/apk'*) exit 0 ;; esac
             only_installs "sudo does not run ${program:-a shell} here. Try without sudo, in a folder of your own."
