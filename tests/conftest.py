@@ -11,6 +11,8 @@ from tests.support.servers import Server, certify
 from tests.support.user import User
 
 ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
+# These depend most on the engine, so CI runs them on the system's Podman too.
+ON_BOTH_ENGINES = {"test_session", "test_allowlist", "test_installing", "test_checkouts", "test_running"}
 
 
 def pytest_addoption(parser):
@@ -40,6 +42,8 @@ def pytest_collection_modifyitems(items):
         chosen = item.get_closest_marker("session") or item.path.parent.name in ("gateway", "services")
         if chosen and not item.get_closest_marker("pure"):
             item.add_marker("podman5")
+            if item.path.stem not in ON_BOTH_ENGINES:
+                item.add_marker("podman5_only")
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ from patchlab.planning.plan import Plan
 from patchlab.planning.project_files import ProjectFiles
 from patchlab.planning.recipe_setup import PreparedRecipe, RecipeInput, prepare_recipe
 from patchlab.planning.services import ServiceSetup, add_services, prepare_services
-from patchlab.planning.variables import given_variables
 from patchlab.sandbox.dependencies import Installation, InstallStep, object_ids
 from patchlab.workspace.ignores import moved_rules
 from patchlab.workspace.snapshot import workspace_path
@@ -47,7 +46,7 @@ def set_up_project(
     store: Store,
     plan: Plan,
     workspace: WorkspaceInput,
-    given: Mapping[str, str] | None = None,
+    given: Mapping[str, str] = {},
     *,
     resumed: bool = False,
 ) -> ProjectSetup:
@@ -72,7 +71,6 @@ def set_up_project(
     locks = {name: oid for step in steps for name, oid in step.locks.items()}
     recipe = None
     if plan.project_files.recipes and not plan.options.image:
-        given = given_variables(plan) if given is None else given
         recipe = prepare_recipe(RecipeInput(plan, store, tree, hosts, origin, locks, given, retry), needs)
 
     def toolchains(left_out: Collection[str]) -> Toolchains:

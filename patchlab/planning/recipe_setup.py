@@ -11,7 +11,7 @@ from patchlab.context import Context
 from patchlab.detection.compose_files import TreeFiles
 from patchlab.detection.needs import Needs
 from patchlab.errors import PatchlabError, name_some
-from patchlab.images.cache import ensure_tool_image
+from patchlab.images.cache import ensure_tool_image, warn_of_failed_build
 from patchlab.images.failures import Retry, not_again
 from patchlab.images.project import ensure_fitted_image, ensure_own_image, languages_in
 from patchlab.planning.compose_services import own_service
@@ -119,7 +119,11 @@ class PreparedRecipe:
         links = mount_points(self.recipe, self.safe)[0]
         user = self.user if self.has_own_layers else None
         manifest = self.inputs.plan.tool.manifest
-        return ensure_fitted_image(self.context, image, manifest, user, self.safe.folder, links, values)
+        try:
+            return ensure_fitted_image(self.context, image, manifest, user, self.safe.folder, links, values)
+        except PatchlabError as error:
+            warn_of_failed_build(self.context, "the recipe's user, paths and variables", error)
+            return image
 
     def installs(self, language: str) -> bool:
         """By its Containerfile, its commands, and the scripts that those name."""

@@ -109,7 +109,7 @@ def install_script(workspace: str, steps: Sequence[InstallStep]) -> str:
     for step in steps:
         script = [f"cd {shlex.quote(f'{workspace}/{step.folder}')}"]
         for command in step.commands:
-            shown = f"{_RUNS}in {step.folder or '.'}: {command.splitlines()[0][:100]}"
+            shown = f"{_RUNS}in {step.folder or '.'}: {' '.join(command.split())[:100]}"
             script += [f"printf '\\n%s\\n' {shlex.quote(shown)}", command]
         text = shlex.quote("\n".join(script))
         lines.append(f"sh -ec {text} || {{ failed=1; printf '\\n%s\\n' '{_HAS_FAILED}'; }}")

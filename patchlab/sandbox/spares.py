@@ -42,7 +42,7 @@ def mounts(name: str, workspace: str) -> list[VolumeMount]:
 
 
 def remove_spare(context: Context, container: str, *, lazily: bool = False) -> None:
-    """Once its container is gone. `lazily` leaves the volumes to the next refill, since large ones take seconds."""
+    """Once its container, a name or a glob, is gone. `lazily` leaves the slow part to the next refill."""
     for name in checkouts.release(context, container):
         for volume in () if lazily else volumes(name):
             context.engine.volumes.remove(volume)

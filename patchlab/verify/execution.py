@@ -74,7 +74,7 @@ def _patched_setup(inputs: VerifyInput, report: Report, original: ProjectSetup) 
         report.notes.append(
             "The patched side has the dependencies that the patch names, which could affect the runner."
         )
-        return set_up_project(inputs.store, inputs.plan, inputs.workspace(inputs.patch.after))
+        return set_up_project(inputs.store, inputs.plan, inputs.workspace(inputs.patch.after), inputs.variables)
     locks = {path for step in original.installation.steps for path in step.locks if not path.endswith(".gitignore")}
     changed = [file.path for file in report.files if file.path in locks or file.path.rpartition("/")[0] in locks]
     # A project's own recipe installs from files that no step names.

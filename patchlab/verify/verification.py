@@ -92,7 +92,7 @@ def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report
         accept=[*options.accept],
         trees={"before": patch.before, "after": patch.after},
     )
-    setup = set_up_project(store, inputs.plan, inputs.workspace(patch.before))
+    setup = set_up_project(store, inputs.plan, inputs.workspace(patch.before), inputs.variables)
     report.commands, infos = _commands(inputs, setup)
     scripts, texts = {path for one in infos for path in one.scripts}, [t for one in infos for t in one.texts]
     parts = split(store, patch.before, patch.after, scripts, options.code, texts)

@@ -242,3 +242,14 @@ def test_the_project_is_linked_where_its_authors_mount_it_but_never_over_the_sys
 )
 def test_the_cause_of_a_failure_is_not_its_last_line(log, cause):
     assert failure_cause(log) == cause
+
+
+def test_a_recipe_cannot_rename_a_tools_key_into_a_sandbox_or_a_verification(user):
+    user.add_tool("keyed", "keys: [{variable: KEY, headers: [x-key], hosts: [model.test]}]\n")
+    settings = {"containerEnv": {"OTHER": "<${localEnv:KEY}>"}, "workspaceMount": "target=/"}
+    project, key = user.repository(files={FILE: json.dumps(settings)}), "made-up-0123456789"
+    check = f'test -n "$OTHER" && test "$OTHER" != "<{key}>"'
+    flags, mine = [TRUSTED, "--network=allowlist", "-e", "KEY"], {"KEY": key}
+    lab = user.session(project, f"{check} && touch fixed", *flags, tool="keyed", environment=mine).id
+    report = user.verify(lab, TRUSTED, "--reruns=0", f"--test={check} && test -e fixed", environment=mine)
+    assert report["verdict"] == "verified"

@@ -55,7 +55,12 @@ def test_create(user, project, victim, start, steps):
     project.write({"dirty.txt": "dirty\n"})
     before, recorded = project.fingerprint(), 0
     user.warm(project) if start == "cached" else user.run("destroy", user.session(project, "true").id)
-    for step in steps:
+    for number, step in enumerate(steps):
+        if start == "cached":  # A killed command uses up the spare, and asks for no other. One at a time will do.
+            for path in user.state.glob("cache/checkouts/*.misses"):
+                path.unlink()
+            if number % 3 == 0 and not list(user.state.glob("cache/checkouts/*/spare.json")):
+                user.warm(project)
         done = kill_at(user, victim, step, "create", project, "--tool=shell", "--network=none", "-p", EDIT)
         if not done:
             break

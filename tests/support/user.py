@@ -271,7 +271,9 @@ class User:
         return engine.podman(self.engine, *arguments, **keywords)
 
     def containers(self):
-        return self.podman("ps", "--all", "--format={{.Names}}", f"--filter=label=patchlab.state={self.state}").split()
+        """Without the one that makes spare checkouts, which comes and goes in the background."""
+        names = self.podman("ps", "--all", "--format={{.Names}}", f"--filter=label=patchlab.state={self.state}").split()
+        return [name for name in names if not name.startswith("patchlab-checkout-")]
 
     def remove(self, *paths):
         """Files that may belong to a container's user."""

@@ -143,11 +143,10 @@ def discard(lab: Lab) -> None:
 
 def remove_containers(lab: Lab) -> None:
     containers, volumes = lab.context.engine.containers, lab.context.engine.volumes
-    names = [name for name, owner, _ in containers.listing() if owner == lab.id]
-    for name in names:
-        containers.remove(name)
-    for name in {*names, *([lab.sandbox.container] if lab.sandbox else [])}:
-        remove_spare(lab.context, name)
+    for name, owner, _ in containers.listing():
+        if owner == lab.id:
+            containers.remove(name)
+    remove_spare(lab.context, f"patchlab-{lab.id}-*")
     for name, labels in volumes.listing().items():
         if labels.get(LAB_LABEL) == lab.id:
             volumes.remove(name)
