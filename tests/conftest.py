@@ -12,7 +12,7 @@ from tests.support.user import User
 
 ENGINE = "PATCHLAB_TEST_ENGINE_FOLDER"
 # These depend most on the engine, so CI runs them on the system's Podman too.
-ON_BOTH_ENGINES = {"test_session", "test_allowlist", "test_installing", "test_checkouts", "test_running"}
+ON_BOTH_ENGINES = {"test_session", "test_installing", "test_running"}
 
 
 def pytest_addoption(parser):

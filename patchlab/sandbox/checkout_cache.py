@@ -163,9 +163,9 @@ def _remove_unneeded(context: Context, key: str) -> list[str]:
     for name in names | {path.name for path in checkouts.folder(context).glob(f"{PREFIX}{key}-*")}:
         if checkouts.is_needed(context, name):
             continue
-        own = [volume for volume in spares.volumes(name) if volume in present]
-        removed += (gone := [volume for volume in own if volumes.remove(volume)])
-        if gone == own:
+        gone = [volume for volume in spares.volumes(name) if volumes.remove(volume)]
+        removed += [volume for volume in gone if volume in present]
+        if len(gone) == len(spares.volumes(name)):
             shutil.rmtree(checkouts.folder(context, name), ignore_errors=True)
     return removed
 

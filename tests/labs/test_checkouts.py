@@ -158,10 +158,12 @@ def test_disk_use_is_bounded_shown_and_freed(user):
 def test_work_on_a_cached_checkout_outlives_pruning_and_a_broken_container(user, project):
     user.warm(project)
     lab = user.idle(project)
+    user.wait_for_cache()
+    assert user.record(lab)["sandbox"]["spare"]
     user.podman("exec", "--user=0", *user.containers(), "sh", "-c", "cd /home/*/workspace; rm b.txt /bin/sh; touch x")
     user.podman("kill", *user.containers())
     user.podman("volume", "prune", "--force", f"--filter=label=patchlab.state={user.state}")
     assert user.run("diff", lab).out == "- b.txt\n+ x\n"
-    user.resume(lab, f"{CACHED} && test -e x")
+    user.resume(lab, f"! {CACHED} && test -e x")  # The pruning has taken the next spare.
     user.wait_for_cache()
-    assert len(volumes(user)) == 5  # Its result, its own spare and the next.
+    assert len(volumes(user)) == 3  # Its result, and a new spare.
