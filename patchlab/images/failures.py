@@ -26,8 +26,8 @@ _ERROR = re.compile(
     r"(?i)\b(error|fatal|failed|not found|no such|cannot|could not|unable to|denied)\b|ERR[!_]|^E: |\xd7"
 )
 _NOISE = re.compile(
-    r"(?i)^(npm )?(warn|notice|hint|note|info|debug|STEP |\[?warning)|^npm (error|ERR!)\W*\d*$"
-    r"|^Not kept, |^Error: building at STEP"
+    r"(?i)^(npm )?(warn|notice|hint|note|info|debug|\[?warning)|^npm (error|ERR!)\W*\d*$"
+    r"|^Not kept, "
 )
 
 
