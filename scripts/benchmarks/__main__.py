@@ -1,0 +1,42 @@
+"""Times Patchlab beside its yardsticks. documents/performance.md says what each benchmark measures."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from scripts.benchmarks import bench, locate, many_labs, round_trips, unattended, verification
+from scripts.benchmarks.setting import Setting, new_podman
+
+BENCHMARKS: dict[str, Callable[[Setting], None]] = {
+    "commands": many_labs.commands,
+    "library": many_labs.library,
+    "verify": verification.verification,
+    "bench": bench.bench,
+    "run": unattended.unattended,
+    "locate": locate.locate,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="+",
+        help=f"for round trips, a repository, or small, medium or large to generate one; or {', '.join(BENCHMARKS)}",
+    )
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--slow-runs", type=int, help="how many times the cases that take long are run")
+    parser.add_argument("--against", default="038fcd4", help="the commit to compare with (default: %(default)s)")
+    options = parser.parse_args()
+    with new_podman() as podman:
+        setting = Setting(podman, options.runs, options.slow_runs or options.runs, options.against, None)
+        for word in options.names:
+            name, _, repository = word.partition("=")
+            if name in BENCHMARKS:
+                BENCHMARKS[name](replace(setting, repository=Path(repository).resolve() if repository else None))
+            else:
+                round_trips.round_trips(setting, word)
+
+
+main()
