@@ -118,7 +118,6 @@ def patchlab(verbose: bool) -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports and lists of paths make many objects, and little garbage.
-    sys.setswitchinterval(0.0002)  # podman-py is imported in one thread while another waits for git.
     arguments, rest = sys.argv[1:], None
     if "--" in arguments:
         arguments, rest = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]

@@ -1,6 +1,5 @@
 """Reaching Podman's API service, and starting one where none answers."""
 
-import importlib
 import json
 import logging
 import os
@@ -10,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from weakref import WeakSet
 
 from patchlab.cancellation import Cancellation
 from patchlab.context import Context
+from patchlab.engine.local_client import LocalClient, Response
 from patchlab.errors import PatchlabError
 from patchlab.locks import locked
 from patchlab.records.storage import cache_key
@@ -45,7 +45,7 @@ class PodmanError(PatchlabError):
 @dataclass(frozen=True)
 class Connection:
     context: Context
-    api: "APIClient"
+    api: "APIClient | LocalClient"
     command: tuple[str, ...]  # The `podman` command, aimed at the same engine as `api`.
     identity: str
     socket: Path | None  # Set only if Patchlab starts the service itself.
@@ -55,13 +55,15 @@ class Connection:
         """Whether a published port is one of this machine's, as with a Podman machine too."""
         return bool(self.socket) or urlsplit(self.identity).hostname in (None, "localhost", "127.0.0.1", "::1")
 
-    def request(self, method: str, path: str, *, allow: tuple[int, ...] = (), **arguments: Any) -> "APIResponse":
-        """Call the API through podman-py's client; its object layer drops limits and hides failures."""
+    def request(
+        self, method: str, path: str, *, allow: tuple[int, ...] = (), **arguments: Any
+    ) -> "APIResponse | Response":
+        """Call the API. podman-py's object layer would drop limits and hide failures."""
         log.debug("podman API: %s %s", method.upper(), path)
         if self.socket and not self.socket.exists():
             _ensure_service(self)  # The service exits when idle, as during a long session.
         try:
-            response: APIResponse = getattr(self.api, method)(path, **arguments)
+            response: APIResponse | Response = getattr(self.api, method)(path, **arguments)
         except OSError as error:
             raise PodmanError(f"Podman stopped answering: {error.__cause__ or error}") from error
         if response.status_code >= 400 and response.status_code not in allow:
@@ -101,10 +103,6 @@ class Connection:
 
 
 def connect(context: Context) -> Connection:
-    # podman-py takes 0.2 s to import, which commands that need no container should not pay.
-    importlib.import_module("podman")  # The package first, in case another thread is importing it.
-    from podman.api.client import APIClient
-
     podman = shutil.which("podman", path=context.environment.get("PATH"))
     if podman is None:
         raise PatchlabError(
@@ -112,7 +110,9 @@ def connect(context: Context) -> Connection:
             "Podman is not installed: there is no `podman` on PATH.",
             "Install Podman 4.3 or later (on Debian and Ubuntu: apt install podman).",
         )
-    if remote := _remote_service(context.environment):
+    if remote := _remote_service(context):
+        from podman.api.client import APIClient
+
         url, key = remote
         command = (podman, "--url", url, *(("--identity", str(context.path(key))) if key else ()))
         try:
@@ -135,7 +135,7 @@ def connect(context: Context) -> Connection:
     explicit = {"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"} <= settings.keys()
     identity = repr((command, Path(podman).stat().st_mtime, explicit or context.home, sorted(settings.items())))
     socket = runtime_folder(context) / f"{cache_key(identity)}.sock"
-    connection = Connection(context, APIClient(f"unix://{socket}"), command, str(socket), socket)
+    connection = Connection(context, LocalClient(socket), command, str(socket), socket)
     _ensure_service(connection)
     return connection
 
@@ -156,13 +156,15 @@ def _answers_in_time(connection: Connection) -> bool:
     return any(answered)
 
 
-def _remote_service(environment: Mapping[str, str]) -> tuple[str, str | None] | None:
+def _remote_service(context: Context) -> tuple[str, str | None] | None:
     """The address and SSH key of CONTAINER_HOST, CONTAINER_CONNECTION or the default machine."""
-    from podman.domain.config import PodmanConfig
-
+    environment = context.environment
     if url := environment.get("CONTAINER_HOST"):
         return url, environment.get("CONTAINER_SSHKEY")
-    name = environment.get("CONTAINER_CONNECTION")
+    if not ((name := environment.get("CONTAINER_CONNECTION")) or _may_have_machine(context)):
+        return None
+    from podman.domain.config import PodmanConfig
+
     try:
         service = PodmanConfig().services[name] if name else PodmanConfig().active_service
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -173,6 +175,12 @@ def _remote_service(environment: Mapping[str, str]) -> tuple[str, str | None] | 
     if service is None or not (name or service.is_machine or service.attrs.get("is_machine")):
         return None
     return service.url.geturl(), service.attrs.get("identity") or service.attrs.get("Identity")
+
+
+def _may_have_machine(context: Context) -> bool:
+    folder = Path(context.environment.get("XDG_CONFIG_HOME") or context.home / ".config", "containers")
+    files = [folder / "podman-connections.json", folder / "containers.conf"]
+    return any(path.is_file() and b"machine" in path.read_bytes().lower() for path in files)
 
 
 def _needs_runc() -> bool:

@@ -7,22 +7,38 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO
+from urllib.parse import quote
+
+from msgspec import Struct
 
 from patchlab.engine import bridge, capacity, id_mapping, ports
-from patchlab.engine.connection import Connection, PodmanError
+from patchlab.engine.connection import Connection, PodmanError, runtime_folder
 from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL, ContainerRequest, specification
+from patchlab.records.storage import cache_key, read_cached, write_record
 
 _CLEAN_UP_SECONDS = 3
 _RUNNING = ("running", "paused", "stopping")
+_ACCOUNT_SCRIPT = """id -u && id -g &&
+    find "$HOME" -maxdepth 3 -path "$HOME/workspace/*" -prune -o \\( -type d -o -type l \\) -print 2>/dev/null"""
+
+
+class Account(Struct, frozen=True):
+    """An image's user."""
+
+    uid: int
+    gid: int
+    folders: list[str]  # The folders and links near the top of its home.
 
 
 @dataclass(frozen=True)
 class ContainerState:
     running: bool
     started: str  # The start time, or empty if it never started.
+    finished: datetime
     exit_code: int
     out_of_memory: bool
     user: str
@@ -38,7 +54,8 @@ class Containers:
         ports.check_ports(self._podman, request.ports)
         fields = specification(request, self._podman.context.state, capacity.ulimits())
         if id_mapping.needs_mapping(request):
-            fields |= id_mapping.mapping(request, capacity.cached_machine(self._podman), self._user_ids(request))
+            account = self.account(request)
+            fields |= id_mapping.mapping(request, capacity.cached_machine(self._podman), (account.uid, account.gid))
             message = "A writable mount needs other user ids, for which Podman may first copy the image."
             self._podman.context.info("mapping_ids", message)
         answer = self._podman.post_json("/containers/create", fields)
@@ -70,6 +87,7 @@ class Containers:
         return ContainerState(
             running=found["Status"] in _RUNNING,
             started="" if found["StartedAt"].startswith("0001") else found["StartedAt"],
+            finished=datetime.fromisoformat(found["FinishedAt"]),
             exit_code=found["ExitCode"],
             out_of_memory=found["OOMKilled"],
             user=container["Config"]["User"],
@@ -89,6 +107,10 @@ class Containers:
             for one in found
             if one["Labels"].get(STATE_LABEL) == self._state and one["Labels"][LAB_LABEL]
         ]
+
+    def initialise(self, name: str) -> None:
+        """Do all of a start but running the command. If that fails, so will the start, which then says why."""
+        self._podman.request("post", f"/containers/{name}/init", allow=(500,))
 
     def start(self, name: str) -> None:
         try:
@@ -120,9 +142,10 @@ class Containers:
         parameters = {"force": True, "timeout": 0, "v": True, "depend": True}
         self._podman.request("delete", f"/containers/{name}", params=parameters, allow=(404,))
 
-    def put_archive(self, name: str, folder: str, chunks: Iterable[bytes]) -> None:
-        """Unpack a tar stream in the container, running or not. Its user owns the files."""
-        self._podman.request("put", f"/containers/{name}/archive", params={"path": folder}, data=chunks)
+    def put_archive(self, name: str, folder: str, chunks: Iterable[bytes], *, keep_owners: bool = False) -> None:
+        """Unpack a tar stream in the container, running or not. Its user owns the files, unless `keep_owners`."""
+        parameters = {"path": folder, "copyUIDGID": not keep_owners}
+        self._podman.request("put", f"/containers/{name}/archive", params=parameters, data=chunks)
 
     @contextmanager
     def get_archive(self, name: str, path: str) -> Iterator[IO[bytes] | None]:
@@ -164,20 +187,25 @@ class Containers:
             yield from ((one, os.fstat(file.fileno()).st_size, file) for one, file in files.items())
 
     def output(self, name: str, *, follow: bool = False) -> Iterator[bytes]:
-        from podman.api import stream_frames
-
         parameters = {"stdout": True, "stderr": True, "follow": follow}
-        response = self._podman.request("get", f"/containers/{name}/logs", params=parameters, stream=True)
-        for frame in stream_frames(response):
-            assert isinstance(frame, bytes)
-            yield frame
+        with closing(self._podman.request("get", f"/containers/{name}/logs", params=parameters, stream=True)) as logs:
+            while header := logs.raw.read(8):  # Each piece follows its stream's number and its length.
+                yield logs.raw.read(int.from_bytes(header[4:]))
 
-    def _user_ids(self, request: ContainerRequest) -> tuple[int, int]:
-        """Only the image knows the numbers of a user and a group."""
-        name, command = f"{request.name}-ids", ["sh", "-c", "id -u && id -g"]
-        with self.temporary(ContainerRequest(name, request.owner, request.image, command, request.user)):
+    def account(self, request: ContainerRequest) -> Account:
+        """Only a container can tell, so the answer is kept for each image."""
+        context, image = self._podman.context, request.image
+        if not re.fullmatch(r"[0-9a-f]{64}", image):  # A name may come to mean another image.
+            image = self._podman.request("get", f"/images/{quote(image, safe='')}/json").json()["Id"]
+        cache = runtime_folder(context) / f"account-{cache_key(f'{image} {request.user}')}.json"
+        if known := read_cached(cache, Account, 1):
+            return known
+        name, command = f"{request.name}-ids", ["sh", "-c", _ACCOUNT_SCRIPT]
+        with self.temporary(ContainerRequest(name, request.owner, image, command, request.user)):
             self.start(name)
-            printed = b"".join(self.output(name, follow=True))
-        if not (ids := re.fullmatch(rb"(\d+)\s+(\d+)\s*", printed)):
+            self.wait(name)
+            printed = os.fsdecode(b"".join(self.output(name)))
+        if not (found := re.fullmatch(r"(\d+)\n(\d+)\n(.*)", printed, re.DOTALL)):
             raise PodmanError(f"The ids of the image's user are unknown: `id` printed {printed[:200]!r}.")
-        return int(ids[1]), int(ids[2])
+        write_record(cache, known := Account(int(found[1]), int(found[2]), found[3].splitlines()), 1)
+        return known

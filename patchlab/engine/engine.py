@@ -1,7 +1,5 @@
 """Podman, as the rest of Patchlab sees it."""
 
-import importlib
-import threading
 from functools import cached_property
 
 from patchlab.context import Context
@@ -28,8 +26,3 @@ class Engine:
     def close(self) -> None:
         self.images.use.release()
         self.connection.api.close()
-
-
-def preload_client() -> None:
-    """Import podman-py, which takes 0.2 s, while git does the first steps in other processes."""
-    threading.Thread(target=importlib.import_module, args=["podman"]).start()

@@ -3,9 +3,10 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from patchlab.context import Context
@@ -19,6 +20,7 @@ from patchlab.images.cache import KIND_LABEL, ensure_image
 from patchlab.images.recipe import DEBIAN, Recipe, authorities, run, scripts
 from patchlab.records.lab import Contact, GatewayRecord
 from patchlab.settings.hosts import Origin, expression, parse_origin
+from patchlab.threads import meanwhile
 
 _SCRIPT = "/opt/patchlab/gateway.sh"
 _READY_SECONDS = 30
@@ -47,55 +49,34 @@ class Gateway:
     record: GatewayRecord
 
     @classmethod
-    def create(cls, engine: Engine, sandbox: ContainerRequest, image: str, policy: Policy) -> Self:
-        """Its containers have the host's network, and listen there only on published ports.
+    @contextmanager
+    def opening(cls, engine: Engine, sandbox: ContainerRequest, image: str, policy: Policy) -> Iterator[Self]:
+        """A new gateway. The block may mount its volumes; its containers start meanwhile, and are ready after it."""
+        requests = _requests(sandbox, image, policy)
+        for request in requests:
+            engine.volumes.create(request.volumes[0].name, {LAB_LABEL: sandbox.owner}, in_memory=True)
+        gateway = cls(engine, GatewayRecord([request.name for request in requests], 0, [*policy.denied]))
 
-        Those ports are in a second container, so that the one with the keys reads nothing that the sandbox can write.
-        """
-        gateway, publisher = _names(sandbox.name)
-        variables = haproxy.gateway_variables(policy) | {"GATEWAY_RELAYS": sandbox_mounts.relays(policy)}
-        parts = [(gateway, variables, VolumeMount(sandbox_mounts.socket_volume(sandbox.name), "/door"))]
-        if policy.published:
-            ports = VolumeMount(sandbox_mounts.ports_volume(sandbox.name), "/ports")
-            parts.append((publisher, haproxy.publisher_variables(policy.published), ports))
-        for name, variables, volume in parts:
-            engine.volumes.create(volume.name, {LAB_LABEL: sandbox.owner}, in_memory=True)
-            request = ContainerRequest(
-                name=name,
-                owner=sandbox.owner,
-                image=image,
-                command=["sh", _SCRIPT, "run"],
-                user="haproxy",
-                network="host",
-                environment=variables,
-                volumes=[volume],
-                capabilities=["NET_BIND_SERVICE"] if name == publisher else [],
-                level=sandbox_mounts.security_level(sandbox.name),
-                # SELinux lets no confined container connect to an unconfined one's socket.
-                unconfined=name == publisher and bool(sandbox.binds),
-            )
-            engine.containers.create(request)
-        return cls(engine, GatewayRecord([name for name, _, _ in parts], 0, [*policy.denied]))
+        def create_and_start() -> None:
+            for request in requests:
+                engine.containers.create(request)
+            gateway._start(dict.fromkeys(gateway.record.containers, 0))
+
+        with meanwhile(create_and_start):
+            yield gateway
 
     @property
     def is_running(self) -> bool:
         return self.engine.containers.is_running(self.record.containers[0])
 
-    @contextmanager
-    def starting(self) -> Iterator[None]:
-        """The gateway starts while the block runs, and is ready after it."""
+    def restart(self) -> None:
         self.stop()
-        earlier = {name: self._lines(name).count("ready") for name in self.record.containers}
-        for name in earlier:
-            self.engine.containers.start(name)
-        yield
-        deadline = time.monotonic() + _READY_SECONDS
-        for name, starts in earlier.items():
-            while self._lines(name).count("ready") <= starts:
-                if not self.engine.containers.is_running(name) or time.monotonic() > deadline:
-                    raise self._start_failure(name)
-                time.sleep(0.02)
+        self._start({name: self._lines(name).count("ready") for name in self.record.containers})
         self.send_added_hosts()
+
+    def ended_before(self, moment: datetime) -> bool:
+        state = self.engine.containers.state(self.record.containers[0])
+        return state is None or not (state.running or state.finished > moment)
 
     def stop(self) -> None:
         for name in filter(self.engine.containers.is_running, self.record.containers):
@@ -132,6 +113,16 @@ class Gateway:
                         found[match[1]] = origin
         return list(found.values())
 
+    def _start(self, earlier_starts: Mapping[str, int]) -> None:
+        for name in earlier_starts:
+            self.engine.containers.start(name)
+        deadline = time.monotonic() + _READY_SECONDS
+        for name, starts in earlier_starts.items():
+            while self._lines(name).count("ready") <= starts:
+                if not self.engine.containers.is_running(name) or time.monotonic() > deadline:
+                    raise self._start_failure(name)
+                time.sleep(0.01)
+
     def _start_failure(self, name: str) -> PatchlabError:
         details = "\n".join(line for line in self._lines(name)[-10:] if not line.startswith(_ROUTINE_LINES))
         self.stop()
@@ -152,6 +143,36 @@ def remove_gateway(engine: Engine, sandbox: str) -> None:
         engine.containers.remove(name)
     for name in (sandbox_mounts.socket_volume(sandbox), sandbox_mounts.ports_volume(sandbox)):
         engine.volumes.remove(name)
+
+
+def _requests(sandbox: ContainerRequest, image: str, policy: Policy) -> list[ContainerRequest]:
+    """Its containers have the host's network, and listen there only on published ports.
+
+    Those ports are in a second container, so that the one with the keys reads nothing that the sandbox can write.
+    """
+    gateway, publisher = _names(sandbox.name)
+    variables = haproxy.gateway_variables(policy) | {"GATEWAY_RELAYS": sandbox_mounts.relays(policy)}
+    parts = [(gateway, variables, VolumeMount(sandbox_mounts.socket_volume(sandbox.name), "/door"))]
+    if policy.published:
+        ports = VolumeMount(sandbox_mounts.ports_volume(sandbox.name), "/ports")
+        parts.append((publisher, haproxy.publisher_variables(policy.published), ports))
+    return [
+        ContainerRequest(
+            name=name,
+            owner=sandbox.owner,
+            image=image,
+            command=["sh", _SCRIPT, "run"],
+            user="haproxy",
+            network="host",
+            environment=variables,
+            volumes=[volume],
+            capabilities=["NET_BIND_SERVICE"] if name == publisher else [],
+            level=sandbox_mounts.security_level(sandbox.name),
+            # SELinux lets no confined container connect to an unconfined one's socket.
+            unconfined=name == publisher and bool(sandbox.binds),
+        )
+        for name, variables, volume in parts
+    ]
 
 
 def _names(sandbox: str) -> tuple[str, str]:

@@ -84,8 +84,7 @@ def _probe(context: Context, probe: IndexProbe, script: str, record: _Record) ->
     engine.containers.remove(request.name)  # A killed command may have left these.
     remove_gateway(engine, request.name)
     try:
-        gateway = Gateway.create(engine, request, image, policy)
-        with gateway.starting():
+        with Gateway.opening(engine, request, image, policy) as gateway:
             request = behind_gateway(engine, request, policy)
         done = _run_script(context, request, files, "done")
         asked = [origin for origin in gateway.servers_asked_for() if not origin.is_this_machine]

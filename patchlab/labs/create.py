@@ -8,7 +8,6 @@ from msgspec import structs
 
 from patchlab import events
 from patchlab.context import Context
-from patchlab.engine.engine import preload_client
 from patchlab.errors import PatchlabError
 from patchlab.labs.cleanup.destroy import discard
 from patchlab.labs.commits import update_branches
@@ -28,7 +27,6 @@ from patchlab.workspace.workspace_input import WorkspaceInput
 
 def create(context: Context, request: SessionRequest) -> Lab:
     plan = make_plan(context, request)  # Resolves the sources, chooses the tool and confirms trust.
-    preload_client()
     with Lab.new(context, request.name, plan.options) as lab:
         with _setting_up(lab):
             workspace = _first_workspace(lab, plan)  # Snapshots the repositories.

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Final
 
@@ -21,6 +21,7 @@ from patchlab.records.storage import replacing
 from patchlab.sandbox.archives import safe_name
 from patchlab.sandbox.artifacts import save_artifacts
 from patchlab.sandbox.collector import NO_TREE, Collector, Result
+from patchlab.threads import meanwhile
 from patchlab.workspace.fan_out import NORMALISED
 from patchlab.workspace.store import Change
 
@@ -49,7 +50,7 @@ def extract(lab: Lab, *, everything: bool = False) -> bool:
     if (sandbox := lab.sandbox) is None:
         return True
     unpacked = True
-    with lab.store.scratch() as scratch:
+    with lab.store.scratch() as scratch, ExitStack() as stack:
         state = lab.open_sandbox().state()
         collector = _collector(lab, sandbox, scratch, everything=everything)
         was_live = sandbox.live
@@ -60,6 +61,8 @@ def extract(lab: Lab, *, everything: bool = False) -> bool:
                 state = lab.open_sandbox().state()
         stale = sandbox.state != "closed" or bool(state and (everything or state.started != sandbox.run))
         if closing := not result and stale:
+            if gateway := lab.open_sandbox().gateway:
+                stack.enter_context(meanwhile(gateway.stop))
             result = _from_stopped(lab, sandbox, collector, state, afresh=everything or sandbox.state == "stranded")
             unpacked = state is None or result is not None
         if result and lab.sessions[-1].is_read_only:
@@ -71,7 +74,7 @@ def extract(lab: Lab, *, everything: bool = False) -> bool:
         elif sandbox.has_unrecorded_work:
             _record(lab, sandbox, result, scratch)
     if closing:
-        _close(lab, was_live)
+        _close(lab, state if was_live else None)
     update_branches(lab)
     return unpacked
 
@@ -220,7 +223,8 @@ def _session_for_changes(lab: Lab, sandbox: SandboxRecord) -> Session:
     return session
 
 
-def _close(lab: Lab, was_live: bool) -> None:
+def _close(lab: Lab, ended: ContainerState | None) -> None:
+    """`ended` is how it stood before its work was collected, unless it had been seen to end before."""
     sandbox = lab.open_sandbox()
     state, gateway = sandbox.state(), sandbox.gateway
     if state and state.started and sandbox.record.launched:
@@ -229,10 +233,9 @@ def _close(lab: Lab, was_live: bool) -> None:
     sandbox.close_socket()
     sandbox.stop_services()
     if gateway:
-        if was_live and state and state.started and not gateway.is_running:
+        if ended and ended.started and gateway.ended_before(ended.finished):
             message = f"The gateway of lab {lab.id} had stopped, so from then on nothing got through it."
             lab.context.warn("gateway_stopped", message)
-        gateway.stop()
         session = lab.sessions[gateway.record.session - 1]
         session.contacts = gateway.contacts() or session.contacts
     lab.close_sandbox(state.changes if state else None, state.started if state else "")

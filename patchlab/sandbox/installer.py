@@ -121,8 +121,7 @@ def open_installer(context: Context, spec: InstallerSpec, show: Printer) -> Iter
             request = replace(request, network="open", environment=proxy_variables(context.environment, "open"))
         else:
             policy = replace(open_policy(context), denied=spec.denied)
-            gateway = Gateway.create(engine, request, ensure_gateway_image(context, rebuild=False), policy)
-            with gateway.starting():
+            with Gateway.opening(engine, request, ensure_gateway_image(context, rebuild=False), policy) as gateway:
                 request = behind_gateway(engine, request, policy)
         proxies = {key: value for key, value in request.environment.items() if key.lower().endswith("_proxy")}
         engine.containers.create(replace(request, environment={}))  # Its image would keep the variables.

@@ -68,21 +68,23 @@ tracked_though_ignored() {
 list_files() {
     [ -e $state/installed ] || : >$state/installed
     [ -e $state/since ] || cp -p $state/first-commit $state/since
-    roots <"$work/ignored" >"$out/ignored"
-    roots <$state/installed >"$out/installed"
+    [ ! -s "$work/ignored" ] || roots <"$work/ignored" >"$out/ignored"
+    [ ! -s $state/installed ] || roots <$state/installed >"$out/installed"
     {
-        without $state/installed <"$work/ignored" | roots | cat - "$out/rejected" | files_under ""
-        sort "$work/ignored" $state/installed | uniq -d | roots | files_under "-newer $state/installed"
-        as_lines <"$out/odd" | grep '/\.git$' | as_arguments |
+        if has_lines "$work/ignored" "$out/rejected"; then
+            without $state/installed <"$work/ignored" | roots | cat - "$out/rejected" | files_under ""
+            sort "$work/ignored" $state/installed | uniq -d | roots | files_under "-newer $state/installed"
+        fi
+        [ ! -s "$out/odd" ] || as_lines <"$out/odd" | grep '/\.git$' | as_arguments |
             xargs -0 -r sh -c 'find "$@" -prune -newer "$0" -print0' $state/since | files_under ""
         printf '%s\n' ./.git/*/ ./.git/*.* | grep -vE "^\./\.git/($gits_own)/?\$" | sed 's|/$||' | as_arguments |
             xargs -0 -r sh -c "find \"\$@\" ! -name '*.sample' $storable" - || :
     } | in_workspace >"$work/found"
     home_files >>"$work/found"
-    nul_separated <"$work/tracked" | in_workspace >"$work/returned"
+    { [ ! -s "$work/tracked" ] || nul_separated <"$work/tracked" | in_workspace; } >"$work/returned"
     {
         echo //
-        cut -f2 "$work/worktrees" | sed "s|^$home/|./|; s|\$|/|"
+        [ ! -s "$work/worktrees" ] || cut -f2 "$work/worktrees" | sed "s|^$home/|./|; s|\$|/|"
         # Virtual environments and caches can have any name, but each has its mark.
         sed -n -e 's|/pyvenv\.cfg$|/|p' -e 's|/CACHEDIR\.TAG$|/|p' "$work/found" | grep -vxF -e ./ -e ./workspace/
     } >"$work/elsewhere"
@@ -91,7 +93,8 @@ list_files() {
         # With no list of what was given, only the times tell.
         if [ -e $state/given ]; then without $state/given; else grep '^\./workspace/' || :; fi <"$work/found"
         as_arguments <"$work/found" | xargs -0 -r sh -c 'find "$@" -prune -newer "$0" -print0' $state/since | as_lines
-        as_arguments <$state/restored | xargs -0 -r sh -c "find \"\$@\" -prune $storable" - | as_lines
+        [ ! -s $state/restored ] ||
+            as_arguments <$state/restored | xargs -0 -r sh -c "find \"\$@\" -prune $storable" - | as_lines
     } | grep -vF -f "$work/elsewhere" | without "$work/returned"
 }
 
@@ -162,7 +165,7 @@ list_git() {
     echo "head ${head:--} $(public symbolic-ref -q HEAD)"
     cat .git/PATCHLAB_REFS >"$work/given-refs"
     public for-each-ref --format='%(objectname) %(refname)' | without "$work/given-refs" | while read -r id ref; do
-        type=$(public cat-file -t "$id")
+        if [ "$id" = "$head" ]; then type='commit'; else type=$(public cat-file -t "$id"); fi
         # shellcheck disable=SC2086
         case $type:$ref in
             *:refs/remotes/* | *:refs/bisect/* | *:refs/rewritten/*) ;;
@@ -248,12 +251,15 @@ archive_artifacts() {
 gather_leftovers() (
     set +e
     [ -e $state/restored ] || : >$state/restored
-    sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0' >"$out/rejected"
+    { [ ! -s "$work/errors" ] || sed -n 's|^Ignoring path \(\./\)*|./|p' "$work/errors" | tr '\n' '\0'; } >"$out/rejected"
+    {
+        (list_files) >"$out/files"
+        [ ! -s "$out/files" ] || archive_files
+    } &
     archive_commits
     archive_git
-    (list_files) >"$out/files"
-    [ ! -s "$out/files" ] || archive_files
     archive_artifacts
+    wait
     exit 0
 )
 

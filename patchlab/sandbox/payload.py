@@ -2,6 +2,7 @@
 
 import functools
 import io
+import posixpath
 import shlex
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from patchlab.engine.containers import Account
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.archives import pieces
 from patchlab.sandbox.not_work import AT_HOME, BUILD_OUTPUT, MARKED_FOLDERS, literal
@@ -16,6 +18,7 @@ from patchlab.sandbox.spares import CACHE, Delta
 from patchlab.settings.configuration import ReturnLimits
 from patchlab.workspace.git import lines
 from patchlab.workspace.history.packing import History
+from patchlab.workspace.paths import below
 from patchlab.workspace.store import RAW_ATTRIBUTES, Store, format_config
 
 STATE = "/patchlab"
@@ -94,8 +97,11 @@ def as_assignments(settings: Mapping[str, str]) -> str:
 
 
 class Payload:
-    def __init__(self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: SandboxRecord) -> None:
-        self._archive = archive
+    def __init__(
+        self, archive: tarfile.TarFile, store: Store, scratch: Path, sandbox: SandboxRecord, account: Account | None
+    ) -> None:
+        self._archive, self.account = archive, account
+        self._folders = {sandbox.home, *(account.folders if account else ())}
         self._store = store
         self.sandbox = sandbox
         self.packs = scratch / "packs"  # Whatever is written here joins the sandbox's git objects.
@@ -106,13 +112,13 @@ class Payload:
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
         member.size, member.mode, member.mtime = len(data), mode, int(self.sandbox.created)
-        self._archive.addfile(member, io.BytesIO(data))
+        self._archive.addfile(self._owned(member), io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:
         """A file or folder of the host's. A link that is named is followed; links inside a folder are not."""
         # A scratch file may have the inode of one that was added and deleted, and would be taken for a link to it.
         self._archive.inodes.clear()  # type: ignore[attr-defined]
-        self._archive.add(source.resolve(), path.lstrip("/"), filter=_sanitised)
+        self._archive.add(source.resolve(), path.lstrip("/"), filter=self._sanitised)
 
     def set_mode(self, mode: Mode, limits: ReturnLimits, *, known: str, timeout: float = 0) -> None:
         """Add the script, with the mode and settings for the container's next start."""
@@ -174,20 +180,44 @@ class Payload:
     def _link(self, path: str, target: str) -> None:
         member = tarfile.TarInfo(path.lstrip("/"))
         member.type, member.linkname, member.mode = tarfile.SYMTYPE, target, 0o777
-        self._archive.addfile(member)
+        self._archive.addfile(self._owned(member))
 
     def _folder(self, path: str) -> None:
         member = tarfile.TarInfo(path.lstrip("/"))
         member.type, member.mode = tarfile.DIRTYPE, 0o755
-        self._archive.addfile(member)
+        self._archive.addfile(self._owned(member))
+
+    def _sanitised(self, member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if member.isdev():
+            return None
+        member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o400)
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        return self._owned(member)
+
+    def _owned(self, member: tarfile.TarInfo) -> tarfile.TarInfo:
+        """Give it to the user, and with it the new folders above it, which Podman would give to root."""
+        if self.account:
+            member.uid, member.gid = self.account.uid, self.account.gid
+            parent = posixpath.dirname(path := f"/{member.name}")
+            if below(path, STATE) or below(path, self.sandbox.home):
+                if parent not in self._folders:
+                    self._folder(parent)
+            elif not path.startswith((STATE, "/etc/", "/usr/local/bin/")):
+                self.account = None  # Only Podman knows which of the folders there are new.
+            if not member.isfile():
+                self._folders.add(path)
+        return member
 
 
 @contextmanager
-def send_payload(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
-    """Put everything that the block adds into the container, in one call."""
+def send_payload(store: Store, sandbox: SandboxRecord, account: Account | None = None) -> Iterator[Payload]:
+    """Put everything that the block adds into the container, in one call.
+
+    `account` is for a container that has never run. Without it Podman looks the user up, which takes it 0.1 s.
+    """
     with store.scratch() as scratch, (scratch / "payload.tar").open("w+b") as file:
         with tarfile.open(fileobj=file, mode="w", copybufsize=2**20) as archive:  # type: ignore[call-overload]
-            payload = Payload(archive, store, scratch, sandbox)
+            payload = Payload(archive, store, scratch, sandbox, account)
             yield payload
             for path in sorted(payload.packs.iterdir(), reverse=True):  # A pack before its index.
                 payload.copy(path, f"{STATE}/repo/objects/pack/{path.name}")
@@ -196,12 +226,6 @@ def send_payload(store: Store, sandbox: SandboxRecord) -> Iterator[Payload]:
         # Podman stops reading at the end mark, and now and then fails on the padding that would follow it.
         file.truncate(end)
         file.seek(0)
-        store.context.engine.containers.put_archive(sandbox.container, "/", pieces(file))
-
-
-def _sanitised(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    if member.isdev():
-        return None
-    member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o400)
-    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-    return member
+        store.context.engine.containers.put_archive(
+            sandbox.container, "/", pieces(file), keep_owners=bool(payload.account)
+        )

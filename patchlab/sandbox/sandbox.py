@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -35,6 +35,7 @@ from patchlab.sandbox.service_start import start_services
 from patchlab.sandbox.services import create_service, stop_services
 from patchlab.sandbox.spares import Delta, take_spare
 from patchlab.sandbox.spec import SandboxSpec
+from patchlab.threads import meanwhile
 from patchlab.workspace.history.packing import pack_history
 from patchlab.workspace.store import Store
 
@@ -54,12 +55,18 @@ class Sandbox:
         """Create its containers, ready to start. On failure, nothing is left."""
         sandbox = cls(store, spec.record(spec.workspace.write_rules(store, spec.ignored)), spec.owner)
         try:
-            with store.scratch() as packs, ThreadPoolExecutor(1) as pool:
+            with store.scratch() as packs, ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+                request = spec.container([])
+                if spec.policy:  # It takes longest, so it goes first.
+                    opening = Gateway.opening(sandbox.engine, request, spec.gateway_image, spec.policy)
+                    sandbox.record.gateway = stack.enter_context(opening).record
                 history = pool.submit(pack_history, store, spec.workspace, packs) if spec.has_history else None
                 delta = take_spare(store, spec.checkout, spec.name, spec.workspace.tree) if spec.checkout else None
                 sandbox.record.spare = delta.spare.name if delta else None
                 variables = sandbox._create_containers(spec)
-                with sandbox._starting_gateway(), send_payload(store, sandbox.record) as payload:
+                # An install's image is seldom used again, so looking up its user would cost more than it saves.
+                account = None if spec.mode == "install" else sandbox.engine.containers.account(request)
+                with send_payload(store, sandbox.record, account) as payload:
                     _add_spec(payload, store, spec, delta)
                     if spec.mode == "install":
                         payload.write(f"{STATE}/variables", as_assignments(variables))
@@ -67,6 +74,8 @@ class Sandbox:
                         add_files(payload)
                     if history:
                         payload.add_history(history.result(), packs)
+                if spec.policy and spec.network != "open":  # The gateway is not ready yet.
+                    sandbox.engine.containers.initialise(spec.name)
         except BaseException:
             sandbox.remove()
             raise
@@ -103,7 +112,8 @@ class Sandbox:
 
     def restart_idle(self) -> None:
         """Start a stopped container with nothing running in it."""
-        with self._starting_gateway(), send_payload(self.store, self.record) as payload:
+        restarting = meanwhile(self.gateway.restart) if self.gateway else nullcontext()
+        with restarting, send_payload(self.store, self.record) as payload:
             payload.set_mode("idle", self.store.context.configuration.return_limits, known=self.record.fetched)
         self.start()
         self.wait_for_workspace()
@@ -197,7 +207,6 @@ class Sandbox:
             volumes.append(VolumeMount(result_volume(self.name), RESULTS, chown=True))
         request = spec.container(volumes)
         if spec.policy:
-            self.record.gateway = Gateway.create(engine, request, spec.gateway_image, spec.policy).record
             request = behind_gateway(engine, request, spec.policy)
         if spec.services:  # As under Docker, where images that listen on port 80 need no root for it.
             request = replace(request, low_ports=True)
@@ -213,9 +222,6 @@ class Sandbox:
                 engine.containers.remove(f"{self.name}-{service.name}")
                 self.record.services.remove(service.name)
         return request.environment
-
-    def _starting_gateway(self) -> AbstractContextManager[None]:
-        return self.gateway.starting() if self.gateway else nullcontext()
 
     def _open_socket(self) -> None:
         if self.record.socket:

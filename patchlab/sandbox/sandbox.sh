@@ -37,6 +37,12 @@ nul_separated() {
     done
 }
 
+# A process takes a millisecond to start, and a round trip starts two hundred. So steps with no input are passed over.
+has_lines() {
+    for file; do [ ! -s "$file" ] || return 0; done
+    return 1
+}
+
 set_baseline() {
     private commit-tree -m "Patchlab baseline" "$1" >$state/repo/HEAD.new
     mv $state/repo/HEAD.new $state/repo/HEAD
@@ -108,7 +114,7 @@ fill() {
 }
 
 unpack() {
-    tree=$(cat $state/unpacking)
+    read -r tree <$state/unpacking || :
     set_baseline "$tree"
     if [ "$mode" = rescue ]; then
         private read-tree "$tree"
@@ -165,7 +171,6 @@ share_logins() {
 survey() {
     entry='^1 .. [^ ]* [0-7]* [0-7]*'
     ids='[0-9a-f]* [0-9a-f]*'
-    placeholder="100644 $(private hash-object -w --stdin </dev/null)"
     : >"$work/opened"
     list_worktrees >"$work/worktrees" 2>/dev/null
     while :; do
@@ -174,10 +179,10 @@ survey() {
         sed -n -e "s/$entry 000000 $ids //p" -e "s/$entry 160000 $ids //p" "$work/status" >"$work/gone"
         # Git does not look into a repository that the tool made until the index has an entry inside it,
         # and does not mention one that has taken the place of a file. The tool's worktrees are kept apart.
-        {
-            sed -n 's|^? \(.*\)/\("*\)$|\1\2|p' "$work/status" | nul_separated
-            nul_separated <"$work/gone"
-        } | work=$work xargs -0 -r sh -c 'for path; do
+        sed -n 's|^? \(.*\)/\("*\)$|\1\2|p' "$work/status" >"$work/folders"
+        has_lines "$work/folders" "$work/gone" || break
+        placeholder="100644 $(private hash-object -w --stdin </dev/null)"
+        cat "$work/folders" "$work/gone" | nul_separated | work=$work xargs -0 -r sh -c 'for path; do
             if [ -L "$path" ] || ! [ -e "$path/.git" ]; then continue; fi
             cut -f2 "$work/worktrees" | grep -qxF "$PWD/${path#./}" || printf "%s\t%s/.patchlab-probe\0" "$0" "${path#./}"
         done' "$placeholder" >"$work/nested"
@@ -188,7 +193,7 @@ survey() {
     sed -n -e "s/^1 .[MT] [^ ]* [0-7]* [0-7]* 1[02]0[0-7]* $ids //p" -e '/\/"*$/!s/^? //p' "$work/status" >"$work/changed"
     sed -n 's/^! //p' "$work/status" >"$work/ignored"
     { [ ! -s "$work/ignored" ] || tracked_though_ignored 2>/dev/null || :; } >"$work/tracked"
-    cat "$work/tracked" >>"$work/changed"
+    [ ! -s "$work/tracked" ] || cat "$work/tracked" >>"$work/changed"
 }
 
 # Name the limit that the changes are past, before any time is spent on hashing them.
@@ -244,18 +249,19 @@ collect() {
     [ -n "$unsaved" ] || saved_bytes=-1 # Only a lab's sandbox has leftovers.
     if [ "$saved_bytes" -ge 0 ]; then find_odd >"$out/odd" 2>/dev/null & fi
     survey
-    if grep -q "Permission denied" "$work/errors"; then
+    if [ -s "$work/errors" ] && grep -q "Permission denied" "$work/errors"; then
         [ -n "${passive-}" ] || chmod -R u+rX . 2>/dev/null || :
         survey
         if grep "Permission denied" "$work/errors" >&2; then exit 1; fi
     fi
-    sed -n "s|^warning: could not open directory '\\(.\\{1,200\\}\\).*|\\1|p" "$work/errors" | tr '\n' '\0' >"$out/unreachable"
+    [ ! -s "$work/errors" ] ||
+        sed -n "s|^warning: could not open directory '\\(.\\{1,200\\}\\).*|\\1|p" "$work/errors" | tr '\n' '\0' >"$out/unreachable"
     excess >"$out/excess"
     if ! [ -s "$out/excess" ]; then
         [ -n "${passive-}" ] || nul_separated <"$work/changed" |
             xargs -0 -r sh -c 'find "$@" -prune -type f ! -perm -400 -exec chmod u+r {} +' - 2>/dev/null || :
         hash_changes >"$out/tree"
-        tree=$(cat "$out/tree")
+        read -r tree <"$out/tree"
         if [ "$known" = nothing ]; then
             printf '%s\n' "$tree" "$(private rev-parse 'HEAD^{tree}')" | private pack-objects -q --revs --stdout >"$out/pack"
         elif [ "$known" != "$tree" ]; then
@@ -281,8 +287,10 @@ end_processes() {
 }
 
 await() {
-    while [ -e $state/unpacking ] || kill -0 "$(cat $state/syncing 2>/dev/null)" 2>/dev/null; do sleep 0.05; done
-    mkdir -p "$workspace"
+    while [ -e $state/unpacking ] || { [ -e $state/syncing ] && kill -0 "$(cat $state/syncing)"; } 2>/dev/null; do
+        sleep 0.05
+    done
+    [ -d "$workspace" ] || mkdir -p "$workspace"
     cd "$workspace"
 }
 
@@ -323,13 +331,12 @@ add_stand_in() {
 # The container's main process. The host says what each start is for; one that it did not ask for only waits.
 verb_main() {
     trap : INT QUIT
-    mode=$(cat $state/mode)
+    read -r mode <$state/mode || :
     echo idle >$state/mode
     rm -rf "$results"/out "$results"/out.* $state/out.* $state/ending $state/syncing
-    mkdir -p "$workspace"
-    chmod u+rx "$workspace"
+    if ! [ -r "$workspace" ] || ! [ -x "$workspace" ]; then mkdir -p "$workspace" && chmod u+rx "$workspace"; fi
     cd "$workspace"
-    if [ "$mode" != collect ] && [ -e /patchlab-gateway/relays ]; then sh /patchlab-gateway/relay.sh; fi
+    if [ "$mode" != collect ] && [ -e /patchlab-gateway/relays ]; then sh /patchlab-gateway/relay.sh & fi
     if [ "$mode" != collect ] && [ -e $state/sudo-refusal ]; then add_stand_in || :; fi
     if [ -e $state/unpacking ]; then
         [ "$mode" != collect ] || exit 125
@@ -340,6 +347,7 @@ verb_main() {
         unpack
         rm $state/unpacking
     fi
+    wait
     set +e
     share_logins
     if [ -n "$logins" ]; then (trap '' HUP TERM && while sleep 0.1; do share_logins; done) 2>/dev/null & fi
@@ -366,7 +374,7 @@ verb_main() {
         clear_workspace
         exit $((code == 0 ? 0 : 90))
     fi
-    [ "$(cat $state/ending 2>/dev/null)" != timeout ] || code=124
+    if [ -e $state/ending ] && [ "$(cat $state/ending)" = timeout ]; then code=124; fi
     # Podman notices only some of these kills, and none under hybrid cgroups.
     if [ $code != 0 ] && ! [ -e $state/ending ] &&
         grep -qs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; then

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec import structs
 
 from patchlab.context import Context
-from patchlab.engine.engine import preload_client
 from patchlab.errors import PatchlabError, name_some
 from patchlab.evidence import report_store
 from patchlab.evidence.changes import matches
@@ -50,7 +49,6 @@ def replay(context: Context, reference: str, accept: tuple[str, ...], request: S
 def _verify(
     context: Context, set_up: Callable[[str], VerifyInput], request: SessionRequest, replay_of: str | None = None
 ) -> Report:
-    preload_client()
     with report_store.new_report_folder(context) as evidence_id:
         variables = [*context.environment.items()]
         try:

@@ -9,6 +9,7 @@ from scripts.benchmarks import bench, locate, many_labs, round_trips, unattended
 from scripts.benchmarks.setting import Setting, new_podman
 
 BENCHMARKS: dict[str, Callable[[Setting], None]] = {
+    "eight": round_trips.eight_at_once,
     "commands": many_labs.commands,
     "library": many_labs.library,
     "verify": verification.verification,

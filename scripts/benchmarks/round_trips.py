@@ -1,19 +1,22 @@
 """A whole round trip: create, one edit, exit, and the branch and patch on the host."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scripts.benchmarks.projects import EDIT, prepare
 from scripts.benchmarks.setting import Setting
-from scripts.benchmarks.timing import PODMAN, RUN, Timings
+from scripts.benchmarks.timing import PODMAN, RUN, Timings, peak_mebibytes
 from tests.support import engine
 from tests.support.servers import Server
 from tests.support.user import MEASURED, Repository, User
 
+FLAGS = ("--tool=shell", "--env=KEY=made-up")  # The default network, and a key to broker.
 # What similar tools do. Housekeeping is off, which is to its advantage.
 COPY_RECIPE = f"""
     name=$({RUN} --detach {engine.BASE_IMAGE} sleep infinity)
@@ -36,22 +39,25 @@ class RoundTrips(Timings):
         command = ["bash", "-ec", script]
         subprocess.run(command, cwd=self.project, env=self.user.environment, check=True, stdout=subprocess.DEVNULL)
 
-    def session(self, case: str, *command: object, script: str = EDIT) -> str:
-        done = self.time(case, lambda: self.user.run(*command, "--json", "-p", script))
-        report = json.loads(done.out)
+    def run(self, *command: object, script: str = EDIT) -> str:
+        report = json.loads(self.user.run(*command, "--json", "-p", script).out)
         assert b"\n+edit\n" in Path(report["patches"][str(self.project)]).read_bytes()
-        self.user.wait_for_cache()
         return report["id"]
 
-    def create(self, case: str, *flags: str) -> str:
-        return self.session(case, "create", self.project, "--tool=shell", "--network=none", *flags)
+    def session(self, case: str, *command: object, script: str = EDIT) -> str:
+        lab = self.time(case, lambda: self.run(*command, script=script))
+        self.user.wait_for_cache()
+        return lab
 
-    def create_behind_gateway(self) -> str:
-        """With a key to broker, and one request through the gateway before the edit."""
+    def create(self, case: str, *flags: str, script: str = EDIT) -> str:
+        return self.session(case, "create", self.project, *FLAGS, *flags, script=script)
+
+    def create_cold(self) -> str:
+        """One request through the gateway shows that it works."""
         server = Server()
-        flags = ["--tool=shell", "--allow-private-host=allowed.test", "--env=KEY=made-up"]
+        self.user.run("gc", "--older-than=0", "--force")
         script = f"git ls-remote http://allowed.test:{server.port}/ 2>/dev/null; {EDIT}"
-        lab = self.session("gateway", "create", self.project, *flags, script=script)
+        lab = self.create("cold", "--allow-private-host=allowed.test", script=script)
         assert server.seen
         server.close()
         return lab
@@ -62,19 +68,17 @@ class RoundTrips(Timings):
         self.project.write({"uncommitted.txt": f"{time.time()}\n"})
 
     def round(self, *, slow_cases: bool) -> None:
-        self.time_floor(self.user)
         if slow_cases:
             self.time("copy recipe", lambda: self.shell(COPY_RECIPE))
-            self.user.run("gc", "--older-than=0", "--force")
-            self.user.run("destroy", self.create("cold"), "--force")
+            self.user.run("destroy", self.create_cold(), "--force")
+            self.move_on()
+            self.user.run("destroy", self.create("no network", "--network=none"), "--force")
         self.move_on()
-        self.user.run("destroy", self.create_behind_gateway(), "--force")
-        self.move_on()
-        self.user.run("destroy", self.create("no history", "--history=0"), "--force")
-        self.move_on()
+        self.time_floor(self.user)
         lab = self.create("warm")
-        self.move_on()
-        self.session("resume", "resume", lab)
+        if slow_cases:
+            self.move_on()
+            self.session("resume", "resume", lab, "--env=KEY=made-up")
         self.time("diff", lambda: self.user.run("diff", lab))
         self.time("apply", lambda: self.user.run("apply", lab))
         self.user.run("destroy", lab, "--force")
@@ -89,9 +93,10 @@ class RoundTrips(Timings):
         checkout = kilobytes(self.project.path) - kilobytes(folders[2])
         self.move_on()
         before = kilobytes(*folders)
-        self.user.session(self.project, EDIT, command=[sys.executable, "-c", MEASURED])
+        self.user.session(self.project, EDIT, "--network=allowlist", command=[sys.executable, "-c", MEASURED])
+        self.user.wait_for_cache()
         added = kilobytes(*folders) - before
-        print(f"Patchlab's peak memory, warm: {int((self.user.folder / 'peak').read_text()) / 1024:.0f} MiB")
+        print(f"Patchlab's peak memory, warm: {peak_mebibytes(self.user):.0f} MiB")
         print(f"Disk for a further lab: {added / 1024:.1f} MiB, {added / checkout:.1%} of the checkout")
 
 
@@ -103,3 +108,24 @@ def round_trips(setting: Setting, tree: str) -> None:
             benchmark.round(slow_cases=number < setting.slow_runs)
         benchmark.report("copy recipe", "floor")
         benchmark.footprint()
+
+
+def eight_at_once(setting: Setting) -> None:
+    """Each version has its own defaults. Before the first round, one lab has been made."""
+    timings = Timings()
+    with setting.user() as today, setting.user(earlier=True) as earlier:
+        trips = {"today": RoundTrips(today, prepare(today, "medium"))}
+        trips[setting.against] = RoundTrips(earlier, prepare(earlier, "medium"))
+        for one in trips.values():
+            one.create("cold")
+        for number, (version, one) in itertools.product(range(setting.runs + 1), trips.items()):
+            one.move_on()
+            with ThreadPoolExecutor(8) as threads:
+                labs = [threads.submit(one.run, "create", one.project, *FLAGS) for _ in range(8)]
+                timings.time(version + ", first" * (number == 0), threads.shutdown)
+            one.user.wait_for_cache()
+            for lab in labs:
+                one.user.run("destroy", lab.result(), "--force")
+            one.user.wait_for_cache()
+    print("\nEight labs at once, on medium; seconds")
+    timings.report(setting.against)

@@ -212,5 +212,5 @@ def test_what_patchlab_writes_into_a_sandbox_is_never_newer_than_the_sandbox(tmp
         container="", image="", home="/h", state="attached", launched=True, terminal=False, created=1000.9, **trees
     )
     with tarfile.open(tmp_path / "payload.tar", "w") as archive:
-        Payload(archive, None, tmp_path, sandbox).write("/h/context/README.md", "Written much later.")
+        Payload(archive, None, tmp_path, sandbox, None).write("/h/context/README.md", "Written much later.")
         assert [member.mtime for member in archive.getmembers()] == [1000]

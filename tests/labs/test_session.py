@@ -198,3 +198,14 @@ def test_a_detached_tool_is_logged_and_stopped(user, project):
     assert project.git("show", f"patchlab/{lab}:bye.txt") == "bye"
     user.resume(lab, "echo second")
     assert (user.run("logs", lab).out, user.run("logs", lab, "--session=1").out[:8]) == ("second\n", "working\n")
+
+
+@pytest.mark.parametrize("elsewhere", [[], ["/srv/new/notes.md"]])
+def test_what_is_put_into_a_sandbox_is_its_users_and_leaves_the_images_folders_alone(user, project, elsewhere):
+    user.write("notes.md", "Mine.\n")
+    places = ["~/.new/deep/notes.md", "~/.closed/notes.md", "~/.link/notes.md", *elsewhere]
+    personal = [{"host": "~/notes.md", "container": place} for place in places]
+    install = "cd /home/patchlab && mkdir -m 700 .closed .real && ln -s .real .link"
+    user.add_tool("own", f"dockerfile: {{install: ['{install}']}}\npersonal_files: {json.dumps(personal)}\n")
+    script = "cd; echo others: $(find . /patchlab /srv/* ! -user patchlab 2>/dev/null); stat -c %a .closed; cat .real/*"
+    assert "others:\n700\nMine.\n" in user.session(project, script, tool="own").err

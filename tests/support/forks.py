@@ -15,7 +15,7 @@ MODULES = [f"patchlab.cli.commands.{name.replace('-', '_')}" for names in SECTIO
 CORE = [f"patchlab.api.{name}" for name in ("sessions", "verification", "applying", "runs", "bench", "setup")]
 CORE += ["patchlab.labs.cleanup.gc", "patchlab.labs.recovery", "patchlab.evidence.pages"]
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([__name__, "podman", "git", *MODULES, *CORE])
+FORKS.set_forkserver_preload([__name__, "git", *MODULES, *CORE])
 
 
 def run(words, cwd, environment, stdin):
