@@ -98,6 +98,7 @@ class VerifyKeywords(ReplayKeywords, total=False):
     verifier: str | None
     task: str | None
     patched_dependencies: bool | None
+    exhaustive: bool | None
     install: bool | None
     tool: str | None
     image: str | None

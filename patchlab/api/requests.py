@@ -90,7 +90,7 @@ def verify_options(given: Keywords) -> VerifyOptions:
         "tests": given.many("test", values.parse_command),
         "reruns": given.number("reruns", 0, 100),
         "timeout": given.one("timeout", values.parse_duration),
-        **{name: given[name] for name in ("patched_dependencies", "verifier", "task")},
+        **{name: given[name] for name in ("patched_dependencies", "exhaustive", "verifier", "task")},
     }
     return VerifyOptions(accept=accept, scope=scope, code=code, **_without_absent(found))
 

@@ -69,7 +69,7 @@ class TaskEnvironments:
         self.context, self._objects = context, objects
         self._shell = discover(context, (), "shell").choose("shell")
         self._prepared: dict[str, TaskEnvironment | PatchlabError] = {}
-        self._installing = threading.Lock()
+        self._installing: dict[str, threading.Lock] = {}
 
     @contextmanager
     def scratch(self) -> Iterator[ScratchStore]:
@@ -111,11 +111,11 @@ class TaskEnvironments:
         )
 
     def prepare(self, scratch: ScratchStore, task: Task, plan: Plan | None = None) -> TaskEnvironment:
-        """Build it once for all the tasks that share it, one at a time. The default plan is for the tests."""
+        """Build it once for all the tasks that share it. The default plan is for the tests."""
         plan = plan or self.plan(task)
         key = repr((plan.tool.content, task.setup))
         if key not in self._prepared:
-            with self._installing:
+            with self._installing.setdefault(key, threading.Lock()):
                 if key not in self._prepared:
                     try:
                         self._prepared[key] = _prepare(scratch, task, plan)

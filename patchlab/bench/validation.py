@@ -1,6 +1,7 @@
 """Finding out whether a task is valid, and which of its tests say so."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -12,11 +13,20 @@ from patchlab.bench.grading import remember_oracle_passes
 from patchlab.bench.task import Bundle, InvalidTask, Task
 from patchlab.errors import name_some
 from patchlab.evidence.classes import Trial, by_exit_code, classify
+from patchlab.evidence.random_ids import with_stable_ids
 from patchlab.evidence.report import Test
+from patchlab.verify.changed_functions import changed_functions
 from patchlab.verify.commands import read_command
+from patchlab.verify.selection import disagreements, may_select, needless_tests
 from patchlab.workspace.store import Store
 
 _PASSES_ANYWAY = "Its tests pass without the fix, or are skipped."
+
+
+class _RunsDisagree(Exception):
+    def __init__(self, tests: set[str]) -> None:
+        super().__init__()
+        self.tests = tests
 
 
 def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
@@ -28,17 +38,10 @@ def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
     if solved == hidden:
         raise InvalidTask("The oracle changes no code.")
     environment = scratch.environments.prepare(scratch, task)
-    with open_checker(scratch, task, "before", hidden, task.timeout) as before:
-        first = before.run().attempts
-        if all(one.exit_code == 0 and "failed" not in one.outcomes.values() for one in first):
-            raise InvalidTask(_PASSES_ANYWAY)
-        with open_checker(scratch, task, "after", solved, task.timeout) as after:
-            after.run()
-            tests = _classified(store, hidden, before, after)
-            while _named(tests, "fail_to_pass") and len(after.rounds) <= RERUNS:
-                before.run()
-                after.run()
-                tests = _classified(store, hidden, before, after)
+    try:
+        tests, before, after = _run(scratch, task, hidden, solved, changed_functions(store, hidden, [solved]), set())
+    except _RunsDisagree as error:
+        tests, before, after = _run(scratch, task, hidden, solved, (), error.tests)
     if not _named(tests, "fail_to_pass"):
         raise InvalidTask(f"{_why_not(task, tests, before, after)} {environment.problem}".strip())
     counted = [test for test in tests.values() if test.class_ in ("fail_to_pass", "preserved")]
@@ -53,6 +56,44 @@ def validate(scratch: ScratchStore, bundle: Bundle) -> Bundle:
     )
     remember_oracle_passes(store.context, task, solved, environment.setup.image)
     return replace(bundle, task=task)
+
+
+def _run(
+    scratch: ScratchStore, task: Task, hidden: str, solved: str, watch: Sequence[str], varied: set[str]
+) -> tuple[dict[str, Test], Checker, Checker]:
+    """With `watch`, reruns leave out the tests that the fix does not reach, and must agree with the first runs.
+
+    A test that has `varied` in earlier sandboxes needs twice the reruns to count as mended.
+    """
+    with open_checker(scratch, task, "before", hidden, task.timeout) as before:
+        first = before.run()
+        if all(one.exit_code == 0 and "failed" not in one.outcomes.values() for one in first.attempts):
+            raise InvalidTask(_PASSES_ANYWAY)
+        with open_checker(scratch, task, "after", solved, task.timeout) as after:
+            needless = {
+                number: needless_tests([first.replies[number]], [reply])
+                for number, reply in enumerate(after.run(watch).replies)
+                if may_select(task.commands, number)
+            }
+            tests = _classified(scratch.store, hidden, before, after)
+            while (mended := _named(tests, "fail_to_pass")) and len(after.rounds) <= RERUNS * (
+                1 if varied.isdisjoint(mended) else 2
+            ):
+                before.run(leave_out=needless)
+                after.run(leave_out=needless)
+                if any(needless.values()) and (differing := _varying(before) | _varying(after)):
+                    raise _RunsDisagree(differing)
+                tests = _classified(scratch.store, hidden, before, after)
+    return tests, before, after
+
+
+def _varying(checker: Checker) -> set[str]:
+    by_command = zip(*(one.attempts for one in checker.rounds), strict=True)
+    return {
+        test_name(checker.task, number, name)
+        for number, attempts in enumerate(by_command)
+        for name in disagreements(*with_stable_ids([attempts]))
+    }
 
 
 def _classified(store: Store, hidden: str, before: Checker, after: Checker) -> dict[str, Test]:

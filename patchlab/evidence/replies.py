@@ -1,6 +1,8 @@
 """What a sandbox answers when it has run a test command."""
 
+import json
 import re
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
@@ -19,6 +21,8 @@ class Invocation:
     folder: str | None = None  # In the workspace. None for a mere file.
     status: int | None = None  # None if it did not end in good order.
     results: Results | None = None
+    left_out: int = 0  # How many of the tests in the results did not run, and count as passed.
+    unaffected: list[str] | None = None  # The tests that called nothing which was watched, if anything was.
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
@@ -43,6 +47,11 @@ class Reply:
     unreadable: str = ""
     out_of_memory: bool = False
     cleared: bool = False  # Whether files that an earlier run had made were removed first.
+    crowded: bool = False  # Whether it was ended because the machine ran short of memory.
+
+    @property
+    def left_out(self) -> int:
+        return sum(one.left_out for one in self.invocations)
 
     @cached_property
     def results(self) -> Results | None:
@@ -70,8 +79,8 @@ def receive(stream: IO[bytes], reply: Reply) -> None:
         if path == "output":
             reply.output = content.decode(errors="replace")
             continue
-        if path == "cleared":
-            reply.cleared = True
+        if path in ("cleared", "crowded"):
+            setattr(reply, path, True)
             continue
         run, _, name = path.rpartition("/")
         if not run or run not in begun:
@@ -93,6 +102,19 @@ def _read(invocation: Invocation, name: str, content: bytes) -> None:
         invocation.folder, invocation.words = folder.lstrip("/"), tuple(words)
     elif name == "status":
         invocation.status = int(content)
+    elif name == "unaffected":
+        invocation.unaffected = _names(content)
+    elif name == "left-out":
+        invocation.results = invocation.results or Results()
+        invocation.results.include(Results(dict.fromkeys(names := _names(content), "passed")), {})
+        invocation.left_out = len(names)
     else:
         invocation.results = invocation.results or Results()
         invocation.results.read(name, content)
+
+
+def _names(content: bytes) -> list[str]:
+    try:
+        return [*map(sys.intern, json.loads(content))]
+    except (TypeError, RecursionError) as error:
+        raise ValueError("it is no list of names") from error

@@ -87,6 +87,8 @@ class Run(Struct, frozen=True):
     exit_code: int | None
     tests: int | None  # How many it reported. None: it wrote no results.
     output: str
+    left_out: int = 0  # How many other tests did not run, since they passed earlier and the patch does not reach them.
+    remembered: bool = False  # Whether they passed in an earlier verification, and not in this one.
 
 
 class File(Struct, frozen=True):

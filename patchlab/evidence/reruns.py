@@ -7,18 +7,21 @@ from patchlab.evidence.classes import History, Trial
 from patchlab.evidence.report import Origin, Side, Test
 
 Tables = dict[Origin, dict[str, Test]]
+Varied = Mapping[str, set[Side]]  # For each test, the sides on which its runs disagreed.
 
 # Multipliers of the usual number of reruns.
 _FLAKY_ELSEWHERE = 3
 _PASSED_AT_FIRST = 4
 _FAILS_SOMETIMES = 7
+_VARIED_EARLIER = 2
+_FAILED_EARLIER = 3
 
 
 def runs_due(
-    trials: Mapping[Origin, Trial], tables: Tables, found: Comparison, reruns: int
+    trials: Mapping[Origin, Trial], tables: Tables, found: Comparison, reruns: int, varied: Varied
 ) -> list[tuple[Origin, Side]]:
-    """The sides that are to run once more."""
-    limits = [*_rerun_limits(trials, tables, found)]
+    """The sides that are to run once more. `varied` is what runs that no longer count have shown."""
+    limits = [*_rerun_limits(trials, tables, found), *_limits_for_varied(tables, varied)]
     due: list[tuple[Origin, Side]] = []
     for origin, trial in ((origin, trial) for origin, trial in trials.items() if trial.is_complete):
         if any(len(trial.before) <= reruns * times for whose, times, _ in limits if whose == origin):
@@ -64,6 +67,16 @@ def _rerun_limits(
                         yield origin, _PASSED_AT_FIRST, _PASSED_AT_FIRST
                     elif "passed" in history.after:
                         yield origin, _FAILS_SOMETIMES, 1
+
+
+def _limits_for_varied(tables: Tables, varied: Varied) -> Iterator[tuple[Origin, int, int]]:
+    """To start again would otherwise give a flaky test a second chance to look steady."""
+    for origin, tests in tables.items():
+        for name in tests.keys() & varied.keys():
+            if tests[name].class_ in ("regression", "fail_to_pass"):
+                yield origin, _VARIED_EARLIER, _VARIED_EARLIER
+            elif tests[name].class_ == "preserved" and varied[name] == {"after"}:
+                yield origin, 0, _FAILED_EARLIER
 
 
 def _histories(trial: Trial, name: str) -> list[History]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -58,7 +59,7 @@ class Results:
         return results
 
     def _add(self, case: _Case) -> None:
-        name = case.id
+        name = sys.intern(case.id)  # Every run reports the same names.
         while name in self.outcomes:  # A test must not overwrite another of the same name.
             self._duplicates[case.id] += 1
             name = f"{case.id} #{self._duplicates[case.id] + 1}"
@@ -73,12 +74,15 @@ class Results:
 
 def _junit(_stem: str, content: bytes) -> Iterator[_Case]:
     suites: list[str] = []
+    open_elements: list[ElementTree.Element] = []
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        open_elements.append(element) if event == "start" else open_elements.pop()
         if element.tag == "testsuite":
             suites.append(element.get("name", "")) if event == "start" else suites.pop()
         elif element.tag == "testcase" and event == "end":
             yield _junit_case(element, suites)
-            element.clear()
+            if open_elements:
+                open_elements[-1].remove(element)
     if element.tag not in ("testsuites", "testsuite"):
         raise ValueError("it is XML, but not JUnit's")
 

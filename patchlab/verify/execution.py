@@ -1,24 +1,28 @@
 """Opening a verification's sandboxes, and running its commands in them."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from patchlab.errors import name_some
 from patchlab.evidence import report_store
 from patchlab.evidence.report import Diagnosis, Origin, Report, Side
+from patchlab.evidence.reruns import Varied
 from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
 from patchlab.planning.sandbox_setup import with_cached_checkout, with_dependencies
 from patchlab.planning.specs import base_spec, spec_for_tests
 from patchlab.sandbox.checkout_cache import refill_cache
 from patchlab.sandbox.spec import SandboxSpec
+from patchlab.verify.command_runs import SIDES
 from patchlab.verify.commands import CommandInfo
 from patchlab.verify.dependencies import outdated
 from patchlab.verify.excerpts import Excerpts
 from patchlab.verify.inputs import VerifyInput
 from patchlab.verify.sandboxes import TestSandbox
-from patchlab.verify.trials import SIDES, try_command
+from patchlab.verify.shortcuts import Shortcuts, StartAgain, Version, plan_shortcuts
+from patchlab.verify.trials import try_command
 
 # For each version of the tests, the trees before and after.
 Versions = Mapping[Origin, tuple[str, str]]
@@ -34,37 +38,74 @@ def run_commands(
     excerpts = Excerpts(
         inputs.store, inputs.patch.before, inputs.patch.after, {one.path: one.role for one in report.files}
     )
-    sandboxes: list[TestSandbox] = []
+    by_version = {
+        (origin, side): with_cached_checkout(
+            inputs.store,
+            inputs.plan,
+            replace(specs[side], name=f"{specs[side].name}-{origin}-{side}", workspace=inputs.workspace(tree)),
+        )
+        for origin, trees in versions.items()
+        for side, tree in zip(SIDES, trees, strict=True)
+    }
+    start = copy.deepcopy(report)
 
-    def open_sandbox(origin: Origin, side: Side, tree: str) -> TestSandbox:
-        spec = replace(specs[side], name=f"{specs[side].name}-{origin}-{side}", workspace=inputs.workspace(tree))
-        spec = with_cached_checkout(inputs.store, inputs.plan, spec)
-        sandboxes.append(sandbox := TestSandbox(inputs.store, spec, report.commands, options.timeout, options.reruns))
-        sandbox.open()
-        return sandbox
+    def try_commands(shortcuts: Sequence[Shortcuts], varied: Mapping[int, Varied]) -> None:
+        with _sandboxes(inputs, report, by_version) as opened:
+            for number, info in enumerate(infos):
+                origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
+                try_command(
+                    inputs.context,
+                    report,
+                    number,
+                    origins,
+                    opened,
+                    options,
+                    excerpts,
+                    known=info.names_runner,
+                    shortcuts=shortcuts[number],
+                    varied=varied.get(number, {}),
+                )
 
-    # The sandboxes open and close side by side, but only one runs tests at a time, so that none slows another.
+    try:
+        try_commands(plan_shortcuts(inputs, report, by_version), {})
+    except StartAgain as doubt:
+        # A command may depend on what an earlier one left, so all start again.
+        note = f"{doubt.reason} So all was run again in new sandboxes, one at a time and with all tests."
+        inputs.context.info("verifying_again", note)
+        for name in Report.__struct_fields__:
+            setattr(report, name, getattr(start, name))
+        report.notes.append(note)
+        varied = {doubt.command: doubt.varied}
+    else:
+        varied = {}
+    if varied:
+        try_commands([Shortcuts()] * len(infos), varied)
+    refill_cache(inputs.context, by_version["original", "before"].cache_request)
+
+
+@contextmanager
+def _sandboxes(
+    inputs: VerifyInput, report: Report, specs: Mapping[Version, SandboxSpec]
+) -> Iterator[Callable[[Origin, Side], TestSandbox]]:
+    """They open and close side by side. The function waits for one to be open."""
+    timeout, reruns = inputs.options.timeout, inputs.options.reruns
+    sandboxes = {key: TestSandbox(inputs.store, spec, report.commands, timeout, reruns) for key, spec in specs.items()}
     with ExitStack() as stack:
-        stack.callback(_close, sandboxes)
-        pool = stack.enter_context(ThreadPoolExecutor(2 * len(versions)))
-        opening = {
-            (origin, side): pool.submit(open_sandbox, origin, side, tree)
-            for origin, trees in versions.items()
-            for side, tree in zip(SIDES, trees, strict=True)
-        }
+        stack.callback(_close, [*sandboxes.values()])
+        pool = stack.enter_context(ThreadPoolExecutor(len(sandboxes)))
+        opening = {key: pool.submit(sandbox.open) for key, sandbox in sandboxes.items()}
 
         def opened(origin: Origin, side: Side) -> TestSandbox:
-            return opening[origin, side].result()
+            opening[origin, side].result()
+            return sandboxes[origin, side]
 
-        for number, info in enumerate(infos):
-            origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
-            try_command(inputs.context, report, number, origins, opened, options, excerpts, known=info.names_runner)
-        first, *_ = (future.result() for future in opening.values())
-    refill_cache(inputs.context, first.spec.cache_request)
+        yield opened
+        for future in opening.values():
+            future.result()
 
 
 def _close(sandboxes: list[TestSandbox]) -> None:
-    with ThreadPoolExecutor(len(sandboxes) or 1) as pool:
+    with ThreadPoolExecutor(len(sandboxes)) as pool:
         list(pool.map(TestSandbox.close, sandboxes))
 
 

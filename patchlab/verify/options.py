@@ -18,6 +18,7 @@ class VerifyOptions(Struct, frozen=True):
     verifier: str | None = None
     task: str = ""
     accept: tuple[str, ...] = ()  # Ids or globs of the tests that are changed on purpose.
+    exhaustive: bool = False  # Whether to do without the shortcuts.
 
 
 class Patch(Struct, frozen=True):

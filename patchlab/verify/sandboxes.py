@@ -1,11 +1,12 @@
 """A fresh sandbox that holds one tree, and runs the test commands in it when it is asked to."""
 
+import json
 import shlex
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,18 +37,32 @@ class TestSandbox:
         sandbox = Sandbox.create(self._store, self.spec)
         sandbox.start()
         command = ["sh", f"{STATE}/runners/serve.sh", sandbox.record.workspace]
-        self._server = sandbox.engine.commands.open_pipes(sandbox.name, command)
+        server = self._server = sandbox.engine.commands.open_pipes(sandbox.name, command)
+        assert server.stdout
+        with self._limiting(server):
+            server.stdout.readline(100)  # If it is not ready, the first run says so.
+        self._context.cancellation.check()
 
-    def run(self, command: int, *, afresh: bool) -> Reply:
-        """`afresh` first puts the workspace back as the command's first run found it, but for compilers' caches."""
+    def run(
+        self,
+        command: int,
+        *,
+        afresh: bool,
+        shared: bool = False,
+        watch: Collection[str] = (),
+        leave_out: Collection[str] = (),
+    ) -> Reply:
+        """`afresh` first puts the workspace back as the command's first run found it, but for compilers' caches.
+
+        `shared` says that others may run at the same time. `watch` names functions, and `leave_out` tests.
+        """
         server, timeout, reply, started = self._server, self._timeout, Reply(), time.monotonic()
         assert server and server.stdin and server.stdout
-        watchdog = threading.Timer(timeout + GRACE_SECONDS if timeout else threading.TIMEOUT_MAX, server.kill)
-        watchdog.daemon = True
-        watchdog.start()
+        selection = json.dumps({"watch": [*watch], "leave_out": [*leave_out]}) if watch or leave_out else ""
+        request = f"{command} {timeout or 10**9:.2f} {afresh:d} {shared:d} {len(selection)}\n{selection}"
         try:
-            with self._context.cancellation.on_cancel(server.kill):
-                server.stdin.write(f"{command} {timeout or 10**9:.2f}{' afresh' * afresh}\n".encode())
+            with self._limiting(server):
+                server.stdin.write(request.encode())
                 server.stdin.flush()
                 receive(server.stdout, reply)
         except (OSError, ValueError) as error:
@@ -55,10 +70,13 @@ class TestSandbox:
             state = self._context.engine.containers.state(self.spec.name)
             reply.seconds, reply.out_of_memory = time.monotonic() - started, bool(state and state.out_of_memory)
             reply.unreadable = str(error) if isinstance(error, ResultsTooLarge) else "its sandbox stopped answering"
-        finally:
-            watchdog.cancel()
         self._context.cancellation.check()
         return reply
+
+    def interrupt(self) -> None:
+        """Make a run that another thread waits for return."""
+        if self._server:
+            self._server.kill()
 
     def close(self) -> None:
         remove_sandbox(self._context.engine, self.spec.name)
@@ -66,6 +84,18 @@ class TestSandbox:
             self._server.kill()
             with suppress(OSError):
                 self._server.communicate()
+
+    @contextmanager
+    def _limiting(self, server: "subprocess.Popen[bytes]") -> Iterator[None]:
+        seconds = self._timeout + GRACE_SECONDS if self._timeout else threading.TIMEOUT_MAX
+        watchdog = threading.Timer(seconds, server.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            with self._context.cancellation.on_cancel(server.kill):
+                yield
+        finally:
+            watchdog.cancel()
 
 
 def check_script(command: Command) -> str:

@@ -1,28 +1,22 @@
 """Running one command on every version of the tests, with reruns where flakiness could decide the verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 from msgspec import structs
 
-from patchlab import events
 from patchlab.context import Context
 from patchlab.errors import name_some
 from patchlab.evidence.changes import Comparison, compare
 from patchlab.evidence.classes import Trial, by_exit_code, classify, combine
-from patchlab.evidence.invocations import attempts_of, exit_code_of
-from patchlab.evidence.random_ids import with_stable_ids
-from patchlab.evidence.replies import Reply
-from patchlab.evidence.report import Origin, Report, Run, Side
-from patchlab.evidence.reruns import Tables, runs_due, should_reuse_files
-from patchlab.evidence.results import Results
-from patchlab.records.lab import now
+from patchlab.evidence.report import Origin, Report, Side
+from patchlab.evidence.reruns import Tables, Varied, runs_due, should_reuse_files
 from patchlab.verify import diagnoses
+from patchlab.verify.command_runs import CommandRuns, within
 from patchlab.verify.excerpts import Excerpts
 from patchlab.verify.options import VerifyOptions
 from patchlab.verify.sandboxes import TestSandbox
+from patchlab.verify.shortcuts import Shortcuts
 
-SIDES: tuple[Side, Side] = ("before", "after")
 _MAX_SHOWN = 200
 
 
@@ -36,50 +30,35 @@ def try_command(
     excerpts: Excerpts,
     *,
     known: bool,
+    shortcuts: Shortcuts,
+    varied: Varied,
 ) -> None:
     """Add all that one command shows to the report. `known` says that it names a runner that writes results."""
     command = report.commands[number]
     folder = command.folder if len({one.folder for one in report.commands}) > 1 else ""
-    replies: dict[tuple[Origin, Side], list[Reply]] = {(origin, side): [] for origin in origins for side in SIDES}
-    carried = dict.fromkeys(origins, 0)  # How many runs before the patch reused leftover files.
-
-    def run(origin: Origin, side: Side, *, reuse_files: bool = False) -> None:
-        attempt = len(replies[origin, side]) + 1
-        context.emit(events.TestsStarted(command.text, side, origin, attempt, reuses_files=reuse_files))
-        tests = sandbox(origin, side)
-        started, reply = now(), tests.run(number, afresh=attempt > 1 and not reuse_files)
-        tree, count = tests.spec.workspace.tree, len(reply.results.outcomes) if reply.results else None
-        report.runs.append(
-            Run(number, origin, side, attempt, tree, started, reply.seconds, exit_code_of(reply), count, reply.output)
-        )
-        if diagnosis := diagnoses.of_reply(reply, command, side, options.timeout):
-            report.diagnoses += [] if reuse_files else [diagnosis]
-            reply.exit_code = None  # So that the run does not count.
-        replies[origin, side].append(reply)
-        carried[origin] += reuse_files
+    runs = CommandRuns(context, report, number, folder, origins, sandbox, options, shortcuts)
 
     def classified(trials: Mapping[Origin, Trial]) -> tuple[Tables, Comparison]:
-        name = _within(folder, command.text)
+        name = within(folder, command.text)
         tables: Tables = {
             origin: classify(trial, origin, number) if known else {name: by_exit_code(trial, name, origin, number)}
             for origin, trial in trials.items()
         }
         return tables, _compare(tables, trials, excerpts, options)
 
-    due = list(replies)
+    due = runs.sides
     while due:
-        for origin, side in due:
-            run(origin, side)
-        trials = _trials(replies, carried, folder)
+        trials = runs.run(due)
         known = known or any(trial.has_results for trial in trials.values())
         tables, found = classified(trials)
-        due = runs_due(trials, tables, found, options.reruns)
+        due = runs_due(trials, tables, found, options.reruns, varied)
+    runs.confirm()
     # A test whose outcome depends on a leftover file looks stable while that file is removed.
-    if keeping := [origin for origin in origins if any(one.cleared for one in replies[origin, "before"])]:
+    if keeping := [origin for origin in origins if runs.left_files(origin)]:
         while should_reuse_files(trials[keeping[0]], options.reruns):
-            run(keeping[0], "before", reuse_files=True)
-            trials = _trials(replies, carried, folder)
+            trials = runs.run_on_leftovers(keeping[0])
         tables, found = classified(trials)
+    runs.finish()
 
     outdated = tables.get("original", {}).keys() - found.tests.keys()
     further = {name: test for name, test in tables.get("verifier", {}).items() if name not in outdated}
@@ -114,30 +93,6 @@ def try_command(
         report.notes.append(
             f"Without the patch, `{command.text}` fails before it reports any test, so all count as failing."
         )
-
-
-def _trials(
-    replies: Mapping[tuple[Origin, Side], list[Reply]], carried: Mapping[Origin, int], folder: str
-) -> dict[Origin, Trial]:
-    attempts = attempts_of([reply for some in replies.values() for reply in some])
-    if folder:
-        attempts = [replace(one, results=one.results and _all_within(folder, one.results)) for one in attempts]
-    in_turn = iter(attempts)
-    stable = with_stable_ids([[next(in_turn) for _ in some] for some in replies.values()])
-    sides, trials = dict(zip(replies, stable, strict=True)), {}
-    for origin, count in carried.items():
-        before = sides[origin, "before"]
-        trials[origin] = Trial(before[: len(before) - count], sides[origin, "after"], before[len(before) - count :])
-    return trials
-
-
-def _all_within(folder: str, results: Results) -> Results:
-    return results.renamed({name: _within(folder, name) for name in results.outcomes})
-
-
-def _within(folder: str, name: str) -> str:
-    """A name that tells one project's test from another's."""
-    return name if not folder or name.startswith((f"{folder}/", f"{folder}::")) else f"{folder}::{name}"
 
 
 def _compare(tables: Tables, trials: Mapping[Origin, Trial], excerpts: Excerpts, options: VerifyOptions) -> Comparison:

@@ -13,7 +13,9 @@ BENCHMARKS: dict[str, Callable[[Setting], None]] = {
     "commands": many_labs.commands,
     "library": many_labs.library,
     "verify": verification.verification,
+    "verify-suite": verification.long_suite,
     "bench": bench.bench,
+    "mine": bench.mine,
     "run": unattended.unattended,
     "locate": locate.locate,
 }

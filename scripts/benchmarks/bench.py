@@ -1,13 +1,40 @@
 """What `bench mine` and `bench run` take."""
 
+import functools
 import json
 import sys
 import time
 from pathlib import Path
 
-from scripts.benchmarks.setting import Setting
+from scripts.benchmarks.projects import CERTIFICATES
+from scripts.benchmarks.setting import Setting, new_podman
+from scripts.benchmarks.timing import Timings, peak_mebibytes
 from tests.support import suites
-from tests.support.user import MEASURED
+from tests.support.user import MEASURED, Repository
+
+COMMITS = 25
+
+
+def mine(setting: Setting) -> None:
+    """Each version mines twice on a Podman of its own: first with no image, and again with all of them."""
+    assert setting.repository, "Name the repository, as in mine=PATH."
+    timings, tasks = Timings(), []
+    for who in (setting.against, "today"):
+        with new_podman() as podman, setting.user(earlier=who != "today", podman=podman) as user:
+            user.configure(CERTIFICATES)
+            Repository(user, user.folder).git("clone", "--quiet", setting.repository, "project")
+            for case in ("first", "again"):
+                arguments = ["bench", "mine", "project", f"--out={case}", f"--max-commits={COMMITS}"]
+                measured = functools.partial(user.start, *arguments, command=[sys.executable, "-c", MEASURED])
+                _, errors = timings.time(f"{who}, {case}", lambda start=measured: start().communicate())
+                found = [json.loads(path.read_text()) for path in sorted(user.folder.glob(f"{case}/tasks/*/task.json"))]
+                assert found, errors
+                tasks.append([(one["id"], one["fail_to_pass"], one["pass_to_pass"], one["flaky"]) for one in found])
+            peak = peak_mebibytes(user)
+    assert all(one == tasks[0] for one in tasks), "The tasks differ."
+    print(f"\nMining {len(tasks[0])} tasks from {COMMITS} commits; seconds")
+    timings.report(f"{setting.against}, first", f"{setting.against}, again")
+    print(f"Patchlab's peak memory: {peak:.0f} MiB")
 
 
 def bench(setting: Setting) -> None:

@@ -10,6 +10,8 @@ from tests.support.user import Repository, User
 SIZES = {"small": 50, "medium": 7_000, "large": 79_000}
 EDITED = "benchmark.txt"
 EDIT = f"echo edit >> {EDITED}"
+# Installs then work behind a proxy that has its own certificate authority.
+CERTIFICATES = "ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n"
 
 
 def generate(user: User, files: int) -> Repository:

@@ -11,6 +11,7 @@ from patchlab.evidence.report import Command, Report
 from patchlab.evidence.results import Results
 from patchlab.evidence.verdict import decide
 from patchlab.verify.options import VerifyOptions
+from patchlab.verify.shortcuts import Shortcuts
 from patchlab.verify.trials import try_command
 from tests.support.user import here
 
@@ -28,7 +29,7 @@ class CountingSandbox:
     def __init__(self, results, fix, in_workspace):
         self.results, self.fix, self.in_workspace, self.count = results, fix, in_workspace, 0
 
-    def run(self, _command, *, afresh):
+    def run(self, _command, *, afresh, **_shortcuts):
         cleared = afresh and self.in_workspace
         self.count = 0 if cleared else self.count
         results = self.results(self.count)
@@ -38,7 +39,7 @@ class CountingSandbox:
         return Reply(code, invocations=[Invocation(results=results)], cleared=cleared)
 
 
-def judged(before, after, *, in_workspace=False, new_test=False):
+def judged(before, after, *, in_workspace=False, new_test=False, varied=()):
     """A good fix beside other tests. With `new_test`, only the patch's tests show the fix."""
     origins, sandboxes = ["original", *["patch"] * new_test], {}
     for origin in origins:
@@ -47,7 +48,8 @@ def judged(before, after, *, in_workspace=False, new_test=False):
                 results, {"fix": fix} if origin == origins[-1] else {}, in_workspace
             )
     report = Report(id="", title="", commands=[Command("test")])
-    try_command(here(), report, 0, origins, lambda *key: sandboxes[key], VerifyOptions(), EDITS, known=True)
+    plain = {"known": True, "shortcuts": Shortcuts(), "varied": dict(varied)}
+    try_command(here(), report, 0, origins, lambda *key: sandboxes[key], VerifyOptions(), EDITS, **plain)
     classes = {test.id: test.class_ for test in report.tests if test.id != "fix"}
     return decide(report)[0], classes, len(report.runs)
 
@@ -84,6 +86,14 @@ def test_a_test_that_begins_to_fail_sometimes_is_a_regression_unless_it_was_luck
 
 def test_steady_tests_take_three_runs_a_side():
     assert (judged(cycle("p"), cycle("p"))[2], judged(cycle("p"), cycle("f"))[2]) == (6, 6)
+
+
+def test_a_test_that_varied_before_a_new_start_gets_no_second_chance():
+    rare, both = cycle("pppppf"), {"t": {"before", "after"}}
+    assert judged(cycle("p"), rare)[0] == judged(cycle("p"), rare, varied=both)[0] == "verified"
+    assert judged(cycle("p"), rare, varied={"t": {"after"}})[0] == "regression"
+    assert judged(cycle("ffffp"), cycle("p"))[1] == {"t": "fail_to_pass"}
+    assert judged(cycle("ffffp"), cycle("p"), varied=both)[1] == {"t": "flaky"}
 
 
 def subtests(*runs, label=str):

@@ -32,6 +32,7 @@ from patchlab.errors import UsageError
 @click.option(
     "--reruns", type=click.IntRange(0, 100), metavar="N", help="How often to rerun what would count.  [default: 2]"
 )
+@click.option("--exhaustive", is_flag=True, default=None, help="Run one side at a time, and all tests in every run.")
 @click.option("--timeout", metavar="DURATION", help="For each run.  [default: 30m]")
 @click.option("--verifier", metavar="TOOL", shell_complete=complete_tool, help="Have a fresh agent write more tests.")
 @click.option("--task", help="What the patch is meant to do, if not the lab's prompts.")

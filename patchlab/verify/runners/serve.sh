@@ -1,6 +1,7 @@
 #!/bin/sh
-# Runs the checks that the host asks for on stdin, a line each: NUMBER SECONDS [afresh]. For each it answers with
-# "file SIZE NAME" and the bytes for the output and every file of results (see record.sh), and then
+# Runs the checks that the host asks for on stdin, once it has said "ready". A request is the line
+# "NUMBER SECONDS AFRESH SHARED SIZE", where AFRESH and SHARED are 0 or 1, and the bytes for patchlab_selection.py.
+# It answers with "file SIZE NAME" and the bytes for the output and every file of results (see record.sh), and then
 # "end EXIT_CODE KILLS MILLISECONDS".
 here=/patchlab/runners
 exec 3>&1 >&2
@@ -60,6 +61,16 @@ check() {
     kill -KILL "-$(cat $here/group)" 2>/dev/null
 }
 
+# Each sandbox's limit is most of the machine's memory. So checks that run at once end before the machine has none left.
+guard_memory() {
+    while sleep 0.2 && { read -r _ total _ && read -r _ && read -r _ available _; } </proc/meminfo; do
+        if [ $((available * 10)) -lt "$total" ] && [ -e $here/group ]; then
+            echo >$here/crowded
+            kill -KILL "-$(cat $here/group)"
+        fi
+    done
+}
+
 private_git() {
     env -i PATH="/usr/local/bin:/usr/bin:/bin:$PATH" GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 \
         GIT_DIR=/patchlab/repo GIT_WORK_TREE="$PWD" git "$@"
@@ -84,7 +95,7 @@ reset_workspace() {
         is_compilers_cache "$path" || printf './%s\n' "$path"
     done >$here/made
     tr '\001\n' '\n\0' <$here/made | xargs -0 -r sh -c 'rm -rf "$@" || { chmod -R u+rwX "$@"; rm -rf "$@"; }' - 2>/dev/null
-    grep -vE '/(\.pytest_cache/|\.hypothesis/|\.coverage[^/]*|coverage[^/]*/?|htmlcov/|\.nyc_output/|\.phpunit[^/]*/?)$' $here/made
+    grep -vE '/(\.pytest_cache/|\.hypothesis/|\.benchmarks/|\.coverage[^/]*|coverage[^/]*/?|htmlcov/|\.nyc_output/|\.phpunit[^/]*/?)$' $here/made
 }
 
 cd "$1" || exit
@@ -92,22 +103,33 @@ sh /patchlab/sandbox.sh await
 PATCHLAB_WORKSPACE=$(pwd -P)
 export PATCHLAB_WORKSPACE
 hook_pythons
-while read -r number seconds afresh; do
+echo ready >&3
+while read -r number seconds afresh shared size; do
+    rm -f $here/selection $here/group $here/crowded
+    [ "$size" = 0 ] || head -c "$size" >$here/selection
     if [ -d /patchlab/repo ] && ! [ -e "$here/found-$number" ]; then { echo /; untracked; } >"$here/found-$number"; fi
-    if [ -n "$afresh" ]; then reset_workspace "$number"; fi </dev/null | tail -n 1 >$here/cleared
+    if [ "$afresh" = 1 ]; then reset_workspace "$number"; fi </dev/null | tail -n 1 >$here/cleared
     rm -rf $PATCHLAB_RESULTS $here/exit-code
     mkdir $PATCHLAB_RESULTS
     echo none >$here/taken
     built_results | while IFS= read -r file; do rm -f "$file"; done
+    guard=
+    if [ "$shared" = 1 ]; then
+        guard_memory </dev/null >/dev/null 2>&1 3>&- &
+        guard=$!
+    fi
     kills=$(kills) started=$(centiseconds)
     check "$number" "$seconds" </dev/null 2>&1 3>&- | tail -c 65536 >$here/output
+    [ -z "$guard" ] || kill "$guard" 2>/dev/null
     ended=$(centiseconds) kills_now=$(kills) code=$(cat $here/exit-code || echo 137)
     {
         send $here/output
         [ ! -s $here/cleared ] || send $here/cleared
+        [ ! -s $here/crowded ] || send $here/crowded
         {
             find $PATCHLAB_RESULTS -type f \( -name '*.xml' -o -name '*.jest' -o -name '*.go' -o -name '*.libtest' \
-                -o -path '*.run/begun' -o -path '*.run/status' \) | sort
+                -o -path '*.run/begun' -o -path '*.run/status' -o -path '*.run/left-out' -o -path '*.run/unaffected' \) \
+                | sort
             built_results | grep -vxFf $here/taken
         } | while IFS= read -r file; do
             # A runner that opens its file and then crashes has reported nothing.

@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from patchlab_runners import Run, is_wanted  # type: ignore[import-not-found]
+from patchlab_selection import SHARED, selection  # type: ignore[import-not-found]
 from patchlab_unittest_results import describe  # type: ignore[import-not-found]
 from pluggy import HookimplMarker
 
 _FLAGS = ["-o", "junit_family=xunit1", "--continue-on-collection-errors", "--maxfail=0"]
+_NO_TESTS = 5
 
 
 class _Subtests:
@@ -58,6 +61,7 @@ class _Plugin:
         self._run, self._results = Run("pytest", sys.executable, *arguments), os.environ["PATCHLAB_RESULTS"]
         self._file, self._own_file = f"{self._run.folder}/results.xml", ""
         self._session: Any = None
+        self._left_out: list[str] = []
         # serve.sh names this file for a Python that loads no hook. A pytest that a test starts must not write it.
         self._options = os.environ.get("PYTEST_ADDOPTS", "")
         os.environ["PYTEST_ADDOPTS"] = self._options.replace(f"--junitxml={self._results}/pytest.xml", "")
@@ -69,12 +73,37 @@ class _Plugin:
     def pytest_sessionstart(self, session: Any) -> None:
         self._session = session
 
+    @HookimplMarker("pytest")(trylast=True)
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> None:
+        if unwanted := [item for item in items if item.nodeid in selection.leave_out]:
+            items[:] = [item for item in items if item.nodeid not in selection.leave_out]
+            self._left_out = [item.nodeid for item in unwanted]
+            config.hook.pytest_deselected(items=unwanted)
+
+    @HookimplMarker("pytest")(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        selection.switch(item.nodeid)
+        yield
+        selection.switch(None)
+
+    @HookimplMarker("pytest")(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        test = selection.switch(selection.running if fixturedef.scope == "function" else SHARED)
+        yield
+        selection.switch(test)
+
     def end(self, status: int = 0) -> None:
         os.environ["PYTEST_ADDOPTS"] = self._options
         if self._own_file and not self._own_file.startswith(self._results):  # A later step may read it.
             with suppress(OSError):
                 os.makedirs(os.path.dirname(self._own_file), exist_ok=True)  # noqa: PTH103
                 shutil.copyfile(self._file, self._own_file)
+        if self._session:
+            # A part of the tests would miss the coverage that is asked for.
+            needs_all = getattr(self._session.config.option, "cov_fail_under", None)
+            selection.write(self._run.folder, self._left_out, selectable=not needs_all)
+            if self._left_out and self._session.exitstatus == _NO_TESTS:
+                self._session.exitstatus = type(self._session.exitstatus)(0)
         status = self._run.end(int(self._session.exitstatus) if self._session else status)
         if self._session and not status:
             self._session.exitstatus = type(self._session.exitstatus)(0)

@@ -7,11 +7,12 @@ import sys
 from typing import Any
 
 from patchlab_runners import Run, is_wanted  # type: ignore[import-not-found]
+from patchlab_selection import SHARED, selection  # type: ignore[import-not-found]
 
 
 def adapt(unittest: Any) -> None:
     load, run, start = unittest.TestProgram.createTests, unittest.TextTestRunner.run, unittest.TestResult.startTest
-    add = unittest.TestResult.addSubTest
+    add, stop = unittest.TestResult.addSubTest, unittest.TestResult.stopTest
 
     def load_recording(program: Any, *arguments: Any, **keywords: Any) -> None:
         try:
@@ -23,7 +24,27 @@ def adapt(unittest: Any) -> None:
 
     def start_noting(result: Any, test: Any) -> None:
         vars(result).setdefault("patchlab_started", []).append(test.id())
+        if selection.running == SHARED:  # Otherwise it is a test that another runs.
+            selection.switch(test.id())
         start(result, test)
+
+    def stop_noting(result: Any, test: Any) -> None:
+        stop(result, test)
+        if selection.running == test.id():
+            selection.switch(SHARED)
+
+    def leave_out(suite: Any) -> list[str]:
+        if not (selection.leave_out and isinstance(suite, unittest.BaseTestSuite)):
+            return []
+        names, kept = [], []
+        for test in suite._tests:
+            if isinstance(test, unittest.TestCase) and test.id() in selection.leave_out:
+                names.append(test.id())
+            else:
+                names += leave_out(test)
+                kept.append(test)
+        suite._tests = kept
+        return names
 
     def add_noting(result: Any, test: Any, subtest: Any, error: Any) -> None:
         vars(result).setdefault("patchlab_subtests", {}).setdefault(test.id(), []).append(describe(subtest, error))
@@ -33,11 +54,15 @@ def adapt(unittest: Any) -> None:
         if not is_wanted():
             return run(runner, tests)
         record, runner.failfast = _begin(), False
+        left_out = leave_out(tests)
+        selection.switch(SHARED)
         try:
             result = run(runner, tests)
         except BaseException:
             record.end(1)
             raise
+        selection.write(record.folder, left_out)
+        result.testsRun += len(left_out)  # To run no test is an error.
         _write(result, f"{record.folder}/results.xml")
         if not record.end(int(not result.wasSuccessful())):
             result.errors, result.failures, result.unexpectedSuccesses = [], [], []
@@ -46,6 +71,7 @@ def adapt(unittest: Any) -> None:
     unittest.TestProgram.createTests = load_recording
     unittest.TextTestRunner.run = run_recording
     unittest.TestResult.startTest = start_noting
+    unittest.TestResult.stopTest = stop_noting
     unittest.TestResult.addSubTest = add_noting
 
 
