@@ -39,7 +39,8 @@ def _write(stream: IO[str], text: str, colour: str | None, bold: bool, keep: str
 
 
 def answer_json(value: object) -> None:
-    sys.stdout.write(json.dumps(to_json(value), indent=2) + "\n")
+    json.dump(to_json(value), sys.stdout, indent=2)
+    sys.stdout.write("\n")
 
 
 def answer_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

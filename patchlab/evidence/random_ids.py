@@ -16,8 +16,8 @@ Shapes = dict[str, list[str]]
 
 def with_stable_ids(sides: Sequence[Sequence[Attempt]]) -> list[list[Attempt]]:
     """A side's attempts all ran one tree, so ids that differ among them are random."""
-    reported = [set(one.results.outcomes) for side in sides for one in side if one.results]
-    unstable = set[str]().union(*reported) - set.intersection(*reported) if reported else set()
+    reported = [one.results.outcomes.keys() for side in sides for one in side if one.results]
+    unstable = {name for names in reported if names != reported[0] for name in names ^ reported[0]}
     shape_of = {name: _shape(name) for name in unstable}
     shapes = [[_grouped(one, shape_of) for one in side] for side in sides]
     random = {shape for side in shapes for shape in _varying(side)}

@@ -36,9 +36,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def write_record(path: Path, record: object, version: int) -> None:
     # The standard library's JSON carries file names that are not UTF-8; msgspec's refuses them.
-    text = json.dumps({"format": version, **msgspec.to_builtins(record)}, indent=1)
+    pieces = json.JSONEncoder(indent=1).iterencode({"format": version, **msgspec.to_builtins(record)})
     with replacing(path) as file:
-        file.write(text.encode())
+        file.writelines(map(str.encode, pieces))
 
 
 def read_record(path: Path, kind: type[Record], version: int, migrations: Mapping[int, Migration] = {}) -> Record:

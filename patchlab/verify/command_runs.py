@@ -180,6 +180,9 @@ class CommandRuns:
     def _add(self, replies: Mapping[Version, Reply]) -> None:
         for version, reply in replies.items():
             self._replies[version].append(reply)
+            first = self._replies[version][0].results
+            if first and reply.results and first.outcomes == reply.results.outcomes:
+                reply.results.outcomes = first.outcomes  # A large suite's would take much memory.
 
     def _checked(self, replies: Mapping[Version, list[Reply]]) -> dict[Origin, Trial]:
         attempts = attempts_of([reply for some in replies.values() for reply in some])

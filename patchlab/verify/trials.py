@@ -50,15 +50,14 @@ def try_command(
     while due:
         trials = runs.run(due)
         known = known or any(trial.has_results for trial in trials.values())
-        tables, found = classified(trials)
-        due = runs_due(trials, tables, found, options.reruns, varied)
+        due = runs_due(trials, *classified(trials), options.reruns, varied)
     runs.confirm()
     # A test whose outcome depends on a leftover file looks stable while that file is removed.
     if keeping := [origin for origin in origins if runs.left_files(origin)]:
         while should_reuse_files(trials[keeping[0]], options.reruns):
             trials = runs.run_on_leftovers(keeping[0])
-        tables, found = classified(trials)
     runs.finish()
+    tables, found = classified(trials)
 
     outdated = tables.get("original", {}).keys() - found.tests.keys()
     further = {name: test for name, test in tables.get("verifier", {}).items() if name not in outdated}

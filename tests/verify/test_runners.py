@@ -97,7 +97,7 @@ def runner_case(name):
     return pytest.param(name, marks=[group, pytest.mark.slow if name == "maven" else pytest.mark.thorough])
 
 
-@pytest.mark.parametrize("runner", [*map(runner_case, PROJECTS)])
+@pytest.mark.parametrize("runner", [runner_case(name) for name in PROJECTS if name != "go"])
 def test_a_runner_reports_each_test(user, runner):
     user.configure(
         f"ca_certificates: [{ssl.get_default_verify_paths().cafile or '/etc/ssl/certs/ca-certificates.crt'}]\n"
@@ -112,7 +112,7 @@ def test_a_runner_reports_each_test(user, runner):
     assert ("adds" in found["fail_to_pass"], "zero" in found["preserved"], "waits" in found["not_runnable"]) == (
         True,
     ) * 3
-    print(report["classes"])
+    flags[-1] = "--reruns=0"
     assert user.verify(project, "--patch", project.patch({name: buggy + "}"}), *flags)["verdict"] == "regression"
     if runner == "cargo":
         assert (
@@ -124,6 +124,20 @@ def test_a_runner_reports_each_test(user, runner):
             project, "--patch", project.patch({name: buggy.replace(" - ", " + ").replace("add(", "sum(")}), *flags
         )
         assert (renamed["verdict"], len(renamed["changed_tests"])) == ("tests_changed", 2)
+
+
+@pytest.mark.thorough
+@pytest.mark.xdist_group("go")
+def test_go_reports_each_test_and_a_package_that_does_not_build(user):
+    """In one verification, since each sandbox compiles the standard library."""
+    user.configure("ca_certificates: [/etc/ssl/certs/ca-certificates.crt]\n")
+    files, _ = PROJECTS["go"]
+    project = user.repository(files=files | {f"y/{name}": files[name] for name in ("x.go", "x_test.go")})
+    patch = project.patch({"x.go": files["x.go"].replace(" - ", " + "), "y/x.go": files["x.go"] + "}"})
+    report = user.verify(project, "--patch", patch, "--reruns=1", "-e", "GOFLAGS=-vet=off")
+    assert (report["verdict"], report["kinds"]) == ("regression", [])
+    expected = {"x::TestAdds": "fail_to_pass", "x::TestZero": "preserved", "x::TestWaits": "not_runnable"}
+    assert report["classes"].items() >= (expected | {"x/y::TestZero": "regression"}).items()
 
 
 # How each runner is started in the folder FOLDER.

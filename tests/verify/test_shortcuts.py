@@ -104,30 +104,25 @@ def test_a_stale_baseline_is_noticed_and_forgotten(judge, user):
 SUITE = """import calc, os, time, unittest
 class T(unittest.TestCase):
     def test_calls(self): calc.add(1, 1)
-    def test_far(self): time.sleep(1.1); assert calc.one() == 1
+    def test_far(self): T.ran = True; time.sleep(1.1); assert calc.one() == 1
     def test_process(self): os.system("true")
+    def test_sum(self): assert calc.add(1, 2) == 3 and ("ORDER" not in os.environ or T.ran)
 """
-NEW = "    def test_new(self): assert calc.add(1, 2) == 3\n"
 
 
 @pytest.mark.xdist_group("grading")
 def test_real_runners_leave_out_only_what_the_patch_cannot_reach_and_order_brings_whole_runs_back(user):
     user.add_tool("tester", WITH_PYTEST)
     project = user.repository(files={"calc.py": BUGGY, "test_s.py": SUITE, "run.sh": "python3 -m pytest"})
+    patch = project.patch({"calc.py": FIXED})
 
-    def judge(tests, command):
-        patch = project.patch({"calc.py": FIXED, "test_s.py": tests})
+    def judge(command):
         report = user.verify(project, "--patch", patch, "--tool=tester", f"--test={command}", "--reruns=1")
-        assert (report["verdict"], sorted(report["classes"].values())) == (
-            "verified",
-            ["fail_to_pass", *["preserved"] * 3],
-        )
+        assert (report["verdict"], [*report["classes"].values()]) == ("verified", [*["preserved"] * 3, "fail_to_pass"])
         return [(run["left_out"], run["remembered"]) for run in report["runs"]], " ".join(report["notes"])
 
-    assert judge(SUITE + NEW, "sh run.sh")[0] == [(0, False)] * 4 + [(1, False)] * 2
-    runs, notes = judge(SUITE + NEW, "sh run.sh")
-    assert (runs[2:4], "remembered" in notes) == ([(1, True)] * 2, True)
-
-    project.commit({"test_s.py": (marking := SUITE.replace("time.sleep", "T.ran = True; time.sleep"))})
-    runs, notes = judge(marking + NEW.replace("assert", "assert T.ran and"), "python3 -m unittest")
-    assert (set(runs), "other outcomes in a rerun: test_s.T.test_new" in notes) == ({(0, False)}, True)
+    assert judge("sh run.sh")[0] == [(0, False), (0, False), (1, False), (1, False)]
+    runs, notes = judge("sh run.sh")
+    assert (runs[:2], "remembered" in notes) == ([(0, False), (1, True)], True)
+    runs, notes = judge("ORDER=1 python3 -m unittest")
+    assert (set(runs), "other outcomes in a rerun: test_s.T.test_sum" in notes) == ({(0, False)}, True)
