@@ -4,7 +4,7 @@ set -eu
 
 has() { command -v "$1" >/dev/null; }
 
-# system FAMILY USER HOME: add the user's authorities, git, time zones and the user.
+# system FAMILY USER HOME: add the user's authorities, git, time zones, the user and the workspace.
 system() {
     trust_authorities
     if [ "$1" != prebuilt ] && ! { has git && has update-ca-certificates && [ -e /usr/share/zoneinfo/UTC ]; }; then
@@ -13,7 +13,11 @@ system() {
     for program in git tar find xargs; do
         has $program || { echo "The image has no $program, which every sandbox needs." >&2; exit 1; }
     done
-    id "$2" >/dev/null 2>&1 && return
+    id "$2" >/dev/null 2>&1 || add_user "$@"
+    home "$2" "$3" "$3/workspace"
+}
+
+add_user() {
     if [ "$1" = prebuilt ]; then
         echo "The prebuilt image has no user '$2'." >&2
         exit 1
@@ -38,48 +42,84 @@ trust_authorities() {
     done </opt/patchlab/authorities.pem
 }
 
+apt_cache=/var/lib/apt/patchlab.bin # The parsed lists. patchlab/images/recipe.py has the step that first makes it.
+
+# Apt's other cache changes with every install, and would add 40 MB to each layer.
+apt() {
+    DEBIAN_FRONTEND=noninteractive apt-get -o Acquire::GzipIndexes=true -o Dir::Cache::pkgcache= \
+        -o Dir::Cache::srcpkgcache=$apt_cache -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=false "$@"
+}
+
+# Whether the image has lists of the last day, from the sources that it has now.
+has_lists() {
+    stamp=/var/lib/apt/lists/partial/patchlab # Whoever deletes the lists deletes this too.
+    [ -n "$(find $stamp -mtime -1 2>/dev/null)" ] && [ -z "$(find /etc/apt /var/lib/dpkg/arch -newer $stamp 2>/dev/null)" ]
+}
+
 # packages NAME...: install system packages.
 packages() {
-    if has apt-get; then
-        apt-get update
-        DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
-        rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
-    else
+    if ! has apt-get; then
         apk add --no-cache "$@"
+        return
     fi
+    # A mirror drops a package when it has a newer one.
+    if ! { has_lists && apt install --yes --no-install-recommends "$@"; }; then
+        apt update || return
+        apt install --yes --no-install-recommends "$@" || return
+        rm -rf /var/lib/apt/lists/* $apt_cache
+    fi
+    rm -f /var/cache/apt/archives/*.deb
 }
 
 # node_runtime FOLDER VERSION: Node and npm in FOLDER/bin. Distributions' own are too old for most tools.
 # shellcheck disable=SC2086  # $install is several words.
 node_runtime() {
-    mkdir -p "$1/bin"
+    mkdir -p "$1/bin" "$1/lib/node_modules"
     if has apk; then  # The builds of Node that npm serves need glibc.
         has npm || packages nodejs npm
         ln -sf "$(command -v node)" "$(command -v npm)" "$(command -v npx)" "$1/bin/"
         return
     fi
-    install="install --prefix $1 --cache /tmp/npm --no-audit --no-fund"
+    install="install --cache /tmp/npm --no-audit --no-fund --no-update-notifier --prefix $1" npm=$1/lib/node_modules/npm
     has node || packages nodejs
     # Debian's npm is hundreds of packages, so Corepack fetches one where it can.
-    if has npm || ! { has corepack && COREPACK_HOME=/tmp/npm/corepack corepack npm@10 $install npm@10; }; then
-        has npm || packages npm
-        npm $install npm@10
+    if ! [ -e "$npm" ]; then
+        if ! has npm && has corepack && COREPACK_HOME=/tmp/npm/corepack corepack npm@10 --version; then
+            mv "$(dirname "$(find /tmp/npm/corepack -name .corepack)")" "$npm"
+            chmod -R a+rX "$npm"
+        else
+            has npm || packages npm
+            npm $install --global npm@10
+        fi
     fi
-    PATH=$1/node_modules/.bin:$PATH npm $install "node@$2"
-    ln -sf "$1/node_modules/node/bin/node" "$1/node_modules/.bin/npm" "$1/node_modules/.bin/npx" "$1/bin/"
+    chmod +x "$npm"/bin/np?-cli.js
+    ln -sf "$npm/bin/npm-cli.js" "$1/bin/npm"
+    ln -sf "$npm/bin/npx-cli.js" "$1/bin/npx"
+    # The package `node` only runs npm again, for this one.
+    build=node-linux-$(node -p process.arch)
+    "$1/bin/npm" $install "$build@$2"
+    ln -sf "$1/node_modules/$build/bin/node" "$1/bin/"
     rm -rf /tmp/npm
+}
+
+# add_command PROGRAM [RUNNER]: put it on the PATH. patchlab/images/programs.py reads the line that this prints.
+add_command() {
+    printf '#!/bin/sh\nexec %s "$@"\n' "${2:+$2 }$1" >"/usr/local/bin/.new"
+    chmod 755 /usr/local/bin/.new
+    mv /usr/local/bin/.new "/usr/local/bin/${1##*/}"
+    echo "New command: ${2:+$2 }$1"
 }
 
 # npm_tool NAME PACKAGE...: a tool runs on a Node of its own, whichever the project has.
 npm_tool() {
     prefix=/opt/patchlab/tools/$1
     shift
-    PATH=/opt/patchlab/node/bin:$PATH npm install --global --prefix "$prefix" --cache /tmp/npm --no-audit --no-fund "$@"
+    PATH=/opt/patchlab/node/bin:$PATH npm install --global --prefix "$prefix" --cache /tmp/npm --no-audit --no-fund \
+        --no-update-notifier "$@"
     for program in "$prefix"/bin/*; do
         runner=
         if head -c 100 "$program" | head -n 1 | grep -q '^#!.*node'; then runner=/opt/patchlab/node/bin/node; fi
-        printf '#!/bin/sh\nexec %s %s "$@"\n' "$runner" "$program" >"/usr/local/bin/${program##*/}"
-        chmod 755 "/usr/local/bin/${program##*/}"
+        add_command "$program" "$runner"
     done
     rm -rf /tmp/npm
 }
@@ -102,7 +142,7 @@ pip_tool() {
     "$prefix/bin/pip" install --no-cache-dir --disable-pip-version-check "$@"
     "$prefix/bin/python" -c 'import importlib.metadata as m, re, sys
 print(*(f.name for f in m.files(re.match(r"[\w.-]+", sys.argv[1])[0]) if f.parent.name == "bin"), sep="\n")' "$1" |
-        while read -r program; do [ -z "$program" ] || ln -sf "$prefix/bin/$program" /usr/local/bin/; done
+        while read -r program; do [ -z "$program" ] || add_command "$prefix/bin/$program"; done
 }
 
 # home USER HOME FOLDER...: make the folders, and give the user all that root has put in the home.

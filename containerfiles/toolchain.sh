@@ -10,20 +10,26 @@ either() {
     sh /opt/patchlab/prepare.sh packages $(if has apk; then echo "$2"; else echo "$1"; fi)
 }
 
-compiler() { { has cc && has make && has pkg-config; } || either "build-essential pkg-config" "build-base pkgconf"; }
-
-# What tests and agents take for granted, and slim images lack.
-everyday() { { has less && has curl && has ps; } || either "less curl procps" "less curl procps"; }
+# basics [compiler]: what tests and agents take for granted, and slim images lack.
+basics() {
+    debian='' alpine=''
+    { has less && has curl && has ps; } || debian="less curl procps" alpine="less curl procps"
+    if [ $# = 1 ] && ! { has cc && has make && has pkg-config; }; then
+        debian="$debian build-essential pkg-config" alpine="$alpine build-base pkgconf"
+    fi
+    [ -z "$debian" ] || either "$debian" "$alpine"
+}
 
 for_python() {
     python3 -c 'import ensurepip' 2>/dev/null || either "python3-venv python3-dev" "python3 python3-dev"
-    if ! has uv; then
-        python3 -m venv /opt/patchlab/uv
-        /opt/patchlab/uv/bin/pip install --no-cache-dir --disable-pip-version-check uv
-        ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
-    fi
     # What the image's pip, apt or `pip install --user` installs must be in view.
     python3 -m venv --system-site-packages "$HOME/.venv"
+    if ! has uv; then
+        "$HOME/.venv/bin/pip" install --no-cache-dir --disable-pip-version-check --target /opt/patchlab/uv uv
+        ln -sf /opt/patchlab/uv/bin/uv /opt/patchlab/uv/bin/uvx /usr/local/bin/
+    fi
+    # In a later layer, a change of owner would copy each file.
+    chown -hR "$(stat -c %u:%g "$HOME")" "$HOME/.venv"
 }
 
 # for_node VERSION: with none, the image's own Node will do.
@@ -64,10 +70,12 @@ optional() {
     for package; do either "$package" "$package" || echo "Going on without $package."; done
 }
 
-# A login shell would otherwise start from the system's PATH.
-keep_path() {
+# finish USER HOME
+finish() {
+    # A login shell would otherwise start from the system's PATH.
     mkdir -p /etc/profile.d
     printf "PATH='%s'\n" "$(printf %s "$PATH" | tr -d "'")" >/etc/profile.d/patchlab.sh
+    sh /opt/patchlab/prepare.sh home "$1" "$2"
 }
 
 "$@"

@@ -39,12 +39,15 @@ class Waiting(Event, frozen=True):
 
 class ImageStarted(Event, frozen=True):
     name: str
-    action: Literal["pull", "build", "install"]  # install: the image with the project's dependencies.
+    # install: the image with the project's dependencies. programs: the volume with a tool, or with its Node.
+    action: Literal["pull", "build", "install", "programs"]
     source: str | None = None  # The project's own recipe, if it is built from one.
 
     def __str__(self) -> str:
         if self.action == "install":
             return "Installing dependencies (--no-install skips this)"
+        if self.action == "programs":
+            return f"Installing {self.name}"
         source = f" from {self.source}" if self.source else ""
         return f"Pulling {self.name}" if self.action == "pull" else f"Building image {self.name}{source}"
 
@@ -52,9 +55,11 @@ class ImageStarted(Event, frozen=True):
 class ImageReady(Event, frozen=True):
     name: str
     cached: bool
-    kind: Literal["image", "dependencies"] = "image"
+    kind: Literal["image", "dependencies", "programs"] = "image"
 
     def __str__(self) -> str:
+        if self.kind == "programs":
+            return f"Installed {self.name}"
         return f"Using cached {self.kind}: {self.name}" if self.cached else f"Image built: {self.name}"
 
 

@@ -3,6 +3,7 @@ display_name: Claude Code
 base_image: debian:trixie-slim
 image_user: patchlab
 dockerfile:
+  standalone: true
   npm: ["@anthropic-ai/claude-code@2.1.358"]
   environment:
     DISABLE_AUTOUPDATER: 1

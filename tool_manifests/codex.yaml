@@ -3,6 +3,7 @@ display_name: Codex CLI
 base_image: debian:trixie-slim
 image_user: patchlab
 dockerfile:
+  standalone: true
   npm: ["@openai/codex@0.177.3"]
 authentication:
   method: environment_variables

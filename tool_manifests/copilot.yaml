@@ -3,6 +3,7 @@ display_name: GitHub Copilot CLI
 base_image: debian:trixie-slim
 image_user: patchlab
 dockerfile:
+  standalone: true
   npm: ["@github/copilot@1.0.102"]
   environment:
     COPILOT_ALLOW_ALL: true

@@ -3,6 +3,7 @@ display_name: Gemini CLI
 base_image: debian:trixie-slim
 image_user: patchlab
 dockerfile:
+  standalone: true
   npm: ["@google/gemini-cli@0.72.0"]
   environment:
     GEMINI_CLI_TRUST_WORKSPACE: true

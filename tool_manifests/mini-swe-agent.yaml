@@ -4,6 +4,7 @@ base_image: debian:trixie-slim
 image_user: patchlab
 configuration_directory_name: .config/mini-swe-agent
 dockerfile:
+  standalone: true
   pip: [mini-swe-agent==2.4.6, litellm==1.81.10]  # With litellm 1.114.2, mini crashes after the first reply.
   environment:
     MSWEA_CONFIGURED: true

@@ -14,6 +14,7 @@ from patchlab.context import Context
 from patchlab.detection.needs import Needs
 from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import ensure_gateway_image
+from patchlab.images import programs
 from patchlab.images.assembly import assemble
 from patchlab.images.cache import ensure_tool_image, tool_states
 from patchlab.images.inventory import Inventory, kind_of
@@ -136,17 +137,22 @@ class Setup:
             return initialise(context, Path(source))
 
     def images(self, *, tool: Texts = ()) -> list[ImageSummary]:
-        """Patchlab's images, and then the cached checkouts. `tool` is shown even where it is absent."""
+        """Patchlab's images, the volumes with tools' programs, and the cached checkouts.
+
+        `tool` is shown even where it is absent.
+        """
         absent = dict.fromkeys(Keywords({"tool": tool}).many("tool", str), "absent")
         with one_call(self._new_context()) as context:
             inventory = Inventory(context)
             cached = [(one, size_of(context, one)) for _, one in checkouts.load_all(context)]
+            volumes = programs.listing(context)
         found, sizes = [], inventory.own_sizes(shown := inventory.shown())
         for one in shown:
             kind, tools = (kind_of(one), absent | tool_states(one)) if one.names else ("unnamed", absent)
             found.append(ImageSummary(kind, one.id, one.names, one.size, tools, sizes[one.id]))
         return [
             *found,
+            *(ImageSummary("programs", one.key, [one.volume], one.size, {}, one.size) for one in volumes),
             *(ImageSummary("checkout", one.key, one.sources, size, {}, size) for one, size in cached if size),
         ]
 

@@ -9,7 +9,7 @@ from patchlab.api.bench import Bench
 from patchlab.api.bench_views import BenchRun, Score
 from patchlab.api.jobs import Job
 from patchlab.cli.client import client, finish, show_event
-from patchlab.cli.output import answer, answer_json, answer_table, is_verbose, say
+from patchlab.cli.output import answer, answer_json, answer_table, is_verbose, progress_line, say
 from patchlab.cli.questions import asking
 from patchlab.cli.run_reports import minutes
 from patchlab.errors import counted
@@ -29,7 +29,9 @@ def with_progress(start: Callable[[Bench], Job[T]]) -> T:
                 say(f"[{done:>{len(str(total))}}/{total}, {taken}] {event}", "green" if event.ok else None)
             case _ if is_verbose() or isinstance(event, events.BuildOutput):
                 show_event(event)
-            case events.ImageReady() | events.Warning(code="install_changed_files"):
+            case events.ImageReady():
+                progress_line.note(event)
+            case events.Warning(code="install_changed_files"):
                 pass
             case events.Warning(code, message, log) if log:  # That file goes with its scratch folder.
                 on_event(events.Warning(code, message))

@@ -1,6 +1,7 @@
 """The commands' way into the API: a client whose events are shown, and waiting for its jobs."""
 
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -16,14 +17,21 @@ class EventPrinter:
     """It shows events on stderr."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._shown: list[events.Event] = []
         self._repeating: list[events.Event] = []
 
     def __call__(self, event: events.Event) -> None:
+        with self._lock:
+            progress_line.note(event)
+            self._print(event)
+            is_busy = progress_line.has_steps or isinstance(event, events.BuildOutput)
+            if is_busy and colours(sys.stderr) and not is_verbose():
+                progress_line.show()
+
+    def _print(self, event: events.Event) -> None:
         if isinstance(event, events.BuildOutput):
-            if colours(sys.stderr) and not is_verbose():
-                progress_line.show(event.line)
-            elif is_verbose():
+            if is_verbose():
                 say(f"  {event.line[:200]}")
         elif _is_cached_image(event) and any(map(_is_cached_image, self._shown)) and not is_verbose():
             pass

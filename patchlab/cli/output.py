@@ -4,16 +4,14 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import click
 
 from patchlab.api.text import escaped, is_enabled
 from patchlab.api.views import to_json
+from patchlab.cli.progress import ProgressLine
 from patchlab.errors import PatchlabError
-
-if TYPE_CHECKING:
-    from rich.live import Live
 
 
 def colours(stream: IO[str]) -> bool:
@@ -72,34 +70,6 @@ def show_error(error: PatchlabError, *, as_json: bool) -> None:
     if as_json:
         details = {"details": error.details} if error.details else {}
         answer_json({"error": {"code": error.code, "message": error.message, "hint": error.hint, **details}})
-
-
-class ProgressLine:
-    """On a terminal, each line of a build takes the place of the one before."""
-
-    def __init__(self) -> None:
-        self._live: Live | None = None
-
-    def show(self, line: str) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.text import Text
-
-        if not self._live:
-            self._live = Live(
-                console=Console(stderr=True),
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._live.start()
-        self._live.update(Text(f"  {escaped(line)}", "dim", no_wrap=True, overflow="ellipsis"), refresh=True)
-
-    def clear(self) -> None:
-        if live := self._live:
-            self._live = None
-            live.stop()
 
 
 class _DebugLog:

@@ -82,7 +82,7 @@ def pull_failure(name: str, lines: Sequence[str]) -> PatchlabError:
     return PatchlabError("image_unavailable", message, hint, details="\n".join(lines[-5:]))
 
 
-def build_failure(step: str, output: Sequence[str], hint: str) -> PatchlabError:
+def build_failure(step: str, output: Sequence[str], hint: str, *, killed: bool = False) -> PatchlabError:
     """`step` is as in "2/5: RUN make", and `output` what it printed last. `hint` blames the recipe."""
     number, _, instruction = step.partition(": ")
     place = f" at step {number} ({_shortened(instruction)})" if step else ""
@@ -96,7 +96,7 @@ def build_failure(step: str, output: Sequence[str], hint: str) -> PatchlabError:
         hint = "If a company proxy signs your downloads, add its certificate to ca_certificates."
     elif cause := _first(_NETWORK, own):
         hint, may_pass = "A download failed. Check the network and your proxy, and try again.", True
-    elif _first("exit status 137$", output[-1:]):
+    elif killed or _first("exit status 137$", output[-1:]):
         cause, hint = "it was killed", "Memory may have run out. Free some, and try again."
     else:
         cause = _first(_REPORTS_ERROR, own) or (own or output or ["Podman gave no reason"])[-1]

@@ -39,6 +39,11 @@ class ImageUse:
             regular = regular or earlier.regular or now > earlier.first + 12 * _HOUR
             write_record(self._record(name), Use(earlier.first, now, regular), 1)
 
+    def take_over(self, other: "ImageUse") -> None:
+        """Go on holding what a part of this call has asked for."""
+        for name in other._noted:
+            self.note(name)
+
     def of(self, name: str) -> Use | None:
         return read_cached(self._record(name), Use, 1)
 

@@ -6,18 +6,22 @@ import re
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from patchlab import events
 from patchlab.engine import bridge, builds, capacity
 from patchlab.engine.connection import Connection
+from patchlab.engine.container_request import VolumeMount
 from patchlab.engine.failures import BuildFailed, build_failure, pull_failure
 from patchlab.engine.image_use import ImageUse
 from patchlab.errors import PatchlabError
+
+T = TypeVar("T")
 
 _RETRY_PAUSES = (1, 5)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -127,28 +131,32 @@ class Images:
             f"--file={folder / 'Containerfile'}",
             str(folder / context),
         ]
-        builds.remove_abandoned(self._podman)
-        for pause in (*_RETRY_PAUSES, None):
-            try:
-                self._build_once(folder, arguments, hint)
-                break
-            except BuildFailed as failure:
-                if pause is None or not failure.may_pass:
-                    raise
-                self._podman.context.info("build_retried", f"{failure.message} Trying again.")
-                self._podman.context.cancellation.sleep(pause)
+        self._retrying(lambda: self._build_once(folder, arguments, hint))
         return id_file.read_text().strip().removeprefix("sha256:")
 
-    def check(self, image: str, command: Sequence[str], problem: str, hint: str) -> None:
+    def fill(
+        self, image: str, script: str, volumes: Sequence[VolumeMount], variables: Mapping[str, str], hint: str
+    ) -> list[str]:
+        """Run a script as a build would, but keep only what it writes to volumes. Returns its last lines."""
+        flags = ["--user=0", "--workdir=/", *(f"--env={name}={value}" for name, value in variables.items())]
+        flags += ["--network=host"] if capacity.lacks_tun(self._podman) else []
+
+        def attempt() -> list[str]:
+            with bridge.fixing_address(self._podman):
+                exit_code, lines = self._run(image, ["sh", "-ec", script], volumes, flags)
+            if exit_code:
+                raise build_failure("", lines[-30:], hint, killed=exit_code == 137)
+            return lines
+
+        return self._retrying(attempt)
+
+    def check(
+        self, image: str, command: Sequence[str], problem: str, hint: str, volumes: Sequence[VolumeMount] = ()
+    ) -> None:
         """Run a command that exits 0 in a good image."""
-        flags = ["--rm", "--network=none", *_ulimit_flags(), f"--entrypoint={json.dumps(list(command))}"]
-        with (
-            builds.recorded(self._podman) as build,
-            self._running(["run", f"--name={build.name}", *flags, image], build) as client,
-        ):
-            last_lines = deque(self._lines(client), maxlen=20)
-        if client.returncode:
-            raise PatchlabError("validation_failed", problem, hint, details="\n".join(last_lines))
+        exit_code, lines = self._run(image, command, volumes, ["--network=none"])
+        if exit_code:
+            raise PatchlabError("validation_failed", problem, hint, details="\n".join(lines[-20:]))
 
     def commit(self, container: str, name: str | None, labels: Mapping[str, str]) -> str:
         """Make an image of a stopped container, and return its id."""
@@ -167,6 +175,30 @@ class Images:
     def remove(self, name: str) -> bool:
         """Remove an image unless something uses it."""
         return bool(self._podman.request("delete", f"/images/{quote(name, safe='')}", allow=(404, 409, 500)).ok)
+
+    def _retrying(self, attempt: Callable[[], T]) -> T:
+        builds.remove_abandoned(self._podman)
+        for pause in _RETRY_PAUSES:
+            try:
+                return attempt()
+            except BuildFailed as failure:
+                if not failure.may_pass:
+                    raise
+                self._podman.context.info("build_retried", f"{failure.message} Trying again.")
+                self._podman.context.cancellation.sleep(pause)
+        return attempt()
+
+    def _run(
+        self, image: str, command: Sequence[str], volumes: Sequence[VolumeMount], flags: Sequence[str]
+    ) -> tuple[int, list[str]]:
+        flags = ["--rm", *flags, *_ulimit_flags(), f"--entrypoint={json.dumps(list(command))}"]
+        flags += [f"--volume={one.name}:{one.destination}:{'ro' if one.read_only else 'rw'}" for one in volumes]
+        with (
+            builds.recorded(self._podman) as build,
+            self._running(["run", f"--name={build.name}", *flags, image], build) as client,
+        ):
+            last_lines = deque(self._lines(client), maxlen=500)
+        return client.returncode, [*last_lines]
 
     def _build_once(self, folder: Path, arguments: list[str], hint: str) -> None:
         lines, step, cached, layers = deque[str](maxlen=30), "", False, []
@@ -201,6 +233,8 @@ class Images:
                 if build:
                     build.end()
                 client.kill()
+                if build and arguments[0] == "run":  # It may have made its container only meanwhile.
+                    build.end()
 
             def begin_ending() -> None:
                 with suppress(RuntimeError):  # It has begun already.

@@ -1,10 +1,11 @@
 """Named volumes."""
 
+import json
 from collections.abc import Mapping
 
 from patchlab.engine.capacity import cached_machine
 from patchlab.engine.connection import Connection
-from patchlab.engine.container_request import STATE_LABEL
+from patchlab.engine.container_request import LAB_LABEL, STATE_LABEL
 
 
 def memory_options(*, selinux: bool) -> dict[str, str]:
@@ -23,6 +24,15 @@ class Volumes:
     def mountpoint(self, name: str) -> str | None:
         response = self._podman.request("get", f"/volumes/{name}/json", allow=(404,))
         return str(response.json()["Mountpoint"]) if response.ok else None
+
+    def labels(self, name: str) -> dict[str, str] | None:
+        response = self._podman.request("get", f"/volumes/{name}/json", allow=(404,))
+        return (response.json()["Labels"] or {}) if response.ok else None
+
+    def users(self, name: str) -> set[str]:
+        """The owners of the containers that have it."""
+        found = self._podman.listing("/containers/json", all=True, filters=json.dumps({"volume": [name]}))
+        return {(one["Labels"] or {}).get(LAB_LABEL, "") for one in found}
 
     def create(self, name: str, labels: Mapping[str, str], *, in_memory: bool = False) -> str:
         """An in-memory volume is writable by any container, and is emptied once none mounts it."""

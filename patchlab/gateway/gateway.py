@@ -17,7 +17,7 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway import haproxy, sandbox_mounts
 from patchlab.gateway.policy import Policy
 from patchlab.images.cache import KIND_LABEL, ensure_image
-from patchlab.images.recipe import DEBIAN, Recipe, authorities, run, scripts
+from patchlab.images.recipe import DEBIAN, Recipe, authorities, run, scripts, with_package_lists
 from patchlab.records.lab import Contact, GatewayRecord
 from patchlab.settings.hosts import Origin, expression, parse_origin
 from patchlab.threads import meanwhile
@@ -32,7 +32,7 @@ def ensure_gateway_image(context: Context, *, rebuild: bool) -> str:
     configuration = context.configuration
     files = scripts("prepare.sh", "gateway.sh", "gateway.lua", "relay.sh", "quiet.cjs")
     files["authorities.pem"] = authorities(configuration.ca_certificates)
-    steps = ["USER root", f"COPY {' '.join(files)} /opt/patchlab/", run(["sh", _SCRIPT, "install"])]
+    steps = [*with_package_lists(), f"COPY {' '.join(files)} /opt/patchlab/", run(["sh", _SCRIPT, "install"])]
     recipe = Recipe(configuration.base_image_overrides.get(DEBIAN, DEBIAN), "\n".join(steps), files)
     hint = f"The gateway needs Debian's packages haproxy and socat, on top of {recipe.base}."
     try:

@@ -1,17 +1,18 @@
 """Building images once, and finding them again by the hash of their inputs."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from patchlab import events
 from patchlab.context import Context
-from patchlab.engine.container_request import STATE_LABEL
+from patchlab.engine.container_request import STATE_LABEL, VolumeMount
 from patchlab.engine.images import Image
 from patchlab.errors import PatchlabError
-from patchlab.images.recipe import Recipe, tool_recipe
+from patchlab.images.recipe import Recipe, system_recipe, tool_recipe
 from patchlab.tools.discovery import Tool
+from patchlab.tools.manifest import Manifest
 
 TOOL_LABEL = "biz.ecartz.patchlab.tool."
 KIND_LABEL = "patchlab.kind"
@@ -22,25 +23,57 @@ def tool_states(image: Image) -> dict[str, str]:
     return {name.removeprefix(TOOL_LABEL): v for name, v in image.labels.items() if name.startswith(TOOL_LABEL)}
 
 
+def usual_base(context: Context, manifest: Manifest) -> str:
+    return context.configuration.base_image_overrides.get(manifest.base_image, manifest.base_image)
+
+
+def find_tool_image(context: Context, tool: Tool) -> str | None:
+    """The one on the tool's usual base."""
+    return find_image(context, _kind(tool), _tool_recipe(context, tool, None))
+
+
 def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebuild: bool) -> str:
     """The id of an image with the tool: `chosen` if that has it already, or else one built on it."""
-    manifest, configuration = tool.manifest, context.configuration
-    base = chosen or manifest.base_image
-    base = configuration.base_image_overrides.get(base, base)
-    if chosen and not rebuild and (image := context.engine.images.find(base)) and manifest.name in tool_states(image):
+    name, recipe = tool.manifest.name, _tool_recipe(context, tool, chosen)
+    if chosen and not rebuild and (image := context.engine.images.find(recipe.base)) and name in tool_states(image):
         return image.id
-    state = "ready" if manifest.authentication.method == "environment_variables" else "installed"
-    hint = f"Correct {tool.path}."
+    labels = {TOOL_LABEL + name: _state(tool), KIND_LABEL: "tool"}
+    return ensure_image(context, _kind(tool), recipe, labels, hint=hint_for(tool, recipe.base), rebuild=rebuild)
+
+
+def find_system_image(context: Context, manifest: Manifest) -> str | None:
+    return find_image(context, "system", _system_recipe(context, manifest))
+
+
+def ensure_system_image(context: Context, tool: Tool, *, rebuild: bool) -> str:
+    """Tools that have the same base and user share it, and so all that is built on it."""
+    recipe = _system_recipe(context, tool.manifest)
+    hint = hint_for(tool, recipe.base)
+    return ensure_image(context, "system", recipe, {KIND_LABEL: "system"}, hint=hint, rebuild=rebuild)
+
+
+def hint_for(tool: Tool, base: str) -> str:
     if tool.scope == "bundled":
-        hint = f"Check that {base} suits {manifest.name}, and that its packages can be downloaded here."
-    return ensure_image(
-        context,
-        f"{manifest.name.rstrip('-')}-{state}",
-        tool_recipe(manifest, base, configuration.ca_certificates),
-        {TOOL_LABEL + manifest.name: state, KIND_LABEL: "tool"},
-        hint=hint,
-        rebuild=rebuild,
-    )
+        return f"Check that {base} suits {tool.manifest.name}, and that its packages can be downloaded here."
+    return f"Correct {tool.path}."
+
+
+def _system_recipe(context: Context, manifest: Manifest) -> Recipe:
+    return system_recipe(manifest, usual_base(context, manifest), context.configuration.ca_certificates)
+
+
+def _tool_recipe(context: Context, tool: Tool, chosen: str | None) -> Recipe:
+    configuration, usual = context.configuration, usual_base(context, tool.manifest)
+    base = configuration.base_image_overrides.get(chosen, chosen) if chosen else usual
+    return tool_recipe(tool.manifest, base, configuration.ca_certificates, is_usual=base == usual)
+
+
+def _state(tool: Tool) -> str:
+    return "ready" if tool.manifest.authentication.method == "environment_variables" else "installed"
+
+
+def _kind(tool: Tool) -> str:
+    return f"{tool.manifest.name.rstrip('-')}-{_state(tool)}"
 
 
 def image_lock(context: Context, key: str, activity: str) -> AbstractContextManager[None]:
@@ -53,6 +86,20 @@ def with_state_label(context: Context, labels: Mapping[str, str]) -> dict[str, s
     return {**labels, STATE_LABEL: str(context.state)}
 
 
+def find_image(context: Context, kind: str, recipe: Recipe, *, quiet: bool = False) -> str | None:
+    """Its id, if it has been built on the base as that is now."""
+    name = _name(kind, recipe)
+    if not (built := context.engine.images.find(name)):
+        return None
+    # A base that is given by its id cannot have changed.
+    known = built.labels.get(BASE_LABEL)
+    if known != recipe.base and (base := context.engine.images.find(recipe.base)) and known != base.id:
+        return None
+    if not quiet:
+        context.emit(events.ImageReady(name, cached=True))
+    return built.id
+
+
 def ensure_image(
     context: Context,
     kind: str,
@@ -62,39 +109,43 @@ def ensure_image(
     hint: str,
     rebuild: bool,
     quiet: bool = False,
+    volumes: Sequence[VolumeMount] = (),
 ) -> str:
-    name = f"localhost/patchlab/{kind}:{recipe.key}"
+    """`volumes` are for the recipe's validation."""
+    name, images = _name(kind, recipe), context.engine.images
     with image_lock(context, recipe.key, f"building the image {name}"):
-        base, built = context.engine.images.find(recipe.base), context.engine.images.find(name)
-        if built and not rebuild and (base is None or built.labels.get(BASE_LABEL) == base.id):
-            if not quiet:
-                context.emit(events.ImageReady(name, cached=True))
-            return built.id
-        base = base or context.engine.images.pull(recipe.base)
+        if not rebuild and (built := find_image(context, kind, recipe, quiet=quiet)):
+            return built
+        base = images.find(recipe.base) or images.pull(recipe.base)
         context.emit(events.ImageStarted(name, "build"))
         labels = with_state_label(context, {**labels, BASE_LABEL: base.id})
         image = _build(context, recipe, base.id, labels, hint, rebuild)
-        context.engine.images.tag(image, name)
+        if recipe.validation:
+            try:
+                problem = f"The image failed its check, {list(recipe.validation)}."
+                images.check(image, recipe.validation, problem, hint, volumes)
+            except BaseException:
+                images.remove(image)
+                raise
+        images.tag(image, name)
         context.emit(events.ImageReady(name, cached=False))
         return image
+
+
+def _name(kind: str, recipe: Recipe) -> str:
+    return f"localhost/patchlab/{kind}:{recipe.key}"
 
 
 def _build(context: Context, recipe: Recipe, base: str, labels: Mapping[str, str], hint: str, rebuild: bool) -> str:
     with tempfile.TemporaryDirectory(prefix="patchlab-build-") as folder:
         files = {**recipe.files, "Containerfile": f"FROM {base}\n{recipe.steps}".encode()}
         for name, content in files.items():
-            Path(folder, name).write_bytes(content)
-            Path(folder, name).chmod(0o644)
-        image = context.engine.images.build(Path(folder), labels, use_cache=not rebuild, hint=hint)
-    if recipe.validation:
-        try:
-            context.engine.images.check(
-                image, recipe.validation, f"The image failed its check, {list(recipe.validation)}.", hint
-            )
-        except BaseException:
-            context.engine.images.remove(image)
-            raise
-    return image
+            Path(folder, name.rpartition("/")[0]).mkdir(parents=True, exist_ok=True)
+            if not name.endswith("/"):
+                Path(folder, name).write_bytes(content)
+        for path in Path(folder).rglob("*"):
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        return context.engine.images.build(Path(folder), labels, use_cache=not rebuild, hint=hint)
 
 
 def warn_of_failed_build(context: Context, what: str, error: PatchlabError) -> None:

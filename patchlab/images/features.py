@@ -15,7 +15,7 @@ from patchlab.errors import PatchlabError
 from patchlab.images.cache import KIND_LABEL, ensure_image
 from patchlab.images.failures import Retry, not_again
 from patchlab.images.feature_downloads import MOST_BYTES, Downloader
-from patchlab.images.recipe import BUNDLE, BUNDLE_VARIABLES, Recipe, authorities, env, prepare, run, scripts
+from patchlab.images.recipe import BUNDLE, BUNDLE_VARIABLES, Recipe, authorities, envs, prepare, run, scripts
 from patchlab.records.storage import cache_key, replacing
 from patchlab.settings.devcontainer import FeatureFile, as_texts, features_of, parse_json5
 from patchlab.settings.documents import MAXIMUM_BYTES
@@ -151,7 +151,7 @@ def _install(context: Context, base: str, one: _Fetched, user: str, retry: Retry
     settings = [f"{_variable(name)}={value}" for name, value in options.items()]
     certificates = authorities(context.configuration.ca_certificates)
     steps = ["USER root", "COPY prepare.sh recipe.sh authorities.pem feature.tar /opt/patchlab/"]
-    steps += [prepare("trust_authorities"), *(env(name, BUNDLE) for name in BUNDLE_VARIABLES)] if certificates else []
+    steps += [prepare("trust_authorities"), *envs(dict.fromkeys(BUNDLE_VARIABLES, BUNDLE))] if certificates else []
     steps += [_expanding_env(*pair) for pair in as_texts(one.file.container_env).items()]
     steps.append(run(["sh", "/opt/patchlab/recipe.sh", "feature", user, *settings]))
     files = scripts("prepare.sh", "recipe.sh") | {"authorities.pem": certificates, "feature.tar": one.archive}

@@ -14,7 +14,7 @@ from patchlab.engine.connection import PodmanError
 from patchlab.engine.container_request import ContainerRequest
 from patchlab.errors import PatchlabError
 from patchlab.images.cache import KIND_LABEL, ensure_image, image_lock, with_state_label
-from patchlab.images.recipe import Recipe, env, run, scripts
+from patchlab.images.recipe import Recipe, envs, run, scripts
 from patchlab.records.storage import cache_key, read_cached, write_record
 from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.tools.manifest import Manifest
@@ -69,6 +69,7 @@ def ensure_own_image(
                 Path(folder), labels, use_cache=not rebuild, hint=hint, context="context", flags=flags
             )
             context.engine.images.tag(image, name)
+            context.emit(events.ImageReady(name, cached=False))
     return name
 
 
@@ -93,7 +94,7 @@ def ensure_fitted_image(
     script = ["sh", "/opt/patchlab/recipe.sh"]
     steps = [run([*script, "take_over", user, manifest.image_user])] if user else []
     steps += [run([*script, "link", workspace, *links])] if links else []
-    steps += [env(*pair) for pair in variables.items()]
+    steps += envs(variables)
     if not steps:
         return base
     steps = ["USER root", "COPY recipe.sh /opt/patchlab/", *steps, f"USER {manifest.image_user}"]

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from string import Template
 
 from patchlab.errors import PatchlabError
 from patchlab.package import bundled_folder
@@ -15,6 +14,7 @@ from patchlab.tools.manifest import Manifest, container_path
 
 DEBIAN = "debian:trixie-slim"  # The base of services and gateways, as of most tools.
 NODE_VERSION = "22"
+NODE_FOLDER, TOOLS_FOLDER = "/opt/patchlab/node", "/opt/patchlab/tools"
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Programs that bring their own list of authorities, and have to be pointed at the system's.
@@ -27,12 +27,19 @@ BUNDLE_VARIABLES = (
     "GIT_SSL_CAINFO",
 )
 
+# `packages` in prepare.sh uses these lists for a day, and fetches its own if there are none.
+_FETCH_LISTS = (
+    "command -v apt-get >/dev/null && apt-get update -o Acquire::GzipIndexes=true -o Dir::Cache::pkgcache= "
+    "-o Dir::Cache::srcpkgcache=/var/lib/apt/patchlab.bin -o APT::Update::Error-Mode=any -o Acquire::Retries=0 "
+    "-o Acquire::http::Timeout=10 && touch /var/lib/apt/lists/partial/patchlab || true"
+)
+
 
 @dataclass(frozen=True)
 class Recipe:
     base: str
     steps: str  # The Containerfile, after its FROM line.
-    files: dict[str, bytes]
+    files: dict[str, bytes]  # A name that ends in a slash is a folder's.
     validation: tuple[str, ...] = ()
 
     @property
@@ -41,28 +48,51 @@ class Recipe:
         return cache_key(json.dumps([self.base, self.steps, files, self.validation]))
 
 
-def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str]) -> Recipe:
-    folder = bundled_folder("containerfiles")
+def with_package_lists() -> list[str]:
+    """The first steps on a usual base. They depend on nothing else, so all builds on that base share their layer."""
+    return ["USER root", run(["sh", "-c", _FETCH_LISTS])]
+
+
+def system_recipe(manifest: Manifest, base: str, certificates: Sequence[str], *, is_usual: bool = True) -> Recipe:
+    """What a sandbox needs, with nothing of the tool."""
+    steps = with_package_lists() if is_usual and manifest.base_family == "debian" else ["USER root"]
+    steps += ["COPY prepare.sh authorities.pem /opt/patchlab/"]
+    steps += [prepare("system", manifest.base_family, manifest.image_user, manifest.home)]
+    steps += envs(dict.fromkeys(BUNDLE_VARIABLES, BUNDLE) if certificates else {})
     files = scripts("prepare.sh") | {"authorities.pem": authorities(certificates)}
-    variables = dict.fromkeys(BUNDLE_VARIABLES, BUNDLE) if certificates else {}
-    dockerfile = manifest.dockerfile
-    install = [prepare("npm_tool", manifest.name, *dockerfile.npm)] if dockerfile.npm else []
-    install += [prepare("pip_tool", manifest.name, dockerfile.python, *dockerfile.pip)] if dockerfile.pip else []
+    return Recipe(base, "\n".join([*steps, _hand_over(manifest)]), files)
+
+
+def tool_recipe(manifest: Manifest, base: str, certificates: Sequence[str], *, is_usual: bool = False) -> Recipe:
+    """`is_usual` says that the base is the manifest's own, on which more will be built."""
+    system, dockerfile = system_recipe(manifest, base, certificates, is_usual=is_usual), manifest.dockerfile
     first_run = {f"first-run-{number}": file for number, file in enumerate(manifest.first_run_files)}
-    files |= {name: file.content.encode() for name, file in first_run.items()}
-    owned = [manifest.home, f"{manifest.home}/workspace", f"{manifest.home}/{manifest.configuration_directory}"]
-    steps = Template((folder / "tool.Containerfile").read_text()).substitute(
-        prepare=prepare("system", manifest.base_family, manifest.image_user, manifest.home),
-        runtimes=prepare("node_runtime", "/opt/patchlab/node", NODE_VERSION) if dockerfile.npm else "",
-        environment="\n".join(env(*pair) for pair in dockerfile.variables.items()),
-        install="\n".join([*install, *(run(["/bin/sh", "-ec", command]) for command in dockerfile.commands)]),
-        first_run="\n".join(copy(name, container_path(f.path, manifest.home)) for name, f in first_run.items()),
-        hand_over=prepare("home", manifest.image_user, *owned),
-        authorities="\n".join(env(*pair) for pair in variables.items()),
-        user=manifest.image_user,
-        home=manifest.home,
+    steps = [
+        *([prepare("node_runtime", NODE_FOLDER, NODE_VERSION)] if dockerfile.npm else []),
+        *envs(dockerfile.variables),
+        *(prepare(*arguments) for arguments in package_installs(manifest)),
+        *(run(["/bin/sh", "-ec", command]) for command in dockerfile.commands),
+        *(copy(name, container_path(file.path, manifest.home)) for name, file in first_run.items()),
+        prepare("home", manifest.image_user, manifest.home, f"{manifest.home}/{manifest.configuration_directory}"),
+        _hand_over(manifest),
+    ]
+    return Recipe(
+        base,
+        system.steps.removesuffix(_hand_over(manifest)) + "\n".join(steps),
+        system.files | {name: file.content.encode() for name, file in first_run.items()},
+        manifest.validation.command if manifest.validation else (),
     )
-    return Recipe(base, steps, files, manifest.validation.command if manifest.validation else ())
+
+
+def package_installs(manifest: Manifest) -> list[list[str]]:
+    """The arguments of prepare.sh that install the tool's packages."""
+    dockerfile = manifest.dockerfile
+    installs = [["npm_tool", manifest.name, *dockerfile.npm]] if dockerfile.npm else []
+    return installs + ([["pip_tool", manifest.name, dockerfile.python, *dockerfile.pip]] if dockerfile.pip else [])
+
+
+def _hand_over(manifest: Manifest) -> str:
+    return f"ENV HOME={manifest.home}\nUSER {manifest.image_user}"
 
 
 def scripts(*names: str) -> dict[str, bytes]:
@@ -73,8 +103,8 @@ def prepare(*arguments: str) -> str:
     return run(["sh", "/opt/patchlab/prepare.sh", *arguments])
 
 
-def copy(name: str, destination: str) -> str:
-    return f"COPY {json.dumps([name, destination])}"
+def copy(name: str, destination: str, *flags: str) -> str:
+    return " ".join(["COPY", *flags, json.dumps([name, destination])])
 
 
 def run(command: Sequence[str]) -> str:
@@ -86,6 +116,11 @@ def env(name: str, value: str) -> str:
     """The value stays as written, except that a variable may extend itself, as in PATH=/opt/bin:$PATH."""
     pieces = re.split(rf"\${name}\b|\$\{{{name}\}}", value)
     return f'ENV {name}="' + f"${{{name}}}".join(re.sub(r'([\\"$])', r"\\\1", piece) for piece in pieces) + '"'
+
+
+def envs(variables: Mapping[str, str]) -> list[str]:
+    """One step for all of them, since each step costs Podman a container and an image."""
+    return ["ENV" + "".join(env(*pair).removeprefix("ENV") for pair in variables.items())] if variables else []
 
 
 def authorities(paths: Sequence[str]) -> bytes:

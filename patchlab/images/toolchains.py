@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from patchlab.context import Context
 from patchlab.detection.needs import Needs
 from patchlab.detection.python import choose_python
-from patchlab.images.cache import KIND_LABEL, ensure_image
-from patchlab.images.recipe import Recipe, env, prepare, run, scripts
+from patchlab.images.cache import KIND_LABEL, ensure_image, find_image
+from patchlab.images.recipe import Recipe, env, envs, prepare, run, scripts
 from patchlab.tools.manifest import Manifest
 
 # Everything that a package manager installs goes under the home, where the sandbox's user can write.
@@ -21,8 +21,16 @@ _WITHOUT_COMPILER = {"php", "java", "make"}
 _BUILT_BY_VERSION = {"node", "rust"}
 
 
+def adds_anything(needs: Needs) -> bool:
+    return bool(needs.toolchains or needs.packages or needs.suggested)
+
+
+def find_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs) -> str | None:
+    return find_image(context, "toolchain", toolchain_recipe(base, manifest, needs)) if adds_anything(needs) else base
+
+
 def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, needs: Needs, *, rebuild: bool) -> str:
-    if not (needs.toolchains or needs.packages or needs.suggested):
+    if not adds_anything(needs):
         return base
     hint = "Correct system_packages in .patchlab.json, or name what to pass over in its ignore_detected."
     recipe = toolchain_recipe(base, manifest, needs)
@@ -32,15 +40,17 @@ def ensure_toolchain_image(context: Context, base: str, manifest: Manifest, need
 def toolchain_recipe(base: str, manifest: Manifest, needs: Needs) -> Recipe:
     toolchain = ["sh", "/opt/patchlab/toolchain.sh"]
     steps = ["USER root", "COPY prepare.sh toolchain.sh /opt/patchlab/", env("LANG", "C.UTF-8")]
-    steps += [run([*toolchain, "everyday"])] if needs.toolchains.keys() - {"make"} else []
     # Podman reuses a layer that has the same steps before it, so what many projects need comes first.
-    steps += [run([*toolchain, "compiler"])] if needs.toolchains.keys() - _WITHOUT_COMPILER else []
+    if needs.toolchains.keys() - {"make"}:
+        steps.append(
+            run([*toolchain, "basics", *(["compiler"] if needs.toolchains.keys() - _WITHOUT_COMPILER else [])])
+        )
     for language, version in needs.toolchains.items():
         steps.append(run([*toolchain, f"for_{language}", version if language in _BUILT_BY_VERSION else ""]))
-        steps += [env(name, value.replace("~", manifest.home)) for name, value in _VARIABLES.get(language, {}).items()]
+        steps += envs({name: value.replace("~", manifest.home) for name, value in _VARIABLES.get(language, {}).items()})
     if python := needs.wanted.get("python"):
         steps.append(run(["sh", "-ec", choose_python(python)]))
     steps += [prepare("packages", *sorted(needs.packages))] if needs.packages else []
     steps += [run([*toolchain, "optional", *sorted(needs.suggested)])] if needs.suggested else []
-    steps += [run([*toolchain, "keep_path"]), prepare("home", manifest.image_user, manifest.home)]
+    steps += [run([*toolchain, "finish", manifest.image_user, manifest.home])]
     return Recipe(base, "\n".join([*steps, f"USER {manifest.image_user}"]), scripts("prepare.sh", "toolchain.sh"))

@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from patchlab.detection.needs import Needs, Project, detect
-from patchlab.errors import PatchlabError
-from patchlab.images.cache import ensure_tool_image, warn_of_failed_build
-from patchlab.images.failures import Retry, not_again
-from patchlab.images.toolchains import ensure_toolchain_image, toolchain_recipe
+from patchlab.images.failures import Retry
+from patchlab.images.standalone import StandaloneTool
+from patchlab.planning.image_setup import prepare_image
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_files import ProjectFiles
-from patchlab.planning.recipe_setup import PreparedRecipe, RecipeInput, prepare_recipe
+from patchlab.planning.recipe_setup import RecipeInput, prepare_recipe
 from patchlab.planning.services import ServiceSetup, add_services, prepare_services
 from patchlab.sandbox.dependencies import Installation, InstallStep, object_ids
 from patchlab.workspace.ignores import moved_rules
@@ -24,11 +23,13 @@ class Toolchains:
     image: str
     steps: list[InstallStep]  # For the projects whose toolchains these are.
     complete: bool
+    tool: StandaloneTool | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectSetup:
     image: str  # Without the dependencies.
+    tool: StandaloneTool | None  # Set if the image lacks the tool, which then goes on top of the dependencies.
     installation: Installation
     variables: dict[str, str]
     install_variables: dict[str, str]  # For those of them that may hold a secret, the values for an install.
@@ -49,8 +50,9 @@ def set_up_project(
     given: Mapping[str, str] = {},
     *,
     resumed: bool = False,
+    with_gateway: bool = False,
 ) -> ProjectSetup:
-    """`given` are the values for -e, as the sandbox is to have them."""
+    """`given` are the values for -e, as the sandbox is to have them. `with_gateway` may build that image too."""
     # Installs and builds have the open network. Unless the tool has it too, they see only the host's files, so that
     # the tool cannot use them to get out. Dependencies that the tool added are installed behind its own gateway.
     untouched = all(one.base == one.result for one in workspace.repositories)
@@ -75,8 +77,9 @@ def set_up_project(
 
     def toolchains(left_out: Collection[str]) -> Toolchains:
         kept = [(one, step) for one, step in zip(needs.projects, steps, strict=True) if one.language not in left_out]
-        image, complete = _image(plan, recipe, replace(needs, projects=[one for one, _ in kept]), retry)
-        return Toolchains(image, [step for _, step in kept] if complete else [], complete)
+        wanted = replace(needs, projects=[one for one, _ in kept])
+        image, complete, tool = prepare_image(plan, recipe, wanted, retry, with_gateway=with_gateway)
+        return Toolchains(image, [step for _, step in kept] if complete else [], complete, tool)
 
     chosen = toolchains(recipe.languages if recipe else ())
     services = prepare_services(plan, store, tree, needs)
@@ -90,6 +93,7 @@ def set_up_project(
     variables, safe = recipe.variables(chosen.image) if recipe else ({}, {})
     return ProjectSetup(
         image=chosen.image,
+        tool=chosen.tool,
         installation=installation,
         variables=services.variables | variables | plan.project_files.variables,
         install_variables={name: value for name, value in safe.items() if name not in plan.project_files.variables},
@@ -109,20 +113,6 @@ def detect_needs(store: Store, tree: str, mounts: list[str], files: ProjectFiles
     needs.packages |= files.packages
     add_services(needs, store, tree, mounts, files)
     return needs
-
-
-def _image(plan: Plan, recipe: PreparedRecipe | None, needs: Needs, retry: Retry) -> tuple[str, bool]:
-    """The image with the tool and the toolchains, and whether all of those could be installed."""
-    context, manifest, rebuild, complete = plan.context, plan.tool.manifest, retry == "always", True
-    image = recipe.image if recipe else ensure_tool_image(context, plan.tool, plan.options.image, rebuild=rebuild)
-    needs = replace(needs, wanted=recipe.toolchains) if recipe else needs
-    try:
-        with not_again(context, toolchain_recipe(image, manifest, needs).key, retry):
-            image = ensure_toolchain_image(context, image, manifest, needs, rebuild=rebuild)
-    except PatchlabError as error:
-        warn_of_failed_build(context, "the project's toolchains and packages", error)
-        complete = False
-    return recipe.finish(image) if recipe else image, complete
 
 
 def _step(store: Store, tree: str, project: Project) -> InstallStep:

@@ -1,6 +1,7 @@
 """The steps between a plan and a finished spec that have to ask git or Podman: images, installs and caches."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from patchlab.records.lab import Options, SandboxRecord
 from patchlab.sandbox.dependencies import Installation, InstallStep, install
 from patchlab.sandbox.spec import CacheRequest, SandboxSpec
 from patchlab.tools.credentials import personal_files
+from patchlab.workspace.ignores import literal
 from patchlab.workspace.paths import ancestors, below
 from patchlab.workspace.store import FOLDER, Store
 from patchlab.workspace.workspace_input import WorkspaceInput
@@ -42,10 +44,14 @@ def prepare_tool_spec(
 ) -> tuple[SandboxSpec, ToolAccess]:
     """For a lab's tool, a verifier or a benchmark's agent. The logs of installs go in `folder`."""
     access = check_access(plan, previous)
-    setup = setup or set_up_project(store, plan, workspace, access.keyless, resumed=bool(previous))
+    setup = setup or set_up_project(
+        store, plan, workspace, access.keyless, resumed=bool(previous), with_gateway=bool(access.policy)
+    )
     spec = base_spec(plan, workspace, setup, name, owner)
-    spec, _ = with_dependencies(store, plan, spec, setup, setup.variables | access.keyless, folder / "install.log")
-    access = with_package_indexes(access, plan, setup, spec)
+    with ThreadPoolExecutor(1) as pool:  # The indexes are tried on the image without the dependencies.
+        indexed = pool.submit(with_package_indexes, access, plan, setup, spec)
+        spec, _ = with_dependencies(store, plan, spec, setup, setup.variables | access.keyless, folder / "install.log")
+        access = indexed.result()
     if setup.added.steps:
         spec = _with_added_dependencies(store, plan, spec, setup.added, access, folder / "install-added.log")
     spec = spec_for_tool(spec, plan, access, personal_files(plan.context, plan.tool), conversation, socket)
@@ -58,9 +64,11 @@ def with_dependencies(
 ) -> tuple[SandboxSpec, bool]:
     """The spec on an image with the project's dependencies, and whether all could be installed.
 
-    The system packages that the lab's tool has installed go on top.
+    A standalone tool goes on top, and then the system packages that the lab's tool has installed.
     """
     spec, complete = _with_own_dependencies(store, plan, spec, setup, variables, log_file)
+    if setup.tool:
+        spec = replace(spec, image=setup.tool.add_to(plan.context, spec.image))
     if plan.installed_packages or setup.added.steps:
         spec = with_system_packages(plan, spec, plan.installed_packages, log_file.parent)
     return spec, complete
@@ -90,9 +98,14 @@ def _with_own_dependencies(
         installer = replace(installer, network="open", variables=values)
         return _with_gateway(context, installer, policy)
 
+    # Without the tool's own litter, so that all tools share the image.
+    ignored = [*setup.ignored, *map(literal, spec.external)]
+
     def run(image: str, steps: Sequence[InstallStep], *, has_fallback: bool = False) -> tuple[str, bool]:
         installation = replace(setup.installation, steps=steps, has_fallback=has_fallback)
-        return install(store, replace(spec, image=image), installation, indexes, with_network, log_file)
+        return install(
+            store, replace(spec, image=image, ignored=ignored), installation, indexes, with_network, log_file
+        )
 
     detected = [one for one in setup.installation.steps if not one.from_recipe]
     image, complete = run(spec.image, detected)

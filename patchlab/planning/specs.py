@@ -38,6 +38,7 @@ def base_spec(plan: Plan, workspace: WorkspaceInput, setup: ProjectSetup, name: 
         services=setup.services.services,
         workspace=workspace,
         copies=plan.options.copies,
+        volumes=setup.tool.volumes if setup.tool else (),
         ignored=[*setup.ignored, *manifest.litter, *map(literal, external)],
         external=external,
     )
@@ -81,7 +82,7 @@ def spec_for_tool(
         variables=variables,
         files=files,
         binds=[*plan.binds, *([BindMount(socket, SOCKET_FOLDER)] if socket else [])],
-        volumes=[access.login] if access.login else [],
+        volumes=[*base.volumes, *([access.login] if access.login else [])],
         network=options.network,
         ports=options.ports if options.network == "open" else (),
         socket=socket,

@@ -128,6 +128,7 @@ def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) 
         workspace=replace(spec.workspace, tree=installation.tree, repositories=[]),
         files={**files, **stand_in_files(), f"{STATE}/install.sh": script},
         copies=(),
+        volumes=(),
         services=(),
     )
 

@@ -42,6 +42,7 @@ class Dockerfile(Settings, frozen=True):
     python: Annotated[str, Meta(pattern=r"^3\.[0-9]{1,2}$(?!\n)")] = "3.0"  # The oldest that those will run on.
     install: tuple[str, ...] | str = ()
     environment: dict[str, str | int | bool] = field(default_factory=dict)
+    standalone: bool = False  # Whether a project's toolchains and install need nothing of the tool.
 
     def __post_init__(self) -> None:
         for name, value in self.environment.items():

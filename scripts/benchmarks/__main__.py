@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from scripts.benchmarks import bench, locate, many_labs, round_trips, unattended, verification
+from scripts.benchmarks import bench, first_run, locate, many_labs, round_trips, unattended, verification
 from scripts.benchmarks.setting import Setting, new_podman
 
 BENCHMARKS: dict[str, Callable[[Setting], None]] = {
     "eight": round_trips.eight_at_once,
     "commands": many_labs.commands,
+    "first-run": first_run.first_run,
     "library": many_labs.library,
     "verify": verification.verification,
     "verify-suite": verification.long_suite,

@@ -16,14 +16,14 @@ from pathlib import Path
 from tests.support import engine
 
 # These, and Python with Node, take longest to build. The tests build the others, so building is tested too.
-REUSED = re.compile(r"localhost/(debian:trixie|patchlab/(gateway|postgresql|shell-installed|curl-installed):)")
+REUSED = re.compile(r"localhost/(debian:trixie|patchlab/(system|gateway|postgresql|shell-installed|curl-installed):)")
 
 
 def is_reused(source, name):
     if not name.startswith("localhost/patchlab/toolchain:"):
         return bool(REUSED.match(name))
     image = engine.podman(source, "image", "inspect", name)
-    return "tool.shell" in image and set(re.findall(r'"for_([a-z]+)', image)) == {"python", "node"}
+    return "patchlab.tool." not in image and set(re.findall(r'"for_([a-z]+)', image)) == {"python", "node"}
 
 
 def save(source, folder):

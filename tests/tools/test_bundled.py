@@ -118,14 +118,13 @@ def watch(terminal, seconds):
             terminal.read_nonblocking(2**16, 0.1)
 
 
-def start_model_server(user, tool, port, certificate=""):
-    """In a container of its own, from the tool's image."""
-    user.run("build-image", f"--tools={tool}", f"--tag=localhost/server-{port}")
+def start_model_server(user, image, port, certificate=""):
+    """In a container of its own, from an image with Node."""
     files = [SERVER, user.engine / "trusted.pem", user.engine / "trusted.key"]
     user.podman(
         *("run", "--detach", "--user=0", "--network=host", "--ulimit=nofile=4096", "--ulimit=nproc=4096"),
         *(f"--label=patchlab.state={user.state}", *(f"--volume={path}:/{path.name}:ro" for path in files)),
-        *(f"localhost/server-{port}", "sh", "-c"),
+        *(image, "sh", "-c"),
         f"PATH=/opt/patchlab/node/bin:$PATH node /{SERVER.name} {port} {KEY} {certificate} && echo up && sleep 600",
     )
     wait_until(lambda: user.podman("logs", *user.containers()) == "up")
@@ -193,7 +192,7 @@ def test_a_tool_edits_through_the_gateway_without_holding_its_key(user, project,
         key["hosts"] = [f"model.test:{port}"]
     user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
     user.environment |= {name: value.replace(URL, url) for name, value in tool.trial.variables.items()}
-    start_model_server(user, tool.name, port, "/trusted")
+    start_model_server(user, user.json("build-image", f"--tools={tool.name}")["id"], port, "/trusted")
 
     flags = ["--tool", tool.name, "--name=trial", "--allow-private-host=model.test", "--timeout=2m", *tool.trial.flags]
     created = user.run("create", project, "--prompt=question-1", *flags)
@@ -254,7 +253,10 @@ def install_packages_with_no_flags(user, project):
         port = free.getsockname()[1]
     project.commit({".patchlab.json": json.dumps({"network": {"deny_hosts": bundled("claude")["hosts"]}})})
     user.environment |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"http://model.test:{port}"}
-    start_model_server(user, "claude", port)
+    lab = user.idle(project, "--no-install", "--allow-untrusted-manifests")  # For the project's Node.
+    image = user.json("inspect", lab)["image"]
+    user.run("destroy", lab)
+    start_model_server(user, image, port)
     user.write(
         "script.sh",
         """pip install -q cowsay; npm install --no-save is-odd

@@ -17,7 +17,7 @@ from patchlab.errors import Loss, PatchlabError, WorkWouldBeLost, explaining_sys
 from patchlab.evidence import report_store
 from patchlab.labs.cleanup.clones import remove_unused_clones
 from patchlab.labs.cleanup.destroy import Answers, destroy
-from patchlab.labs.cleanup.images import remove_unused_images
+from patchlab.labs.cleanup.images import remove_unused_images, remove_unused_programs
 from patchlab.labs.cleanup.losses import losses_of, only_copy_losses
 from patchlab.labs.lab import LAB_ID, Lab, all_labs, lab_ids
 from patchlab.labs.lookup import host_at
@@ -175,5 +175,7 @@ class GarbageCollection:
                 yield GcItem("volume", name, True)
 
     def _images(self, leaving: set[str]) -> Iterator[GcItem]:
+        for volume in remove_unused_programs(self.context, self.before, leaving, dry_run=self.dry_run):
+            yield GcItem("volume", volume, True)
         for image in remove_unused_images(self.context, self.before, leaving, dry_run=self.dry_run):
             yield GcItem("image", image.names[0] if image.names else image.id[:12], True)

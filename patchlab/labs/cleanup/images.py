@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from patchlab.context import Context
 from patchlab.engine.images import Image
 from patchlab.errors import counted
+from patchlab.images import programs
 from patchlab.images.inventory import Inventory, kind_of
 from patchlab.labs.lab import all_labs, lab_ids
 from patchlab.settings.values import format_size
 
-_FOR_EVERY_PROJECT = ("tool", "gateway")
+_FOR_EVERY_PROJECT = ("system", "tool", "gateway")
 
 
 def remove_unused_images(context: Context, before: float, leaving: set[str], *, dry_run: bool) -> Iterator[Image]:
@@ -46,6 +47,17 @@ def remove_unused_images(context: Context, before: float, leaving: set[str], *, 
     for path in () if dry_run else images.use.unfinished().iterdir():
         if not any(one.startswith(path.name) for one in inventory.all) and path.stat().st_mtime <= before:
             path.unlink(missing_ok=True)
+
+
+def remove_unused_programs(context: Context, before: float, leaving: set[str], *, dry_run: bool) -> Iterator[str]:
+    """The volumes with tools' programs go by the same rules as tools' images."""
+    volumes, use = context.engine.volumes, context.engine.images.use
+    for one in programs.listing(context):
+        if one.is_current and (used := use.of(one.use_name)) and used.last > before:
+            continue
+        with use.unneeded([one.use_name]) as unneeded:
+            if unneeded and (volumes.users(one.volume) <= leaving if dry_run else programs.remove(context, one)):
+                yield one.volume
 
 
 def _is_wanted(context: Context, image: Image, before: float, *, has_labs: bool) -> bool:
