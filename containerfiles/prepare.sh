@@ -85,7 +85,8 @@ node_runtime() {
     # Debian's npm is hundreds of packages, so Corepack fetches one where it can.
     if ! [ -e "$npm" ]; then
         if ! has npm && has corepack && COREPACK_HOME=/tmp/npm/corepack corepack npm@10 --version; then
-            mv "$(dirname "$(find /tmp/npm/corepack -name .corepack)")" "$npm"
+            program=$(find /tmp/npm/corepack -path '*/bin/npm-cli.js')
+            mv "${program%/bin/*}" "$npm"
             chmod -R a+rX "$npm"
         else
             has npm || packages npm

@@ -16,8 +16,9 @@ from patchlab.errors import PatchlabError
 from patchlab.gateway.gateway import ensure_gateway_image
 from patchlab.images import programs
 from patchlab.images.assembly import assemble
-from patchlab.images.cache import ensure_tool_image, tool_states
+from patchlab.images.cache import tool_states
 from patchlab.images.inventory import Inventory, kind_of
+from patchlab.images.standalone import ensure_tool_alone
 from patchlab.planning.plan import trust_requests
 from patchlab.planning.project_files import read_project_files
 from patchlab.planning.pull_requests import pull_request_of
@@ -196,7 +197,7 @@ class Setup:
         def log_in(context: Context) -> None:
             chosen = discover(context).choose(tool)
             logins.require_login(chosen.manifest)
-            logins.log_in(context, chosen.manifest, ensure_tool_image(context, chosen, None, rebuild=False), network)
+            logins.log_in(context, chosen.manifest, *ensure_tool_alone(context, chosen), network)
 
         return Job(self._new_context(), log_in)
 
@@ -206,7 +207,7 @@ class Setup:
             chosen = discover(context).choose(tool)
             logins.require_login(chosen.manifest)
             if logged_in := bool(logins.login_volume(context, chosen.manifest)):
-                logins.log_out(context, chosen.manifest, ensure_tool_image(context, chosen, None, rebuild=False))
+                logins.log_out(context, chosen.manifest, ensure_tool_alone(context, chosen)[0])
             return logged_in
 
     def schema(self, file: Literal["configuration", "project", "manifest"]) -> dict[str, Any]:

@@ -10,7 +10,15 @@ from patchlab.context import Context
 from patchlab.detection.needs import Needs
 from patchlab.engine.container_request import VolumeMount
 from patchlab.images import programs
-from patchlab.images.cache import KIND_LABEL, ensure_image, hint_for, usual_base
+from patchlab.images.cache import (
+    KIND_LABEL,
+    ensure_image,
+    ensure_system_image,
+    ensure_tool_image,
+    find_tool_image,
+    hint_for,
+    usual_base,
+)
 from patchlab.images.programs import ProgramRecipe, Programs
 from patchlab.images.recipe import NODE_FOLDER, NODE_VERSION, TOOLS_FOLDER, Recipe, copy, envs, package_installs
 from patchlab.images.toolchains import adds_anything
@@ -82,6 +90,15 @@ def ensure_standalone(context: Context, tool: Tool, system: str, *, rebuild: boo
     for recipe in _program_recipes(tool.manifest, system):
         parts.append(programs.ensure(context, recipe, [one.mount for one in parts], hint=hint, rebuild=rebuild))
     return StandaloneTool(tool, parts)
+
+
+def ensure_tool_alone(context: Context, tool: Tool) -> tuple[str, list[VolumeMount]]:
+    """An image and its volumes for running the tool outside any project. They are the ones that labs will use."""
+    if not can_stand_alone(tool.manifest, Needs()) or find_tool_image(context, tool):
+        return ensure_tool_image(context, tool, None, rebuild=False), []
+    system = ensure_system_image(context, tool, rebuild=False)
+    standalone = ensure_standalone(context, tool, system, rebuild=False)
+    return standalone.add_to(context, system), standalone.volumes
 
 
 def _program_recipes(manifest: Manifest, system: str) -> list[ProgramRecipe]:

@@ -56,7 +56,7 @@ def prepare_image(
 
 
 def _find(context: Context, tool: Tool, needs: Needs) -> PreparedImage | None:
-    """What is there already. `build-image` and `login` make images with the tool inside, which serve as well."""
+    """What is there already. `build-image` makes images with the tool inside, which serve as well."""
     if (
         can_stand_alone(tool.manifest, needs)
         and (system := find_system_image(context, tool.manifest))

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from patchlab.context import Context
@@ -37,7 +38,7 @@ def require_login(manifest: Manifest) -> Login:
     return manifest.login
 
 
-def log_in(context: Context, manifest: Manifest, image: str, network: str) -> None:
+def log_in(context: Context, manifest: Manifest, image: str, programs: Sequence[VolumeMount], network: str) -> None:
     name = _volume(context, manifest)
     if first := not context.engine.volumes.exists(name):
         context.engine.volumes.create(name, {})
@@ -54,7 +55,7 @@ def log_in(context: Context, manifest: Manifest, image: str, network: str) -> No
         terminal=bool(context.streams and context.streams.terminal),
         stdin=True,
         environment=proxy_variables(context.environment, network),
-        volumes=[volume],
+        volumes=[*programs, volume],
     )
     try:
         with context.engine.containers.temporary(request):

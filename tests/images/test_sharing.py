@@ -34,6 +34,7 @@ def test_tools_share_toolchains_and_dependencies_and_gc_removes_their_programs(u
 dockerfile: {standalone: true, npm: [semver@7], environment: {COLOUR: green}}
 first_run_files: [{path: ~/.own/deep/rc, content: "mine\\n"}, {path: /etc/own, content: "all\\n"}]
 litter: [own.log]
+login: {command: [sh, -c, 'semver 4.5.6 >~/token'], files: [~/token]}
 validation: {command: [semver, 1.0.0]}
 """
     user.add_tool(name, fields)
@@ -47,7 +48,8 @@ validation: {command: [semver, 1.0.0]}
         True,
         [name, f"with-{name}"],
     )
-    assert built(user.resume(second.id, "semver 1.2.3")) == []
+    assert built(user.run("login", name, "--network=none")) == [f"with-{name}"]
+    assert built(user.resume(second.id, 'test "$(cat ~/token)" = "$(semver 4.5.6)"')) == []
 
     (shown,) = [one for one in user.json("images") if one["kind"] == "programs" and name in one["names"][0]]
     (volume,) = shown["names"]
