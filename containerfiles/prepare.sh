@@ -44,10 +44,12 @@ trust_authorities() {
 
 apt_cache=/var/lib/apt/patchlab.bin # The parsed lists. patchlab/images/recipe.py has the step that first makes it.
 
-# Apt's other cache changes with every install, and would add 40 MB to each layer.
+# Apt's other caches would add 90 MB to each layer. Debconf's hook makes them too, only to ask questions early.
 apt() {
-    DEBIAN_FRONTEND=noninteractive apt-get -o Acquire::GzipIndexes=true -o Dir::Cache::pkgcache= \
-        -o Dir::Cache::srcpkgcache=$apt_cache -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=false "$@"
+    echo '#clear DPkg::Pre-Install-Pkgs;' >/opt/patchlab/apt.conf
+    DEBIAN_FRONTEND=noninteractive apt-get -c /opt/patchlab/apt.conf -o Acquire::GzipIndexes=true \
+        -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=$apt_cache \
+        -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=false "$@"
 }
 
 # Whether the image has lists of the last day, from the sources that it has now.

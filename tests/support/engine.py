@@ -82,7 +82,8 @@ def set_up(folder):
 
 def add_bridge(folder):
     # Two Podmans that share a bridge hand out the same addresses, and take it down under each other.
-    number = os.getpid() % 250
+    numbers = ((os.getpid() + step) % 250 for step in range(250))
+    number = next(one for one in numbers if not Path(f"/sys/class/net/patchlab{one}").exists())
     podman(folder, "network", "create", "--disable-dns", f"--subnet=10.213.{number}.0/24", f"tests{number}")
     for path in folder.glob("networks/tests*"):
         path.write_text(re.sub(r'"(cni-)?podman\d+"', f'"patchlab{number}"', path.read_text()))
