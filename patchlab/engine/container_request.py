@@ -49,6 +49,7 @@ class ContainerRequest:
     limits: Limits = field(default_factory=Limits)
     binds: Sequence[BindMount] = ()
     volumes: Sequence[VolumeMount] = ()
+    images: Mapping[str, str] = field(default_factory=dict)  # To be mounted read-only, by folder.
     ports: Sequence[Port] = ()
     hosts: Mapping[str, str] = field(default_factory=dict)  # For its /etc/hosts: name to address.
     low_ports: bool = False  # Whether any user may listen below 1024.
@@ -101,6 +102,7 @@ def specification(request: ContainerRequest, state: Path, ulimits: Mapping[str, 
             for one in request.binds
         ],
         "volumes": [{"Name": one.name, "Dest": one.destination, "Options": one.options} for one in request.volumes],
+        "image_volumes": [{"Source": image, "Destination": folder} for folder, image in request.images.items()],
         "portmappings": [
             {"host_ip": one.address, "host_port": one.host, "container_port": one.container} for one in request.ports
         ],

@@ -94,7 +94,7 @@ def set_up_project(
     return ProjectSetup(
         image=chosen.image,
         tool=chosen.tool,
-        installation=installation,
+        installation=replace(installation, is_users_own=tree == hosts and bool(workspace.repositories)),
         variables=services.variables | variables | plan.project_files.variables,
         install_variables={name: value for name, value in safe.items() if name not in plan.project_files.variables},
         ignored=[rule for one in needs.projects for rule in moved_rules(one.finding.ignored, "", one.folder.at)],

@@ -19,6 +19,7 @@ from patchlab.gateway.indexes import Indexes
 from patchlab.images.cache import KIND_LABEL, image_lock, with_state_label
 from patchlab.images.failures import LOG_BYTES, NOT_AGAIN, Failure, Retry, failure_cause, recall, remember
 from patchlab.records.storage import cache_key
+from patchlab.sandbox.downloads import Downloads
 from patchlab.sandbox.package_requests import serving_install
 from patchlab.sandbox.payload import STATE, stand_in_files
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
@@ -46,6 +47,7 @@ class Installation:
     origin: str  # Which files of which repositories the tree has. An install script may copy any of them.
     retry: Retry = "hopeful"
     has_fallback: bool = False  # If so, what a failed install leaves is of no use.
+    is_users_own: bool = False  # Whether no tool or patch has changed the tree. Only then are its downloads used again.
 
 
 def install(
@@ -78,7 +80,9 @@ def install(
             _warn(context, installation, failure.log, log_file, again=True)
             return failure.image, False
         context.emit(events.ImageStarted(name, "install"))
-        installer = with_network(_installer(spec, installation, indexes))
+        project = repr((installation.origin, installation.steps[0].from_recipe, indexes.settings))
+        downloads = Downloads.of(context, project, afresh=installation.retry == "always")
+        installer = with_network(downloads.mounted_in(_installer(spec, installation, indexes, downloads)))
         remove_sandbox(context.engine, installer.name)  # A killed command may have left it.
         sandbox = Sandbox.create(store, installer)
         try:
@@ -93,6 +97,8 @@ def install(
         if exit_code:
             _warn(context, installation, log, log_file, again=False)
         else:
+            if installation.is_users_own:
+                downloads.note_install(name)
             context.emit(events.ImageReady(name, cached=False, kind="dependencies"))
         return image, not exit_code
 
@@ -116,8 +122,9 @@ def install_script(workspace: str, steps: Sequence[InstallStep]) -> str:
     return "\n".join([*lines, "exit ${failed-0}\n"])
 
 
-def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes) -> SandboxSpec:
-    script = f"set -a; . {STATE}/variables; set +a\n{install_script(f'{spec.home}/workspace', installation.steps)}"
+def _installer(spec: SandboxSpec, installation: Installation, indexes: Indexes, downloads: Downloads) -> SandboxSpec:
+    script = f"set -a; . {STATE}/variables; set +a\n{downloads.script(spec.home)}"
+    script += install_script(f"{spec.home}/workspace", installation.steps)
     files = {f"{spec.home}/{path}": text for path, text in indexes.files.items()}
     return replace(
         spec,

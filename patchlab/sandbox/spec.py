@@ -53,6 +53,7 @@ class SandboxSpec:
     files: Mapping[str, str | bytes | Path] = field(default_factory=dict)  # By path: content, or a file of the host's.
     binds: Sequence[BindMount] = ()
     volumes: Sequence[VolumeMount] = ()
+    images: Mapping[str, str] = field(default_factory=dict)  # To be mounted read-only, by folder.
     checkout: str | None = None  # The key of the cached checkout whose spare it may take.
     cache_request: CacheRequest | None = None  # Set if spares may be made for later sandboxes.
 
@@ -118,6 +119,7 @@ class SandboxSpec:
             limits=self.limits,
             binds=self.binds,
             volumes=[*volumes, *self.volumes],
+            images=self.images,
             ports=self.ports,
             hosts={host: "127.0.0.1" for service in self.services for host in service.hosts},
             stop_signal=_STOP_SIGNAL if self.has_result_volume else None,

@@ -55,7 +55,9 @@ class RoundTrips(Timings):
     def create_cold(self) -> str:
         """One request through the gateway shows that it works."""
         server = Server()
+        keeper = self.user.idle(self.user.folder / "first", "--network=allowlist")  # So that the images stay.
         self.user.run("gc", "--older-than=0", "--force")
+        self.user.run("destroy", keeper)
         script = f"git ls-remote http://allowed.test:{server.port}/ 2>/dev/null; {EDIT}"
         lab = self.create("cold", "--allow-private-host=allowed.test", script=script)
         assert server.seen

@@ -133,3 +133,24 @@ def test_an_index_given_by_flag_loses_its_login_and_has_it_again_after_resume(us
     first = create(user, project, script, "-e", given, tool="curl")
     for done in (first, user.resume(first.id, script)):
         assert ("</a>" in done.err, f"[http://localhost:{index.port}/ours/simple]" in done.err) == (True, True)
+
+
+def test_an_install_gets_the_caches_of_the_last_one_but_not_of_a_tools(user, serve):
+    user.configure(f"ca_certificates: [{SYSTEM}]\n")
+    as_index(node := serve(), f"http://127.0.0.1:{node.port}")
+    add_node_package(node, "ours")
+    user.write(".npmrc", f"registry={node.url}/npm/\naudit=false\nfetch-retries=0\n")
+
+    def package(name):
+        scripts = {"postinstall": f"echo {name} >>~/.npm/_cacache/installs"}
+        return json.dumps({"dependencies": {"ours": "1"}, "scripts": scripts})
+
+    project, show = (
+        user.repository(files=BOTH | {"package.json": package("first")}),
+        "echo $(cat ~/.npm/_cacache/inst*)",
+    )
+    lab = create(user, project, f"echo '{package('tool')}' >package.json", "--network=open").id
+    assert "first tool\n" in user.resume(lab, show).err
+    project.commit({"package.json": package("second")})
+    assert "first second\n" in create(user, project, show, "--network=open").err
+    assert sum(".tgz" in request for request in node.seen) == 1

@@ -1,6 +1,7 @@
 """Package indexes of the tests' own, for pip and for npm."""
 
 import base64
+import hashlib
 import io
 import json
 import tarfile
@@ -53,6 +54,7 @@ def add_node_package(index, name):
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     index.pages[f"/npm/{name}.tgz"] = ("application/gzip", stream.getvalue())
-    version["dist"] = {"tarball": f"{index.url}/npm/{name}.tgz"}
+    digest = base64.b64encode(hashlib.sha512(stream.getvalue()).digest()).decode()
+    version["dist"] = {"tarball": f"{index.url}/npm/{name}.tgz", "integrity": f"sha512-{digest}"}
     page = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
     index.pages[f"/npm/{name}"] = ("application/json", json.dumps(page).encode())

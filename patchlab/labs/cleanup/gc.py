@@ -98,7 +98,7 @@ class GarbageCollection:
     def _folders(self) -> Iterator[GcItem]:
         """Cached files, and what killed commands left half made or half deleted."""
         state = self.context.state
-        for path in (*state.glob("cache/index-*"), *state.glob("cache/baseline-*")):
+        for path in (path for kind in ("index", "baseline", "downloads") for path in state.glob(f"cache/{kind}-*")):
             if path.stat().st_mtime <= self.before:
                 if not self.dry_run:
                     path.unlink(missing_ok=True)
