@@ -69,6 +69,33 @@ personal_files:
 briefing:
   files:
     - {path: /etc/claude-code/CLAUDE.md, content: "{briefing}"}
+activity:
+  titles: {working: '^[\u2800-\u28ff\u25d0-\u25d3] ', idle: '^\u2733 '}
+  files:
+    - path: /etc/claude-code/managed-settings.d/patchlab-activity.json
+      content: |
+        {"hooks": {
+          "SessionStart": [
+            {"matcher": "startup|resume|clear",
+             "hooks": [{"type": "command", "command": "/patchlab/activity ready"}]}
+          ],
+          "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "PreToolUse": [
+            {"matcher": "AskUserQuestion|ExitPlanMode",
+             "hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}
+          ],
+          "PermissionRequest": [{"hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}],
+          "Notification": [
+            {"matcher": "permission_prompt|elicitation_dialog",
+             "hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]},
+            {"matcher": "idle_prompt", "hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}
+          ],
+          "PostToolUse": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "PostToolUseFailure": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "Stop": [{"hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}],
+          "StopFailure": [{"hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}]
+        }}
+send_keys: {dismiss: "\e"}
 work_paths: [~/.claude/plans]
 litter: [.claude/settings.local.json]
 extractable_artifacts:

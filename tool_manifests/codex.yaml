@@ -64,6 +64,23 @@ personal_files:
 briefing:
   files:
     - {path: /etc/codex/config.toml, content: "developer_instructions = {briefing_json}\n"}
+activity:
+  titles: {waiting: Action Required, working: '[\u2800-\u28ff]', idle: .}
+  files:
+    - path: /etc/codex/hooks.json
+      content: |
+        {"hooks": {
+          "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "PreToolUse": [
+            {"matcher": "request_user_input",
+             "hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}
+          ],
+          "PermissionRequest": [{"hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}],
+          "PostToolUse": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "Stop": [{"hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}],
+          "Interrupt": [{"hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}]
+        }}
+send_keys: {dismiss: "\e"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.codex/sessions, type: directory, archive_subpath: sessions}
   - {name: memories, container_path: ~/.codex/memories, type: directory, archive_subpath: memories}

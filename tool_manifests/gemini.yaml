@@ -55,6 +55,19 @@ briefing:
     - path: ~/.gemini/extensions/patchlab/gemini-extension.json
       content: '{"name": "patchlab", "version": "1.0.0", "contextFileName": "GEMINI.md"}'
     - {path: ~/.gemini/extensions/patchlab/GEMINI.md, content: "{briefing}"}
+activity:
+  titles: {waiting: '^\u270b', working: '^[\u2726\u23f2]', idle: '^\u25c7'}
+  files:
+    - path: /etc/gemini-cli/settings.json
+      content: |
+        {"hooks": {
+          "SessionStart": [{"hooks": [{"type": "command", "command": "/patchlab/activity ready"}]}],
+          "BeforeAgent": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "Notification": [{"hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}],
+          "AfterTool": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
+          "AfterAgent": [{"hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}]
+        }}
+send_keys: {dismiss: "\e"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.gemini/tmp/workspace/chats, type: directory, archive_subpath: chats}
   - {name: plans and memories, container_path: ~/.gemini/tmp/workspace, type: directory, archive_subpath: project}

@@ -34,6 +34,7 @@ prompt_command:
   [/opt/patchlab/tools/mini-swe-agent/bin/python, -BEs, /home/patchlab/.starter/start_mini.py,
    --yolo, --exit-immediately, "--task={prompt}"]
 cost_pattern: '\(step \d+, \$(?!0\.00\))([0-9.]+)\)'  # With no price, it says 0.00.
+send_keys: {submit: "\e\r"}
 validation:
   command: [mini, --help]
 personal_files:  # They choose the default model.

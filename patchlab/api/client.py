@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -13,6 +13,7 @@ from patchlab import events
 from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import (
+    Amount,
     CreateKeywords,
     Keywords,
     Paths,
@@ -24,10 +25,9 @@ from patchlab.api.keywords import (
 from patchlab.api.lab import Lab
 from patchlab.api.recovery import find_lab, recovered_labs
 from patchlab.context import Context, Streams, TrustPolicy
-from patchlab.errors import Loss, PatchlabError
+from patchlab.errors import Loss, PatchlabError, UsageError
 from patchlab.labs.lab import Lab as StoredLab
 from patchlab.labs.lab import all_labs
-from patchlab.labs.status import statuses
 from patchlab.records import runs
 
 if TYPE_CHECKING:
@@ -83,14 +83,23 @@ class Patchlab:
     def labs(self) -> list[views.LabSummary]:
         """Oldest first."""
         with self._call() as context:
-            labs = recovered_labs(context, warn=True)
-            status, queued = statuses(context, labs), runs.tickets(context)
-            for lab in (lab for lab in labs if status[lab.id] == "running"):
-                from patchlab.labs.review import fetch_current
+            return lab_views.lab_summaries(context, recovered_labs(context, warn=True))
 
-                with suppress(PatchlabError):
-                    fetch_current(lab)
-            return [lab_views.lab_summary(lab, status[lab.id], lab.id in queued) for lab in labs]
+    def wait(
+        self, labs: str | Lab | Sequence[str | Lab], *, all: bool = False, timeout: Amount = None
+    ) -> Job[list[views.LabSummary]]:
+        """Wait until one of them, or `all`, has stopped working, and return those that have.
+
+        At the `timeout` it fails with the code `wait_timeout`. Cancelling the job leaves the labs running.
+        """
+        from patchlab.api.activity import wait_job
+        from patchlab.settings.values import parse_duration
+
+        listed = [labs] if isinstance(labs, str | Lab) else labs
+        if not (references := [one.id if isinstance(one, Lab) else one for one in listed]):
+            raise UsageError("There is no lab to wait for.", "Name at least one.")
+        seconds = Keywords({"timeout": timeout}).one("timeout", parse_duration)
+        return wait_job(self._context(), references, every=all, timeout=seconds)
 
     def overview(self) -> list[views.LabOverview]:
         """The labs with their tasks and verdicts, for a dashboard. It does not look into running sandboxes."""
@@ -99,10 +108,8 @@ class Patchlab:
 
         with self._call() as context:
             labs = recovered_labs(context)
-            status, queued, reports = statuses(context, labs), runs.tickets(context), report_store.summaries(context)
-            return [
-                overview(lab, lab_views.lab_summary(lab, status[lab.id], lab.id in queued), reports) for lab in labs
-            ]
+            summaries, reports = lab_views.lab_summaries(context, labs, fetch=False), report_store.summaries(context)
+            return [overview(lab, summary, reports) for lab, summary in zip(labs, summaries, strict=True)]
 
     def lab_names(self) -> list[str]:
         """Every id and name, for completion. It changes nothing."""

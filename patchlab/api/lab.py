@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Unpack
 
 from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
-from patchlab.api.keywords import Keywords, Paths, PathText, SessionKeywords, Texts, VerifyKeywords
+from patchlab.api.keywords import Keywords, Paths, PathText, SessionKeywords, Texts, TrustKeywords, VerifyKeywords
 from patchlab.api.refusals import remedies
 from patchlab.api.system_packages import add_to_project
 from patchlab.context import Context
@@ -54,6 +54,13 @@ class Lab:
             return lab_views.session_view(lab)
 
         return Job(self._client._context(), run)
+
+    def send(self, text: str, **keywords: Unpack[TrustKeywords]) -> Job[views.SendResult]:
+        """Give its tool the next message, and leave it working. One that has ended is resumed, detached."""
+        from patchlab.api.activity import send_job
+
+        given = Keywords(keywords, TrustKeywords)
+        return send_job(self._client._context(given), given, self.id, text)
 
     def exec(self, command: Sequence[str], *, root: bool = False) -> Job[views.ExecResult]:
         """Run a program, with its arguments, in the workspace. The tool need not be running."""

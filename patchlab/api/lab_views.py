@@ -1,29 +1,63 @@
 """Describing labs and their sessions. Most imports are late, to keep `list` quick."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from patchlab.api import views
 from patchlab.api.refusals import open_refusals, refusal_views, remedies
+from patchlab.context import Context
 from patchlab.errors import PatchlabError
+from patchlab.labs.activity import activity_of, observation_of, unrecorded_workspace
+from patchlab.labs.change_size import change_size
 from patchlab.labs.lab import Lab
-from patchlab.labs.status import Status, is_unapplied, work
+from patchlab.labs.status import Status, is_unapplied, statuses, work
 from patchlab.records import runs
-from patchlab.records.lab import Session
+from patchlab.records.lab import Repository, Session
 
 if TYPE_CHECKING:
     from patchlab.labs.review import TreeRange
 
 
+def lab_summaries(context: Context, labs: Sequence[Lab], *, fetch: bool = True) -> list[views.LabSummary]:
+    """`fetch` looks into the running sandboxes that no watcher is checkpointing."""
+    status, queued = statuses(context, labs), runs.tickets(context)
+    for lab in (lab for lab in labs if fetch and status[lab.id] == "running"):
+        if not ((seen := observation_of(lab)) and seen.look):
+            from patchlab.labs.review import fetch_current
+
+            with suppress(PatchlabError):
+                fetch_current(lab)
+    return [lab_summary(lab, status[lab.id], lab.id in queued) for lab in labs]
+
+
 def lab_summary(lab: Lab, status: Status, in_queue: bool) -> views.LabSummary:
     refused = open_refusals(lab) if status == "running" else []
+    basics, size = _basics(lab, status), change_size(lab, unrecorded_workspace(lab))
+    here = f"{os.path.realpath(lab.context.working_folder)}/"
     return views.LabSummary(
-        **_basics(lab, status),
+        **basics,
+        activity=activity_of(lab) if status == "running" else None,
+        task=_task_of_run(lab) if basics["run"] else lab.task,
+        base_branch=next((_base_branch(one) for one in lab.top_level), None),
+        change=views.extended(views.ChangeSize, size) if size else None,
+        is_here=any(here.startswith(f"{one.root}/") for one in lab.repositories),
         refused=refusal_views(lab, refused),
         remedies=remedies(lab, refused),
         in_queue=in_queue,
         has_unapplied_work=any(map(is_unapplied, lab.repositories)),
     )
+
+
+def _task_of_run(lab: Lab) -> str | None:
+    with suppress(PatchlabError):
+        return runs.load(lab.context, lab.id).task
+    return lab.task
+
+
+def _base_branch(repository: Repository) -> str | None:
+    return repository.branch and repository.branch.removeprefix("refs/heads/").removeprefix("refs/remotes/")
 
 
 def lab_details(lab: Lab, status: Status) -> views.LabDetails:
@@ -34,7 +68,7 @@ def lab_details(lab: Lab, status: Status) -> views.LabDetails:
             root=one.root,
             parent=one.parent,
             mounts=[views.SourceMount(mount.prefix, mount.at) for mount in one.mounts],
-            base_branch=one.branch and one.branch.removeprefix("refs/heads/").removeprefix("refs/remotes/"),
+            base_branch=_base_branch(one),
             commit=one.tip,
             branch_state=branch_state(lab, one),
             unapplied_sessions=one.unapplied,

@@ -3,6 +3,7 @@
 import os
 
 from patchlab.context import Context
+from patchlab.labs.activity import is_surely_running
 from patchlab.labs.lab import Lab, all_labs
 from patchlab.records import runs
 
@@ -17,12 +18,20 @@ def recovered_labs(context: Context, *, warn: bool = False) -> list[Lab]:
     missing = any(not os.path.lexists(f"{one.root}/.git") for lab in labs for one in lab.top_level)
     if missing and _follow_moves(context, labs):
         labs = all_labs(context)
-    if waiting := [lab for lab in labs if lab.record.needs_recovery]:
+    if waiting := [lab for lab in labs if _needs_recovery(lab)]:
         from patchlab.labs.recovery import recover
 
         recover(waiting)
         labs = all_labs(context)
     return [lab for lab in labs if lab.record.ready]
+
+
+def _needs_recovery(lab: Lab) -> bool:
+    if lab.record.has_unfinished_change:
+        return True
+    if not (lab.sandbox and lab.sandbox.live):
+        return False
+    return not (is_surely_running(lab) and (lab.sandbox.state == "detached" or lab.is_session_locked()))
 
 
 def find_lab(context: Context, reference: str | None) -> str:

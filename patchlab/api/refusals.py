@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from patchlab.api import views
 from patchlab.errors import PatchlabError
+from patchlab.labs.activity import recorded_refusals
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Contact
 from patchlab.settings.hosts import HOST_ALIAS, covers, is_address, parse_host_pattern, split_port
@@ -17,6 +18,8 @@ def open_refusals(lab: Lab) -> list[Contact]:
     """What a running sandbox has been refused, and the user could still allow."""
     if not (lab.sandbox and lab.sandbox.live and lab.sandbox.gateway and lab.options.network == "allowlist"):
         return []
+    if (recorded := recorded_refusals(lab)) is not None:
+        return [one for one in recorded if _flag(lab, one)]
     from patchlab.gateway.gateway import Gateway
 
     with suppress(PatchlabError):

@@ -111,5 +111,4 @@ def overview(lab: Lab, summary: views.LabSummary, reports: Sequence[Summary]) ->
     verdict: str | None = next((one.verdict for one in reports if (one.lab, one.repositories) == (lab.id, trees)), None)
     if not verdict and run and run.evidence and lab.sessions[-1].role:
         verdict = run.evidence.verdict
-    task = run.task if run else next((one.prompt for one in lab.sessions if one.prompt), "")
-    return views.LabOverview(summary, task, verdict, run_view(lab, run).seconds if run else None)
+    return views.LabOverview(summary, summary.task or "", verdict, run_view(lab, run).seconds if run else None)

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from patchlab.errors import Loss
 from patchlab.evidence.report import Report, Summary
+from patchlab.records.activity import Activity
 from patchlab.records.lab import Contact, Ending, Leftover, Limits, Options, Role
 from patchlab.records.runs import Attempt, Failure, PlannerResult, State, StateChange
 
@@ -156,8 +157,21 @@ class _LabBasics(View, frozen=True):
     roots: list[str]
 
 
+class ChangeSize(View, frozen=True):
+    """A renamed file counts as two, as in `diff`."""
+
+    files: int
+    added: int  # Lines.
+    removed: int
+
+
 class LabSummary(_LabBasics, frozen=True):
-    NOT_IN_JSON = ("remedies", "in_queue", "has_unapplied_work")
+    NOT_IN_JSON = ("remedies", "in_queue", "has_unapplied_work", "is_here")
+    activity: Activity | None  # None if no tool is running, or it does not say.
+    task: str | None  # Its first prompt or message.
+    base_branch: str | None  # In its first repository.
+    change: ChangeSize | None  # Of its unapplied work, up to the last checkpoint. None if that cannot be counted.
+    is_here: bool  # Whether the working folder is in one of its repositories.
     refused: list[Refusal]  # What its running tool has been refused, and the user could allow.
     remedies: Remedies
     in_queue: bool  # Whether it is a run that has not ended.
@@ -167,6 +181,17 @@ class LabSummary(_LabBasics, frozen=True):
     def state(self) -> str:
         """A run's state says more than its sandbox's, unless the user has since resumed it."""
         return self.run if self.run and (self.in_queue or self.status != "running") else self.status
+
+    @property
+    def progress(self) -> str:
+        """Its state, with the activity in place of `running` where that is known."""
+        return self.activity if self.activity and self.state == "running" else self.state
+
+
+class SendResult(View, frozen=True):
+    id: str
+    session: int
+    resumed: bool  # Whether the tool had ended, and was started again with the message as its prompt.
 
 
 class LabOverview(View, frozen=True):

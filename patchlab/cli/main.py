@@ -17,6 +17,8 @@ SECTIONS = {
         "create": "Copy repositories into a new sandbox, and run a tool there.",
         "resume": "Go on with a lab, in a fresh sandbox merged with the host.",
         "attach": "Join a lab's running tool.",
+        "send": "Give a lab's tool its next message.",
+        "wait": "Wait until a lab stops working.",
         "shell": "Open a shell in a lab.",
         "exec": "Run a command in a lab.",
         "logs": "Show what a lab's tool has printed.",
@@ -26,7 +28,7 @@ SECTIONS = {
         "fork": "Make a second lab from a lab's work.",
     },
     "Review the work and bring it home": {
-        "list": "List the labs.",
+        "list": "List the labs, with what each is doing.",
         "inspect": "Show everything about a lab, as JSON.",
         "diff": "List the files that a lab has changed.",
         "patch": "Write a lab's work as a patch.",
@@ -58,7 +60,7 @@ SECTIONS = {
         "build-image": "Build an image with tools and a project's toolchains.",
         "completion": "Print the completion script for a shell.",
         "schema": "Print the JSON Schema of a settings file.",
-        "destroy": "Remove a lab, with its container and branches.",
+        "destroy": "Remove labs, with their containers and branches.",
         "gc": "Remove stale labs, and whatever no lab owns.",
     },
 }
@@ -156,7 +158,7 @@ def _run(arguments: list[str], rest: list[str] | None) -> int:
         error = _INTERRUPTED
     except Exception as failure:
         error = _explained(failure)
-    exit_code = {"usage": 2, "interrupted": 130}.get(error.code, exit_code)
+    exit_code = {"usage": 2, "wait_timeout": 124, "interrupted": 130}.get(error.code, exit_code)
 
     from patchlab.cli.output import show_error
 

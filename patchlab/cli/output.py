@@ -68,8 +68,12 @@ def show_error(error: PatchlabError, *, as_json: bool) -> None:
     say(f"Error: {error.message}", "red")
     say(error.hint)
     if as_json:
-        details = {"details": error.details} if error.details else {}
-        answer_json({"error": {"code": error.code, "message": error.message, "hint": error.hint, **details}})
+        answer_json(error_json(error))
+
+
+def error_json(error: PatchlabError) -> dict[str, object]:
+    details = {"details": error.details} if error.details else {}
+    return {"error": {"code": error.code, "message": error.message, "hint": error.hint, **details}}
 
 
 class _DebugLog:

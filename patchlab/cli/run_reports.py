@@ -12,6 +12,7 @@ from patchlab.errors import counted
 Line = tuple[str, str | None]  # With its colour.
 
 COLOURS = {"succeeded": "green", "verified": "green", "cancelled": "yellow", "tests_changed": "yellow"}
+COLOURS |= {"waiting": "yellow", "idle": "green"}
 COLOURS |= dict.fromkeys(["rejected", "failed", "regression", "tampered"], "red")
 
 

@@ -114,7 +114,7 @@ def _show_next_steps(summary: views.SessionSummary) -> None:
         return
     if lab.status == "running":
         say(f"Lab {lab.id} is running.")
-        steps += [f"attach {name}", f"logs {name}"] if summary.tool_started else [f"shell {name}"]
+        steps += [f"attach {name}", f"wait {name}", f"logs {name}"] if summary.tool_started else [f"shell {name}"]
         steps += [f"stop {name}"]
     if lab.has_unapplied_work:
         steps += [f"patch {name}", f"apply {name}{' --all' if len(lab.roots) > 1 else ''}"]

@@ -2,12 +2,13 @@
 
 import math
 import os
+import select
 import selectors
 import subprocess
 import tempfile
 import termios
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -22,6 +23,8 @@ _DETACH_KEYS = "ctrl-],ctrl-]"
 _UNLIKELY_KEYS = ",".join(["ctrl-^", "ctrl-_"] * 16)
 # Cursor on; mouse reports, focus reports, bracketed paste and the alternate screen off; plain text.
 _RESET_SCREEN = b"\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1047l\x1b[0m"
+_TYPING_SECONDS = 30
+_PASSING_SECONDS = 0.3  # For the client to pass on what it has read.
 
 
 class CommandFailed(PodmanError):
@@ -42,14 +45,49 @@ class Commands:
             verb = ["start", "--attach", *(["--interactive"] if stdin else [])]
         else:
             verb = ["attach", *([] if stdin and streams else ["--no-stdin"])]
-        no_keys = "" if self._podman.socket else _UNLIKELY_KEYS
-        keys = _DETACH_KEYS if streams and os.isatty(streams.stdin) else no_keys
+        keys = _DETACH_KEYS if streams and os.isatty(streams.stdin) else self._no_keys
         with suppress(subprocess.TimeoutExpired), bridge.fixing_address(self._podman):
             # Without --sig-proxy=false, closing the terminal would kill the tool.
             return self._run_client(
                 [*verb, "--sig-proxy=false", f"--detach-keys={keys}", name], streams, stdin, timeout
             )
         return None
+
+    @contextmanager
+    def keyboard(self, name: str) -> Iterator[Callable[[bytes], None]]:
+        """A function that types into a container's terminal, and returns once Podman has taken the keys."""
+        arguments = ["attach", "--sig-proxy=false", f"--detach-keys={self._no_keys}", name]
+        reading, writing = os.pipe()
+        os.set_blocking(writing, False)
+        with (
+            open(reading, "rb", 0) as unread,
+            open(writing, "wb", 0) as pipe,
+            tempfile.TemporaryFile() as errors,
+            self._podman.start(
+                arguments, stdin=unread, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
+            ) as client,
+        ):
+
+            def press(keys: bytes) -> None:
+                deadline = time.monotonic() + _TYPING_SECONDS
+                while keys or select.select([unread], [], [], 0)[0]:
+                    if client.poll() is not None or time.monotonic() > deadline:
+                        errors.seek(0)
+                        reason = errors.read(4096).decode(errors="replace").strip()
+                        raise PodmanError(f"The tool's terminal did not take the keys. {reason}".strip())
+                    keys = keys[pipe.write(keys) or 0 :]
+                    time.sleep(0.01)
+
+            try:
+                yield press
+                with suppress(subprocess.TimeoutExpired):
+                    client.wait(_PASSING_SECONDS)
+            finally:
+                client.kill()
+
+    @property
+    def _no_keys(self) -> str:
+        return "" if self._podman.socket else _UNLIKELY_KEYS
 
     def execute(self, name: str, command: Sequence[str], streams: Streams | None, *, root: bool) -> int:
         flags = [*(["--tty"] if streams and streams.terminal else []), *(["--user=0"] if root else [])]

@@ -44,6 +44,8 @@ class ContainerState:
     user: str
     environment: dict[str, str]
     changes: str | None  # Its writable layer, on the engine's machine.
+    pid: int  # These two are of that machine too.
+    log: str | None
 
 
 class Containers:
@@ -93,6 +95,8 @@ class Containers:
             user=container["Config"]["User"],
             environment=dict(entry.partition("=")[::2] for entry in container["Config"]["Env"]),
             changes=(container["GraphDriver"].get("Data") or {}).get("UpperDir"),
+            pid=found["Pid"],
+            log=(container["HostConfig"].get("LogConfig") or {}).get("Path"),
         )
 
     def is_running(self, name: str) -> bool:
@@ -132,6 +136,10 @@ class Containers:
                 return False
             sleep(pause := min(pause * 1.2, 0.5))
         return True
+
+    def resize(self, name: str, rows: int, columns: int) -> None:
+        """Its terminal, if it is still running."""
+        self._podman.request("post", f"/containers/{name}/resize", params={"h": rows, "w": columns}, allow=(409, 500))
 
     def kill(self, name: str) -> None:
         self._podman.request("post", f"/containers/{name}/unpause", allow=(404, 409, 500))

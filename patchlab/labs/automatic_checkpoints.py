@@ -3,18 +3,20 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from msgspec import structs
 
-from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
+from patchlab.labs.change_size import change_size
 from patchlab.labs.extract import checkpoint
 from patchlab.labs.history import allowance, checkpoint_entry, entries_of, latest_files
 from patchlab.labs.lab import Lab
 from patchlab.locks import locked_if_free
 from patchlab.records import revisions
+from patchlab.records.activity import Look
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.archives import members
 from patchlab.sandbox.payload import as_assignments, collecting_settings, script_command
@@ -29,37 +31,46 @@ log = logging.getLogger(__name__)
 _LONGEST_PAUSE = 6  # In intervals, while nothing changes.
 
 
-def keep_checkpointing(context: Context, lab_id: str, container: str, wait: Callable[[float], bool]) -> None:
-    """Until the sandbox stops, a limit is reached, or `wait`, which sleeps for some seconds, returns True."""
-    interval, lab = context.configuration.checkpoints.interval.value, Lab(context, lab_id)
-    seen, intervals, rest = None, 1, 0.0
-    while True:
+@dataclass(frozen=True)
+class Outcome:
+    pause: float  # Until the next look, unless a turn ends before.
+    look: Look | None = None  # None if it failed, or was put off.
+    was_busy: bool = False  # Whether it was put off, since another command is at the lab.
+
+
+class Checkpointer:
+    def __init__(self, lab: Lab, container: str, interval: float) -> None:
+        self._lab, self._container, self._interval = lab, container, interval
+        self._seen: str | None = None
+        self._intervals = 1
+
+    def look(self) -> Outcome | None:
+        """Make a checkpoint if the files have changed. None once a limit is reached, or the sandbox has gone."""
+        lab, started = self._lab, time.monotonic()
         try:
-            sandbox, started = lab.reload().sandbox, time.monotonic()
-            state = context.engine.containers.state(container)
-            if not (sandbox and sandbox.container == container and state) or (state.started and not state.running):
-                return
-            if state.running and rest <= 0:
-                if not (room := allowance(lab, entries_of(lab))):
-                    return
-                rest = _LONGEST_PAUSE  # If the look fails.
-                earlier, seen = seen or sandbox.recorded, _look(lab, sandbox, seen or sandbox.recorded, room)
-                intervals = min(2 * intervals, _LONGEST_PAUSE) if seen == earlier else 1
-                rest = max(intervals, 2 * (time.monotonic() - started))  # A large workspace is looked at less often.
+            sandbox = lab.reload().sandbox
+            if not (sandbox and sandbox.container == self._container and (room := allowance(lab, entries_of(lab)))):
+                return None
+            earlier = self._seen or sandbox.recorded
+            if (tree := _look(lab, sandbox, earlier, room)) is None:
+                return Outcome(self._interval, was_busy=True)
+            self._seen, self._intervals = tree, min(2 * self._intervals, _LONGEST_PAUSE) if tree == earlier else 1
+            change_size(lab, None if tree == sandbox.recorded else tree)  # So that `list` finds it counted.
+            # A large workspace is looked at less often.
+            pause = self._interval * max(self._intervals, 2 * (time.monotonic() - started))
+            return Outcome(pause, Look(tree, sandbox.fetched))
         except (PatchlabError, OSError) as error:
             log.debug("No checkpoint was made: %s", error)
             if isinstance(error, PatchlabError) and error.code not in ("podman", "git", "return_limit", "bad_result"):
-                return
-        if wait(interval):
-            return
-        rest -= 1
+                return None
+            return Outcome(self._interval * _LONGEST_PAUSE)
 
 
-def _look(lab: Lab, sandbox: SandboxRecord, seen: str, room: int) -> str:
-    """Make a checkpoint if the workspace is no longer the tree `seen`. Returns the tree that has been dealt with."""
+def _look(lab: Lab, sandbox: SandboxRecord, seen: str, room: int) -> str | None:
+    """Make a checkpoint if the workspace is no longer the tree `seen`. Returns its tree, or None if the lab is busy."""
     with locked_if_free(lab.folder / "checkpointing") as free:
         if not free:
-            return seen
+            return None
         with _scratch_store(lab) as scratch:
             tree = _fetch(lab, sandbox, scratch, seen)
             if tree == seen:
@@ -67,10 +78,10 @@ def _look(lab: Lab, sandbox: SandboxRecord, seen: str, room: int) -> str:
             with lab.editing_if_free() as free:
                 # If another command has been at the sandbox meanwhile, this tree may be out of date.
                 if not free or lab.sandbox != sandbox:
-                    return seen
+                    return None
                 if sandbox.sync:  # A sync or a rewind failed or was killed. This finds out how far it got.
                     checkpoint(lab)
-                    return seen
+                    return None
                 _add_checkpoint(lab, scratch, tree, room)
             return tree
 

@@ -71,6 +71,8 @@ def fork(original: Lab, name: str | None) -> Lab:
                     for one in original.sessions
                 ],
             )
+            if original.record.task:
+                lab.note_task(original.record.task)
             if original.record.issue:
                 lab.note_issue(original.record.issue)
             update_branches(lab)

@@ -117,6 +117,11 @@ class Lab:
         return self.record.sandbox
 
     @property
+    def task(self) -> str | None:
+        """The first thing that it was told to do, as far as Patchlab knows."""
+        return self.record.task or next((one.prompt for one in self.sessions if one.prompt), None)
+
+    @property
     def installed_packages(self) -> list[str]:
         return sorted({name for one in self.sessions for name in one.installed_packages})
 
@@ -219,6 +224,9 @@ class Lab:
 
     def note_publication(self, root: str, publication: Publication) -> None:
         self._change(publications=self.record.publications | {root: publication})
+
+    def note_task(self, text: str) -> None:
+        self._change(task=text)
 
     def note_issue(self, address: str) -> None:
         self._change(issue=address)

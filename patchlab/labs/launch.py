@@ -12,6 +12,7 @@ from patchlab.labs.git_hooks import add_git_hooks
 from patchlab.labs.given_secrets import note_given_secrets
 from patchlab.labs.lab import Lab
 from patchlab.labs.restore import restore_leftovers
+from patchlab.labs.tool_hooks import add_activity_hooks, note_signals
 from patchlab.planning.plan import Plan
 from patchlab.planning.sandbox_setup import prepare_tool_spec
 from patchlab.records.lab import SandboxRecord, Session
@@ -61,6 +62,8 @@ def prepare_session(
         add_context(payload, store, lab.folder / "context", workspace.snapshots)
         add_briefing(payload, plan, spec, lab.folder / "context", read_only=session.is_read_only)
         add_git_hooks(payload, store, workspace)
+        if spec.stdin:
+            add_activity_hooks(payload, plan.tool.manifest)
         if not session.is_read_only:
             personal = personal_files(lab.context, plan.tool) | access.credentials.files
             restore_leftovers(payload, lab, plan, workspace, personal)
@@ -69,6 +72,8 @@ def prepare_session(
     if lab.record.ready:
         remove_sandbox(lab.context.engine, spec.name)  # A killed command may have left it, never started.
     sandbox = Sandbox.create(store, spec, add_files).record
+    if spec.stdin:
+        note_signals(sandbox, plan.tool.manifest)
     if sandbox.gateway:
         sandbox.gateway.session = number
     return session, sandbox, spec.cache_request

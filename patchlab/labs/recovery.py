@@ -66,7 +66,10 @@ def _recover(lab: Lab, running: set[str]) -> None:
         )
     update_branches(lab, quietly=True)
     sandbox = lab.sandbox
-    if not sandbox or not sandbox.live or (sandbox.state == "detached" and sandbox.container in running):
+    if not sandbox or not sandbox.live:
+        return
+    if sandbox.state == "detached" and sandbox.container in running:
+        watch_in_background(lab)  # Its watcher may have been killed.
         return
     tips = [one.tip for one in lab.repositories]
     lab.mark_sandbox("detached")

@@ -68,10 +68,14 @@ def work_ranges(
 
 def latest_results(lab: Lab) -> dict[str, str]:
     """Each repository's result, with the work that has been fetched and not yet recorded."""
-    store, sandbox = lab.store, lab.sandbox
-    results = {one.root: one.result for one in lab.repositories}
-    if sandbox and sandbox.has_unrecorded_work:
-        by_root = split_changes(store, lab.repositories, sandbox.fetched).by_root
+    return results_with(lab, lab.sandbox.fetched if lab.sandbox and lab.sandbox.has_unrecorded_work else None)
+
+
+def results_with(lab: Lab, workspace: str | None) -> dict[str, str]:
+    """Each repository's result, with the work in a workspace tree."""
+    store, results = lab.store, {one.root: one.result for one in lab.repositories}
+    if workspace:
+        by_root = split_changes(store, lab.repositories, workspace).by_root
         for one in lab.repositories:
             if one.root in by_root:
                 with conversion_host(store, one) as host:

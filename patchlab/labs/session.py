@@ -1,7 +1,7 @@
 """Running a lab's tool: starting it, attaching to it, and reading what it has printed."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from patchlab import events
 from patchlab.cancellation import Cancelled
@@ -11,6 +11,7 @@ from patchlab.labs.extract import extract, stop_and_extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.watcher import watch_in_background, watching
 from patchlab.records import runs
+from patchlab.sandbox.terminal import DETACHED_SIZE, redrawing
 
 _EXIT_LAG = 1  # `podman attach` can return before Podman knows of the exit, which would look like a detach.
 
@@ -52,6 +53,8 @@ def run_session(lab: Lab, *, attached: bool) -> None:
 def start_in_background(lab: Lab) -> None:
     sandbox = lab.open_sandbox()
     sandbox.start()
+    if sandbox.record.terminal:
+        sandbox.engine.containers.resize(sandbox.name, *DETACHED_SIZE)
     sandbox.wait_for_workspace()
     if sandbox.record.state == "detached":  # A run's.
         watch_in_background(lab)
@@ -75,10 +78,10 @@ def _follow(lab: Lab, *, start: bool) -> None:
     """Cancelling stops the tool only if this call has started it."""
     sandbox, session, cancellation = lab.open_sandbox(), lab.sessions[-1], lab.context.cancellation
     join = sandbox.run if start else sandbox.attach
-    with watching(lab):
-        in_time = join(
-            lab.context.streams, stdin=session.prompt is None, timeout=0 if session.role else lab.options.timeout
-        )
+    streams = lab.context.streams
+    redraws = not start and sandbox.record.terminal and streams and streams.terminal
+    with watching(lab), redrawing(sandbox.engine, sandbox.name, streams) if redraws and streams else nullcontext():
+        in_time = join(streams, stdin=session.prompt is None, timeout=0 if session.role else lab.options.timeout)
     if cancellation.requested and not cancellation.stops_tool:
         watch_in_background(lab)
         raise Cancelled

@@ -6,6 +6,7 @@ from typing import Literal
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
+from patchlab.labs.activity import is_surely_running, unrecorded_workspace
 from patchlab.labs.lab import Lab
 from patchlab.records.lab import Repository
 
@@ -18,6 +19,7 @@ def statuses(context: Context, labs: Sequence[Lab]) -> dict[str, Status]:
     closed = {one.container: one.layer for one in sandboxes if not one.live and one.layer}
     # Path.is_dir raises where Podman's storage is closed to the user.
     found = {name: False for name, layer in closed.items() if os.path.isdir(layer)}  # noqa: PTH112
+    found |= {lab.sandbox.container: True for lab in labs if lab.sandbox and is_surely_running(lab)}
     if len(found) < len(sandboxes):
         try:
             found = {name: running for name, _, running in context.engine.containers.listing()}
@@ -30,7 +32,7 @@ def statuses(context: Context, labs: Sequence[Lab]) -> dict[str, Status]:
 
 def work(lab: Lab) -> Literal["none", "unextracted", "unapplied", "applied"]:
     sandbox = lab.sandbox
-    if sandbox and (sandbox.state == "stranded" or sandbox.has_unrecorded_work):
+    if sandbox and (sandbox.state == "stranded" or sandbox.has_unrecorded_work or unrecorded_workspace(lab)):
         return "unextracted"
     if any(map(is_unapplied, lab.repositories)):
         return "unapplied"

@@ -1,7 +1,7 @@
-"""What makes a running lab's automatic checkpoints, and installs the packages that its tool asks for: threads of the
-command that follows it, or else a process.
+"""What follows a running lab's activity, makes its automatic checkpoints, and installs the packages that its tool asks
+for: threads of the command that follows it, or else a process.
 
-They sleep before they import the rest, so a short session pays nothing for them.
+The threads sleep before they import the rest, so a short session pays nothing for them.
 """
 
 import json
@@ -18,8 +18,10 @@ from patchlab.cancellation import Cancellation, Cancelled
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
 from patchlab.labs.lab import Lab
+from patchlab.labs.notifications import Notifier, Terminal, terminal_of
 from patchlab.locks import is_held, try_lock
 from patchlab.package import start_module
+from patchlab.records import activity
 
 _POLL_SECONDS = 0.25
 _FIRST_PAUSE = 1
@@ -29,38 +31,46 @@ _JOIN_SECONDS = 2  # A slow sandbox must not hold up the command. A checkpoint t
 
 @contextmanager
 def watching(lab: Lab) -> Iterator[None]:
-    with _checkpointing(lab), _installing(lab):
+    with _observing(lab), _installing(lab):
         yield
 
 
 @contextmanager
-def _checkpointing(lab: Lab) -> Iterator[None]:
-    """Checkpoint its sandbox during the block, unless a process does so already."""
-    if not (lab.sandbox and (interval := _interval(lab))) or is_held(lab.folder / f"watcher-{lab.sandbox.container}"):
+def _observing(lab: Lab) -> Iterator[None]:
+    """Observe its sandbox during the block, whenever nobody else does."""
+    if not lab.sandbox:
         yield
         return
-    over = threading.Event()
-    arguments = (_silent(lab.context), lab.id, lab.sandbox.container, interval, over.wait)
-    thread = threading.Thread(target=_watch, args=arguments, daemon=True)
+    context, over = _silent(lab.context), threading.Event()
+    own, container, interval = Lab(context, lab.id), lab.sandbox.container, _interval(lab)
+    notifier = Notifier(own, terminal_of(context))
+
+    def observe() -> None:
+        if not over.wait(min(interval or _FIRST_PAUSE, _FIRST_PAUSE)):
+            with context:
+                _observe(own, container, interval, notifier, over.wait)
+
+    thread = threading.Thread(target=observe, daemon=True)
     thread.start()
     try:
         yield
     finally:
         over.set()
+        context.cancellation.cancel()
         thread.join(_JOIN_SECONDS)
 
 
 @contextmanager
-def _installing(lab: Lab) -> Iterator[threading.Thread | None]:
+def _installing(lab: Lab) -> Iterator[None]:
     """Answer its sandbox's requests for packages during the block, or until the thread sees the sandbox stop."""
     if not (lab.sandbox and _may_install(lab)):
-        yield None
+        yield
         return
     context = _silent(lab.context)
     thread = threading.Thread(target=_install, args=(context, lab.id, lab.sandbox.container), daemon=True)
     thread.start()
     try:
-        yield thread
+        yield
     finally:
         context.cancellation.cancel()
         thread.join(_CLEAN_UP_SECONDS)
@@ -73,7 +83,7 @@ def _silent(context: Context) -> Context:
 
 def watch_in_background(lab: Lab) -> None:
     """Start a process that watches its sandbox and ends with it, unless there is one."""
-    if not (lab.sandbox and ((interval := _interval(lab)) or _may_install(lab))):
+    if not (lab.sandbox and (lab.sandbox.launched or _interval(lab) or _may_install(lab))):
         return
     context, environment = lab.context, dict(lab.context.environment)
     if environment.get("PATCHLAB_HOME"):
@@ -81,7 +91,7 @@ def watch_in_background(lab: Lab) -> None:
     with suppress(OSError), (lab.folder / f"watcher-{lab.sandbox.container}").open("ab") as lock:
         if try_lock(lock):
             streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            argument = json.dumps([lab.id, lab.sandbox.container, interval])
+            argument = json.dumps([lab.id, lab.sandbox.container, _interval(lab), terminal_of(context)])
             process = start_module(__name__, argument, environment, lock, **streams)
             lock.truncate(0)
             lock.write(b"%d" % process.pid)
@@ -103,13 +113,31 @@ def _install(context: Context, lab_id: str, container: str) -> None:
         keep_installing(Lab(context, lab_id), container)
 
 
-def _watch(context: Context, lab_id: str, container: str, interval: float, wait: Callable[[float], bool]) -> None:
-    if wait(interval):
-        return
-    from patchlab.labs.automatic_checkpoints import keep_checkpointing
+def _observe(lab: Lab, container: str, interval: float, notifier: Notifier, wait: Callable[[float], bool]) -> None:
+    """Only one watcher of a lab observes it at a time. The others are ready to take over."""
+    with suppress(PatchlabError, OSError), (lab.folder / activity.LOCK).open("ab") as lock:
+        while not try_lock(lock):
+            if wait(_POLL_SECONDS):
+                return
+        from patchlab.labs.observer import observe
 
-    with context, suppress(PatchlabError):
-        keep_checkpointing(context, lab_id, container, wait)
+        if (sandbox := lab.reload().sandbox) and sandbox.container == container:
+            observe(lab, sandbox, interval, notifier, wait)
+
+
+def _announce_end(lab: Lab, container: str, first_session: int, notifier: Notifier) -> None:
+    """Unless the user has ended the tool. A run announces only its own end."""
+    with suppress(PatchlabError, OSError):
+        was_attached = lab.is_session_locked()
+        while is_held(lab.folder / "lock"):  # Taking it would make a command pass over this lab's recovery.
+            time.sleep(_POLL_SECONDS)
+        session = next((one for one in lab.reload().sessions[first_session - 1 :] if one.ending != "extracted"), None)
+        if not session or session.ending == "stopped" or session.role or (was_attached and session.prompt is None):
+            return
+        if session.ending:
+            notifier.tool_ended(session.exit_code)
+        elif not ((state := lab.context.engine.containers.state(container)) and state.running):
+            notifier.tool_ended(state.exit_code if state else None)
 
 
 class _SandboxEnd:
@@ -138,14 +166,18 @@ class _SandboxEnd:
         return not (self._lab.record.ready and sandbox and sandbox.live and sandbox.container == self._container)
 
 
-def _main(lab_id: str, container: str, interval: float) -> None:
+def _main(lab_id: str, container: str, interval: float, terminal: Terminal | None) -> None:
     context = Context.of_process()
-    end = _SandboxEnd(Lab(context, lab_id), container)
-    with _installing(Lab(context, lab_id)) as installer:
-        if interval:
-            _watch(context, lab_id, container, interval, end.wait)
-        while installer and installer.is_alive() and not end.wait(_POLL_SECONDS):
-            pass
+    lab, end = Lab(context, lab_id), _SandboxEnd(Lab(context, lab_id), container)
+    notifier = Notifier(lab, terminal)
+    own = lab.sandbox if lab.sandbox and lab.sandbox.container == container else None
+    session = len(lab.sessions) if own and (own.launched or not own.live) else None
+    with _installing(Lab(context, lab_id)):
+        _observe(lab, container, interval, notifier, end.wait)
+        context.cancellation.cancel()
+        if session:
+            _announce_end(lab, container, session, notifier)
+    notifier.finish()
 
 
 if __name__ == "__main__":

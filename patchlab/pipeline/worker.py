@@ -4,12 +4,14 @@ import json
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 
 from patchlab import events
 from patchlab.context import Context
 from patchlab.errors import ConsentRequired, PatchlabError
 from patchlab.labs.lab import Lab
+from patchlab.labs.notifications import Notifier
 from patchlab.pipeline.ending import end_run
 from patchlab.pipeline.stages import files_changed
 from patchlab.pipeline.state_machine import run_to_end
@@ -61,6 +63,10 @@ def main(lab_id: str) -> None:
             traceback.print_exc()
             code = "system" if isinstance(error, OSError) else "internal"
             end_run(context, run, "failed", PatchlabError(code, f"{type(error).__name__}: {error}", hint))
+    if run.state != "cancelled":
+        with suppress(PatchlabError):  # It may have been destroyed already.
+            (notifier := Notifier(Lab(context, lab_id), None)).run_ended(run.state)
+            notifier.finish()
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[
     manifest = plan.tool.manifest
     own = [
         manifest.configuration_directory,
-        *(one.path for one in (*manifest.first_run_files, *manifest.briefing.files)),
+        *(one.path for one in (*manifest.first_run_files, *manifest.briefing.files, *manifest.activity_files)),
     ]
     own += [*credentials, *(one.container_path for one in spec.artifacts), *(b.destination for b in plan.binds)]
 

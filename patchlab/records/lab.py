@@ -230,6 +230,17 @@ class GatewayRecord(Struct):
     added_private: list[str] = []
 
 
+class Signals(Struct, frozen=True):
+    """An interactive tool reports its activity."""
+
+    titles: dict[str, str] = {}  # By activity, a pattern for the terminal's title. The first that matches counts.
+
+
+class SendKeys(Struct, frozen=True):
+    submit: str = "\r"
+    dismiss: str = ""
+
+
 class SandboxRecord(Struct, kw_only=True):
     container: str
     image: str
@@ -260,6 +271,8 @@ class SandboxRecord(Struct, kw_only=True):
     run: str = ""  # Podman's start time of the run that was closed, to notice a start by hand.
     layer: str | None = None  # The closed container's writable layer. It exists as long as the container does.
     sync: PendingSync | None = None
+    signals: Signals | None = None
+    send_keys: SendKeys = SendKeys()
 
     @property
     def workspace(self) -> str:
@@ -320,6 +333,7 @@ class LabRecord(Struct, kw_only=True):
     applying: list[Transition] = []  # The journal of an apply under way.
     applied: list[list[Transition]] = []  # The applies that `--undo` can take back, oldest first.
     publications: dict[str, Publication] = {}  # By repository root.
+    task: str | None = None  # The first message that `send` typed into its tool, unless a prompt came before.
     issue: str | None = None  # The address of the issue that its first prompt came from.
 
     @property
@@ -328,9 +342,9 @@ class LabRecord(Struct, kw_only=True):
         return [one for one in self.repositories if one.parent is None]
 
     @property
-    def needs_recovery(self) -> bool:
+    def has_unfinished_change(self) -> bool:
         unmoved = any(one.published != one.tip for one in self.repositories)
-        return not self.ready or unmoved or bool(self.applying) or bool(self.sandbox and self.sandbox.live)
+        return not self.ready or unmoved or bool(self.applying)
 
 
 def lab_folder(state: Path, lab_id: str) -> Path:

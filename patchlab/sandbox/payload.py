@@ -23,6 +23,7 @@ from patchlab.workspace.store import RAW_ATTRIBUTES, Store, format_config
 
 STATE = "/patchlab"
 RESULTS = "/patchlab-result"
+SIGNAL_FILE = "activity"  # In RESULTS. Hooks add a line to it, and so does the script when the tool ends.
 
 # What one start of a container is for: running the tool, waiting, describing the workspace, describing one
 # that was copied in from a container which no longer works, installing dependencies, or filling a cached checkout.

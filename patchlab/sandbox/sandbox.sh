@@ -368,6 +368,10 @@ verb_main() {
             ;;
     esac
     kill -KILL -1 2>/dev/null
+    # Describing the work can take long. Writing to a pipe that the tool has left there would never end.
+    if [ "$mode" = launch ] && { [ -f "$results/activity" ] || ! [ -e "$results/activity" ]; }; then
+        echo ended >>"$results/activity"
+    fi 2>/dev/null
     share_logins
     if [ "$mode" = install ]; then
         set -e

@@ -112,6 +112,8 @@ class Configuration(RepositoryConfiguration, frozen=True):
     return_limits: ReturnLimits = field(default_factory=ReturnLimits)
     checkout_cache: CheckoutCache = field(default_factory=CheckoutCache)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    notifications: bool = True  # The bell and the desktop's.
+    notify_command: tuple[str, ...] = ()
     defaults: Defaults = Defaults()
     projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
     tool_hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Added to the hosts of that tool's manifest.

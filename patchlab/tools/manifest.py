@@ -115,6 +115,33 @@ class Briefing(Settings, frozen=True):
     arguments: tuple[str, ...] = ()
 
 
+class Titles(Settings, frozen=True):
+    """Regular expressions for the terminal's title."""
+
+    waiting: str | None = None
+    working: str | None = None
+    idle: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if (pattern := getattr(self, name)) is not None and _groups(pattern) is None:
+                raise ValueError(f"the title for {name} must be a regular expression")
+        if self.working is not None and self.idle is None:
+            raise ValueError("a title for working needs one for idle")
+
+
+class Activity(Settings, frozen=True):
+    """How an interactive tool says what it is doing. None of it is in the image."""
+
+    files: tuple[FirstRunFile, ...] = ()  # Hooks that run /patchlab/activity.
+    titles: Titles = field(default_factory=Titles)
+
+
+class SendKeys(Settings, frozen=True):
+    submit: Annotated[str, Meta(min_length=1)] = "\r"
+    dismiss: str = ""  # Closes a question, so that the tool takes a message.
+
+
 class Login(Settings, frozen=True):
     command: Command
     files: Command  # Where the tool keeps its tokens.
@@ -158,6 +185,8 @@ class Manifest(Settings, frozen=True, kw_only=True):
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
     briefing: Briefing = field(default_factory=Briefing)
+    activity: Activity | None = None
+    send_keys: SendKeys = field(default_factory=SendKeys)
     work_paths: tuple[str, ...] = ()  # Where in its own state folder it writes the user's work, such as plans.
     litter: tuple[str, ...] = ()
     cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
@@ -198,6 +227,9 @@ class Manifest(Settings, frozen=True, kw_only=True):
         for file in self.briefing.files:
             if f"{container_path(file.path, self.home)}/".startswith(f"{self.home}/workspace/"):
                 raise ValueError(f"the briefing's file '{file.path}' must be outside the workspace")
+        for file in self.activity_files:
+            if f"{container_path(file.path, self.home)}/".startswith(f"{self.home}/workspace/"):
+                raise ValueError(f"the activity's file '{file.path}' must be outside the workspace")
         subpaths = [artifact.archive_subpath.rstrip("/") for artifact in self.extractable_artifacts]
         if len(set(subpaths)) < len(subpaths):
             raise ValueError("two extractable_artifacts have the same archive_subpath")
@@ -205,6 +237,10 @@ class Manifest(Settings, frozen=True, kw_only=True):
     @property
     def host_files(self) -> tuple[FileCopy, ...]:
         return self.authentication.copies + self.personal_files
+
+    @property
+    def activity_files(self) -> tuple[FirstRunFile, ...]:
+        return self.activity.files if self.activity else ()
 
     @property
     def login_files(self) -> list[str]:

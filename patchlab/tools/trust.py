@@ -168,6 +168,7 @@ def _tool_lines(context: Context, tool: Tool) -> Iterator[str]:
             yield f"{name}: {list(command)}"
     yield from (f"installs the package: {name}" for name in manifest.dockerfile.npm + manifest.dockerfile.pip)
     yield from (f"writes {file.path}: {file.content}" for file in (*manifest.first_run_files, *manifest.briefing.files))
+    yield from (f"writes {file.path}: {file.content}" for file in manifest.activity_files)
     if manifest.briefing.arguments:
         yield f"briefing.arguments: {list(manifest.briefing.arguments)}"
     if manifest.validation:

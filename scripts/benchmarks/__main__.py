@@ -11,6 +11,7 @@ from scripts.benchmarks.setting import Setting, new_podman
 BENCHMARKS: dict[str, Callable[[Setting], None]] = {
     "eight": round_trips.eight_at_once,
     "commands": many_labs.commands,
+    "activity": many_labs.activity,
     "first-run": first_run.first_run,
     "library": many_labs.library,
     "verify": verification.verification,

@@ -4,6 +4,7 @@
 // says `answer-N`. The file lists the questions, answers and `habit-N` instructions that the request held. Each sandbox
 // has a new server, so an earlier one can only be there if the tool sent it. Asked to play a role of a run,
 // it gives that role's result too. With `run-script` in the prompt, it has the tool run ~/context/script.sh instead.
+// With `ask-N` beside `question-N`, it has the tool put a question to the user instead.
 // It lists the models in the variable MODELS, and answers 404 for one whose name holds `retired`.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
@@ -12,6 +13,7 @@ const https = require("node:https");
 
 const [port, key, certificate] = process.argv.slice(2);
 const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
+const ASKING_TOOLS = ["AskUserQuestion", "request_user_input", "ask_user", "question"];
 const MODELS = (process.env.MODELS ?? "gpt-5.2 gpt-9-sol").split(" ");
 const RESULTS = {
   planner: '{"summary": "Write a file.", "steps": ["Write it."]}',
@@ -34,6 +36,15 @@ function shellCall(tool, command) {
   return { call: { id: unique("call"), name: tool.name, input } };
 }
 
+function askingCall(tool) {
+  const schema = tool.input_schema ?? tool.parameters ?? tool.parametersJsonSchema;
+  const options = ["Red", "Blue"].map((label) => ({ label, description: label }));
+  const fields = { id: "colour", question: "Which colour?", header: "Colour", type: "choice", multiSelect: false, options };
+  const known = (shape) => Object.fromEntries(Object.entries(fields).filter(([name]) => name in shape.properties));
+  const input = schema.properties.questions ? { questions: [known(schema.properties.questions.items)] } : known(schema);
+  return { call: { id: unique("call"), name: tool.name, input } };
+}
+
 // The next turn: {text} or {call}.
 function decide(request) {
   const text = JSON.stringify(request);
@@ -48,6 +59,7 @@ function decide(request) {
   const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
   if (!edited.has(latest)) {
     edited.add(latest);
+    if (text.includes(`ask-${latest}`)) return askingCall(tools.find((tool) => ASKING_TOOLS.includes(tool.name)));
     const result = RESULTS[text.match(/You are the (planner|executor|reviewer)\./)?.[1]];
     const [written, tag] = [text.match(/\/home\/[\w/-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
     if (shell && text.includes("run-script")) return shellCall(shell, "sh -e ~/context/script.sh");

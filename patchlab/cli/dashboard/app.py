@@ -24,9 +24,18 @@ from patchlab.cli.dashboard.widgets import Dialog, TaskBox
 from patchlab.errors import PatchlabError
 
 _PATCHLAB = (sys.executable, "-P", "-m", "patchlab")
-_WIDTHS = {"id": 8, "state": 10, "verdict": 13, "work": 11, "tool": 14, "time": 6, "place": 24}
-_NARROW = ("id", "state", "verdict", "work")
-_WIDE_FROM = 120
+_WIDTHS = {
+    "id": 8,
+    "state": 10,
+    "verdict": 13,
+    "work": 11,
+    "change": 18,
+    "tool": 14,
+    "base": 14,
+    "time": 6,
+    "place": 16,
+}
+_SHOWN_FROM = {"change": 100, "tool": 120, "time": 120, "place": 140, "base": 160}  # Columns of the screen.
 
 
 class Dashboard(App[None]):
@@ -95,7 +104,7 @@ class Dashboard(App[None]):
             await asyncio.sleep(1)
 
     def _show_rows(self, rows: list[readings.Row]) -> None:
-        columns = {name: n for name, n in _WIDTHS.items() if self.size.width >= _WIDE_FROM or name in _NARROW}
+        columns = {name: n for name, n in _WIDTHS.items() if self.size.width >= _SHOWN_FROM.get(name, 0)}
         columns["task"] = max(10, self.size.width - sum(columns.values()) - 2 * len(columns) - 2)
         if columns == self._columns and [row.id for row in rows] == [row.id for row in self.rows]:
             for row, name in (
@@ -110,6 +119,9 @@ class Dashboard(App[None]):
             for row in rows:
                 self.table.add_row(*map(row.cell, columns), key=row.id)
             self.table.move_cursor(row=next((n for n, row in enumerate(rows) if chosen and row.id == chosen.id), 0))
+        earlier = {row.id: row for row in self.rows}
+        if any(row.needs_user_since(earlier[row.id]) for row in rows if row.id in earlier):
+            self.bell()
         self.rows, self._columns = rows, columns
 
     @on(DataTable.RowHighlighted)
@@ -170,7 +182,7 @@ class Dashboard(App[None]):
     async def action_cancel(self) -> None:
         if row := self.chosen:
             verb = "cancel" if row.lab.in_queue else "stop"
-            if verb == "stop" and row.state != "running":
+            if verb == "stop" and row.lab.state != "running":
                 self.notify(f"Nothing is running in {row.id}.")
             elif await self.push_screen_wait(Dialog(f"{row.id} {row.task}\nIts work is kept.", f"{verb.title()} it?")):
                 worked, said = await _patchlab(verb, row.id)

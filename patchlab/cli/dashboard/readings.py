@@ -13,6 +13,7 @@ from patchlab.api import views
 from patchlab.api.client import Patchlab
 from patchlab.api.lab import Lab
 from patchlab.api.text import escaped
+from patchlab.cli.lab_table import change_text
 from patchlab.cli.pager import colour_of
 from patchlab.cli.refusals import describe_refusals
 from patchlab.cli.run_reports import COLOURS, Line, compare, describe, minutes
@@ -30,11 +31,20 @@ class Row:
     state: str
     verdict: str
     work: str
+    change: str
     tool: str
+    base: str
     time: str
     place: str
     task: str
     lab: views.LabSummary
+
+    def needs_user_since(self, earlier: "Row") -> bool:
+        now, before = self.lab, earlier.lab
+        has_stopped = (
+            (before.in_queue or before.activity == "working") and not now.in_queue and now.activity != "working"
+        )
+        return has_stopped or bool({one.target for one in now.refused} - {one.target for one in before.refused})
 
     def cell(self, name: str) -> Text:
         text: str = getattr(self, name)
@@ -51,10 +61,12 @@ def rows(patchlab: Patchlab) -> list[Row]:
     return [
         Row(
             lab.id,
-            lab.state,
+            lab.progress,
             one.verdict or "-",
             lab.work,
+            change_text(lab),
             lab.tool,
+            lab.base_branch or "-",
             "-" if one.seconds is None else minutes(one.seconds),
             ", ".join(Path(root).name for root in lab.roots),
             (f"{lab.name}: " if lab.name else "") + one.task.strip().partition("\n")[0][:200],
@@ -70,6 +82,7 @@ def summary(lab: Lab, known: views.LabSummary) -> Text:
     lines: list[Line] = [*describe(run), *compare(run.race)] if run else [(f"Lab {known.name or lab.id}", None)]
     lines[1:1] = [(line, "yellow") for line in describe_refusals(known)]
     lines += [(f"Branch: {known.branch} in {root}", None) for root in known.roots]
+    lines.append((f"Base: {known.base_branch or '-'}. Change: {change_text(known)}", None))
     for one in lab.inspect(fetch=False).sessions:
         ending = f"exit code {one.exit_code}" if one.ending == "exited" else one.ending or "running"
         lines.append((f"Session {one.session}: {one.tool}{f' as {one.role}' if one.role else ''}, {ending}", None))

@@ -1,0 +1,67 @@
+"""The real tools report their activity and take messages, against a scripted model, in sandboxes with no route out."""
+
+import re
+
+import pytest
+
+from tests.support.user import wait_until
+from tests.tools.test_bundled import TRIALS, bundled, tool, watch  # noqa: F401
+
+REPORTING = [name for name in TRIALS if "activity" in bundled(name)]
+SCRIPT = "touch /tmp/held; until rm /tmp/go 2>/dev/null; do sleep 0.1; done; echo turn >>turns.txt\n"
+# Codex otherwise asks only in its plan mode.
+FLAGS = {"codex": ["--enable=default_mode_request_user_input"]}
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tools")]
+
+
+@pytest.mark.parametrize("tool", REPORTING, indirect=True)
+def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # noqa: F811
+    user.write("script.sh", SCRIPT)
+    user.configure(
+        (user.home / ".config/patchlab/configuration.yaml").read_text()
+        + f"checkpoints: {{interval: 1h}}\nnotify_command: [sh, -c, 'cat >>{user.home}/events']\n"
+    )
+    flags = [flag for flag in tool.flags if flag != "--timeout=2m"] + FLAGS.get(tool.name, [])
+    lab = user.json("create", project, "--detach", "--context", user.home / "script.sh", *flags)["id"]
+
+    def inside(script):
+        return user.podman("exec", *user.containers(), "sh", "-c", script, check=False)
+
+    def begin_turn(text):
+        assert "Warning" not in user.run("send", lab, text).err
+        wait_until(lambda: inside("rm /tmp/held && echo held") == "held")
+        assert user.lab(lab)["activity"] == "working"
+
+    def stops():
+        return user.json("wait", lab, "--timeout=60")[0]["activity"]
+
+    begin_turn("question-1 run-script\nA second line, with 'quotes' and $signs.")
+    inside("touch /tmp/go")
+    assert stops() == "idle"
+    assert r"run-script\nA second line, with 'quotes' and $signs." in inside("cat /tmp/model-requests")
+    assert [one["subject"] for one in user.json("history", lab)[1:]] == ["Changed turns.txt"]
+
+    user.run("send", lab, "question-2 ask-2")
+    assert stops() == "waiting"
+    wait_until(lambda: "waiting" in (user.home / "events").read_text())
+    assert re.findall(r'"event":"(\w+)"', (user.home / "events").read_text()) == ["finished", "waiting"]
+    assert {"working", "waiting", "idle"} <= {*inside("cat /patchlab-result/activity").split()}
+
+    # The message takes the place of an answer. The turn is then interrupted by hand, which not every hook reports.
+    begin_turn("question-3")
+    terminal = user.at_terminal("attach", lab, size=(40, 120))
+    terminal.expect("question-3")
+    watch(terminal, 1)
+    terminal.send("\x1b")
+    wait_until(lambda: watch(terminal, 0.3) or user.lab(lab)["activity"] == "idle")
+    terminal.close()
+
+    begin_turn("question-4")
+    inside("kill -KILL -1")
+    assert user.lab(lab)["activity"] is None
+    assert stops() is None
+    assert user.json("send", lab, "question-5")["resumed"]
+    wait_until(lambda: inside("rm /tmp/held && touch /tmp/go && echo held") == "held")
+    assert stops() is None
+    assert project.git("show", f"patchlab/{lab}:turns.txt") == "turn\nturn"
