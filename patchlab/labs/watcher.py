@@ -5,7 +5,6 @@ The threads sleep before they import the rest, so a short session pays nothing f
 """
 
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -181,5 +180,4 @@ def _main(lab_id: str, container: str, interval: float, terminal: Terminal | Non
 
 
 if __name__ == "__main__":
-    os.nice(10)
     _main(*json.loads(sys.argv[1]))

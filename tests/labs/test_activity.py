@@ -31,7 +31,7 @@ def listen(user):
 
 def inside(user, lab, script):
     """Without Patchlab, which would fetch the files."""
-    user.podman("exec", user.record(lab)["sandbox"]["container"], "sh", "-c", script, check=False)
+    return user.podman("exec", user.record(lab)["sandbox"]["container"], "sh", "-c", script, check=False)
 
 
 def stopped(user, *arguments):
@@ -121,7 +121,8 @@ def test_attach_redraws_and_a_refusal_rings_the_bell_once(user, project):
     # The size is the one that it has already. The command starts a new watcher, which so has this terminal.
     terminal = user.at_terminal("attach", lab, size=(40, 120))
     terminal.expect_exact("\x1b[?2004h")
-    terminal.expect_exact("drawn at 40 120")
+    terminal.expect_exact("redrawn")
+    wait_until(lambda: inside(user, lab, "stty -F /proc/1/fd/1 size") == "40 120")
     inside(user, lab, "for n in 1 2; do git ls-remote https://other.test/; done")
     terminal.expect_exact("\a")
     assert [one["target"] for one in user.lab(lab)["refused"]] == ["other.test:443"]

@@ -5,15 +5,13 @@ import json
 SCRIPT = r"""
 signal() { /patchlab/activity "$1" </dev/null; }
 ask() { signal waiting; read -rsn1 key; printf %q "$key" >answer.txt; }
-trap 'echo "drawn at $(stty size)"' WINCH
 printf '\e[?2004h'
 stty -icanon -icrnl
+exec < <(cat) # Or `read` would change the terminal's settings.
+(trap 'echo redrawn' WINCH; while :; do sleep 60 & wait $!; done) &
 sleep 0.5
 signal ready
-while :; do
-    IFS= read -r -t 0.1 -n 1 -d '' first || continue
-    IFS= read -r -d $'\r' rest
-    message=$first$rest
+while IFS= read -r -d $'\r' message; do
     message=${message#$'\e[200~'}
     signal working
     eval "${message%$'\e[201~'}"
