@@ -56,6 +56,7 @@ class Context:
     streams: Streams | None = None  # Without any, what a sandbox prints becomes events.
     trust: TrustPolicy = field(default_factory=TrustPolicy)
     cancellation: Cancellation = field(default_factory=Cancellation)
+    delegated_folders: tuple[Path, ...] = ()  # If the caller is a model: the only places for its sources.
 
     @classmethod
     def of_process(cls) -> Self:

@@ -46,6 +46,7 @@ SECTIONS = {
         "runs": "List the runs, or show one with its plan, evidence and reviews.",
         "watch": "Follow all labs and runs on a dashboard.",
         "cancel": "End a run, and keep its work so far.",
+        "mcp": "Let an agent on this machine hand work to sandboxed ones.",
     },
     "Compare tools": {
         "bench": "Turn a repository's past fixes into tasks, and grade tools on them.",

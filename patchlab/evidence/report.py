@@ -114,6 +114,7 @@ class Summary(Struct, kw_only=True):
     reason: str = ""
     lab: str | None = None
     sample: bool = False
+    delegated: bool = False  # Whether a model chose the test commands. It could choose any verdict that way.
     repositories: list[RepositoryTrees] = []
 
 

@@ -14,6 +14,7 @@ from patchlab.engine import capacity
 from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError, UsageError, name_some
 from patchlab.planning.allowances import named_secret, remember_hosts, remember_secrets
+from patchlab.planning.delegation import require_delegated_sources, with_rights
 from patchlab.planning.project_files import Admitted, ProjectFiles, binds_for, read_project_files
 from patchlab.planning.pull_requests import PullRequest, pull_request_of
 from patchlab.planning.ref_settings import RefSettings
@@ -67,6 +68,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         sources, project = find_sources(context, request)
         request = with_defaults(context, request, sources)
         options = Options(**request.options, project=str(project.folder) if project else None)
+    require_delegated_sources(context, sources)
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
     name = options.tool or context.configuration.default_tool
@@ -111,10 +113,10 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     if install:
         trust.confirm(install)
         consents.append(install.digest)
+    defaults = [one for one, _ in defaults_for(context.configuration, sources, options.pull_request)]
     # A resumed lab was checked when it was created, and a run's tools when it was queued.
     if (not lab or (new_tool and not request.role)) and "network" not in request.options:
-        levels = defaults_for(context.configuration, sources, options.pull_request)
-        check_hosts(context, tool, options, [one for one, _ in levels], files)
+        check_hosts(context, tool, options, defaults, files)
 
     if request.remember:
         remember_secrets(context, secrets, sources)
@@ -134,6 +136,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         installed_packages=[name for one in (lab.sessions if lab else ()) for name in one.installed_packages],
         may_install=not pull_request or bool(install),
     )
+    plan = with_rights(plan, lab, defaults)
     return _with_admitted(plan, lab) if files.compose else plan
 
 

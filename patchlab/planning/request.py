@@ -9,6 +9,7 @@ from msgspec import structs
 
 from patchlab.context import Context
 from patchlab.planning.allowances import in_workspace
+from patchlab.planning.delegation import delegated_defaults
 from patchlab.planning.ref_settings import RefSettings
 from patchlab.records.lab import Copy, Limits, Network, Port, Role
 from patchlab.settings.configuration import Configuration, Defaults, host_path
@@ -108,6 +109,12 @@ def with_defaults(context: Context, request: SessionRequest, sources: Sequence[S
         context.info(
             "defaults_withheld",
             "A pull request gets no secret, file, variable, host or port from your defaults. Flags still give them.",
+        )
+    if context.delegated_folders and levels != (narrower := [(delegated_defaults(one), at) for one, at in levels]):
+        levels = narrower
+        context.warn(
+            "defaults_withheld",
+            "A lab that a model asks for gets no secret, file, port or open network from the user's defaults.",
         )
     for defaults, folder in reversed(levels):
         single = {

@@ -16,6 +16,21 @@ Ending = Literal["exited", "stopped", "timeout", "out_of_memory", "killed", "mis
 # Where the only copy of some work lies. sandbox: in the container alone. archive: also in the archives that the next
 # sandbox gets. saved: in the session's folder, from where it is not put back.
 OnlyCopy = Literal["sandbox", "archive", "saved"]
+# What the user can give a lab, and a model cannot.
+Right = Literal[
+    "secrets",
+    "files",
+    "variables",
+    "network",
+    "ports",
+    "mounts",
+    "socket",
+    "image",
+    "tool_arguments",
+    "untrusted",
+    "keys",
+    "unknown",
+]
 
 
 def now() -> str:
@@ -69,6 +84,7 @@ class Options(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
     project: str | None = None  # The folder of the .patchlab.json that named the sources.
     pull_request: int | None = None  # The one that it started from. Its code is a stranger's.
+    extra_rights: tuple[Right, ...] = ("unknown",)  # All that any of its sessions has had.
 
     @property
     def lets_secrets_in(self) -> bool:

@@ -90,6 +90,9 @@ def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report
         accept=[*options.accept],
         trees={"before": patch.before, "after": patch.after},
     )
+    if inputs.context.delegated_folders and options.tests:
+        report.delegated = True
+        report.notes.append("A model chose the commands, so `apply --require-verified` and `publish` ignore this.")
     setup = set_up_project(store, inputs.plan, inputs.workspace(patch.before), inputs.variables)
     report.commands, infos = _commands(inputs, setup)
     scripts, texts = {path for one in infos for path in one.scripts}, [t for one in infos for t in one.texts]

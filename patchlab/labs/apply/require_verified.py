@@ -17,7 +17,8 @@ def repository_trees(lab: Lab) -> list[RepositoryTrees]:
 
 def require_verified(lab: Lab, planned: Sequence[RepositoryApply]) -> None:
     """The latest report on the lab's current trees must say `verified`, and the apply must produce those trees."""
-    reports, trees_now = report_store.summaries(lab.context), [(one.base, one.result) for one in lab.repositories]
+    reports = [one for one in report_store.summaries(lab.context) if not one.delegated]
+    trees_now = [(one.base, one.result) for one in lab.repositories]
     # Roots are not compared, since a repository may have moved.
     matching = [report for report in reports if [(one.base, one.result) for one in report.repositories] == trees_now]
     # Prefer this lab's reports: another lab may have the same files but other tests.

@@ -42,7 +42,7 @@ def find_evidence(lab: Lab) -> Report | None:
             for trees, one in zip(report.repositories, lab.repositories, strict=True)
         )
 
-    reports = [one for one in report_store.summaries(lab.context) if covers(one)]
+    reports = [one for one in report_store.summaries(lab.context) if covers(one) and not one.delegated]
     reports = [one for one in reports if any(trees.base != trees.result for trees in one.repositories)]
     # Another lab may have the same files but other tests.
     latest = next(iter([one for one in reports if one.lab in (lab.id, None)] or reports), None)

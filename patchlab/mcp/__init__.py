@@ -1,0 +1,1 @@
+"""An MCP server on stdio, through which an agent on the host hands work to sandboxed ones."""
