@@ -18,6 +18,7 @@ from patchlab.images import programs
 from patchlab.images.assembly import assemble
 from patchlab.images.cache import tool_states
 from patchlab.images.inventory import Inventory, kind_of
+from patchlab.images.latest import with_exact_version
 from patchlab.images.standalone import ensure_tool_alone
 from patchlab.planning.plan import trust_requests
 from patchlab.planning.project_files import read_project_files
@@ -179,6 +180,7 @@ class Setup:
             catalogue = discover(context, [one.host.root for one in sources])
             chosen = [catalogue.choose(name) for name in names or [context.configuration.default_tool or ""]]
             needs = _needs_for_image(context, sources, catalogue, suggested=not exclude_suggested)
+            chosen = [with_exact_version(context, one) for one in chosen]
             image = assemble(context, chosen, base, needs, bake=bake_credentials, rebuild=force_rebuild)
             if (context.configuration.defaults.network or "allowlist") == "allowlist":
                 try:
@@ -197,6 +199,7 @@ class Setup:
         def log_in(context: Context) -> None:
             chosen = discover(context).choose(tool)
             logins.require_login(chosen.manifest)
+            chosen = with_exact_version(context, chosen)
             logins.log_in(context, chosen.manifest, *ensure_tool_alone(context, chosen), network)
 
         return Job(self._new_context(), log_in)

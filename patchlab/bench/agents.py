@@ -13,6 +13,7 @@ from patchlab.bench.task import PATCH_BYTES, Task, digest
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence.redaction import SECRET_NAME
+from patchlab.images.latest import with_exact_version
 from patchlab.planning.plan import check_hosts
 from patchlab.planning.project_files import ProjectFiles
 from patchlab.planning.request import SessionRequest, defaults_for, with_defaults
@@ -108,7 +109,8 @@ def set_up_agent(
         chosen["network"] = narrower
 
     inherited = {name: chosen[name] for name in _INHERITED if name in chosen}
-    options = Options(tool=tool.manifest.name, variables=tuple(request.variables), **inherited)
+    tool = with_exact_version(context, tool)
+    options = Options(tool=tool.reference, variables=tuple(request.variables), **inherited)
     if not (network_given or configuration.defaults.network or "network" in defaults):
         levels = [one for one, _ in defaults_for(configuration, sources)] if sources else [configuration.defaults]
         check_hosts(context, tool, options, levels, files)

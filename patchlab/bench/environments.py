@@ -96,7 +96,7 @@ class TaskEnvironments:
         request = request or SessionRequest(mode="idle")
         request = replace(request, variables=with_defaults(context, request, sources).variables)
         options = structs.replace(
-            options or Options(network="none"), tool=tool.manifest.name, image=setup.image, install=setup.install
+            options or Options(network="none"), tool=tool.reference, image=setup.image, install=setup.install
         )
         project = Project(requirements=setup.requirements, network=network, ignore_detected=setup.ignore_detected)
         return Plan(
@@ -113,7 +113,7 @@ class TaskEnvironments:
     def prepare(self, scratch: ScratchStore, task: Task, plan: Plan | None = None) -> TaskEnvironment:
         """Build it once for all the tasks that share it. The default plan is for the tests."""
         plan = plan or self.plan(task)
-        key = repr((plan.tool.content, task.setup))
+        key = repr((plan.tool.content, plan.tool.version, task.setup))
         if key not in self._prepared:
             with self._installing.setdefault(key, threading.Lock()):
                 if key not in self._prepared:

@@ -13,10 +13,12 @@ from patchlab.errors import PatchlabError
 from patchlab.images.recipe import Recipe, system_recipe, tool_recipe
 from patchlab.tools.discovery import Tool
 from patchlab.tools.manifest import Manifest
+from patchlab.tools.versions import main_package
 
 TOOL_LABEL = "biz.ecartz.patchlab.tool."
 KIND_LABEL = "patchlab.kind"
 BASE_LABEL = "patchlab.base"
+_VERSION_LABEL = "patchlab.version."
 
 
 def tool_states(image: Image) -> dict[str, str]:
@@ -35,9 +37,11 @@ def find_tool_image(context: Context, tool: Tool) -> str | None:
 def ensure_tool_image(context: Context, tool: Tool, chosen: str | None, *, rebuild: bool) -> str:
     """The id of an image with the tool: `chosen` if that has it already, or else one built on it."""
     name, recipe = tool.manifest.name, _tool_recipe(context, tool, chosen)
-    if chosen and not rebuild and (image := context.engine.images.find(recipe.base)) and name in tool_states(image):
+    image = context.engine.images.find(recipe.base) if chosen and not rebuild else None
+    if image and name in tool_states(image) and tool.version in (None, image.labels.get(_VERSION_LABEL + name)):
         return image.id
     labels = {TOOL_LABEL + name: _state(tool), KIND_LABEL: "tool"}
+    labels |= {_VERSION_LABEL + name: tool.version} if tool.version else {}
     return ensure_image(context, _kind(tool), recipe, labels, hint=hint_for(tool, recipe.base), rebuild=rebuild)
 
 
@@ -53,6 +57,8 @@ def ensure_system_image(context: Context, tool: Tool, *, rebuild: bool) -> str:
 
 
 def hint_for(tool: Tool, base: str) -> str:
+    if tool.version:
+        return f"Check that {main_package(tool.manifest)[1]} has a version {tool.version}, and that it runs on {base}."
     if tool.scope == "bundled":
         return f"Check that {base} suits {tool.manifest.name}, and that its packages can be downloaded here."
     return f"Correct {tool.path}."

@@ -101,12 +101,15 @@ def ensure_tool_alone(context: Context, tool: Tool) -> tuple[str, list[VolumeMou
     return standalone.add_to(context, system), standalone.volumes
 
 
+def node_recipe(system: str) -> ProgramRecipe:
+    return ProgramRecipe("node", system, NODE_FOLDER, [["node_runtime", NODE_FOLDER, NODE_VERSION]])
+
+
 def _program_recipes(manifest: Manifest, system: str) -> list[ProgramRecipe]:
-    node = ProgramRecipe("node", system, NODE_FOLDER, [["node_runtime", NODE_FOLDER, NODE_VERSION]])
     # Only a build can extend a variable.
     variables = {name: value for name, value in manifest.dockerfile.variables.items() if "$" not in value}
     own = ProgramRecipe(manifest.name, system, TOOLS_FOLDER, package_installs(manifest), variables)
-    return [*([node] if manifest.dockerfile.npm else []), *([own] if own.installs else [])]
+    return [*([node_recipe(system)] if manifest.dockerfile.npm else []), *([own] if own.installs else [])]
 
 
 def _is_empty(manifest: Manifest) -> bool:

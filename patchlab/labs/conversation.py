@@ -4,11 +4,12 @@ from pathlib import Path
 
 from patchlab.labs.lab import Lab
 from patchlab.tools.manifest import Manifest, container_path
+from patchlab.tools.versions import tool_name
 
 
 def saved_conversation(lab: Lab, manifest: Manifest) -> dict[str, Path]:
     """What the tool's latest sessions left, by its path in a container."""
-    own = (one for one in lab.sessions if one.tool == manifest.name and not one.is_read_only)
+    own = (one for one in lab.sessions if tool_name(one.tool) == manifest.name and not one.is_read_only)
     earlier = [lab.session_folder(one.number) / "artifacts" for one in own]
     saved = {}
     for artifact in manifest.extractable_artifacts:

@@ -23,6 +23,7 @@ from patchlab.records.runs import RoleOptions, Run
 from patchlab.sandbox.login import login_volume
 from patchlab.settings.project import ProjectFile, RunSettings, load_project
 from patchlab.tools.credentials import gather_credentials
+from patchlab.tools.versions import tool_name
 
 
 @dataclass(frozen=True)
@@ -88,20 +89,23 @@ def _plan_roles(
     main = _checked_plan(context, request, executor)
     settings, known = _settings_in(main.project_files.present), {main.options.tool: main}
     roles: dict[Role, RoleOptions] = {}
+    plans: dict[Role, Plan] = {}
     for role in get_args(Role):
         own = settings.roles[role]
         tool = main.options.tool if role == "executor" else flags.tools.get(role) or own.tool or main.options.tool
         if tool not in known:
             known[tool] = _checked_plan(context, request, tool)
-        flagged = main.options.tool_arguments if tool == main.options.tool else ()
+        plan = plans[role] = known[tool]
+        name = plan.tool.manifest.name
+        flagged = main.options.tool_arguments if name == main.tool.manifest.name else ()
         roles[role] = RoleOptions(
-            tool,
-            flagged or (own.arguments if own.tool in (None, tool) else ()),
+            plan.options.tool,
+            flagged or (own.arguments if tool_name(own.tool or name) == name else ()),
             own.prompt,
             (own.timeout or settings.timeout).value if flags.timeout is None else flags.timeout,
             flags.token_budget or own.token_budget or settings.token_budget,
         )
-    return roles, {role: known[one.tool] for role, one in roles.items()}
+    return roles, plans
 
 
 def _checked_plan(context: Context, request: SessionRequest, tool: str | None) -> Plan:

@@ -13,6 +13,7 @@ from patchlab.context import Context
 from patchlab.engine import capacity
 from patchlab.engine.container_request import BindMount
 from patchlab.errors import PatchlabError, UsageError, name_some
+from patchlab.images.latest import with_exact_version
 from patchlab.planning.allowances import named_secret, remember_hosts, remember_secrets
 from patchlab.planning.delegation import require_delegated_sources, with_rights
 from patchlab.planning.project_files import Admitted, ProjectFiles, binds_for, read_project_files
@@ -25,6 +26,7 @@ from patchlab.settings.project import ProjectFile, load_project
 from patchlab.tools import trust
 from patchlab.tools.discovery import Tool, ToolCatalogue, discover
 from patchlab.tools.hosts import require_hosts, with_remembered_hosts
+from patchlab.tools.versions import tool_name
 from patchlab.workspace.host import find_host, open_host
 from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.sources import Source, resolve_sources
@@ -77,7 +79,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     tools = discover(context, places, name)
     tools.warn_of_broken(context, but=name)
     tool = with_remembered_hosts(tools.choose(name), context.configuration)
-    new_tool = bool(lab and tool.manifest.name != lab.options.tool)
+    new_tool = bool(lab and tool.manifest.name != tool_name(lab.options.tool))
     if new_tool:  # The lab's arguments and image were for the other tool.
         options = structs.replace(options, tool_arguments=flags.get("tool_arguments", ()), image=flags.get("image"))
 
@@ -86,7 +88,6 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     earlier_secrets = () if flags.get("include_secrets") is False else options.allowed_secrets
     options = structs.replace(
         options,
-        tool=tool.manifest.name,
         variables=tuple(dict.fromkeys((*options.variables, *request.variables))),
         copies=tuple(_with_destination(copy, sources) for copy in options.copies),
         allowed_secrets=tuple(dict.fromkeys((*earlier_secrets, *secrets))),
@@ -121,11 +122,12 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
     if request.remember:
         remember_secrets(context, secrets, sources)
         remember_hosts(context, flags.get("allowed_hosts", ()), flags.get("private_hosts", ()), roots[0])
+    tool = with_exact_version(context, tool)
     plan = Plan(
         context=context,
         request=request,
         sources=sources,
-        options=options,
+        options=structs.replace(options, tool=tool.reference),
         tool=tool,
         project_files=files,
         chosen_limits=capacity.override(lab.sessions[-1].limits if lab and lab.sessions else Limits(), request.limits),

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ from patchlab.package import PACKAGE, bundled_folder
 from patchlab.settings.configuration import host_path
 from patchlab.settings.documents import invalid, parse, read_settings_file
 from patchlab.tools.manifest import Manifest
+from patchlab.tools.versions import at_version, tool_name
 
 Scope = Literal["bundled", "user", "repository"]
 
@@ -23,6 +24,15 @@ class Tool:
     content: bytes
     scope: Scope
     repository: Path | None = None
+    version: str | None = None  # If one was chosen, in place of the manifest's.
+
+    @property
+    def reference(self) -> str:
+        """What names it again, and what records hold."""
+        return f"{self.manifest.name}@{self.version}" if self.version else self.manifest.name
+
+    def at(self, version: str) -> "Tool":
+        return replace(self, manifest=at_version(self.manifest, version), version=version)
 
     def host_file(self, context: Context, text: str) -> Path:
         """A host path that the manifest names. A repository's manifest may not look outside it."""
@@ -40,7 +50,9 @@ class ToolCatalogue:
     def names(self) -> list[str]:
         return sorted({tool.manifest.name for tool in self.tools})
 
-    def choose(self, name: str | None) -> Tool:
+    def choose(self, reference: str | None) -> Tool:
+        """By NAME or NAME@VERSION. Before building a tool that may be at `latest`, call `with_exact_version`."""
+        name, has_version, version = (reference or "").partition("@")
         available = f"The tools are: {', '.join(self.names())}."
         if not name:
             raise PatchlabError(
@@ -59,11 +71,11 @@ class ToolCatalogue:
             raise PatchlabError(
                 "duplicate_tool", f"{' and '.join(duplicates)} both define '{name}'.", "Rename or remove one of them."
             )
-        return named[-1]
+        return named[-1].at(version) if has_version else named[-1]
 
     def warn_of_broken(self, context: Context, but: str | None = None) -> None:
         for path, error in self.broken.items():
-            if path.stem != but:
+            if path.stem != tool_name(but or ""):
                 context.warn("broken_manifest", f"Skipping a tool manifest: {error.message}")
 
 
@@ -78,7 +90,7 @@ def discover(context: Context, repositories: Sequence[Path] = (), wanted: str | 
     found = ToolCatalogue([], {})
     for folder, scope, repository in places:
         paths = sorted(path for path in folder.glob("*.y*ml") if path.suffix in (".yaml", ".yml"))
-        for path in [one for one in paths if scope == "bundled" and one.stem == wanted] or paths:
+        for path in [one for one in paths if scope == "bundled" and one.stem == tool_name(wanted or "")] or paths:
             try:
                 found.tools.append(_load(context, path, scope, repository))
             except PatchlabError as error:

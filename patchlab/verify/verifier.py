@@ -13,6 +13,7 @@ from patchlab.planning.request import GivenOptions, SessionRequest
 from patchlab.planning.sandbox_setup import prepare_tool_spec
 from patchlab.sandbox.sandbox import Sandbox
 from patchlab.tools.discovery import discover
+from patchlab.tools.versions import tool_name
 from patchlab.verify.file_roles import split
 from patchlab.verify.inheritance import verifiers_ports, verifiers_variables
 from patchlab.verify.inputs import VerifyInput
@@ -38,7 +39,7 @@ def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
         roots = [Path(one.root) for one in lab.top_level]
         places = [request.projects.place(root, roots) for root in roots] if request.projects else roots
         tool = discover(lab.context, places, name).choose(name)
-        if tool.manifest.name != lab.options.tool:
+        if tool.manifest.name != tool_name(lab.options.tool):
             kept = {*verifiers_variables(variables, tool, inputs.keys), *request.variables}
             if withheld := variables.keys() - kept:
                 inputs.context.info(
