@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct
 
 from patchlab.api import views
+from patchlab.errors import PatchlabError
 from patchlab.mcp.answers import Answer, page
 from patchlab.mcp.calls import Call
 
@@ -69,17 +70,26 @@ class Wait(Tool, frozen=True):
     labs: Annotated[list[LabName], Meta(min_length=1, max_length=50)]
     all: Annotated[bool, Meta(description="Wait for all of them.")] = False
     # Some clients give up on a call after a minute, whatever its progress.
-    timeout: Annotated[float, Meta(gt=0, le=3600, description="In seconds.")] = 50
+    timeout: Annotated[float, Meta(ge=1, le=3600, description="In seconds.")] = 50
 
     def run(self, call: Call) -> Answer:
         ids = [call.client.lab(name).id for name in self.labs]
-        labs = call.finish(call.client.wait(ids, all=self.all, timeout=self.timeout))
-        return {"timed_out": False, "labs": [*map(_lab, labs)]}
+        try:
+            stopped = call.finish(call.client.wait(ids, all=self.all, timeout=self.timeout))
+        except PatchlabError as error:
+            if error.code != "wait_timeout":
+                raise
+            return {"timed_out": True, "labs": [], "message": error.message}
+        labs = []
+        for lab in stopped:
+            sessions = call.client.lab(lab.id).inspect(fetch=False).sessions
+            labs.append(_lab(lab) | (_session(sessions[-1]) if sessions else {}))
+        return {"timed_out": False, "labs": labs}
 
 
 class Send(Tool, frozen=True):
-    """Give a lab's agent its next message. An agent that has ended is resumed, with its work and its conversation.
-    Then call `wait`."""
+    """Give a lab's agent its next message, after `wait` has returned it. An agent that has ended is resumed, with its
+    work and its conversation. Then call `wait` again."""
 
     NAME = "send"
     lab: LabName
@@ -176,4 +186,5 @@ def _session(session: views.Session) -> Answer:
 
 def _lab(lab: views.LabSummary) -> Answer:
     names = ("id", "name", "status", "activity", "work", "tool", "task", "base_branch", "roots")
-    return {name: getattr(lab, name) for name in names} | {"refused_hosts": [one.target for one in lab.refused]}
+    more = {"change": views.to_json(lab.change), "refused_hosts": [one.target for one in lab.refused]}
+    return {name: getattr(lab, name) for name in names} | more

@@ -9,6 +9,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from patchlab.api.keywords import Keywords
+from patchlab.api.requests import session_request
 from patchlab.mcp.answers import ANSWER_CHARACTERS
 from patchlab.mcp.server import LabServer
 from patchlab.planning.plan import make_plan
@@ -83,7 +85,8 @@ def test_a_client_hands_over_work_and_gets_none_of_the_users_extra_rights(user):
         lab = created["id"]
         assert f"Sandbox created: {lab}" in call.progress
         assert any("volume mounts are left out" in one for one in created["warnings"])
-        assert call.finish("word")["id"] == lab
+        ended = call.finish("word")
+        assert (ended["id"], ended["exit_code"], ended["change"]["files"]) == (lab, 0, 1)
         log = call("logs", lab=lab)["log"]
         assert KEY not in log and "MODE=dev" in log and log.endswith("done\\x07\n")
         record = user.record(lab)
@@ -98,7 +101,7 @@ def test_a_client_hands_over_work_and_gets_none_of_the_users_extra_rights(user):
 
         call("send", lab=lab, text="echo more > more.txt; sleep 600")
         wait_until(lambda: len(call("diff", lab=lab)["files"]) == 2)
-        assert call("wait", labs=[lab], timeout=0.1)["timed_out"]
+        assert call("wait", labs=[lab], timeout=1)["timed_out"]
     assert user.lab(lab)["status"] == "running"  # It outlives the server.
     with in_process(project.path) as call:
         assert call("stop", lab=lab)["ending"] == "stopped"
@@ -140,9 +143,6 @@ def test_labs_of_other_folders_are_unknown_and_those_with_extra_rights_are_close
 
 @pytest.mark.pure
 def test_each_extra_right_is_noted(user, project):
-    from patchlab.api.keywords import Keywords
-    from patchlab.api.requests import session_request
-
     def rights(**keywords):
         request = session_request(here(), Keywords({"tool": "shell", **keywords}), [project.path], None)
         return make_plan(here(), request).options.extra_rights
