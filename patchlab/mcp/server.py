@@ -53,8 +53,8 @@ class LabServer:
         """Until stdin ends. Meanwhile the SDK points the process's own stdout at stderr, for its children too."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._exit_on_signal)
-            async with stdio_server() as streams:
-                await self.protocol.run(*streams, self.protocol.create_initialization_options())
+            async with stdio_server() as (incoming, outgoing):
+                await self.protocol.run(incoming, outgoing, self.protocol.create_initialization_options())
             tasks.cancel_scope.cancel()
 
     async def _exit_on_signal(self) -> None:
