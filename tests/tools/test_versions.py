@@ -39,6 +39,7 @@ def test_a_bad_version_is_refused_before_anything_is_built(user, project):
         assert "'new' is not an exact version" in user.run(*words, cwd=project, code=None).err, words
 
 
+@pytest.mark.slow
 def test_a_lab_keeps_its_version_and_its_conversation_and_latest_becomes_exact(user, project):
     user.configure(CERTIFICATES)
     user.add_tool(
