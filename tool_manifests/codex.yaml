@@ -65,7 +65,7 @@ briefing:
   files:
     - {path: /etc/codex/config.toml, content: "developer_instructions = {briefing_json}\n"}
 activity:
-  titles: {waiting: Action Required, working: '[\u2800-\u28ff]', idle: .}
+  titles: {waiting: '^(\W )?\[ . \] Action Required', working: '^(\W )?[\u2800-\u28ff]', idle: .}
   files:
     - path: /etc/codex/hooks.json
       content: |

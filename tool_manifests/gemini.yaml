@@ -58,7 +58,8 @@ briefing:
 activity:
   titles: {waiting: '^\u270b', working: '^[\u2726\u23f2]', idle: '^\u25c7'}
   files:
-    - path: /etc/gemini-cli/settings.json
+    # In the briefing's extension, since Gemini ignores system-wide settings that root does not own.
+    - path: ~/.gemini/extensions/patchlab/hooks/hooks.json
       content: |
         {"hooks": {
           "SessionStart": [{"hooks": [{"type": "command", "command": "/patchlab/activity ready"}]}],

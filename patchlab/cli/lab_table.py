@@ -1,10 +1,10 @@
 """The table of labs that `list` and `wait` print."""
 
-import os
 import shutil
 import sys
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 from patchlab.api import views
 from patchlab.api.text import escaped
@@ -46,7 +46,7 @@ def _whole_row(lab: views.LabSummary) -> list[str]:
 
 
 def _show_briefly(labs: Sequence[views.LabSummary]) -> None:
-    table = {
+    table: dict[str, list[str]] = {
         "ID": [lab.id for lab in labs],
         "NAME": [lab.name or "-" for lab in labs],
         "STATUS": [lab.progress for lab in labs],
@@ -56,8 +56,8 @@ def _show_briefly(labs: Sequence[views.LabSummary]) -> None:
         "BASE": [lab.base_branch or "-" for lab in labs],
     }
     if not all(lab.is_here for lab in labs):
-        table["REPOSITORY"] = [",".join(map(os.path.basename, lab.roots)) for lab in labs]
-    used = sum(max(map(len, [heading, *cells])) + 2 for heading, cells in table.items())
+        table["REPOSITORY"] = [",".join(Path(root).name for root in lab.roots) for lab in labs]
+    used = sum(max(len(heading), *(len(cell) for cell in cells)) + 2 for heading, cells in table.items())
     room = max(20, shutil.get_terminal_size().columns - used)
     table["TASK"] = [task_text(lab, room) or "-" for lab in labs]
     answer_table([*table], [*zip(*table.values(), strict=True)])

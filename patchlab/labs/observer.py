@@ -124,7 +124,7 @@ class _Observer:
             self._look_now.set()
         if after == "waiting" != before:
             self._notifier.waiting()
-        elif has_stopped:
+        elif has_stopped and (self._seen.turns > 1 or not self._tracker.is_starting):
             self._notifier.turn_finished()
 
     def _read_signals(self, now: float) -> None:

@@ -14,7 +14,8 @@ from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.terminal import PASTE_MODE, modes_after
 
 _START_SECONDS = 60
-_TAKING_SECONDS = 10
+_TAKING_SECONDS = 4
+_SUBMIT_ATTEMPTS = 4
 _ENDING_SECONDS = 120
 _KEY_SECONDS = 0.6  # A key that comes sooner after a paste, or after Escape, is taken for a part of that.
 _DISMISS_SECONDS = 1.5
@@ -50,8 +51,7 @@ def send_to_running_tool(lab: Lab, text: str) -> bool:
             )
         if not _is_running(lab):
             return False
-        turns = _type(lab, sandbox, text)
-        if sandbox.signals and not _comes(lab, lambda: _has_begun(lab, turns), _TAKING_SECONDS):
+        if not _type(lab, sandbox, text):
             message = f"{lab.options.tool} has not begun a turn on the message. `patchlab attach {lab.id}` shows why."
             lab.context.warn("turn_not_begun", message)
     with lab.editing_if_free() as free:
@@ -76,8 +76,8 @@ def _require_terminal(lab: Lab, sandbox: SandboxRecord) -> None:
         )
 
 
-def _type(lab: Lab, sandbox: SandboxRecord, text: str) -> int:
-    """Returns how many turns the tool had ended before it got the message."""
+def _type(lab: Lab, sandbox: SandboxRecord, text: str) -> bool:
+    """False if the tool reports its activity, and has begun no turn."""
     engine, keys = lab.context.engine, sandbox.send_keys
     pastes = PASTE_MODE in modes_after(engine.containers.output(sandbox.container))
 
@@ -91,13 +91,19 @@ def _type(lab: Lab, sandbox: SandboxRecord, text: str) -> int:
     with engine.commands.keyboard(sandbox.container) as press:
         lab.context.cancellation.check()  # Not later, which would leave half a message.
         dismissed = dismiss_question()
-        press(f"\x1b[200~{text}\x1b[201~".encode() if pastes else text.encode())
+        # Without the space, a last word such as @name would open a list of completions, which Enter then goes to.
+        press(f"\x1b[200~{text} \x1b[201~".encode() if pastes else text.encode())
         time.sleep(_KEY_SECONDS)
         if not dismissed:
             dismiss_question()
-        seen = observation_of(lab)
-        press(keys.submit.encode())
-    return seen.turns if seen else 0
+        turns = seen.turns if (seen := observation_of(lab)) else 0
+        # A busy tool may read the key with the paste, and take it for a new line. But a command may open a menu.
+        for attempt in range(1 if text.lstrip().startswith("/") else _SUBMIT_ATTEMPTS):
+            if not attempt or activity_of(lab) == "idle":
+                press(keys.submit.encode())
+            if not sandbox.signals or _comes(lab, lambda: _has_begun(lab, turns), _TAKING_SECONDS):
+                return True
+    return False
 
 
 def _has_begun(lab: Lab, turns: int) -> bool:

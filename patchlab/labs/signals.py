@@ -24,11 +24,13 @@ class Tracker:
         self._titles_work = False
         self._last_worked = LONG_AGO
         self.has_ended = False
+        self.is_starting = signals.has_hooks  # A title may show a tool's start as work.
 
     def hear(self, word: str, now: float) -> None:
         with self._changing(now):
             self._hook = _WORDS.get(word, self._hook)
             self.has_ended = word == "ended"
+            self.is_starting &= word == "ready"
 
     def see(self, title: str, now: float) -> None:
         with self._changing(now):

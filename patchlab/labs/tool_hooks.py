@@ -20,4 +20,5 @@ def note_signals(sandbox: SandboxRecord, manifest: Manifest) -> None:
     if manifest.activity:
         titles = manifest.activity.titles
         patterns = {"waiting": titles.waiting, "working": titles.working, "idle": titles.idle}
-        sandbox.signals = Signals({name: one for name, one in patterns.items() if one is not None})
+        given = {name: one for name, one in patterns.items() if one is not None}
+        sandbox.signals = Signals(given, has_hooks=bool(manifest.activity.files))

@@ -250,6 +250,7 @@ class Signals(Struct, frozen=True):
     """An interactive tool reports its activity."""
 
     titles: dict[str, str] = {}  # By activity, a pattern for the terminal's title. The first that matches counts.
+    has_hooks: bool = False
 
 
 class SendKeys(Struct, frozen=True):

@@ -36,13 +36,15 @@ function shellCall(tool, command) {
   return { call: { id: unique("call"), name: tool.name, input } };
 }
 
-function askingCall(tool) {
+function askingCall(tools) {
+  const inner = tools.flatMap((one) => one.tools?.map((tool) => ({ ...tool, namespace: one.name })) ?? one);
+  const tool = inner.find(({ name }) => ASKING_TOOLS.includes(name));
   const schema = tool.input_schema ?? tool.parameters ?? tool.parametersJsonSchema;
   const options = ["Red", "Blue"].map((label) => ({ label, description: label }));
   const fields = { id: "colour", question: "Which colour?", header: "Colour", type: "choice", multiSelect: false, options };
   const known = (shape) => Object.fromEntries(Object.entries(fields).filter(([name]) => name in shape.properties));
   const input = schema.properties.questions ? { questions: [known(schema.properties.questions.items)] } : known(schema);
-  return { call: { id: unique("call"), name: tool.name, input } };
+  return { call: { id: unique("call"), name: tool.name, namespace: tool.namespace, input } };
 }
 
 // The next turn: {text} or {call}.
@@ -59,7 +61,7 @@ function decide(request) {
   const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
   if (!edited.has(latest)) {
     edited.add(latest);
-    if (text.includes(`ask-${latest}`)) return askingCall(tools.find((tool) => ASKING_TOOLS.includes(tool.name)));
+    if (text.includes(`ask-${latest}`)) return askingCall(tools);
     const result = RESULTS[text.match(/You are the (planner|executor|reviewer)\./)?.[1]];
     const [written, tag] = [text.match(/\/home\/[\w/-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
     if (shell && text.includes("run-script")) return shellCall(shell, "sh -e ~/context/script.sh");
@@ -93,7 +95,8 @@ function anthropic({ text, call }, { model }) {
 
 function responses({ text, call }, { model }) {
   const item = call
-    ? { type: "function_call", call_id: call.id, name: call.name, arguments: JSON.stringify(call.input) }
+    ? { type: "function_call", call_id: call.id, name: call.name, arguments: JSON.stringify(call.input),
+        namespace: call.namespace }
     : { type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] };
   const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
   const common = { id: unique("resp"), object: "response", created_at: 1, model };

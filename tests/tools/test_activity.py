@@ -36,6 +36,7 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
     def stops():
         return user.json("wait", lab, "--timeout=60")[0]["activity"]
 
+    assert stops() == "idle"
     begin_turn("question-1 run-script\nA second line, with 'quotes' and $signs.")
     inside("touch /tmp/go")
     assert stops() == "idle"
