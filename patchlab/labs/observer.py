@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.2
 _ASK_SECONDS = 1  # Between two questions to Podman, where this machine's own files do not have the answer.
 _RECHECK_SECONDS = 30  # Another process may get the id of the sandbox's.
-_CATCH_UP_SECONDS = 5
+_CATCH_UP_SECONDS = 15
 _JOIN_SECONDS = 2
 
 
@@ -86,11 +86,15 @@ class _Observer:
     def _catch_up(self) -> None:
         self._read_signals(LONG_AGO)
         if self._signals and not self._seen.signal_file:
-            self._start(self._repeat, self._follow_signals)
+            self._follow(self._follow_signals)
         if self._signals and self._signals.titles and self._sandbox.terminal:
-            caught_up = threading.Event()
-            self._start(self._repeat, lambda: self._follow_titles(caught_up))
-            caught_up.wait(_CATCH_UP_SECONDS)
+            self._follow(self._follow_titles)
+
+    def _follow(self, source: Callable[[threading.Event], None]) -> None:
+        """Returns once the source has given what came before now."""
+        caught_up = threading.Event()
+        self._start(self._repeat, lambda: source(caught_up))
+        caught_up.wait(_CATCH_UP_SECONDS)
 
     def _keep_recording(self, wait: Callable[[float], bool]) -> None:
         saved, asked = None, time.monotonic()
@@ -134,9 +138,9 @@ class _Observer:
                 for word in words:
                     self._tracker.hear(word, now)
 
-    def _follow_signals(self) -> None:
+    def _follow_signals(self, caught_up: threading.Event) -> None:
         """Where Podman's storage cannot be read."""
-        script = 'touch "$0"; tail -n 1 -f "$0" & read -r _; kill $!'
+        script = 'touch "$0"; [ -s "$0" ] || echo; tail -n 1 -f "$0" & read -r _; kill $!'
         command = ["sh", "-c", script, f"{RESULTS}/{SIGNAL_FILE}"]
         with self._engine.commands.open_pipes(self._sandbox.container, command) as client:
             assert client.stdout
@@ -145,6 +149,7 @@ class _Observer:
                     while line := client.stdout.readline(100):
                         with self._lock:
                             self._tracker.hear(line.decode(errors="replace").strip(), time.monotonic())
+                        caught_up.set()
             finally:
                 client.kill()
 

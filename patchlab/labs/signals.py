@@ -30,7 +30,7 @@ class Tracker:
         with self._changing(now):
             self._hook = _WORDS.get(word, self._hook)
             self.has_ended = word == "ended"
-            self.is_starting &= word == "ready"
+            self.is_starting &= word not in ("working", "waiting", "idle")
 
     def see(self, title: str, now: float) -> None:
         with self._changing(now):

@@ -24,6 +24,7 @@ def answers(user):
     yield ask("create", "--tool=shell", "--name=one", "-p", script, "--verify", suites.TEST, "--env=A=b")
     yield ask("resume", "--no-interactive")
     yield ask("exec", "--", "sh", "-c", "git ls-remote https://other.test/; touch new")
+    yield ask("wait")
     for name in ("list", "inspect", "network", "patch", "sync", "extract", "stop", "logs", "evidence", "fork"):
         yield ask(name)
     yield ask("diff", "--stat")
