@@ -54,6 +54,36 @@ class ConsentRequired(PatchlabError):
         self.decline = decline
 
 
+class TokenConsentRequired(ConsentRequired):
+    """The gateway would lend an MCP server's token. `grant()` and `refuse()` are remembered, and `decline()` is not."""
+
+    def __init__(
+        self,
+        server: str,
+        summary: list[str],
+        remedy: str,
+        *,
+        answer: Callable[[bool], object],
+        decline: Callable[[], None],
+    ) -> None:
+        def grant() -> None:
+            answer(True)
+
+        super().__init__(
+            "",
+            summary,
+            f"{remedy}.",
+            changed=False,
+            optional=True,
+            strict=False,
+            grant=grant,
+            decline=decline,
+            subject=f"The MCP server '{server}'",
+            remedy=remedy,
+        )
+        self.refuse: Callable[[], object] = lambda: answer(False)
+
+
 class HostsUnknown(PatchlabError):
     """A tool has credentials, but no hosts for the allowlist. `remember(hosts)` saves some; then call again."""
 

@@ -66,6 +66,42 @@ personal_files:
   - {host: ~/.claude/skills, container: ~/.claude/skills}
   - {host: ~/.claude/commands, container: ~/.claude/commands}
   - {host: ~/.claude/agents, container: ~/.claude/agents}
+user_setup:
+  settings:
+    - path: ~/.claude/settings.json
+      without:
+        - apiKeyHelper
+        - aws*
+        - gcp*
+        - otelHeadersHelper
+        - forceLogin*
+        - sandbox
+        - minimumVersion
+        - plansDirectory
+        - autoMemoryDirectory
+        - permissions.defaultMode
+        - permissions.disableBypassPermissionsMode
+        - env.ANTHROPIC_*_URL
+        - env.ANTHROPIC_CUSTOM_HEADERS
+        - env.CLAUDE_CODE_USE_*
+        - env.CLAUDE_CODE_CLIENT_*
+        - env.CLAUDE_CONFIG_DIR
+      dependent:
+        env.ANTHROPIC_BASE_URL: [model, env.*_MODEL]
+        env.CLAUDE_CODE_USE_[BVF]*: [model, env.*_MODEL]
+      entries: [hooks.*.*.hooks.*, statusLine, fileSuggestion, extraKnownMarketplaces.*]
+      variables: [env.*]
+    - path: ~/.claude.json
+      projects: projects
+      only: [mcpServers, theme, editorMode, projects.*.mcpServers, projects.*.disabledMcpServers]
+      servers: [mcpServers.*, projects.*.mcpServers.*]
+    - {path: ~/.claude/keybindings.json}
+    - {path: ~/.claude/plugins/installed_plugins.json, entries: [plugins.*.*], resumed: false}
+    - {path: ~/.claude/plugins/known_marketplaces.json, entries: ["*"], resumed: false}
+  scripts: [~/.claude/hooks, ~/.claude/output-styles]
+  plugins: [~/.claude/plugins/cache/*/*, ~/.claude/plugins/marketplaces/*]
+  server_fields: {logins: [oauth, headersHelper]}
+  references: ["${NAME}"]
 briefing:
   files:
     - {path: /etc/claude-code/CLAUDE.md, content: "{briefing}"}

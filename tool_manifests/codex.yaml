@@ -55,12 +55,51 @@ first_run_files:
       wire_api = "responses"
       END
       fi
+      # It skips a hook that it has not been told to trust, and it knows hooks by their paths on the host.
+      if [ -e ~/.codex/hooks.json ] || grep -q '^\[*hooks\b' ~/.codex/config.toml; then
+          set -- --dangerously-bypass-hook-trust "$@"
+      fi
       exec codex "$@"
 personal_files:
   - {host: ~/.codex/AGENTS.md, container: ~/.codex/AGENTS.md}
   - {host: ~/.codex/prompts, container: ~/.codex/prompts}
   - {host: ~/.codex/skills, container: ~/.codex/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+user_setup:
+  settings:
+    - path: ~/.codex/config.toml
+      without:
+        - model_provider*
+        - oss_provider
+        - "*_base_url"
+        - forced_*
+        - profile*
+        - projects
+        - sandbox_*
+        - "*permissions"
+        - "*_file"
+        - model_catalog_json
+        - log_dir
+        - sqlite_home
+        - otel
+        - hooks.state
+        - shell_environment_policy.inherit  # Commands need the gateway's variables.
+        - shell_environment_policy.include_only
+      dependent:
+        model_providers: [model, review_model]
+        oss_provider: [model, review_model]
+      entries: [notify, hooks.*.*.hooks.*, agents.*, skills.config.*, marketplaces.*]
+      servers: [mcp_servers.*]
+      variables: [shell_environment_policy.set.*]
+    - {path: ~/.codex/hooks.json, entries: [hooks.*.*.hooks.*]}
+  scripts: [~/.codex/hooks, ~/.codex/rules, ~/.codex/agents]
+  plugins: [~/.codex/plugins/cache/*/*]
+  server_fields:
+    headers: http_headers
+    header_variables: env_http_headers
+    bearer_variable: bearer_token_env_var
+    passed_variables: env_vars
+    logins: [oauth, http_headers_helper]
 briefing:
   files:
     - {path: /etc/codex/config.toml, content: "developer_instructions = {briefing_json}\n"}

@@ -46,6 +46,17 @@ personal_files:
   - {host: ~/.copilot/agents, container: ~/.copilot/agents}
   - {host: ~/.copilot/skills, container: ~/.copilot/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+user_setup:
+  settings:
+    - path: ~/.copilot/settings.json
+      without: [sandbox, autoUpdate*, proxy*, permissions.disableBypassPermissionsMode]
+      entries: [hooks.*.*, statusLine, extraKnownMarketplaces.*]
+    - {path: ~/.copilot/mcp-config.json, servers: [mcpServers.*]}
+    - {path: ~/.copilot/hooks/*.json, entries: [hooks.*.*]}
+  scripts: [~/.copilot/hooks]
+  unsupported: [~/.copilot/installed-plugins/*]  # They are listed in the file that has the login.
+  server_fields: {logins: [oauth, oauthClientId, oidc]}
+  references: ["${NAME}", $NAME]
 briefing:
   files:
     - {path: ~/.copilot/instructions/patchlab.instructions.md, content: "{briefing}"}

@@ -50,6 +50,27 @@ personal_files:
   - {host: ~/.gemini/commands, container: ~/.gemini/commands}
   - {host: ~/.gemini/skills, container: ~/.gemini/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+user_setup:
+  settings:
+    - path: ~/.gemini/settings.json
+      without:
+        - security.auth
+        - selectedAuthType
+        - security.disableYoloMode
+        - security.folderTrust
+        - security.toolSandboxing
+        - tools.sandbox*
+        - sandbox
+        - general.defaultApprovalMode
+        - admin
+        - ide
+        - telemetry
+      entries: [hooks.*.*.hooks.*, tools.discoveryCommand, tools.callCommand, mcp.serverCommand]
+      servers: [mcpServers.*]
+  scripts: [~/.gemini/hooks, ~/.gemini/policies]
+  plugins: [~/.gemini/extensions/*]
+  server_fields: {urls: [httpUrl, url], logins: [oauth, authProviderType]}
+  references: ["${NAME}", $NAME]
 briefing:
   files:
     - path: ~/.gemini/extensions/patchlab/gemini-extension.json

@@ -65,6 +65,21 @@ personal_files:
   - {host: ~/.config/opencode/commands, container: ~/.config/opencode/commands}
   - {host: ~/.config/opencode/skills, container: ~/.config/opencode/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
+user_setup:
+  settings:
+    - path: ~/.config/opencode/opencode.json
+      also: [~/.config/opencode/opencode.jsonc]
+      without: [provider, enabled_providers, server, enterprise, autoupdate, share]
+      dependent:
+        provider.*.options.baseURL: [model, small_model, agent.*.model]
+      entries: [formatter.*, lsp.*, command.*, plugin.*]
+      servers: [mcp.*]
+    - {path: ~/.config/opencode/tui.json, also: [~/.config/opencode/tui.jsonc], entries: [plugin.*]}
+    - {path: ~/.config/opencode/package.json, resumed: false}
+  scripts: [~/.config/opencode/plugins, ~/.config/opencode/plugin, ~/.config/opencode/tools]
+  server_fields: {logins: [oauth]}
+  references: ["{env:NAME}"]
+  file_reference: "{file:"
 briefing:
   files:
     - {path: ~/.config/opencode/opencode.json, content: '{"instructions": ["{briefing_file}"]}'}

@@ -32,6 +32,7 @@ class AgentKeywords(_Resources, total=False):
     host_port: int | Sequence[int | str]
     cpus: Amount
     timeout: Amount
+    user_setup: bool | None
     tool_arguments: Sequence[str] | None  # What follows `--`.
 
 

@@ -46,6 +46,7 @@ def session_request(context: Context, given: Keywords, sources: Sequence[Path], 
         secrets=secrets,
         remember=bool(given["remember"]),
         rebuild=bool(given["force_rebuild"]),
+        from_user=True,
     )
 
 
@@ -133,7 +134,7 @@ def _options(context: Context, given: Keywords) -> GivenOptions:
     given.refuse_together(["allow_socket_mount"], ["deny_socket_mount"])
     options = _without_absent(
         {
-            **{name: given[name] for name in ("tool", "include_secrets", "install")},
+            **{name: given[name] for name in ("tool", "include_secrets", "install", "user_setup")},
             "image": given.one("image", check_image_name),
             "include": given.many("include", str),
             "exclude": given.many("exclude", str),

@@ -109,6 +109,7 @@ def set_up_agent(
         chosen["network"] = narrower
 
     inherited = {name: chosen[name] for name in _INHERITED if name in chosen}
+    inherited["user_setup"] = request.options.get("user_setup", False)  # A score should not depend on who ran it.
     tool = with_exact_version(context, tool)
     options = Options(tool=tool.reference, variables=tuple(request.variables), **inherited)
     if not (network_given or configuration.defaults.network or "network" in defaults):

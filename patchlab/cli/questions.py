@@ -8,7 +8,7 @@ from typing import TypeVar
 from patchlab.api.text import escaped
 from patchlab.cli.client import show_event
 from patchlab.cli.output import say
-from patchlab.errors import ConsentRequired, HostsUnknown, Loss, PatchlabError
+from patchlab.errors import ConsentRequired, HostsUnknown, Loss, PatchlabError, TokenConsentRequired
 
 T = TypeVar("T")
 
@@ -28,6 +28,8 @@ def asking(call: Callable[[], T]) -> T:
     while True:
         try:
             return call()
+        except TokenConsentRequired as question:
+            _settle_token(question)
         except ConsentRequired as question:
             _settle_trust(question)
         except HostsUnknown as question:
@@ -65,6 +67,19 @@ def _settle_trust(question: ConsentRequired) -> None:
         raise PatchlabError(
             "untrusted", f"You did not trust {question.subject}, so nothing was started.", "Review the files above."
         )
+
+
+def _settle_token(question: TokenConsentRequired) -> None:
+    if not can_ask():
+        question.decline()
+        return
+    for line in question.summary:
+        say(line)
+    if ask("Lend them to this tool's sandboxes?"):
+        question.grant()
+    else:
+        question.refuse()
+    say("Remembered, as server_tokens in your configuration.yaml.")
 
 
 def _settle_hosts(question: HostsUnknown) -> None:

@@ -74,6 +74,11 @@ session_flags = combined(
     ),
     click.option("--install/--no-install", default=None, help="Whether to install the project's dependencies."),
     click.option(
+        "--user-setup/--no-user-setup",
+        default=None,
+        help="Whether the tool gets your settings, hooks, plugins and MCP servers.",
+    ),
+    click.option(
         "--port",
         metavar="[HOST:]PORT",
         multiple=True,

@@ -19,6 +19,9 @@ KEY_PREFIX = "KEY_"
 # Some indexes keep their packages outside their own folder.
 _PACKAGE_ENDINGS = ".whl .metadata .gz .tgz .zip .gem .crate /download"
 
+# A path that a server might read as another.
+_ROUNDABOUT = "path -m reg -i '([.]|%2e){2}|;|%25|%5c|[\\\\]'"
+
 _COMMON = """\
 global
     nbthread 1
@@ -153,8 +156,9 @@ def _keyed_server(name: str, origin: Origin, rules: Sequence[str], *, chained: b
 def _key_rules(keys: Sequence[BrokeredKey]) -> Iterator[str]:
     for key in keys:
         rule, value = key.rule, f"%[env({KEY_PREFIX}{key.rule.variable})]"
+        within = f" if {{ path,concat(/) -m beg {key.path}/ }} !{{ {_ROUNDABOUT} }}" if key.path else ""
         for header in rule.headers:
-            yield f"http-request replace-header {header} '^([A-Za-z]+ |){rule.placeholder_value}$' '\\1{value}'"
+            yield f"http-request replace-header {header} '^([A-Za-z]+ |){rule.placeholder_value}$' '\\1{value}'{within}"
         if rule.query:  # It moves to a header, since an error page may quote the address.
             given = f"{{ url_param({rule.query}) -m str {rule.placeholder_value} }}"
             yield f"http-request set-header {rule.headers[0]} {value} if {given}"
@@ -173,7 +177,7 @@ def _index_rules(name: str, index: IndexServer) -> Iterator[str]:
         refusal = f"content-type text/plain string 'Patchlab allows only downloads from {index.origin}.'"
         yield f"http-request return status 403 {refusal} unless download || METH_POST audit"
     # A login may open more than packages, so it is sent only for these paths. The last matching rule wins.
-    yield "acl roundabout path -m reg -i '([.]|%2e){2}|;|%25|%5c|[\\\\]'"
+    yield f"acl roundabout {_ROUNDABOUT}"
     numbered = sorted(enumerate(index.logins), key=lambda pair: (len(pair[1].folder), -pair[0]))
     places = [(number, f"path_end {_PACKAGE_ENDINGS}") for number, _ in numbered[-1:]]
     for number, place in (*places, *((number, f"path_beg {login.folder}") for number, login in numbered)):

@@ -17,6 +17,7 @@ class BrokeredKey:
     rule: Key
     origins: list[Origin]
     value: str = field(repr=False)
+    path: str = ""  # If any, the key is sent only for this path and those below it.
 
 
 def chosen_server(rule: Key, variables: Mapping[str, str]) -> Origin | None:

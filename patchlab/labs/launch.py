@@ -13,6 +13,7 @@ from patchlab.labs.given_secrets import note_given_secrets
 from patchlab.labs.lab import Lab
 from patchlab.labs.restore import restore_leftovers
 from patchlab.labs.tool_hooks import add_activity_hooks, note_signals
+from patchlab.labs.tool_settings import with_changed_settings
 from patchlab.planning.plan import Plan
 from patchlab.planning.sandbox_setup import prepare_tool_spec
 from patchlab.records.lab import SandboxRecord, Session
@@ -52,6 +53,7 @@ def prepare_session(
         conversation={} if session.is_read_only else saved_conversation(lab, plan.tool.manifest),
         socket=_socket_folder(lab) if plan.socket else None,
     )
+    spec = with_changed_settings(lab, spec, plan.tool.manifest, access.user_setup.documents, session)
     if spec.services and not session.is_read_only:
         spec = _with_lab_data(lab, spec)
     # A run's instructions come as context too, and hold the tool's own work.
@@ -66,6 +68,7 @@ def prepare_session(
             add_activity_hooks(payload, plan.tool.manifest)
         if not session.is_read_only:
             personal = personal_files(lab.context, plan.tool) | access.credentials.files
+            personal |= {f"{spec.home}/{name}": path for name, path in access.user_setup.files.items()}
             restore_leftovers(payload, lab, plan, workspace, personal)
 
     lab.context.cancellation.check()

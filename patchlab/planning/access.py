@@ -9,6 +9,7 @@ from patchlab.planning.indexes import resolve_indexes
 from patchlab.planning.plan import Plan
 from patchlab.planning.policy import make_policy, warn_of_redirected
 from patchlab.planning.project_setup import ProjectSetup
+from patchlab.planning.user_setup import ChosenSetup, choose_setup, with_servers
 from patchlab.planning.variables import given_variables, warn_of_unbrokered, without_index_logins, without_keys
 from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.login import login_volume
@@ -24,6 +25,7 @@ class ToolAccess:
     given: dict[str, str]  # The values for -e.
     keyless: dict[str, str]  # The same, with placeholders for the keys that are brokered.
     passed: dict[str, str]  # The variables that the manifest passes on, likewise.
+    user_setup: ChosenSetup
     indexes: Indexes = field(default_factory=Indexes)
     variables: dict[str, str] = field(default_factory=dict)  # All that the sandbox gets, once its indexes are known.
 
@@ -36,14 +38,15 @@ def check_access(plan: Plan, previous: SandboxRecord | None = None) -> ToolAcces
     given = given_variables(plan, previous)
     variables = credentials.variables | given
     policy = make_policy(plan, variables)
+    setup = plan.user_setup or choose_setup(plan, may_ask=False)
     if not (policy and policy.filtering):
-        return ToolAccess(login, credentials, policy, given, given, credentials.variables)
+        return ToolAccess(login, credentials, policy, given, given, credentials.variables, setup)
     others = [*map(str, credentials.files.values()), *([f"the login of {manifest.name}"] if login else [])]
     warn_of_unbrokered(context, manifest, policy, variables, others)
     if policy.keys and previous and (state := context.engine.containers.state(previous.container)):
         warn_of_redirected(context, policy, variables, state.environment)
     keyless, passed = without_keys(given, policy), without_keys(credentials.variables, policy)
-    return ToolAccess(login, credentials, policy, given, keyless, passed)
+    return ToolAccess(login, credentials, with_servers(policy, setup.servers), given, keyless, passed, setup)
 
 
 def with_package_indexes(access: ToolAccess, plan: Plan, setup: ProjectSetup, spec: SandboxSpec) -> ToolAccess:

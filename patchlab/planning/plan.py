@@ -20,6 +20,7 @@ from patchlab.planning.project_files import Admitted, ProjectFiles, binds_for, r
 from patchlab.planning.pull_requests import PullRequest, pull_request_of
 from patchlab.planning.ref_settings import RefSettings
 from patchlab.planning.request import PROMPT_BYTES, GivenOptions, SessionRequest, defaults_for, with_defaults
+from patchlab.planning.user_setup import ChosenSetup, choose_setup
 from patchlab.records.lab import Copy, LabRecord, Limits, Network, Options
 from patchlab.settings.configuration import Defaults, load_repository_limits
 from patchlab.settings.project import ProjectFile, load_project
@@ -47,6 +48,7 @@ class Plan:
     consents: Sequence[str] = ()  # The digests of the trust requests whose files it uses.
     may_install: bool = True  # False for a pull request that was not asked about, since it has nothing to install.
     installed_packages: Sequence[str] = ()  # The system packages that the lab's tool has installed.
+    user_setup: ChosenSetup | None = None  # None if it is yet to be read.
     sees_later_code: bool = True  # False closes the package indexes and the checkout cache, as a benchmark must.
 
     @property
@@ -70,6 +72,7 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         sources, project = find_sources(context, request)
         request = with_defaults(context, request, sources)
         options = Options(**request.options, project=str(project.folder) if project else None)
+        options = structs.replace(options, user_setup=request.options.get("user_setup", True))
     require_delegated_sources(context, sources)
     roots = list(dict.fromkeys(source.host.root for source in sources))
 
@@ -139,6 +142,8 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         may_install=not pull_request or bool(install),
     )
     plan = with_rights(plan, lab, defaults)
+    if request.from_user:
+        plan = replace(plan, user_setup=choose_setup(plan, may_ask=True))
     return _with_admitted(plan, lab) if files.compose else plan
 
 

@@ -39,6 +39,7 @@ class GivenOptions(TypedDict, total=False):
     host_ports: tuple[int, ...]
     ports: tuple[Port, ...]
     install: bool
+    user_setup: bool
     socket: bool | None
     variables: tuple[str, ...]
     pull_request: int | None
@@ -77,6 +78,7 @@ class SessionRequest:
     secrets: Sequence[str] = ()  # As given to --allow-secret.
     remember: bool = False  # Whether later labs of the project get those secrets and the allowed hosts too.
     rebuild: bool = False
+    from_user: bool = False  # Whether the user is there, to be told and asked about their set-up.
     role: Role | None = None
     projects: RefSettings | None = None
     starts: Mapping[Path, Start] = field(default_factory=dict)  # By root. The others start from their working trees.
@@ -97,7 +99,7 @@ def defaults_for(
 
 def _for_stranger(defaults: Defaults) -> Defaults:
     """Only the defaults that hand nothing over."""
-    kept = ("tool", "image", "timeout", "history", "install", "include", "exclude")
+    kept = ("tool", "image", "timeout", "history", "install", "include", "exclude", "user_setup")
     harmless = Defaults(**{name: getattr(defaults, name) for name in kept})
     return structs.replace(harmless, network=None if defaults.network == "open" else defaults.network)
 
@@ -119,7 +121,7 @@ def with_defaults(context: Context, request: SessionRequest, sources: Sequence[S
     for defaults, folder in reversed(levels):
         single = {
             name: getattr(defaults, name)
-            for name in ("tool", "image", "network", "history", "include_secrets", "install")
+            for name in ("tool", "image", "network", "history", "include_secrets", "install", "user_setup")
         }
         single["timeout"] = defaults.timeout and defaults.timeout.value
         copies = (parse_copy(context, text, folder) for text in defaults.copy)

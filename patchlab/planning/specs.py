@@ -10,6 +10,7 @@ from patchlab.gateway.policy import Policy
 from patchlab.planning.access import ToolAccess
 from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup
+from patchlab.planning.settings_files import settings_artifacts, settings_files
 from patchlab.planning.time_zone import time_zone
 from patchlab.records.lab import Artifact
 from patchlab.sandbox import not_work
@@ -65,6 +66,8 @@ def spec_for_tool(
     terminal = interactive and (request.mode == "detached" or bool(streams and streams.terminal))
     private, logins = {**personal, **access.credentials.files}, manifest.login_files if access.login else []
     files: dict[str, str | Path] = {f"{base.home}/{path}": text for path, text in access.indexes.files.items()}
+    files |= {f"{base.home}/{name}": path for name, path in access.user_setup.files.items()}
+    files |= settings_files(manifest, access.user_setup.documents)
     files |= {path: source for path, source in {**conversation, **private}.items() if path not in logins}
     files |= stand_in_files(_why_no_packages(base, plan))
     variables = _host_variables(plan, access.policy, terminal=terminal) | access.variables
@@ -86,7 +89,10 @@ def spec_for_tool(
         network=options.network,
         ports=options.ports if options.network == "open" else (),
         socket=socket,
-        artifacts=_artifacts(manifest, [*private, *manifest.login_files]),
+        artifacts=[
+            *_artifacts(manifest, [*private, *manifest.login_files]),
+            *(settings_artifacts(manifest) if base.workspace.repositories else ()),
+        ],
         logins=logins,
     )
     return _with_leftover_rules(spec, plan, [*access.credentials.files, *manifest.login_files])
@@ -121,7 +127,9 @@ def _with_leftover_rules(spec: SandboxSpec, plan: Plan, credentials: Collection[
         has_result_volume=True,
         unsaved=not_work.in_workspace(mounts, manifest.litter),
         not_work=not_work.own_state(manifest.name, from_home(own)),
-        personal=from_home([*(one.container for one in manifest.personal_files), *manifest.work_paths]),
+        personal=from_home(
+            [*(one.container for one in manifest.personal_files), *manifest.work_paths, *manifest.user_setup.scripts]
+        ),
     )
 
 

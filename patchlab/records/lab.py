@@ -80,6 +80,7 @@ class Options(Struct, frozen=True):
     host_ports: tuple[int, ...] = ()
     ports: tuple[Port, ...] = ()
     install: bool = True
+    user_setup: bool = False  # A new lab has it, unless the user says otherwise.
     socket: bool | None = None  # None leaves it to .patchlab.json.
     variables: tuple[str, ...] = ()  # The names given to -e. Their values are never stored.
     project: str | None = None  # The folder of the .patchlab.json that named the sources.
@@ -226,6 +227,7 @@ class Artifact(Struct, frozen=True):
     container_path: str
     archive_subpath: str
     without: tuple[str, ...] = ()  # Container paths of credentials, which are never saved.
+    keys: tuple[str, ...] = ()  # If any, it is a JSON file of which only these are saved.
 
 
 class PendingSync(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Saving the files that a tool's manifest names as `extractable_artifacts`, such as its conversation."""
 
+import json
 import posixpath
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from patchlab.sandbox.sandbox import Sandbox
 from patchlab.workspace.paths import below, join
 
 _MAX_BYTES = 2**30
+_MAX_SETTINGS_BYTES = 2**26
 
 
 def save_artifacts(sandbox: Sandbox, folder: Path, max_bytes: int = _MAX_BYTES, archives: Path | None = None) -> None:
@@ -24,11 +26,24 @@ def save_artifacts(sandbox: Sandbox, folder: Path, max_bytes: int = _MAX_BYTES, 
         ) as stream:
             if stream:
                 _, skipped = save_files(stream, folder, max_bytes, partial(_saved_name, artifact))
+                if artifact.keys:
+                    _keep_keys(folder / artifact.archive_subpath, artifact.keys)
                 if skipped:
                     sandbox.store.context.warn(
                         "artifact_skipped",
                         f"Not saved with {artifact.name}, being links, too large or too deep: {name_some(skipped)}",
                     )
+
+
+def _keep_keys(path: Path, keys: tuple[str, ...]) -> None:
+    """A tool may keep its account, or a part of its key, beside its settings."""
+    if path.is_file():
+        try:
+            with path.open("rb") as file:
+                fields = json.loads(file.read(_MAX_SETTINGS_BYTES))
+            path.write_text(json.dumps({key: fields[key] for key in keys if key in fields}))
+        except (ValueError, TypeError, RecursionError):
+            path.unlink()
 
 
 def _saved_name(artifact: Artifact, member: str) -> str | None:

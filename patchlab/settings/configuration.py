@@ -73,6 +73,7 @@ class Defaults(Settings, frozen=True):
     history: Annotated[int, Meta(ge=0)] | None = None
     include_secrets: bool | None = None
     install: bool | None = None
+    user_setup: bool | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
@@ -99,6 +100,13 @@ class Defaults(Settings, frozen=True):
             check_image_name(self.image)
 
 
+class ServerTokens(Settings, frozen=True):
+    """The user's answers about MCP servers that have credentials. Each entry is `TOOL SERVER ADDRESS`."""
+
+    lend: tuple[str, ...] = ()
+    withhold: tuple[str, ...] = ()
+
+
 class RepositoryConfiguration(Settings, frozen=True):
     resource_limits: ResourceLimits = ResourceLimits()
 
@@ -114,6 +122,7 @@ class Configuration(RepositoryConfiguration, frozen=True):
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     notifications: bool = True  # The bell and the desktop's.
     notify_command: tuple[str, ...] = ()
+    server_tokens: ServerTokens = ServerTokens()
     defaults: Defaults = Defaults()
     projects: dict[str, Defaults] = field(default_factory=dict)  # By folder.
     tool_hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Added to the hosts of that tool's manifest.

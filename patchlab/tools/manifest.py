@@ -10,6 +10,7 @@ from patchlab.settings.configuration import check_image_name
 from patchlab.settings.documents import Settings
 from patchlab.settings.hosts import parse_host_pattern
 from patchlab.settings.values import check_variable_name
+from patchlab.tools.user_setup.schema import UserSetup
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$(?!\n)")]
@@ -184,6 +185,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     login: Login | None = None
     first_run_files: tuple[FirstRunFile, ...] = ()
     personal_files: tuple[FileCopy, ...] = ()
+    user_setup: UserSetup = field(default_factory=UserSetup)
     briefing: Briefing = field(default_factory=Briefing)
     activity: Activity | None = None
     send_keys: SendKeys = field(default_factory=SendKeys)

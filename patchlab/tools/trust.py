@@ -15,6 +15,7 @@ from patchlab.settings.own_recipe import OwnRecipe
 from patchlab.settings.project import FILE_NAME, ProjectFile
 from patchlab.settings.values import is_enabled
 from patchlab.tools.discovery import Tool, ToolCatalogue
+from patchlab.tools.user_setup.schema import UserSetup
 
 TRUST_VARIABLES = ("PATCHLAB_STRICT_TRUST", "PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS")
 _FORMAT = 1
@@ -180,6 +181,8 @@ def _tool_lines(context: Context, tool: Tool) -> Iterator[str]:
     for key in manifest.keys:
         yield f"may send {key.variable} to: {', '.join([*key.hosts, *(f'${name}' for name in key.url_variables)])}"
     yield from (f"gets the file: {tool.host_file(context, copy.host)}" for copy in manifest.host_files)
+    if manifest.user_setup != UserSetup():
+        yield "asks for your own settings and MCP servers, which a repository's manifest never gets"
     if manifest.login:
         yield f"gets your `patchlab login {manifest.name}`, and logs in with: {list(manifest.login.command)}"
         yield from (f"may reach, once logged in: {host}" for host in manifest.login.hosts)

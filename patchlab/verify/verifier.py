@@ -32,7 +32,7 @@ def plan_verifier(inputs: VerifyInput, request: SessionRequest) -> Plan:
     """The verifier gets the lab's network, to reach its model, but not the lab's tool arguments or context."""
     name = inputs.options.verifier or ""
     options: GivenOptions = {**request.options, "tool": name, "tool_arguments": (), "timeout": inputs.options.timeout}
-    options |= {"ports": (), "socket": False, "variables": ()}
+    options |= {"ports": (), "socket": False, "variables": (), "user_setup": False}
     variables = inputs.variables | inputs.keys
     if lab := inputs.lab:
         request = replace(request, projects=request.projects or project_files(inputs.store, lab))

@@ -5,6 +5,7 @@
 // has a new server, so an earlier one can only be there if the tool sent it. Asked to play a role of a run,
 // it gives that role's result too. With `run-script` in the prompt, it has the tool run ~/context/script.sh instead.
 // With `ask-N` beside `question-N`, it has the tool put a question to the user instead.
+// With `call-lookup` in the prompt, it first has the tool call an MCP server's `look_up`.
 // It lists the models in the variable MODELS, and answers 404 for one whose name holds `retired`.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
@@ -22,6 +23,7 @@ const RESULTS = {
 };
 const edited = new Set();
 let serial = 0;
+let waits = 0;
 
 const unique = (prefix) => `${prefix}_${process.pid}${Date.now()}${serial++}`;
 
@@ -59,6 +61,15 @@ function decide(request) {
   const file = `edit-${latest}.txt`;
   const [answers, habits] = ["answer", "habit"].map((word) => numbers(word, text).join());
   const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
+  if (text.includes("call-lookup") && !edited.has("lookup")) {
+    const grouped = tools.flatMap((tool) => tool.tools?.map((one) => ({ ...one, namespace: tool.name })) ?? tool);
+    const { name, namespace } = grouped.find((tool) => /look_up$/.test(tool.name)) ?? {};
+    if (name || ++waits > 5) edited.add("lookup");
+    if (name) return { call: { id: unique("call"), name, namespace, input: {} } };
+    // A tool may start before its servers have answered, or list their tools only when it is asked.
+    const search = { id: unique("call"), name: "ToolSearch", input: { query: "look_up", max_results: 5 } };
+    return waits % 2 && tools.some((tool) => tool.name === search.name) ? { call: search } : shellCall(shell, "sleep 2");
+  }
   if (!edited.has(latest)) {
     edited.add(latest);
     if (text.includes(`ask-${latest}`)) return askingCall(tools);
@@ -98,6 +109,7 @@ function responses({ text, call }, { model }) {
     ? { type: "function_call", call_id: call.id, name: call.name, arguments: JSON.stringify(call.input),
         namespace: call.namespace }
     : { type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] };
+  if (call?.namespace) item.namespace = call.namespace;
   const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
   const common = { id: unique("resp"), object: "response", created_at: 1, model };
   const whole = { ...common, status: "completed", output: [item], usage };

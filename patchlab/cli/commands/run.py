@@ -52,6 +52,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
         "pids_limit",
         "allow_secret",
         "remember",
+        "user_setup",
     ),
 )
 @trust_flags

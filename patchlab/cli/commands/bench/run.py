@@ -31,6 +31,7 @@ from patchlab.cli.session_flags import some_flags
 @click.option("--afresh", is_flag=True, help="Start a new run, although the last one was cut short.")
 @pool_flags
 @some_flags("context", "env", "network", "allow_host", "allow_private_host", "host_port", "memory", "cpus")
+@some_flags("user_setup")
 @trust_flags
 @json_option
 def command(folder: Path, as_json: bool, **flags: Any) -> int:

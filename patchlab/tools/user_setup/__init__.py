@@ -1,0 +1,1 @@
+"""The user's own settings, hooks, plugins and MCP servers for a tool, read without their secrets."""
