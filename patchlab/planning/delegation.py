@@ -36,6 +36,7 @@ _WORDS: dict[Right, str] = {
     "tool_arguments": "arguments for its tool",
     "untrusted": "settings that are not trusted",
     "keys": "the tool's real keys, which only the allowlist keeps out",
+    "tokens": "the tokens of the user's MCP servers",
     "unknown": "rights that an earlier release did not record",
 }
 
@@ -133,6 +134,7 @@ def _rights_of(plan: "Plan", defaults: Sequence[Defaults]) -> Iterator[Right]:
         "tool_arguments": options.tool_arguments,
         "untrusted": plan.context.trust.accepted and not request.role,  # A run's were noted when it was queued.
         "keys": has_keys and options.network == "none",
+        "tokens": plan.user_setup and any(one.tokens for one in plan.user_setup.servers),
     }
     return (right for right, present in found.items() if present)
 

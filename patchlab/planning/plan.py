@@ -141,9 +141,9 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         installed_packages=[name for one in (lab.sessions if lab else ()) for name in one.installed_packages],
         may_install=not pull_request or bool(install),
     )
-    plan = with_rights(plan, lab, defaults)
     if request.from_user:
         plan = replace(plan, user_setup=choose_setup(plan, may_ask=True))
+    plan = with_rights(plan, lab, defaults)
     return _with_admitted(plan, lab) if files.compose else plan
 
 

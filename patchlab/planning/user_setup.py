@@ -93,6 +93,8 @@ def _require_consent(plan: "Plan", server: RemoteServer, *, may_ask: bool) -> No
     context, manifest = plan.context, plan.tool.manifest
     answers, policy = context.configuration.server_tokens, context.trust
     entry = f"{manifest.name} {server.name} {server.address}"
+    if context.delegated_folders:
+        raise LeftOut("a lab that a model asks for gets no token of yours")
     if entry in answers.withhold:
         raise LeftOut("server_tokens in your configuration.yaml withholds its token")
     if entry in answers.lend:

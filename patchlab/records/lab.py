@@ -29,6 +29,7 @@ Right = Literal[
     "tool_arguments",
     "untrusted",
     "keys",
+    "tokens",
     "unknown",
 ]
 

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from anyio.from_thread import start_blocking_portal
@@ -166,6 +167,17 @@ def test_each_extra_right_is_noted(user, project):
         patch.setenv("PATCHLAB_ALLOW_UNTRUSTED_MANIFESTS", "1")
         request = SessionRequest(sources=[(project.path, None)], options={"tool": "shell"})
         assert make_plan(here(), request).options.extra_rights == ("mounts", "untrusted")
+
+
+@pytest.mark.pure
+def test_a_token_that_the_user_lends_is_an_extra_right_which_the_caller_does_not_get(user, project):
+    server = {"url": "https://notes.test/mcp", "headers": {"Authorization": f"Bearer {KEY}"}}
+    user.write(".claude.json", json.dumps({"mcpServers": {"notes": server}}))
+    user.configure(f"server_tokens: {{lend: ['claude notes {server['url']}']}}\n")
+    request = session_request(here(), Keywords({"tool": "claude"}), [project.path], None)
+    own, delegated = (make_plan(replace(here(), delegated_folders=one), request) for one in ((), (project.path,)))
+    assert (len(own.user_setup.servers), own.options.extra_rights) == (1, ("tokens",))
+    assert (len(delegated.user_setup.servers), delegated.options.extra_rights) == (0, ())
 
 
 @pytest.mark.pure
