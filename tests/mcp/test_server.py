@@ -81,7 +81,7 @@ def test_a_client_hands_over_work_and_gets_none_of_the_users_extra_rights(user):
     )
     before = project.fingerprint()
     with on_stdio(user, project.path) as call:
-        looking = "env; cat .env notes ~/context/notes /private/notes; printf '\\033[1mdone\\033[0m\\a\\n'"
+        looking = "env; cat .env notes ~/context/notes /private/notes 2>&1; printf '\\033[1mdone\\033[0m\\a\\n'"
         created = call("create_lab", prompt=f"echo right > word.txt; {looking}", name="word")
         lab = created["id"]
         assert f"Sandbox created: {lab}" in call.progress
@@ -89,7 +89,8 @@ def test_a_client_hands_over_work_and_gets_none_of_the_users_extra_rights(user):
         ended = call.finish("word")
         assert (ended["id"], ended["exit_code"], ended["change"]["files"]) == (lab, 0, 1)
         log = call("logs", lab=lab)["log"]
-        assert KEY not in log and "MODE=dev" in log and log.endswith("done\\x07\n")
+        assert KEY not in log
+        assert "MODE=dev" in log and log.endswith("done\\x07\n")
         record = user.record(lab)
         assert (record["options"]["network"], record["sandbox"]["socket"]) == ("allowlist", None)
 
