@@ -1,5 +1,6 @@
 """The image that a project's dependencies are installed in: which layers it has, and which are built at once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,7 +31,13 @@ class PreparedImage(NamedTuple):
 
 
 def prepare_image(
-    plan: Plan, recipe: PreparedRecipe | None, needs: Needs, retry: Retry, *, with_gateway: bool
+    plan: Plan,
+    recipe: PreparedRecipe | None,
+    needs: Needs,
+    retry: Retry,
+    *,
+    with_gateway: bool,
+    while_building: Callable[[Context], None],
 ) -> PreparedImage:
     context, tool, rebuild = plan.context, plan.tool, retry == "always"
     if recipe:
@@ -50,6 +57,7 @@ def prepare_image(
             image = builds.start(lambda own: _with_tool_inside(own, tool, None, needs, retry))
         if with_gateway and not rebuild:  # Otherwise it is rebuilt where it is needed.
             builds.start(lambda own: ensure_gateway_image(own, rebuild=False), "gateway")
+        builds.start(while_building)
     if system and tool.manifest.dockerfile.pip and not image.result().complete:  # There is no Python to run it on.
         return PreparedImage(ensure_tool_image(context, tool, None, rebuild=rebuild), False)
     return image.result()._replace(tool=apart.result() if system else None)

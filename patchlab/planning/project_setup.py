@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
+from patchlab.context import Context
 from patchlab.detection.needs import Needs, Project, detect
 from patchlab.images.failures import Retry
 from patchlab.images.standalone import StandaloneTool
@@ -12,6 +13,7 @@ from patchlab.planning.project_files import ProjectFiles
 from patchlab.planning.recipe_setup import RecipeInput, prepare_recipe
 from patchlab.planning.services import ServiceSetup, add_services, prepare_services
 from patchlab.sandbox.dependencies import Installation, InstallStep, object_ids
+from patchlab.workspace.history.packing import pack_history
 from patchlab.workspace.ignores import moved_rules
 from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Store
@@ -75,10 +77,17 @@ def set_up_project(
     if plan.project_files.recipes and not plan.options.image:
         recipe = prepare_recipe(RecipeInput(plan, store, tree, hosts, origin, locks, given, retry), needs)
 
+    def cache_history(context: Context) -> None:
+        """The first search of a history for secrets takes seconds. What it finds is said when the pack is used."""
+        with store.scratch() as folder:
+            pack_history(Store(replace(context, emit=lambda _event: None), store.path), workspace, folder)
+
     def toolchains(left_out: Collection[str]) -> Toolchains:
         kept = [(one, step) for one, step in zip(needs.projects, steps, strict=True) if one.language not in left_out]
         wanted = replace(needs, projects=[one for one, _ in kept])
-        image, complete, tool = prepare_image(plan, recipe, wanted, retry, with_gateway=with_gateway)
+        image, complete, tool = prepare_image(
+            plan, recipe, wanted, retry, with_gateway=with_gateway, while_building=cache_history
+        )
         return Toolchains(image, [step for _, step in kept] if complete else [], complete, tool)
 
     chosen = toolchains(recipe.languages if recipe else ())

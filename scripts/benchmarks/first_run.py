@@ -38,8 +38,10 @@ def _create(user: User, tool: str) -> tuple[float, list[str]]:
     project, start = user.folder / "project", time.perf_counter()
     arguments = ("create", project, f"--tool={tool}", f"--name={tool}", "--no-interactive")
     process = user.start(*arguments, environment=_KEYS, command=[sys.executable, "-c", MEASURED])
-    said = process.communicate()[1].decode()
-    seconds = time.perf_counter() - start
+    lines = [(time.perf_counter() - start, line.decode()) for line in process.stderr]
+    process.communicate()
+    seconds, said = time.perf_counter() - start, "".join(line for _, line in lines)
+    print(*(f"{moment:26.1f}  {line[:80].rstrip()}" for moment, line in lines), sep="\n", file=sys.stderr)
     assert process.returncode == 0 and "Going on without." not in said, said
     package = tomllib.loads((project / "pyproject.toml").read_text())["project"]["name"].replace("-", "_")
     user.shell(tool, f"{tool} --version; python -c {shlex.quote(f'import {package}')}")
