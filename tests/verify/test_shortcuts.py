@@ -126,3 +126,33 @@ def test_real_runners_leave_out_only_what_the_patch_cannot_reach_and_order_bring
     assert (runs[:2], "remembered" in notes) == ([(0, False), (1, True)], True)
     runs, notes = judge("ORDER=1 python3 -m unittest")
     assert (set(runs), "other outcomes in a rerun: test_s.T.test_sum" in notes) == ({(0, False)}, True)
+
+
+SHARING = """import calc, functools, subprocess, sys, time
+def test_far(): time.sleep(1.1)
+def test_sum(): assert calc.add(1, 2) == 3
+def test_starts(): sys.numbers = calc.count(); next(sys.numbers)
+def test_resumes(): next(sys.numbers)
+def test_cached(): "--strict-config" in sys.argv and cached(1, 1)
+def test_starts_worker(): sys.worker = subprocess.Popen("cat", stdin=subprocess.PIPE)
+def test_uses_worker(): pass
+cached = functools.cache(lambda a, b: calc.add(a, b))
+"""
+
+
+@pytest.mark.xdist_group("grading")
+@pytest.mark.parametrize(
+    ("command", "left_out"),
+    [
+        ("python3 -m pytest", 2),  # test_far and test_cached
+        ("python3 -m pytest --strict-config", 0),
+        ("python3 -c 'import calc, pytest; exit(pytest.main([]))'", 0),
+    ],
+)
+def test_a_test_that_may_reach_the_patch_through_what_is_shared_is_rerun(user, command, left_out):
+    user.add_tool("tester", WITH_PYTEST)
+    count = "def count():\n    yield 1\n    yield {}\n"
+    project = user.repository(files={"calc.py": BUGGY + count.format(2), "test_s.py": SHARING})
+    patch = project.patch({"calc.py": FIXED + count.format(3)})
+    report = user.verify(project, "--patch", patch, "--tool=tester", f"--test={command}", "--reruns=1")
+    assert (report["verdict"], report["runs"][-1]["left_out"]) == ("verified", left_out)
