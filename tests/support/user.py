@@ -16,6 +16,7 @@ from pathlib import Path
 import pexpect
 
 from patchlab.context import Context
+from patchlab.engine.connection import PodmanError
 from patchlab.locks import is_held
 from tests.support import engine, forks
 
@@ -305,8 +306,12 @@ class User:
             with suppress(ProcessLookupError):
                 os.kill(watcher, signal.SIGKILL)
         self.wait_for_cache()
-        if (self.state / "cache").exists() and (names := self.containers()):
-            self.podman("rm", "--force", "--time=0", "--depend", *names, check=False)
+        if (self.state / "cache").exists():  # Through the API, since each `podman` command takes 0.1 s to start.
+            with Context(engine.engine_environment(self.engine), self.folder) as context:
+                filters = json.dumps({"label": [f"patchlab.state={self.state}"]})
+                for one in context.engine.connection.listing("/containers/json", all=True, filters=filters):
+                    with suppress(PodmanError):
+                        context.engine.containers.remove(one["Id"])
 
 
 def manifest(name, extra=""):
