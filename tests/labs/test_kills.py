@@ -91,7 +91,8 @@ def test_extract(user, project, victim, start, steps):
         assert project.git("rev-list", "--count", f"main..patchlab/{lab}") == str(len(taken))
         if not done:
             break
-    assert step > 3
+    # An extract asks Podman only twice: whether the sandbox runs, and for its files.
+    assert step > (3 if victim == "patchlab" else 2)
 
 
 @pytest.fixture
