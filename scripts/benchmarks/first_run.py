@@ -41,7 +41,8 @@ def _create(user: User, tool: str) -> tuple[float, list[str]]:
     lines = [(time.perf_counter() - start, line.decode()) for line in process.stderr]
     process.communicate()
     seconds, said = time.perf_counter() - start, "".join(line for _, line in lines)
-    print(*(f"{moment:26.1f}  {line[:80].rstrip()}" for moment, line in lines), sep="\n", file=sys.stderr)
+    steps = (f"{moment:26.1f}  {line[:80].rstrip()}" for moment, line in lines if not line.startswith(" "))
+    print(*steps, sep="\n", file=sys.stderr)
     assert process.returncode == 0 and "Going on without." not in said, said
     package = tomllib.loads((project / "pyproject.toml").read_text())["project"]["name"].replace("-", "_")
     user.shell(tool, f"{tool} --version; python -c {shlex.quote(f'import {package}')}")

@@ -120,7 +120,7 @@ def eight_at_once(setting: Setting) -> None:
         trips[setting.against] = RoundTrips(earlier, prepare(earlier, "medium"))
         for one in trips.values():
             one.create("cold")
-        for number, (version, one) in itertools.product(range(setting.runs + 1), trips.items()):
+        for number, (version, one) in itertools.product(range(setting.slow_runs + 1), trips.items()):
             one.move_on()
             with ThreadPoolExecutor(8) as threads:
                 labs = [threads.submit(one.run, "create", one.project, *FLAGS) for _ in range(8)]
