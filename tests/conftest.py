@@ -38,6 +38,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The longest go first and the shortest last, so that no core is idle at the end.
+    items.sort(key=lambda item: bool(item.get_closest_marker("pure")) - bool(item.get_closest_marker("thorough")))
     for item in items:
         chosen = item.get_closest_marker("session") or item.path.parent.name in ("gateway", "services")
         if chosen and not item.get_closest_marker("pure"):
