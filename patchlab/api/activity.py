@@ -31,17 +31,17 @@ def wait_job(
 
 
 def send_job(context: Context, given: Keywords, lab_id: str, text: str) -> Job[views.SendResult]:
-    from patchlab.labs.sending import checked_message, send_to_running_tool
+    from patchlab.labs.sending import checked_message, send_to_running_tool, sending
 
     message = checked_message(text)
 
     def run(context: Context) -> views.SendResult:
-        lab = Lab(context, lab_id)
-        if resumed := not send_to_running_tool(lab, message):
-            from patchlab.api.requests import session_request
-            from patchlab.labs.resume import resume
+        with sending(lab := Lab(context, lab_id)):
+            if resumed := not send_to_running_tool(lab, message):
+                from patchlab.api.requests import session_request
+                from patchlab.labs.resume import resume
 
-            resume(lab, session_request(context, given.including(prompt=message, detach=True), (), None))
+                resume(lab, session_request(context, given.including(prompt=message, detach=True), (), None))
         return views.SendResult(lab_id, len(lab.sessions), resumed)
 
     return Job(context, run)

@@ -39,6 +39,7 @@ def lab_summary(lab: Lab, status: Status, in_queue: bool) -> views.LabSummary:
     return views.LabSummary(
         **basics,
         activity=activity_of(lab) if status == "running" else None,
+        exit_code=lab.sessions[-1].exit_code if lab.sessions and status != "running" else None,
         task=_task_of_run(lab) if basics["run"] else lab.task,
         base_branch=next((_base_branch(one) for one in lab.top_level), None),
         change=views.extended(views.ChangeSize, size) if size else None,

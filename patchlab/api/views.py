@@ -168,6 +168,7 @@ class ChangeSize(View, frozen=True):
 class LabSummary(_LabBasics, frozen=True):
     NOT_IN_JSON = ("remedies", "in_queue", "has_unapplied_work", "is_here")
     activity: Activity | None  # None if no tool is running, or it does not say.
+    exit_code: int | None  # Its tool's, if that has ended.
     task: str | None  # Its first prompt or message.
     base_branch: str | None  # In its first repository.
     change: ChangeSize | None  # Of its unapplied work, up to the last checkpoint. None if that cannot be counted.

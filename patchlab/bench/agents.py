@@ -67,6 +67,7 @@ class AgentSetup:
     def name(self) -> str:
         agent = self.agent
         words = [agent.command or agent.options.tool or agent.kind, *agent.options.tool_arguments]
+        words += ["--user-setup"] if agent.kind == "tool" and agent.options.user_setup else []
         return " ".join(" ".join(words).split())
 
 

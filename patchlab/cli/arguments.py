@@ -10,6 +10,7 @@ import click
 
 from patchlab import Patchlab
 from patchlab.cli.output import start_logging
+from patchlab.errors import UsageError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,7 +74,10 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def read_prompt(prompt: str | None) -> str | None:
     """`-` is stdin. More than any prompt may hold is not read."""
-    return sys.stdin.buffer.read(2**17).decode("utf-8-sig", "replace") if prompt == "-" else prompt
+    try:
+        return sys.stdin.buffer.read(2**17).decode("utf-8-sig") if prompt == "-" else prompt
+    except UnicodeDecodeError as error:
+        raise UsageError("The text on stdin is not UTF-8, or is far too long.", "Save it as UTF-8.") from error
 
 
 trust_flags = combined(

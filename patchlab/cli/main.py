@@ -177,6 +177,8 @@ def _explained(failure: Exception) -> PatchlabError:
     if isinstance(failure, click.ClickException):
         context = getattr(failure, "ctx", None)
         hint = f"See `{context.command_path if context else 'patchlab'} --help`."
+        if isinstance(failure, click.NoSuchOption) and " " in failure.option_name:
+            hint = "To give text that begins with a dash, write `-` in its place and put the text on stdin."
         return PatchlabError("usage", failure.format_message(), hint)
     if isinstance(failure, OSError):
         return system_error(failure)

@@ -71,7 +71,7 @@ def _recover(lab: Lab, running: set[str]) -> None:
     if sandbox.state == "detached" and sandbox.container in running:
         watch_in_background(lab)  # Its watcher may have been killed.
         return
-    tips = [one.tip for one in lab.repositories]
+    tips, was_detached = [one.tip for one in lab.repositories], sandbox.state == "detached"
     lab.mark_sandbox("detached")
     extract(lab)
     session = lab.sessions[-1]
@@ -94,9 +94,8 @@ def _recover(lab: Lab, running: set[str]) -> None:
         )
     else:
         code = "" if session.exit_code is None else f" (exit code {session.exit_code})"
-        lab.context.info(
-            "recovered", f"Recovered lab {lab.id}: {_ENDINGS.get(session.ending or '', 'it ended')}{code}. {work}"
-        )
+        start = f"Lab {lab.id} has ended" if was_detached and session.ending == "exited" else f"Recovered lab {lab.id}"
+        lab.context.info("recovered", f"{start}: {_ENDINGS.get(session.ending or '', 'it ended')}{code}. {work}")
 
 
 def _later_edits(lab: Lab) -> str:

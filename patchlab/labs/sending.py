@@ -3,6 +3,7 @@
 import time
 import unicodedata
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.labs.activity import activity_of, has_prompt, has_tool_ended, observation_of
@@ -33,27 +34,31 @@ def checked_message(text: object) -> str:
     return text
 
 
+def sending(lab: Lab) -> AbstractContextManager[None]:
+    """Messages take turns, whether they are typed or resume the lab."""
+    return lab.context.lock(lab.folder / "sending", f"sending a message to lab {lab.id}")
+
+
 def send_to_running_tool(lab: Lab, text: str) -> bool:
     """False if no tool is running. Otherwise it returns once the tool is working on it, if the tool says so."""
     runs.require_finished(lab.context, lab.id)
-    with lab.context.lock(lab.folder / "sending", f"sending a message to lab {lab.id}"):
-        sandbox = lab.reload().sandbox
-        if not (sandbox and _is_running(lab)):
-            return False
-        _require_terminal(lab, sandbox)
-        if sandbox.state == "detached":
-            watch_in_background(lab)
-        if sandbox.signals and not _comes(lab, lambda: activity_of(lab) or not _is_running(lab), _START_SECONDS):
-            raise PatchlabError(
-                "tool_not_ready",
-                f"{lab.options.tool} has not said that it is ready, so nothing was sent.",
-                f"`patchlab attach {lab.id}` shows what it needs.",
-            )
-        if not _is_running(lab):
-            return False
-        if not _type(lab, sandbox, text):
-            message = f"{lab.options.tool} has not begun a turn on the message. `patchlab attach {lab.id}` shows why."
-            lab.context.warn("turn_not_begun", message)
+    sandbox = lab.reload().sandbox
+    if not (sandbox and _is_running(lab)):
+        return False
+    _require_terminal(lab, sandbox)
+    if sandbox.state == "detached":
+        watch_in_background(lab)
+    if sandbox.signals and not _comes(lab, lambda: activity_of(lab) or not _is_running(lab), _START_SECONDS):
+        raise PatchlabError(
+            "tool_not_ready",
+            f"{lab.options.tool} has not said that it is ready, so nothing was sent.",
+            f"`patchlab attach {lab.id}` shows what it needs.",
+        )
+    if not _is_running(lab):
+        return False
+    if not _type(lab, sandbox, text):
+        message = f"{lab.options.tool} has not begun a turn on the message. `patchlab attach {lab.id}` shows why."
+        lab.context.warn("turn_not_begun", message)
     with lab.editing_if_free() as free:
         if free and not lab.task:
             lab.note_task(text)
@@ -71,7 +76,7 @@ def _require_terminal(lab: Lab, sandbox: SandboxRecord) -> None:
         why = "is still working on its prompt" if has_prompt(lab) else "has no terminal"
         raise PatchlabError(
             "lab_busy",
-            f"The tool of lab {lab.id} {why}, so it takes no message until it ends.",
+            f"The tool of lab {lab.id} {why}, so it takes no message until it ends. Nothing was sent.",
             f"Run `patchlab wait {lab.id}` first. A tool that is started with --detach and no -p takes them at once.",
         )
 

@@ -9,6 +9,7 @@ from patchlab.engine.connection import PodmanError
 from patchlab.errors import PatchlabError
 from patchlab.labs.extract import extract, stop_and_extract
 from patchlab.labs.lab import Lab
+from patchlab.labs.notifications import Notifier, terminal_of
 from patchlab.labs.watcher import watch_in_background, watching
 from patchlab.records import runs
 from patchlab.sandbox.terminal import DETACHED_SIZE, redrawing
@@ -46,8 +47,12 @@ def run_session(lab: Lab, *, attached: bool) -> None:
         if lab.is_running():
             lab.mark_sandbox("detached")
             watch_in_background(lab)
-        elif not extract(lab):
+            return
+        if not extract(lab):
             raise NeverStarted
+    notifier = Notifier(lab, terminal_of(lab.context))  # The tool has ended before there was a watcher to say so.
+    notifier.tool_ended(lab.sessions[-1].exit_code)
+    notifier.finish()
 
 
 def start_in_background(lab: Lab) -> None:

@@ -21,14 +21,22 @@ class WaitTimedOut(PatchlabError):
 
 class Wait:
     def __init__(self, context: Context, ids: Sequence[str], *, every: bool, timeout: float | None) -> None:
-        self._context, self._ids, self._every, self._timeout = context, ids, every, timeout
+        self._context, self._ids, self._every, self._timeout = context, [*ids], every, timeout
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._warned: set[str] = set()
 
     def stopped_labs(self) -> list[Lab] | None:
         """Those that have stopped working, if that is enough. Otherwise it pauses, and returns None."""
-        labs = [Lab(self._context, one) for one in self._ids]
-        busy = [lab for lab in labs if self._is_busy(lab)]
+        labs, busy = list[Lab](), list[Lab]()
+        for lab_id in [*self._ids]:
+            try:
+                busy += [lab] if self._is_busy(lab := Lab(self._context, lab_id)) else []
+                labs.append(lab)
+            except PatchlabError as error:
+                if error.code != "unknown_lab":
+                    raise
+                self._ids.remove(lab_id)
+                self._context.warn("lab_destroyed", f"Lab {lab_id} has been destroyed, so it is not waited for.")
         if not busy or (len(busy) < len(labs) and not self._every):
             return [lab for lab in labs if lab not in busy]
         if (left := self._deadline - time.monotonic()) <= 0:

@@ -139,5 +139,7 @@ def _failure(error: PatchlabError) -> Answer:
     hint = error.hint
     if isinstance(error, ConsentRequired):
         hint = f"Only the user can consent. Tell them: {error.remedy}."
+    if error.code == "no_tool":
+        hint = "Give one of them as `tool`."
     details = {"details": error.details[-1500:]} if error.details else {}
     return {"error": {"code": error.code, "message": error.message, "hint": hint, **details}}

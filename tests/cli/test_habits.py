@@ -18,6 +18,8 @@ def test_doctor_gives_a_fix_for_each_finding(user):
     findings = user.json("doctor", code=1, environment={"CONTAINER_HOST": f"unix://{user.folder}/none"})
     assert [one["check"] for one in findings if one["status"] == "problem"] == ["podman", "settings"]
     assert all(one["fix"] for one in findings if one["status"] != "ok")
+    user.configure("notify_command: [/no/program]\n")
+    assert "/no/program is not a program." in [one["message"] for one in user.json("doctor", code=1)]
 
 
 def test_completion_offers_commands_tools_and_labs(user, project):

@@ -10,10 +10,11 @@ from patchlab import JobCancelled, Patchlab, PatchlabError
 from patchlab.labs.activity import read_signals
 from patchlab.labs.sending import checked_message
 from patchlab.labs.signals import LONG_AGO, Tracker
+from patchlab.labs.waiting import Wait
 from patchlab.records.lab import Signals
 from patchlab.sandbox.terminal import modes_after, titles_in
 from tests.support import agent
-from tests.support.user import wait_until
+from tests.support.user import here, wait_until
 
 TITLES = {"working": "^Busy", "idle": "^Ready"}
 HOLD = "until rm /tmp/go 2>/dev/null; do sleep 0.1; done"
@@ -104,6 +105,17 @@ def test_one_shot_tools_are_waited_for_resumed_and_destroyed_together(user, proj
     assert project.git("show", f"patchlab/{quick}:x") == "one\ntwo"
     wait_until(lambda: not user.watchers())
     assert sorted(one["message"] for one in events()) == ["Lab quick has finished.", "Lab slow has finished."]
+
+    # This tool may end before it has a watcher.
+    user.run("send", slow, "exit 3")
+    assert [one["exit_code"] for one in user.json("wait", slow)] == [3]
+    wait_until(lambda: [one["exit_code"] for one in events()] == [0, 0, 3])
+    assert "not UTF-8" in user.error("send", slow, "-", stdin=b"\xff\xfe", code=2)["message"]
+
+    gone = user.json("fork", slow)["id"]
+    wait = Wait(here(), [gone, slow], every=True, timeout=None)
+    user.run("destroy", gone)
+    assert [lab.id for lab in wait.stopped_labs()] == [slow]
 
     assert user.error("destroy", slow, "mistyped")["code"] == "unknown_lab"
     answer = user.json("destroy", quick, slow, "slow", code=1)

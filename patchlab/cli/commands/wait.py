@@ -3,7 +3,7 @@ import click
 from patchlab.cli.arguments import complete_lab, json_option, patchlab_command
 from patchlab.cli.client import client, finish
 from patchlab.cli.lab_table import show_labs
-from patchlab.cli.output import answer_json
+from patchlab.cli.output import answer_json, say
 
 
 @patchlab_command()
@@ -22,3 +22,5 @@ def command(labs: tuple[str, ...], every: bool, timeout: str | None, as_json: bo
     patchlab = client()
     stopped = finish(patchlab.wait(labs or [patchlab.lab()], all=every, timeout=timeout))
     answer_json(stopped) if as_json else show_labs(stopped)
+    for lab in (lab for lab in stopped if lab.exit_code):
+        say(f"In lab {lab.name or lab.id}, {lab.tool} exited with code {lab.exit_code}.", "yellow")
