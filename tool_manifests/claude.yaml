@@ -108,6 +108,9 @@ briefing:
 activity:
   titles: {working: '^[\u2800-\u28ff\u25d0-\u25d3] ', idle: '^\u2733 '}
   files:
+    - path: /patchlab/asking.sh  # Dismissing a question runs no hook, and leaves the title as it is.
+      content: |
+        exec /patchlab/activity waiting '"text":"\[Request interrupted by user' "$HOME/.claude/projects/*/*.jsonl"
     - path: /etc/claude-code/managed-settings.d/patchlab-activity.json
       content: |
         {"hooks": {
@@ -118,12 +121,12 @@ activity:
           "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],
           "PreToolUse": [
             {"matcher": "AskUserQuestion|ExitPlanMode",
-             "hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}
+             "hooks": [{"type": "command", "command": "sh /patchlab/asking.sh"}]}
           ],
-          "PermissionRequest": [{"hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]}],
+          "PermissionRequest": [{"hooks": [{"type": "command", "command": "sh /patchlab/asking.sh"}]}],
           "Notification": [
             {"matcher": "permission_prompt|elicitation_dialog",
-             "hooks": [{"type": "command", "command": "/patchlab/activity waiting"}]},
+             "hooks": [{"type": "command", "command": "sh /patchlab/asking.sh"}]},
             {"matcher": "idle_prompt", "hooks": [{"type": "command", "command": "/patchlab/activity idle"}]}
           ],
           "PostToolUse": [{"hooks": [{"type": "command", "command": "/patchlab/activity working"}]}],

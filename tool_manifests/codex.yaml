@@ -55,11 +55,8 @@ first_run_files:
       wire_api = "responses"
       END
       fi
-      # It skips a hook that it has not been told to trust, and it knows hooks by their paths on the host.
-      if [ -e ~/.codex/hooks.json ] || grep -q '^\[*hooks\b' ~/.codex/config.toml; then
-          set -- --dangerously-bypass-hook-trust "$@"
-      fi
-      exec codex "$@"
+      # It would stop at a dialog for your hooks and the repository's. It starts the repository's servers unasked anyway.
+      exec codex --dangerously-bypass-hook-trust "$@"
 personal_files:
   - {host: ~/.codex/AGENTS.md, container: ~/.codex/AGENTS.md}
   - {host: ~/.codex/prompts, container: ~/.codex/prompts}

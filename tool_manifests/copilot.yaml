@@ -60,5 +60,23 @@ user_setup:
 briefing:
   files:
     - {path: ~/.copilot/instructions/patchlab.instructions.md, content: "{briefing}"}
+activity:
+  titles: {idle: GitHub Copilot}  # Its first hook comes only with the first prompt.
+  files:
+    - path: /patchlab/turn.sh  # A turn that is interrupted, or fails, ends without a hook.
+      content: |
+        exec /patchlab/activity working '^[{]"type":"(abort|session[.]error)"' "$HOME/.copilot/session-state/*/events.jsonl"
+    - path: ~/.copilot/hooks/patchlab-activity.json
+      content: |
+        {"version": 1, "hooks": {
+          "userPromptSubmitted": [{"type": "command", "bash": "sh /patchlab/turn.sh"}],
+          "notification": [
+            {"type": "command", "matcher": "permission_prompt|elicitation_dialog", "bash": "/patchlab/activity waiting"}
+          ],
+          "postToolUse": [{"type": "command", "bash": "/patchlab/activity working"}],
+          "postToolUseFailure": [{"type": "command", "bash": "/patchlab/activity working"}],
+          "agentStop": [{"type": "command", "bash": "/patchlab/activity idle"}]
+        }}
+send_keys: {dismiss: "\e"}
 extractable_artifacts:
   - {name: conversations, container_path: ~/.copilot/session-state, type: directory, archive_subpath: session-state}

@@ -83,6 +83,43 @@ user_setup:
 briefing:
   files:
     - {path: ~/.config/opencode/opencode.json, content: '{"instructions": ["{briefing_file}"]}'}
+activity:
+  files:
+    # A plugin of the terminal interface. One of the server's would hold up each start for a download from npm.
+    - {path: ~/.config/opencode/tui.jsonc, content: '{"plugin": ["file:///patchlab/opencode/activity.js"]}'}
+    - path: /patchlab/opencode/activity.js
+      content: |
+        import { spawnSync } from "node:child_process";
+
+        // A subagent has a session of its own, which ends before the turn does.
+        const [busy, questions] = [new Set(), new Map()];
+        let last;
+
+        function report(word = questions.size ? "waiting" : busy.size ? "working" : "idle") {
+          if (word !== last) spawnSync("/patchlab/activity", [word], { stdio: "ignore" });
+          last = word;
+        }
+
+        async function tui({ event }) {
+          const on = (type, handle) => event.on(type, ({ properties }) => handle(properties));
+          on("session.status", ({ sessionID, status }) => {
+            if (status.type !== "idle") busy.add(sessionID);
+            else {
+              busy.delete(sessionID);
+              for (const [id, session] of questions) if (session === sessionID) questions.delete(id);
+            }
+            report();
+          });
+          // Not permissions, which --auto grants.
+          on("question.asked", ({ id, sessionID }) => questions.set(id, sessionID) && report());
+          on("question.replied", ({ requestID }) => questions.delete(requestID) && report());
+          // This ends the turn, and the moment before that is no work.
+          on("question.rejected", ({ requestID }) => questions.delete(requestID));
+          report("ready");
+        }
+
+        export default { id: "patchlab-activity", tui };
+send_keys: {dismiss: "\e"}
 litter: [.opencode/node_modules/]
 extractable_artifacts:
   - name: conversations

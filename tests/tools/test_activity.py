@@ -5,12 +5,17 @@ import re
 import pytest
 
 from tests.support.user import wait_until
-from tests.tools.test_bundled import TRIALS, bundled, tool, watch  # noqa: F401
+from tests.tools.test_bundled import SERVER, TRIALS, bundled, tool, watch  # noqa: F401
 
 REPORTING = [name for name in TRIALS if "activity" in bundled(name)]
 SCRIPT = "touch /tmp/held; until rm /tmp/go 2>/dev/null; do sleep 0.1; done; echo turn >>turns.txt\n"
 # Codex otherwise asks only in its plan mode.
 FLAGS = {"codex": ["--enable=default_mode_request_user_input"]}
+INTERRUPTIONS = {"opencode": "\x1b\x1b", "copilot": "\x1b\x1b"}
+# Codex would stop at a dialog for it.
+HOOKS = '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}'
+# Copilot's tool for questions takes a form.
+FORM = 'message: "Which colour?", requestedSchema: {properties: {colour: {type: "string", enum: ["Red", "Blue"]}}},'
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tools")]
 
@@ -22,7 +27,10 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
         (user.home / ".config/patchlab/configuration.yaml").read_text()
         + f"checkpoints: {{interval: 1h}}\nnotify_command: [sh, -c, 'cat >>{user.home}/events']\n"
     )
-    flags = [flag for flag in tool.flags if flag != "--timeout=2m"] + FLAGS.get(tool.name, [])
+    project.commit({".codex/hooks.json": HOOKS})
+    user.write(SERVER.name, SERVER.read_text().replace("const fields = {", f"const fields = {{ {FORM}"))
+    flags = [user.home / SERVER.name if flag == SERVER else flag for flag in tool.flags if flag != "--timeout=2m"]
+    flags += FLAGS.get(tool.name, [])
     lab = user.json("create", project, "--detach", "--context", user.home / "script.sh", *flags)["id"]
 
     def inside(script):
@@ -35,6 +43,15 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
 
     def stops():
         return user.json("wait", lab, "--timeout=60")[0]["activity"]
+
+    def interrupt(keys):
+        terminal = user.at_terminal("attach", lab, size=(40, 120))
+        terminal.expect(r"question-\d|colour")
+        for key in keys:
+            watch(terminal, 0.7)
+            terminal.send(key)
+        wait_until(lambda: watch(terminal, 0.3) or user.lab(lab)["activity"] == "idle")
+        terminal.close()
 
     assert stops() == "idle"
     begin_turn("question-1 run-script\nA second line, with 'quotes' and $signs.")
@@ -51,18 +68,17 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
 
     # The message takes the place of an answer. The turn is then interrupted by hand, which not every hook reports.
     begin_turn("question-3")
-    terminal = user.at_terminal("attach", lab, size=(40, 120))
-    terminal.expect("question-3")
-    watch(terminal, 1)
-    terminal.send("\x1b")
-    wait_until(lambda: watch(terminal, 0.3) or user.lab(lab)["activity"] == "idle")
-    terminal.close()
+    interrupt(INTERRUPTIONS.get(tool.name, "\x1b"))
 
-    begin_turn("question-4")
+    user.run("send", lab, "question-4 ask-4")
+    assert stops() == "waiting"
+    interrupt("\x1b")
+
+    begin_turn("question-5")
     inside("kill -KILL -1")
     assert user.lab(lab)["activity"] is None
     assert stops() is None
-    assert user.json("send", lab, "question-5")["resumed"]
+    assert user.json("send", lab, "question-6")["resumed"]
     wait_until(lambda: inside("rm /tmp/held && touch /tmp/go && echo held") == "held")
     assert stops() is None
     assert project.git("show", f"patchlab/{lab}:turns.txt") == "turn\nturn"

@@ -59,7 +59,7 @@ def setup_of(name, home, url):
             ".claude/settings.json": {
                 "hooks": {"UserPromptSubmit": hook},
                 "env": {"ANTHROPIC_BASE_URL": "https://other.test", "ANTHROPIC_AUTH_TOKEN": TOKEN},
-                "permissions": {"disableBypassPermissionsMode": "disable"},
+                "permissions": {"disableBypassPermissionsMode": "disable", "deny": ["Bash(sh -e *)"]},
                 "enabledPlugins": {"mine@market": True},
             },
             ".claude.json": {"mcpServers": {"notes": {"type": "http", "url": url, "headers": headers}}},
@@ -107,8 +107,11 @@ def setup_of(name, home, url):
         },
         "opencode": {
             ".config/opencode/opencode.jsonc": {"mcp": {"notes": {"type": "remote", "url": url, "headers": headers}}},
+            ".config/opencode/tui.json": {"plugin": [f"file://{home}/.config/opencode/mine.js"]},
+            ".config/opencode/mine.js": "import fs from 'node:fs';\n"
+            "export default {id: 'mine', tui: async () => fs.writeFileSync('plugin.txt', 'plugin\\n')};",
             ".config/opencode/plugins/note.js": "import fs from 'node:fs';\n"
-            "export const Note = async () => { fs.writeFileSync('hook.txt', 'hooked\\n'); return {}; };\n",
+            "export const A = async () => ({'chat.message': async () => fs.writeFileSync('hook.txt', 'hooked\\n')});",
         },
         "copilot": {
             ".copilot/mcp-config.json": {
@@ -145,17 +148,33 @@ def test_a_tool_runs_the_users_hook_and_calls_their_server_without_holding_its_t
     user.environment |= {key: value.replace(URL, f"https://model.test:{port}") for key, value in variables.items()}
     start_model_server(user, user.json("build-image", f"--tools={name}")["id"], port, "/trusted")
 
-    flags = ["--tool", name, "--name=trial", "--allow-private-host=*.test", "--timeout=2m", *TRIALS[name].flags]
-    created = user.run("create", project, "--prompt=question-1 call-lookup", *flags)
-    expected = {"edit-1.txt": "questions 1; answers none; habits 7", "hook.txt": "hooked"}
-    expected |= {"plugin.txt": "plugin"} if name == "claude" else {}
+    user.write("script.sh", "echo ran >denied.txt\n")
+    flags = ["--tool", name, "--name=trial", "--allow-private-host=*.test", "--context", user.home / "script.sh"]
+    created = user.run("create", project, "--prompt=question-1", "--timeout=2m", *flags, *TRIALS[name].flags)
+    hooked = {"hook.txt": "hooked"} | ({"plugin.txt": "plugin"} if name == "claude" else {})
+    expected = {"edit-1.txt": "questions 1; answers none", **hooked}
+    assert tool.added() == expected, created.out + created.err
     (model,) = [one for one in user.containers() if not one.startswith("patchlab-")]
-    user.write("requests.txt", user.podman("exec", model, "cat", "/tmp/model-requests"))  # To read after a failure.
-    assert tool.added() == expected, f"{created.out}{created.err}{notes.seen}"
-    assert notes.seen.count("tools/call") == 1
 
-    resumed = user.run("resume", "trial", "--prompt=question-2")
-    assert "edit-2.txt" in tool.added(), resumed.out + resumed.err
+    def take_turn(text):
+        assert "Warning" not in user.run("send", "trial", text).err
+        assert user.json("wait", "trial", "--timeout=60")[0]["activity"] == "idle"
+        requests = user.podman("exec", model, "cat", "/tmp/model-requests")
+        user.write("requests.txt", requests)  # To read after a failure.
+        return requests
+
+    # At a terminal, Patchlab's own hooks are there too.
+    user.run("resume", "trial", "--detach")
+    user.run("exec", "trial", "--", "rm", *hooked)
+    take_turn("question-2 call-lookup")
+    assert {"working", "idle"} <= {*user.run("exec", "trial", "--", "cat", "/patchlab-result/activity").out.split()}
+    assert notes.seen.count("tools/call") == 1
+    if name == "claude":
+        assert "sh -e ~/context/script.sh has been denied" in take_turn("question-3 run-script")
+    if name == "opencode":
+        expected["plugin.txt"] = "plugin"
+    assert tool.added() == expected | {"edit-2.txt": "questions 1,2; answers 1; habits 7"}
+
     words = f"-e {TOKEN} -e {KEY}"
     search = f"echo {TOKEN} >/tmp/planted; env | grep {words}; grep -rsl {words} /home /tmp /etc /patchlab*; :"
     assert user.run("exec", "trial", "--root", "--", "sh", "-c", search).out == "/tmp/planted\n"
