@@ -67,6 +67,7 @@ personal_files:
   - {host: ~/.claude/commands, container: ~/.claude/commands}
   - {host: ~/.claude/agents, container: ~/.claude/agents}
 user_setup:
+  moved_to: {~/.claude: $CLAUDE_CONFIG_DIR, ~/.claude.json: $CLAUDE_CONFIG_DIR/.claude.json}
   settings:
     - path: ~/.claude/settings.json
       without:

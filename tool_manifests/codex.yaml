@@ -63,6 +63,7 @@ personal_files:
   - {host: ~/.codex/skills, container: ~/.codex/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 user_setup:
+  moved_to: {~/.codex: $CODEX_HOME}
   settings:
     - path: ~/.codex/config.toml
       without:

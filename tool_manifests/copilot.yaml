@@ -47,6 +47,7 @@ personal_files:
   - {host: ~/.copilot/skills, container: ~/.copilot/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 user_setup:
+  moved_to: {~/.copilot: $COPILOT_HOME}
   settings:
     - path: ~/.copilot/settings.json
       without: [sandbox, autoUpdate*, proxy*, permissions.disableBypassPermissionsMode]

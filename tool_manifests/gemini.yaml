@@ -51,6 +51,7 @@ personal_files:
   - {host: ~/.gemini/skills, container: ~/.gemini/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 user_setup:
+  moved_to: {~/.gemini: $GEMINI_CLI_HOME/.gemini, ~/.agents: $GEMINI_CLI_HOME/.agents}
   settings:
     - path: ~/.gemini/settings.json
       without:

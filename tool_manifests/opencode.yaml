@@ -66,6 +66,7 @@ personal_files:
   - {host: ~/.config/opencode/skills, container: ~/.config/opencode/skills}
   - {host: ~/.agents/skills, container: ~/.agents/skills}
 user_setup:
+  moved_to: {~/.config/opencode: $XDG_CONFIG_HOME/opencode}
   settings:
     - path: ~/.config/opencode/opencode.json
       also: [~/.config/opencode/opencode.jsonc]

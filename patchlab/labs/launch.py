@@ -21,7 +21,6 @@ from patchlab.sandbox.payload import Payload
 from patchlab.sandbox.sandbox import Sandbox, remove_sandbox
 from patchlab.sandbox.service_data import data_of, lab_keeper
 from patchlab.sandbox.spec import CacheRequest, SandboxSpec
-from patchlab.tools.credentials import personal_files
 from patchlab.workspace.workspace_input import WorkspaceInput
 
 
@@ -67,7 +66,7 @@ def prepare_session(
         if spec.stdin:
             add_activity_hooks(payload, plan.tool.manifest)
         if not session.is_read_only:
-            personal = personal_files(lab.context, plan.tool) | access.credentials.files
+            personal = {**access.user_setup.personal, **access.credentials.files}
             personal |= {f"{spec.home}/{name}": path for name, path in access.user_setup.files.items()}
             restore_leftovers(payload, lab, plan, workspace, personal)
 

@@ -22,7 +22,6 @@ from patchlab.records import checkouts
 from patchlab.records.lab import Options, SandboxRecord
 from patchlab.sandbox.dependencies import Installation, InstallStep, install
 from patchlab.sandbox.spec import CacheRequest, SandboxSpec
-from patchlab.tools.credentials import personal_files
 from patchlab.workspace.ignores import literal
 from patchlab.workspace.paths import ancestors, below
 from patchlab.workspace.store import FOLDER, Store
@@ -54,7 +53,7 @@ def prepare_tool_spec(
         access = indexed.result()
     if setup.added.steps:
         spec = _with_added_dependencies(store, plan, spec, setup.added, access, folder / "install-added.log")
-    spec = spec_for_tool(spec, plan, access, personal_files(plan.context, plan.tool), conversation, socket)
+    spec = spec_for_tool(spec, plan, access, conversation, socket)
     spec = _with_gateway(plan.context, spec, access.policy, rebuild=plan.request.rebuild)
     return with_cached_checkout(store, plan, spec), access
 

@@ -56,15 +56,15 @@ def spec_for_tool(
     base: SandboxSpec,
     plan: Plan,
     access: ToolAccess,
-    personal: Mapping[str, Path],
     conversation: Mapping[str, Path],
     socket: str | None,
 ) -> SandboxSpec:
-    """`personal` and `conversation` are files of the host's, by their paths in the container."""
+    """`conversation` has files of the host's, by their paths in the container."""
     request, options, manifest, streams = plan.request, plan.options, plan.tool.manifest, plan.context.streams
     interactive = request.mode != "idle" and request.prompt is None
     terminal = interactive and (request.mode == "detached" or bool(streams and streams.terminal))
-    private, logins = {**personal, **access.credentials.files}, manifest.login_files if access.login else []
+    private = {**access.user_setup.personal, **access.credentials.files}
+    logins = manifest.login_files if access.login else []
     files: dict[str, str | Path] = {f"{base.home}/{path}": text for path, text in access.indexes.files.items()}
     files |= {f"{base.home}/{name}": path for name, path in access.user_setup.files.items()}
     files |= settings_files(manifest, access.user_setup.documents)
@@ -153,12 +153,13 @@ def _tool_command(plan: Plan, *, continuing: bool) -> list[str]:
 
 
 def _artifacts(manifest: Manifest, credentials: Collection[str]) -> list[Artifact]:
+    places = {one: container_path(one.container_path, manifest.home) for one in manifest.extractable_artifacts}
     return [
         Artifact(
             one.name,
-            container_path(one.container_path, manifest.home),
+            place,
             one.archive_subpath.rstrip("/"),
-            tuple(credentials),
+            tuple(path for path in credentials if below(path, place) is not None or below(place, path)),
         )
-        for one in manifest.extractable_artifacts
+        for one, place in places.items()
     ]

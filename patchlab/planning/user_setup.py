@@ -15,7 +15,7 @@ from patchlab.records.storage import cache_key
 from patchlab.settings.editing import remember
 from patchlab.settings.hosts import HOST_ALIAS, covers, parse_host_pattern
 from patchlab.tools.user_setup.documents import Document
-from patchlab.tools.user_setup.reading import read_setup
+from patchlab.tools.user_setup.reading import read_personal_files, read_setup
 from patchlab.tools.user_setup.servers import LeftOut, RemoteServer
 from patchlab.workspace.paths import join
 
@@ -31,17 +31,19 @@ class ChosenSetup:
     documents: Mapping[str, Document] = field(default_factory=dict)  # By path from the home, as are the files.
     files: Mapping[str, Path] = field(default_factory=dict)
     servers: Sequence[RemoteServer] = ()
+    personal: Mapping[str, Path] = field(default_factory=dict)  # By path in the container.
 
 
 def choose_setup(plan: "Plan", *, may_ask: bool) -> ChosenSetup:
     """Raises TokenConsentRequired if the user has to be asked."""
     context, manifest = plan.context, plan.tool.manifest
     setup = manifest.user_setup
-    if not (plan.options.user_setup and (setup.settings or setup.scripts or setup.plugins)):
-        return ChosenSetup()
-    if plan.tool.repository:
-        _name_once(context, manifest.display_name, {"All of it": "a repository's manifest may not read your files"})
-        return ChosenSetup()
+    is_wanted = plan.options.user_setup and (setup.settings or setup.scripts or setup.plugins)
+    if plan.tool.repository or not is_wanted:
+        found = read_personal_files(context, plan.tool)
+        refused = {"All of it": "a repository's manifest may not read your files"} if is_wanted else {}
+        _name_once(context, manifest.display_name, refused | found.left_out)
+        return ChosenSetup(personal=found.personal)
     servers: list[RemoteServer] = []
 
     def admit(server: RemoteServer) -> str:
@@ -54,12 +56,12 @@ def choose_setup(plan: "Plan", *, may_ask: bool) -> ChosenSetup:
     sources = {one.path: join("workspace", one.mount.at) for one in plan.sources}
     projects = dict.fromkeys([*(one.host.root for one in plan.sources), *sources])
     given = {*plan.options.variables, *manifest.passed_variables, *manifest.authentication.variable_names}
-    found = read_setup(context, manifest, sources, projects, given, admit)
+    found = read_setup(context, plan.tool, sources, projects, given, admit)
     for name, cause in found.unreadable.items():
         context.warn("setup_unreadable", f"{name} is left out, with any rules in it, since {cause}.")
     unanswered = [name for name, reason in found.left_out.items() if reason == _UNANSWERED]
     _name_once(context, manifest.display_name, {k: v for k, v in found.left_out.items() if k not in unanswered})
-    return ChosenSetup(found.documents, found.files, servers)
+    return ChosenSetup(found.documents, found.files, servers, found.personal)
 
 
 def with_servers(policy: Policy, servers: Sequence[RemoteServer]) -> Policy:

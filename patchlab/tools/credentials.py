@@ -1,4 +1,4 @@
-"""What a tool gets from the host in order to log in, and to behave as it does for the user."""
+"""What a tool gets from the host in order to log in."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -42,15 +42,3 @@ def missing_credentials(context: Context, tool: Tool, *, logged_in: bool, given:
     for copy in manifest.authentication.copies:
         if not (path := tool.host_file(context, copy.host)).exists():
             yield f"{path} does not exist, so {manifest.display_name} may not be logged in."
-
-
-def personal_files(context: Context, tool: Tool) -> dict[str, Path]:
-    """The user's instructions, skills and commands. Dotfile managers make links of a folder's entries too."""
-    found: dict[str, Path] = {}
-    for copy in tool.manifest.personal_files:
-        path, destination = tool.host_file(context, copy.host), container_path(copy.container, tool.manifest.home)
-        if path.is_dir() and not tool.repository:
-            found |= {f"{destination}/{entry.name}": entry for entry in path.iterdir() if entry.exists()}
-        elif path.exists():
-            found[destination] = path
-    return found

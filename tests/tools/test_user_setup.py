@@ -35,7 +35,9 @@ class Planned:
         self.servers, self.files = plan.user_setup.servers, set(plan.user_setup.files)
         self.texts = settings_files(plan.tool.manifest, plan.user_setup.documents, "/note.md")
         self.said = "\n".join(map(str, events))
-        everything = [self.said, *self.texts.values(), *(one.read_text() for one in plan.user_setup.files.values())]
+        self.personal = {place.removeprefix(f"{HOME}/"): path for place, path in plan.user_setup.personal.items()}
+        paths = [*plan.user_setup.files.values(), *self.personal.values()]
+        everything = [self.said, *self.texts.values(), *(one.read_text() for one in paths if one.is_file())]
         assert not any(secret in text for text in everything for secret in (TOKEN, WEAK)), everything
 
     def __getitem__(self, name):
@@ -110,6 +112,87 @@ def test_hooks_come_with_their_scripts_unless_they_hold_a_secret_or_name_a_host_
     assert planned.files == {".claude/hooks/guard.sh", ".claude/status.sh"}
     assert "it names ~/bin/mine.sh, which is not in the sandbox" in planned.said
     assert "~/.claude/hooks/tell.sh: it seems to hold a secret" in planned.said
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize("user_setup", [True, False])
+def test_personal_files_come_without_their_secrets(user, project, user_setup):
+    kept = {
+        ".claude/CLAUDE.md": "Keep habit-1.\n\n- Auth: see the wiki.\n- The token is in $GITHUB_TOKEN.\n",
+        ".claude/skills/ship/SKILL.md": "Run `ship --password PASSWORD`, or use password=postgres.\n",
+        ".claude/rules/a.md": "See https://public.test/a/b/commit/9fdd24a3b1c07e5d8f2a6c4e0b7d913a5f8c2e61.\n",
+        ".claude/skills/ship/node_modules/a/index.js": 'const sum = "9fdd24a3b1c07e5d8f2a6c4e0b7d913a5f8c2e61";\n',
+    }
+    secret = {
+        ".claude/skills/ship/ship.sh": f"API_TOKEN={WEAK}\n",
+        ".claude/skills/ship/.env": "A=b\n",
+        ".claude/commands/deploy.md": f"Call it with {TOKEN}.\n",
+        ".claude/rules/b.md": f"Run `ship --password {WEAK}`.\n",
+        ".claude/agents/db.md": "Log in with tulip42garden.\n",
+    }
+    for name, text in (kept | secret | {"dotfiles/review/SKILL.md": "Review.\n", "diary.txt": "Dear diary\n"}).items():
+        user.write(name, text)
+    (user.home / ".claude/skills/review").symlink_to(user.home / "dotfiles/review")
+    (user.home / ".claude/skills/ship/diary").symlink_to(user.home / "diary.txt")
+    commands = ["cat ~/.claude/skills/ship/SKILL.md", "sh ~/.claude/skills/ship/ship.sh"]
+    save(user, SETTINGS, hooks(*commands) | {"env": {"DB_PASSWORD": "tulip42garden"}})
+    planned = Planned(user, project, user_setup=user_setup)
+    assert {*planned.personal} == {*kept, ".claude/skills/review/SKILL.md"}
+    for name in secret:
+        assert f"~/{name}: it seems to hold a secret" in planned.said
+    assert "~/.claude/skills/ship/diary: it is a link" in planned.said
+    assert Planned(user, project, user_setup=user_setup).said == ""
+    if user_setup:
+        assert planned[SETTINGS]["hooks"] == hooks(commands[0])["hooks"]
+
+
+@pytest.mark.pure
+def test_patchlabs_own_programs_come_unscanned(user, project):
+    planned = Planned(user, project, "repair")
+    assert (planned.personal[".repair-program/patchlab/repair"].is_dir(), planned.said) == (True, "")
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize(
+    ("tool", "variable", "inner", "folder", "settings", "script"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR", "", ".claude", "settings.json", "hooks/a.sh"),
+        ("codex", "CODEX_HOME", "", ".codex", "hooks.json", "hooks/a.sh"),
+        ("gemini", "GEMINI_CLI_HOME", "/.gemini", ".gemini", "settings.json", "hooks/a.sh"),
+        ("opencode", "XDG_CONFIG_HOME", "/opencode", ".config/opencode", "opencode.json", "plugins/a.js"),
+        ("copilot", "COPILOT_HOME", "", ".copilot", "hooks/mine.json", "hooks/a.sh"),
+    ],
+)
+def test_a_variable_moves_a_tools_folder(user, project, tool, variable, inner, folder, settings, script):
+    moved = f"else where{inner}"
+    for top, name in ((moved, "moved"), (folder, "usual")):
+        user.write(f"{top}/skills/{name}/SKILL.md", "A skill.\n")
+        user.write(f"{top}/{script}", "true\n")
+        save(user, f"{top}/{settings}", {"name": name, "program": f"{user.home}/{top}/{script}"})
+    user.write(f"{moved}/skills/moved/.env", "A=b\n")
+    planned = Planned(user, project, tool, variables={variable: f"{user.home}/else where/"})
+    assert {"name": "moved", "program": f"{HOME}/{folder}/{script}"}.items() <= planned[f"{folder}/{settings}"].items()
+    assert (planned.files, {*planned.personal}) == ({f"{folder}/{script}"}, {f"{folder}/skills/moved/SKILL.md"})
+    assert f"~/{moved}/skills/moved/.env: " in planned.said
+    for value in ("", "else where"):  # A relative one could be a folder of a cloned repository's.
+        assert Planned(user, project, tool, variables={variable: value})[f"{folder}/{settings}"]["name"] == "usual"
+
+
+@pytest.mark.pure
+def test_servers_plugins_and_hooks_come_from_a_moved_folder(user, project):
+    plugin, index = "plugins/cache/market/mine/1", "plugins/installed_plugins.json"
+    user.write(f"work/{plugin}/go.md", "Go.\n")
+    user.write("work/status.sh", "true\n")
+    save(user, f"work/{index}", {"plugins": {"mine": [{"installPath": f"{user.home}/work/{plugin}"}]}})
+    save(user, "work/.claude.json", {"mcpServers": {"ours": {"url": URL}}})
+    save(user, ".claude.json", {"mcpServers": {"other": {"url": URL}}})
+    commands = ["sh ~/work/status.sh", "sh $CLAUDE_CONFIG_DIR/status.sh", "sh ~/work/gone.sh"]
+    save(user, "work/settings.json", hooks(*commands))
+    planned = Planned(user, project, variables={"CLAUDE_CONFIG_DIR": "~/work"})
+    assert [one.name for one in planned.servers] == ["ours"]
+    assert planned.files == {f".claude/{plugin}/go.md", ".claude/status.sh"}
+    assert planned[f".claude/{index}"]["plugins"] == {"mine": [{"installPath": f"{HOME}/.claude/{plugin}"}]}
+    assert planned[SETTINGS]["hooks"] == hooks("sh ~/.claude/status.sh", f"sh {HOME}/.claude/status.sh")["hooks"]
 
 
 @pytest.mark.pure

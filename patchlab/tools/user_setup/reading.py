@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchlab.context import Context
+from patchlab.tools.discovery import Tool
 from patchlab.tools.manifest import Manifest
 from patchlab.tools.user_setup.documents import (
     ABSENT,
@@ -20,8 +21,11 @@ from patchlab.tools.user_setup.documents import (
     select,
     walk,
 )
-from patchlab.tools.user_setup.files import HOLDS_SECRET, Files, expand
-from patchlab.tools.user_setup.schema import SettingsFile
+from patchlab.tools.user_setup.files import Files
+from patchlab.tools.user_setup.folders import Folders
+from patchlab.tools.user_setup.personal import find_personal_files, program_files, without_secrets
+from patchlab.tools.user_setup.scanning import HOLDS_SECRET
+from patchlab.tools.user_setup.schema import SettingsFile, UserSetup
 from patchlab.tools.user_setup.secrets import Secrets
 from patchlab.tools.user_setup.servers import LeftOut, RemoteServer, needed_variables, remote_server, split_headers
 
@@ -38,47 +42,65 @@ _HOST_PROGRAM = re.compile(
 class Found:
     documents: dict[str, Document] = field(default_factory=dict)  # By path from the home, as are the files.
     files: dict[str, Path] = field(default_factory=dict)
+    personal: dict[str, Path] = field(default_factory=dict)  # By path in the container.
     left_out: dict[str, str] = field(default_factory=dict)  # What, and why.
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
+def read_personal_files(context: Context, tool: Tool) -> Found:
+    """For a session that gets no more of the set-up. The settings only say which values are secret."""
+    setup = UserSetup() if tool.repository else tool.manifest.user_setup
+    folders, found = Folders(context, setup), Found(personal=program_files(context, tool))
+    if personal := [*find_personal_files(context, tool, folders)]:
+        with Secrets(context) as secrets:
+            for rules in setup.settings:
+                for document in _documents(folders, rules, Found()).values():
+                    secrets.learn_from(select(document, rules.only))
+            found.personal |= without_secrets(personal, secrets, found.left_out.__setitem__)
+    return found
+
+
 def read_setup(
     context: Context,
-    manifest: Manifest,
+    tool: Tool,
     sources: Mapping[Path, str],
     projects: Collection[Path],
     given: Collection[str],
     admit: Callable[[RemoteServer], str],
 ) -> Found:
     """`given` names the sandbox's variables. `admit` gives a server's address in the sandbox, or raises LeftOut."""
-    setup, found = manifest.user_setup, Found()
-    for name in (name for pattern in setup.unsupported for name in expand(context, pattern)):
-        found.left_out[f"~/{name}"] = "Patchlab cannot bring it along"
-    read = [(rules, *one) for rules in setup.settings for one in _documents(context, rules, found).items()]
-    if not read and not any(expand(context, one) for one in (*setup.scripts, *setup.plugins)):
+    manifest, setup, found = tool.manifest, tool.manifest.user_setup, Found(personal=program_files(context, tool))
+    folders, leave_out = Folders(context, setup), found.left_out.__setitem__
+    for name in (name for pattern in setup.unsupported for name in folders.expand(pattern)):
+        leave_out(folders.shown(name), "Patchlab cannot bring it along")
+    read = [(rules, *one) for rules in setup.settings for one in _documents(folders, rules, found).items()]
+    personal = [*find_personal_files(context, tool, folders)]
+    if not (read or personal or any(map(folders.expand, (*setup.scripts, *setup.plugins)))):
         return found
     read = [(rules, name, _wanted(rules, one, projects, manifest.home)) for rules, name, one in read]
     with Secrets(context) as secrets:
         for _, _, document in read:
             secrets.learn_from(document)
-        files = Files(context, manifest, sources, secrets, found.left_out.__setitem__)
+        found.personal |= without_secrets(personal, secrets, leave_out)
+        files = Files(context, manifest, folders, sources, found.personal, secrets, leave_out)
         for rules, name, document in read:
-            cleaner = _Cleaner(context, manifest, rules, name, secrets, files, given, admit, found.left_out)
+            shown = folders.shown(name)
+            cleaner = _Cleaner(context, manifest, rules, shown, secrets, files, given, admit, found.left_out)
             if cleaned := cleaner.clean_document(document):
                 found.documents[name] = cleaned
     found.files = files.chosen
     return found
 
 
-def _documents(context: Context, rules: SettingsFile, found: Found) -> dict[str, Document]:
+def _documents(folders: Folders, rules: SettingsFile, found: Found) -> dict[str, Document]:
     documents: dict[str, Document] = {}
     for pattern in (rules.path, *rules.also):
-        for name in expand(context, pattern):
+        for name in folders.expand(pattern):
             target = name if pattern == rules.path else rules.path.removeprefix("~/")
             try:
-                documents[target] = overlay(documents.get(target), read_document(context.home / name))
+                documents[target] = overlay(documents.get(target), read_document(folders.path(name)))
             except Unreadable as error:
-                found.unreadable[f"~/{name}"] = str(error)
+                found.unreadable[folders.shown(name)] = str(error)
     return documents
 
 
@@ -94,7 +116,7 @@ class _Cleaner:
     context: Context
     manifest: Manifest
     rules: SettingsFile
-    name: str
+    shown: str
     secrets: Secrets
     files: Files
     given: Collection[str]
@@ -116,8 +138,8 @@ class _Cleaner:
         try:
             return self._checked(place, value)
         except LeftOut as reason:
-            shown = ".".join("..." if self.secrets.in_name(key) else key for key in place)
-            self.left_out[f"{shown} in ~/{self.name}"] = str(reason)
+            keys = ".".join("..." if self.secrets.in_name(key) else key for key in place)
+            self.left_out[f"{keys} in {self.shown}"] = str(reason)
             return ABSENT
 
     def _checked(self, place: Place, value: Any) -> Any:

@@ -8,6 +8,8 @@ from patchlab.settings.documents import Settings
 
 # The same below the user's home and the sandbox's.
 HomePath = Annotated[str, Meta(pattern=r"^~(?!/workspace(/|$))(/(?!\.\.?(/|$))[\w.*-]+)+$(?!\n)")]
+FixedHomePath = Annotated[str, Meta(pattern=r"^~(/(?!\.\.?(/|$))[\w.-]+)+$(?!\n)")]
+VariablePath = Annotated[str, Meta(pattern=r"^\$[A-Za-z_]\w*(/(?!\.\.?(/|$))[\w.-]+)*$(?!\n)")]
 Reference = Literal["${NAME}", "$NAME", "{env:NAME}"]
 
 
@@ -40,6 +42,7 @@ class ServerFields(Settings, frozen=True):
 
 
 class UserSetup(Settings, frozen=True):
+    moved_to: dict[FixedHomePath, VariablePath] = field(default_factory=dict)  # On a host that sets the variable.
     settings: tuple[SettingsFile, ...] = ()
     scripts: tuple[HomePath, ...] = ()  # What the user wrote.
     plugins: tuple[HomePath, ...] = ()  # What others wrote.

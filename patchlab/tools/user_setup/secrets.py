@@ -26,6 +26,7 @@ _CHECKSUM = re.compile(r"(?i).*(sha\d*|hash|commit|revision)|ref|version")
 _REFERENCE = r"\$\{\w+(:-)?\}|\$[A-Z_][A-Z0-9_]*|\{env:\w+\}"
 _NO_VALUE = re.compile(rf"(\w+ )?({_REFERENCE})|(?i:true|false|none|yes|no|on|off|auto|allow|deny|ask|)")
 _RUN = re.compile(r"[A-Za-z0-9_+=-]{16,}")
+_COMMIT = re.compile(r"(?i)(/(commits?|blob|tree)/|\bcommit `?)[0-9a-f]{7,40}\b")
 _IN_URL = re.compile(
     r"(?i)(https?|wss?)://[^\s/@$]+@|[?&][\w-]*(key|token|secret|passw\w*|auth|sig|signature|code)=(?![$&{\s]|$)"
 )
@@ -84,6 +85,8 @@ class Secrets:
         text = next(texts([content]))
         if has_secret_name(name) or self._is_known(text):
             return True
+        if strictly and name.endswith(".md"):
+            return self.in_name(_COMMIT.sub("", text)) or self._scan(name, content, is_prose=True)
         if strictly or (name.endswith(".json") and re.search(r'"(headers|env)"\s*:\s*\{', text) and '"mcp' in text):
             return _has_random_part(text) or bool(_IN_URL.search(text)) or self._scan(name, content)
         return self._scan(name, content, "overlooked" if name.endswith("mcp.json") else "local")
@@ -98,12 +101,13 @@ class Secrets:
     def _is_known(self, text: str) -> bool:
         return any(value in text for value in self._known)
 
-    def _scan(self, name: str, content: bytes, origin: Origin = "overlooked") -> bool:
-        key = hashlib.sha256(self._rules + ascii((name, origin)).encode() + content).hexdigest()[:32]
+    def _scan(self, name: str, content: bytes, origin: Origin = "overlooked", *, is_prose: bool = False) -> bool:
+        key = hashlib.sha256(self._rules + ascii((name, origin, is_prose)).encode() + content).hexdigest()[:32]
         if key not in self._answers:
             self._context.cancellation.check()
             found = secrets_in(self._context, name, [content], origin)
-            self._answers[key] = any(not _NO_VALUE.fullmatch(one.value) for one in found)
+            values = (one.value for one in found if not _NO_VALUE.fullmatch(one.value))
+            self._answers[key] = any(not (is_prose and _is_mention(one)) for one in values)
         return self._answers[key]
 
 
@@ -119,6 +123,12 @@ def _is_labelled(place: Place, value: str) -> bool:
         return False
     is_variable = name.isupper() and SECRET_NAME.search(name)
     return bool(is_variable or _OTHER_LABEL.fullmatch(name) or needed_for(name, value, Strength.LITERAL))
+
+
+def _is_mention(value: str) -> bool:
+    """Instructions say such things as `--token TOKEN`, or that a local database's password is `postgres`."""
+    is_stock_word = len(value) < 16 and strength(value) <= Strength.LITERAL
+    return is_stock_word or bool(re.fullmatch(r"[A-Z]{1,10}", value))
 
 
 def _has_random_part(text: str) -> bool:
