@@ -14,7 +14,7 @@ const https = require("node:https");
 
 const [port, key, certificate] = process.argv.slice(2);
 const SHELL_TOOLS = ["Bash", "bash", "exec_command", "run_shell_command"];
-const ASKING_TOOLS = ["AskUserQuestion", "request_user_input", "ask_user", "question"];
+const ASKING_TOOLS = ["AskUserQuestion", "request_user_input", "ask_user", "ask_user_question", "question"];
 const MODELS = (process.env.MODELS ?? "gpt-5.2 gpt-9-sol").split(" ");
 const RESULTS = {
   planner: '{"summary": "Write a file.", "steps": ["Write it."]}',

@@ -60,11 +60,13 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
     assert r"run-script\nA second line, with 'quotes' and $signs." in inside("cat /tmp/model-requests")
     assert [one["subject"] for one in user.json("history", lab)[1:]] == ["Changed turns.txt"]
 
-    user.run("send", lab, "question-2 ask-2")
-    assert stops() == "waiting"
-    wait_until(lambda: "waiting" in (user.home / "events").read_text())
-    assert re.findall(r'"event":"(\w+)"', (user.home / "events").read_text()) == ["finished", "waiting"]
-    assert {"working", "waiting", "idle"} <= {*inside("cat /patchlab-result/activity").split()}
+    if tool.name != "pi":  # Its model has no way to ask.
+        user.run("send", lab, "question-2 ask-2")
+        assert stops() == "waiting"
+        wait_until(lambda: "waiting" in (user.home / "events").read_text())
+        assert re.findall(r'"event":"(\w+)"', (user.home / "events").read_text()) == ["finished", "waiting"]
+        if "files" in tool.manifest["activity"]:
+            assert {"working", "waiting", "idle"} <= {*inside("cat /patchlab-result/activity").split()}
 
     # The message takes the place of an answer. The turn is then interrupted by hand, which not every hook reports.
     begin_turn("question-3")

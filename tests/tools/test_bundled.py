@@ -55,6 +55,12 @@ TRIALS = {
         },
         "commands",
     ),
+    "qwen": Trial({"DASHSCOPE_API_KEY": KEY, "DASHSCOPE_BASE_URL": f"{URL}/v1"}, "Type your message"),
+    "pi": Trial({"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": URL}, "claude-"),
+    "kimi": Trial(
+        {"KIMI_MODEL_API_KEY": KEY, "KIMI_MODEL_BASE_URL": f"{URL}/v1", "KIMI_MODEL_NAME": "mock"}, "context"
+    ),
+    "vibe": Trial({"MISTRAL_API_KEY": KEY, "MISTRAL_BASE_URL": f"{URL}/v1"}, "/help"),
     "aider": Trial(OPENAI, r"\n\S*> ", LOCAL_PRICES),
     "mini-swe-agent": Trial(OPENAI, "What do you want", LOCAL_PRICES, submit="\x1b\r"),
 }
@@ -160,6 +166,8 @@ def test_a_tool_edits_and_then_continues_its_conversation(user, project, tool):
     assert "may not be logged in" not in created.err
     expected = {"edit-1.txt": "questions 1; answers none"}
     assert tool.added() == expected, created.out + created.err
+    if tool.name in ("qwen", "kimi", "vibe", "pi"):
+        assert BRIEFED in user.shell("trial", "cat /tmp/model-requests")
 
     resumed = user.run("resume", "trial", "--prompt=question-2")
     expected["edit-2.txt"] = "questions 1,2; answers 1" if tool.continues else "questions 2; answers none"
