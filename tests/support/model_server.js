@@ -45,7 +45,8 @@ function askingCall(tools) {
   const options = ["Red", "Blue"].map((label) => ({ label, description: label }));
   const fields = { id: "colour", question: "Which colour?", header: "Colour", type: "choice", multiSelect: false, options };
   const known = (shape) => Object.fromEntries(Object.entries(fields).filter(([name]) => name in shape.properties));
-  const input = schema.properties.questions ? { questions: [known(schema.properties.questions.items)] } : known(schema);
+  const items = schema.properties.questions?.items;
+  const input = items ? { questions: [known(schema.$defs?.[items.$ref?.split("/").at(-1)] ?? items)] } : known(schema);
   return { call: { id: unique("call"), name: tool.name, namespace: tool.namespace, input } };
 }
 

@@ -82,5 +82,8 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
     assert stops() is None
     assert user.json("send", lab, "question-6")["resumed"]
     wait_until(lambda: inside("rm /tmp/held && touch /tmp/go && echo held") == "held")
+    if repeats := tool.name == "vibe":  # It runs the script again for the turn that was cut off.
+        wait_until(lambda: inside("touch /tmp/go") or user.lab(lab)["activity"] is None)
     assert stops() is None
-    assert project.git("show", f"patchlab/{lab}:turns.txt") == "turn\nturn"
+    turns = project.git("show", f"patchlab/{lab}:turns.txt").split()
+    assert len(turns) > 2 if repeats else turns == ["turn", "turn"]
