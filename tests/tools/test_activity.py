@@ -60,7 +60,7 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
     assert r"run-script\nA second line, with 'quotes' and $signs." in inside("cat /tmp/model-requests")
     assert [one["subject"] for one in user.json("history", lab)[1:]] == ["Changed turns.txt"]
 
-    if tool.name != "pi":  # Its model has no way to ask.
+    if asks := tool.name != "pi":  # Its model has no way to ask.
         user.run("send", lab, "question-2 ask-2")
         assert stops() == "waiting"
         wait_until(lambda: "waiting" in (user.home / "events").read_text())
@@ -72,9 +72,10 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
     begin_turn("question-3")
     interrupt(INTERRUPTIONS.get(tool.name, "\x1b"))
 
-    user.run("send", lab, "question-4 ask-4")
-    assert stops() == "waiting"
-    interrupt("\x1b")
+    if asks:
+        user.run("send", lab, "question-4 ask-4")
+        assert stops() == "waiting"
+        interrupt("\x1b")
 
     begin_turn("question-5")
     inside("kill -KILL -1")
