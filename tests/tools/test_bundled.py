@@ -214,7 +214,7 @@ def test_a_tool_solves_a_benchmark_task_and_its_cost_is_read(user, tool):
     project = suites.wrong_words(user)
     project.commit({"edit-1.txt": "answer\n", "tests/edit": "test -s edit-1.txt\n"}, "Answer question-1")
     user.bench("mine", project, "--out=tasks", suites.TEST)
-    flags = [flag for flag in tool.flags if flag != "--name=trial"]
+    flags = ["--env=MODELS=gpt-5.2", *(flag for flag in tool.flags if flag != "--name=trial")]  # It has a price.
     flags += ["--", "--output-format=json"] if tool.name == "claude" else []
     (result,) = user.bench("run", "tasks", *flags)["results"]
     assert (result["failure_class"], result["cost"] is not None) == (None, "cost_pattern" in tool.manifest), result
