@@ -44,6 +44,9 @@ function askingCall(tools) {
   const schema = tool.input_schema ?? tool.parameters ?? tool.parametersJsonSchema;
   const options = ["Red", "Blue"].map((label) => ({ label, description: label }));
   const fields = { id: "colour", question: "Which colour?", header: "Colour", type: "choice", multiSelect: false, options };
+  // Copilot's tool takes a form.
+  fields.message = fields.question;
+  fields.requestedSchema = { properties: { colour: { type: "string", enum: ["Red", "Blue"] } } };
   const known = (shape) => Object.fromEntries(Object.entries(fields).filter(([name]) => name in shape.properties));
   const items = schema.properties.questions?.items;
   const input = items ? { questions: [known(schema.$defs?.[items.$ref?.split("/").at(-1)] ?? items)] } : known(schema);

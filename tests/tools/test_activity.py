@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.user import wait_until
-from tests.tools.test_bundled import SERVER, TRIALS, bundled, tool, watch  # noqa: F401
+from tests.tools.test_bundled import TRIALS, bundled, tool, watch  # noqa: F401
 
 REPORTING = [name for name in TRIALS if "activity" in bundled(name)]
 SCRIPT = "touch /tmp/held; until rm /tmp/go 2>/dev/null; do sleep 0.1; done; echo turn >>turns.txt\n"
@@ -14,8 +14,6 @@ FLAGS = {"codex": ["--enable=default_mode_request_user_input"]}
 INTERRUPTIONS = {"opencode": "\x1b\x1b", "copilot": "\x1b\x1b"}
 # Codex would stop at a dialog for it.
 HOOKS = '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}'
-# Copilot's tool for questions takes a form.
-FORM = 'message: "Which colour?", requestedSchema: {properties: {colour: {type: "string", enum: ["Red", "Blue"]}}},'
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tools")]
 
@@ -28,8 +26,7 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
         + f"checkpoints: {{interval: 1h}}\nnotify_command: [sh, -c, 'cat >>{user.home}/events']\n"
     )
     project.commit({".codex/hooks.json": HOOKS})
-    user.write(SERVER.name, SERVER.read_text().replace("const fields = {", f"const fields = {{ {FORM}"))
-    flags = [user.home / SERVER.name if flag == SERVER else flag for flag in tool.flags if flag != "--timeout=2m"]
+    flags = [flag for flag in tool.flags if flag != "--timeout=2m"]
     flags += FLAGS.get(tool.name, [])
     lab = user.json("create", project, "--detach", "--context", user.home / "script.sh", *flags)["id"]
 
