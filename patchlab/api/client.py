@@ -14,6 +14,7 @@ from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import (
     Amount,
+    CheckKeywords,
     CreateKeywords,
     Keywords,
     Paths,
@@ -33,6 +34,7 @@ from patchlab.records import runs
 if TYPE_CHECKING:
     from patchlab.api.bench import Bench
     from patchlab.api.setup import Setup
+    from patchlab.api.tool_check import ToolCheck
 
 _FOLDER_VARIABLES = ("PATCHLAB_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")
 
@@ -223,6 +225,13 @@ class Patchlab:
         )
 
     # The rest
+
+    def check_tool(self, name: str, **keywords: Unpack[CheckKeywords]) -> "Job[ToolCheck]":
+        """Try a tool's key, model and abilities in throwaway sandboxes. It spends tokens."""
+        from patchlab.api.tool_check import check_job
+
+        given = Keywords(keywords, CheckKeywords).including(tool=name)
+        return check_job(self._context(given), given)
 
     @property
     def bench(self) -> "Bench":

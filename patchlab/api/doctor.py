@@ -23,7 +23,7 @@ class Check(Struct, frozen=True):
     status: Literal["ok", "warning", "problem"]
     message: str
     fix: str | None = None
-    check: str = ""  # git, podman, settings or state
+    check: str = ""  # git, podman, settings or state; for a tool, key, model, edit or result
 
 
 def run_checks(context: Context) -> Iterator[Check]:

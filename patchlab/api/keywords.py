@@ -36,6 +36,10 @@ class AgentKeywords(_Resources, total=False):
     tool_arguments: Sequence[str] | None  # What follows `--`.
 
 
+class CheckKeywords(AgentKeywords, total=False):
+    image: str | None
+
+
 class _WorkspaceKeywords(AgentKeywords, total=False):
     mount: Texts
     include: Texts
@@ -80,6 +84,7 @@ class RunKeywords(_WorkspaceKeywords, _StartKeywords, total=False):
     tool: Texts  # Several race each other.
     planner: str | None
     reviewer: str | None
+    fallback: Texts
     retries: int | None
     token_budget: int | None
 

@@ -38,6 +38,7 @@ def queue_runs(context: Context, prompt: str | None, given: Mapping[str, Any]) -
         own.one("timeout", values.parse_duration),
         own.number("token_budget", 1),
         own.many("test", values.parse_command),
+        own.many("fallback", values.parse_tool),
     )
     shared = Keywords({**given, "prompt": prompt, "tool": None, "timeout": None})
     request = session_request(context, shared, sources_of_new_lab(context, own), own.one("name", parse_lab_name))
@@ -92,6 +93,7 @@ def run_view(lab: Lab, run: Run) -> views.Run:
         tools={role: part.tool for role, part in run.parts.items()},
         verdict=run.evidence.verdict if run.evidence else None,
         failure=run.failure,
+        fallbacks=run.fallbacks,
         plan=run.plan,
         history=run.history,
         rounds=[views.extended(views.Round, one, report=page(one)) for one in run.attempts],

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from patchlab.errors import Loss
 from patchlab.evidence.report import Report, Summary
 from patchlab.records.activity import Activity
+from patchlab.records.fallbacks import Fallback
 from patchlab.records.lab import Contact, Ending, Leftover, Limits, Options, Role
 from patchlab.records.runs import Attempt, Failure, PlannerResult, State, StateChange
 
@@ -323,9 +324,10 @@ class Run(View, frozen=True):
     state: State
     attempts: int
     task: str
-    tools: dict[Role, str]
+    tools: dict[Role, str]  # Those that were chosen. `fallbacks` has any that took over.
     verdict: str | None
     failure: Failure | None
+    fallbacks: list[Fallback]
     plan: PlannerResult | None
     history: list[StateChange]
     rounds: list[Round]
@@ -334,6 +336,11 @@ class Run(View, frozen=True):
     seconds: float  # Without its time in the queue.
     is_over: bool
     has_unapplied_work: bool
+
+    def played_by(self, role: Role, attempt: int = 0) -> str:
+        """The tool that had the role at the end of an attempt."""
+        later = [one.tool for one in self.fallbacks if one.role == role and (one.attempt or 0) <= attempt]
+        return later[-1] if later else self.tools[role]
 
 
 class RunResult(Run, frozen=True):

@@ -55,14 +55,16 @@ def describe(run: views.Run) -> Iterator[Line]:
     if run.failure:
         yield from _lines(f"While {run.failure.stage}: {run.failure.cause}\n{run.failure.hint}", "red")
     yield from _lines(f"Task: {run.task.strip()}")
+    for fallback in run.fallbacks:
+        yield from _lines(f"Fallback: {fallback}", "yellow")
     if run.plan:
-        yield from _lines(f"Plan, by {run.tools['planner']}: {run.plan.summary}")
+        yield from _lines(f"Plan, by {run.played_by('planner')}: {run.plan.summary}")
         for number, step in enumerate(run.plan.steps, 1):
             yield from _lines(f"  {number}. {step}")
     for number, attempt in enumerate(run.rounds, 1):
         said = f": {attempt.account.summary}" if attempt.account else ""
-        yield from _lines(f"Attempt {number}, by {run.tools['executor']}{said}")
-        yield from _judgement(attempt, run.tools["reviewer"])
+        yield from _lines(f"Attempt {number}, by {run.played_by('executor', number)}{said}")
+        yield from _judgement(attempt, run.played_by("reviewer", number))
     if run.rounds and run.rounds[-1].report:
         yield f"Report: {run.rounds[-1].report}", None
 
@@ -79,6 +81,8 @@ def compare(race: Sequence[views.Run]) -> Iterator[Line]:
                 else []
             )
             facts.append(counted(run.attempts, "attempt"))
+            if (last := run.played_by("executor", run.attempts)) != tool:
+                facts.append(f"taken over by {last}")
             yield f"  {run.id}  {tool:{width}}  {run.state:10} {', '.join(facts)}", COLOURS.get(run.state)
 
 

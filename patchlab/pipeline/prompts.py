@@ -1,6 +1,6 @@
 """What each role is told."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from patchlab.context import Context
@@ -29,6 +29,9 @@ edits will be thrown away. If the evidence lists changed tests, compare the old 
 calls for each change. Work that removes such a test is rejected, unless your result also has
 "removed_on_purpose": ["the id of each", "or a glob"].""",
 }
+_HANDOVER = """\
+Another tool had this task before you, and broke off. Whatever it had done is in the workspace, and may be unfinished
+or wrong. Look at it, keep what is sound, and finish the task."""
 _FORMS: dict[Role, str] = {
     "planner": '{"summary": "the approach, in a sentence", "steps": ["one step", "the next"]}',
     "executor": '{"status": "done", "summary": "what you changed"}, or with "status": "blocked" if it cannot be done',
@@ -37,27 +40,43 @@ _FORMS: dict[Role, str] = {
 
 
 def write_prompt(context: Context, run: Run, role: Role, folder: Path, result_file: str) -> str:
+    return role_prompt(role, _documents(context, run, role), folder, result_file, run.tag, run.parts[role].token_budget)
+
+
+def role_prompt(
+    role: Role,
+    documents: Iterable[tuple[str, str]],
+    folder: Path,
+    result_file: str,
+    tag: str,
+    budget: int | None = None,
+) -> str:
     """Fill the folder, and return the prompt. That quotes each file, since some tools read only the workspace.
 
     The result's path is absolute, or a tool with no shell would make a folder named `~` in the workspace.
     """
     folder.mkdir()
     parts = [_ROLE_PROMPTS[role], "Nobody is there to answer questions."]
-    for name, text in _documents(context, run, role):
+    for name, text in documents:
         (folder / name).write_bytes(content := text.encode(errors="replace"))
         cut = "\n(Cut short here. The file has the rest.)" if len(content) > _INLINE_BYTES else ""
         quoted = content[:_INLINE_BYTES].decode(errors="ignore").replace("\0", " ").rstrip()
         parts.append(f"==== ~/context/{FOLDER}/{name}\n{quoted}{cut}")
     parts.append("==== How to finish")
-    if budget := run.parts[role].token_budget:
+    if budget:
         parts.append(f"Try to use no more than {budget:,} tokens.")
     parts.append(
         f"As your last act, write your result as JSON to the file {result_file}, outside the workspace, in this form:\n"
         f"{_FORMS[role]}\n"
         "If you can only propose edits, or cannot write there, leave that file alone.\n"
-        f"In that case, end your answer with that JSON between <{run.tag}> and </{run.tag}>."
+        f"In that case, end your answer with that JSON between <{tag}> and </{tag}>."
     )
     return "\n\n".join(parts)
+
+
+def last_documents(context_folder: Path) -> str:
+    """All that the latest prompt quoted. The folder is the lab's copy of ~/context."""
+    return "\n".join(path.read_text(errors="replace") for path in (context_folder / FOLDER).glob("*"))
 
 
 def commit_text(run: Run) -> str:
@@ -74,6 +93,8 @@ def _documents(context: Context, run: Run, role: Role) -> Iterator[tuple[str, st
         yield "instructions.md", run.parts[role].prompt
     if run.plan:
         yield "plan.md", f"{run.plan.summary}\n\n{_listed(run.plan.steps)}"
+    if role == "executor" and any((one.role, one.attempt) == (role, len(run.attempts)) for one in run.fallbacks):
+        yield "handover.md", _HANDOVER
     judged = run.attempts[-1:] if role == "reviewer" else run.attempts[-2:-1]
     for attempt in judged:
         assert attempt.evidence

@@ -35,7 +35,7 @@ def _wait(context: Context, run: Run, stages: StageRunner) -> None:
 
 
 def _plan(context: Context, run: Run, stages: StageRunner) -> None:
-    stages.report(f"Planning, with {run.parts['planner'].tool}.")
+    stages.report(f"Planning, with {stages.tool('planner')}.")
     run.plan = stages.run_stage("planner", PlannerResult)
     stages.report(f"Plan: {_first_line(run.plan.summary)}")
     run.attempts.append(Attempt())
@@ -43,7 +43,7 @@ def _plan(context: Context, run: Run, stages: StageRunner) -> None:
 
 
 def _execute(context: Context, run: Run, stages: StageRunner) -> None:
-    stages.report(f"Executing, with {run.parts['executor'].tool}: attempt {len(run.attempts)} of {run.retries + 1}.")
+    stages.report(f"Executing, with {stages.tool('executor')}: attempt {len(run.attempts)} of {run.retries + 1}.")
     result = run.attempts[-1].account = stages.run_stage("executor", ExecutorResult)
     if result.status == "blocked":
         raise PatchlabError("blocked", f"The executor gave up: {result.summary}", "Say more in the task.")
@@ -64,7 +64,7 @@ def _review(context: Context, run: Run, stages: StageRunner) -> None:
         attempt.evidence = gather_evidence(run, stages)
         runs.save(context, run)
         stages.report(f"Evidence: {attempt.evidence.verdict}. {attempt.evidence.reason}")
-    stages.report(f"Reviewing, with {run.parts['reviewer'].tool}.")
+    stages.report(f"Reviewing, with {stages.tool('reviewer')}.")
     attempt.review = stages.run_stage("reviewer", ReviewerResult)
     if not attempt.complaints:
         runs.change_state(context, run, "publishing")

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import get_args
+
+from msgspec import structs
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, UsageError
@@ -13,15 +14,16 @@ from patchlab.pipeline import queue
 from patchlab.pipeline.queued_settings import keep_settings
 from patchlab.pipeline.state_machine import most_at_once
 from patchlab.pipeline.variable_hashes import variable_hashes
+from patchlab.planning.fallbacks import added_hosts
 from patchlab.planning.plan import Plan, find_sources, make_plan
 from patchlab.planning.policy import make_policy
 from patchlab.planning.request import SessionRequest
 from patchlab.planning.variables import given_variables
 from patchlab.records import runs
 from patchlab.records.lab import Role
-from patchlab.records.runs import RoleOptions, Run
+from patchlab.records.runs import RoleOptions, RoleTool, Run
 from patchlab.sandbox.login import login_volume
-from patchlab.settings.project import ProjectFile, RunSettings, load_project
+from patchlab.settings.project import ProjectFile, RoleSettings, RunSettings, load_project
 from patchlab.tools.credentials import gather_credentials
 from patchlab.tools.versions import tool_name
 
@@ -36,6 +38,7 @@ class RunOptions:
     timeout: float | None = None
     token_budget: int | None = None
     tests: tuple[str, ...] = ()
+    fallbacks: tuple[str, ...] = ()
 
 
 def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list[Run]:
@@ -51,11 +54,13 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
         _plan_roles(context, replace(request, name=name), flags, one)
         for one, name in zip(executors, names, strict=True)
     ]
+    if flags.fallbacks and not any(part.fallbacks for roles, _ in planned for part in roles.values()):
+        raise UsageError("Every role has that tool already, so it cannot be the --fallback.", "Name another tool.")
     most_at_once(context)  # It asks Podman, and so fails now if that would later.
     labs: list[Lab] = []
     try:
         for _, plans in planned:
-            labs.append(create_without_sandbox(plans["executor"]))
+            labs.append(create_without_sandbox(plans[0]))
             keep_settings(labs[-1], request.projects)
     except BaseException:
         for lab in labs:
@@ -63,9 +68,9 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
         raise
     queued = []
     for lab, (roles, plans) in zip(labs, planned, strict=True):
-        plan = plans["executor"]
+        plan = plans[0]
         settings, given = _settings_in(plan.project_files.present), given_variables(plan)
-        hashes = [variable_hashes(context, lab.id, one.tool.manifest, given) for one in plans.values()]
+        hashes = [variable_hashes(context, lab.id, one.tool.manifest, given) for one in plans]
         run = Run(
             id=lab.id,
             task=request.prompt or "",
@@ -85,27 +90,47 @@ def submit(context: Context, request: SessionRequest, flags: RunOptions) -> list
 
 def _plan_roles(
     context: Context, request: SessionRequest, flags: RunOptions, executor: str | None
-) -> tuple[dict[Role, RoleOptions], dict[Role, Plan]]:
+) -> tuple[dict[Role, RoleOptions], list[Plan]]:
+    """Returns a plan for each tool, the executor's first."""
     main = _checked_plan(context, request, executor)
     settings, known = _settings_in(main.project_files.present), {main.options.tool: main}
-    roles: dict[Role, RoleOptions] = {}
-    plans: dict[Role, Plan] = {}
-    for role in get_args(Role):
-        own = settings.roles[role]
-        tool = main.options.tool if role == "executor" else flags.tools.get(role) or own.tool or main.options.tool
-        if tool not in known:
-            known[tool] = _checked_plan(context, request, tool)
-        plan = plans[role] = known[tool]
+
+    def planned(tool: str, *, is_fallback: bool = False) -> Plan:
+        if tool not in known:  # Nobody is asked to lend a token to a fallback, which would not get it.
+            known[tool] = _checked_plan(
+                context, replace(request, from_user=request.from_user and not is_fallback), tool
+            )
+        return known[tool]
+
+    def arguments(plan: Plan, own: RoleSettings) -> tuple[str, ...]:
         name = plan.tool.manifest.name
         flagged = main.options.tool_arguments if name == main.tool.manifest.name else ()
+        return flagged or (own.arguments if tool_name(own.tool or name) == name else ())
+
+    plans = {
+        role: main if role == "executor" else planned(flags.tools.get(role) or own.tool or main.options.tool)
+        for role, own in settings.roles.items()
+    }
+    roles: dict[Role, RoleOptions] = {}
+    for role, plan in plans.items():
+        own = settings.roles[role]
+        names = flags.fallbacks or (settings.fallbacks if own.fallbacks is None else own.fallbacks)
+        others = {one.options.tool: one for one in (planned(name, is_fallback=True) for name in names)}
+        # A role's `arguments` are for the tool that it names, or else for its first.
+        for_others = structs.replace(own, tool=own.tool or plan.options.tool)
         roles[role] = RoleOptions(
             plan.options.tool,
-            flagged or (own.arguments if tool_name(own.tool or name) == name else ()),
+            arguments(plan, own),
             own.prompt,
             (own.timeout or settings.timeout).value if flags.timeout is None else flags.timeout,
             flags.token_budget or own.token_budget or settings.token_budget,
+            tuple(
+                RoleTool(tool, arguments(one, for_others), tuple(added_hosts(plan, one)))
+                for tool, one in others.items()
+                if tool != plan.options.tool
+            ),
         )
-    return roles, plans
+    return roles, [*known.values()]
 
 
 def _checked_plan(context: Context, request: SessionRequest, tool: str | None) -> Plan:

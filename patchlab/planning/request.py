@@ -80,6 +80,7 @@ class SessionRequest:
     rebuild: bool = False
     from_user: bool = False  # Whether the user is there, to be told and asked about their set-up.
     role: Role | None = None
+    is_fallback: bool = False  # Whether the tool stands in for one that failed.
     projects: RefSettings | None = None
     starts: Mapping[Path, Start] = field(default_factory=dict)  # By root. The others start from their working trees.
     from_issue: bool = False  # Whether the prompt has an issue's text.

@@ -76,6 +76,8 @@ def _as_reached(plan: "Plan", server: RemoteServer) -> RemoteServer:
     settings = [file.project.network for file in plan.project_files.present]
     if options.pull_request:
         raise LeftOut("a pull request gets no host or token of yours")
+    if plan.request.is_fallback:
+        raise LeftOut("a fallback gets no further host or token")
     if server.tokens and options.network != "allowlist":
         raise LeftOut(f"with --network {options.network} there is no gateway to hold its token")
     if origin.is_this_machine:

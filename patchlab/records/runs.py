@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
+from patchlab.records.fallbacks import Fallback
 from patchlab.records.lab import Limits, Role, lab_folder, now
 from patchlab.records.storage import read_record, write_record
 
@@ -45,6 +46,12 @@ class ReviewerResult(Struct, frozen=True):
             raise ValueError("A rejection needs `reasons`")
 
 
+class RoleTool(Struct, frozen=True):
+    tool: str
+    arguments: tuple[str, ...]
+    hosts: tuple[str, ...] = ()  # Those that it may reach, and the role's first tool may not.
+
+
 class RoleOptions(Struct, frozen=True):
     """The tool that has a role, and its options."""
 
@@ -53,6 +60,7 @@ class RoleOptions(Struct, frozen=True):
     prompt: str
     timeout: float
     token_budget: int | None
+    fallbacks: tuple[RoleTool, ...] = ()
 
 
 class RunEvidence(Struct, frozen=True):
@@ -118,6 +126,17 @@ class Run(Struct, kw_only=True):
     plan: PlannerResult | None = None
     attempts: list[Attempt] = []
     failure: Failure | None = None
+    fallbacks: list[Fallback] = []
+
+    def tools_left(self, role: Role) -> list[RoleTool]:
+        """The tool that has the role now, and then those that could take over."""
+        part = self.parts[role]
+        return [RoleTool(part.tool, part.arguments), *part.fallbacks][sum(one.role == role for one in self.fallbacks) :]
+
+    @property
+    def tools(self) -> set[str]:
+        """All that it may use."""
+        return {tool for part in self.parts.values() for tool in (part.tool, *(one.tool for one in part.fallbacks))}
 
     @property
     def state(self) -> State:

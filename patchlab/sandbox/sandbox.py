@@ -153,6 +153,13 @@ class Sandbox:
     def output(self, *, follow: bool = False) -> Iterator[bytes]:
         return self.engine.containers.output(self.name, follow=follow)
 
+    def last_output(self, size: int = 200_000) -> str:
+        kept = bytearray()
+        for piece in self.output():
+            kept += piece
+            del kept[:-size]
+        return kept.decode(errors="replace")
+
     def sync(self, sync: PendingSync) -> None:
         """Change the running workspace from the tree last fetched to that of `sync`."""
         with send_payload(self.store, self.record) as payload:

@@ -11,7 +11,7 @@ from msgspec import Meta, field
 from patchlab.records.lab import Role
 from patchlab.settings.documents import Settings, parse, read_settings_file
 from patchlab.settings.hosts import PortNumber, parse_host_pattern
-from patchlab.settings.values import Duration, check_variable_name, parse_command
+from patchlab.settings.values import Duration, check_variable_name, parse_command, parse_tool
 
 FILE_NAME = ".patchlab.json"
 RETRIES, MAX_RETRIES, STAGE_MINUTES = 2, 20, 30
@@ -54,6 +54,7 @@ class NetworkSettings(Settings, frozen=True):
 
 class RoleSettings(Settings, frozen=True):
     tool: str | None = None
+    fallbacks: tuple[str, ...] | None = None  # In place of the run's.
     arguments: tuple[str, ...] = ()
     prompt: str = ""
     timeout: Duration | None = None
@@ -65,6 +66,7 @@ class RunSettings(Settings, frozen=True):
     timeout: Duration = field(default_factory=lambda: Duration(STAGE_MINUTES * 60))
     token_budget: Annotated[int, Meta(ge=1)] | None = None
     tests: tuple[str, ...] = ()
+    fallbacks: tuple[str, ...] = ()
     planner: RoleSettings = RoleSettings()
     executor: RoleSettings = RoleSettings()
     reviewer: RoleSettings = RoleSettings()
@@ -72,6 +74,8 @@ class RunSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         for command in self.tests:
             parse_command(command)
+        for name in (*self.fallbacks, *(name for own in self.roles.values() for name in own.fallbacks or ())):
+            parse_tool(name)
 
     @property
     def roles(self) -> dict[Role, RoleSettings]:
@@ -84,9 +88,11 @@ class RunSettings(Settings, frozen=True):
             "timeout": f"{self.timeout.value:g} s" if self.timeout.value != STAGE_MINUTES * 60 else None,
             "token_budget": self.token_budget,
             "tests": [*self.tests],
+            "fallbacks": [*self.fallbacks],
         }
         for role, own in self.roles.items():
             found |= {f"{role}.{name}": getattr(own, name) for name in ("tool", "prompt", "token_budget")}
+            found[f"{role}.fallbacks"] = None if own.fallbacks is None else str([*own.fallbacks])
             found[f"{role}.arguments"] = [*own.arguments]
             found[f"{role}.timeout"] = own.timeout and f"{own.timeout.value:g} s"
         yield from (f"run.{name}: {value}" for name, value in found.items() if value)

@@ -161,3 +161,10 @@ def parse_command(text: str) -> str:
 
 def is_enabled(environment: Mapping[str, str], variable: str) -> bool:
     return environment.get(variable, "").lower() not in ("", "0", "false", "off", "no")
+
+
+def parse_tool(text: str) -> str:
+    """An empty name would stand for the default tool."""
+    if not text.strip():
+        raise ValueError("a tool's name cannot be empty")
+    return text

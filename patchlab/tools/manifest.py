@@ -131,6 +131,19 @@ class Titles(Settings, frozen=True):
             raise ValueError("a title for working needs one for idle")
 
 
+class Faults(Settings, frozen=True):
+    """Regular expressions for the lines in which the tool blames its provider."""
+
+    auth: str | None = None
+    rate_limit: str | None = None
+    outage: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if (pattern := getattr(self, name)) is not None and (_groups(pattern) is None or re.search(pattern, "")):
+                raise ValueError(f"the fault {name} must be a regular expression that matches no empty line")
+
+
 class Activity(Settings, frozen=True):
     """How an interactive tool says what it is doing. None of it is in the image."""
 
@@ -192,6 +205,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     work_paths: tuple[str, ...] = ()  # Where in its own state folder it writes the user's work, such as plans.
     litter: tuple[str, ...] = ()
     cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
+    faults: Faults = field(default_factory=Faults)
     validation: Validation | None = None
     extractable_artifacts: tuple[ExtractableArtifact, ...] = ()
     overrides_builtin: bool = False

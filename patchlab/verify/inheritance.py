@@ -8,21 +8,26 @@ from patchlab.context import Context
 from patchlab.evidence.redaction import SECRET_NAME, redactor
 from patchlab.labs.lab import Lab
 from patchlab.tools.discovery import Tool, discover
+from patchlab.tools.manifest import Manifest
 from patchlab.tools.versions import tool_name
 
 _PORT = re.compile(r"\bhttps?://[^\s/:]+:(\d{1,5})\b")
 _SETTINGS_BYTES = 2**20
 
 
-def key_names(lab: Lab, tools: Collection[str]) -> set[str]:
-    """The variables that these tools log in with."""
+def manifests_of(lab: Lab, tools: Collection[str]) -> list[Manifest]:
     roots = [Path(one.root) for one in lab.top_level]
-    manifests = [
+    return [
         one.manifest
         for name in map(tool_name, tools)
         for one in discover(lab.context, roots, name).tools
         if one.manifest.name == name
     ]
+
+
+def key_names(lab: Lab, tools: Collection[str]) -> set[str]:
+    """The variables that these tools log in with."""
+    manifests = manifests_of(lab, tools)
     return {name for one in manifests for name in (*one.authentication.variable_names, *(k.variable for k in one.keys))}
 
 

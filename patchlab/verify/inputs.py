@@ -81,7 +81,7 @@ def of_lab(
     run = runs.find(context, lab.id)
     options = structs.replace(options, task=task, tests=options.tests or (run.tests if run else ()))
     given, tools = given_variables(plan, lab.sandbox), {lab.options.tool, *(one.tool for one in lab.sessions)}
-    tools |= {part.tool for part in run.parts.values()} if run else set()
+    tools |= run.tools if run else set()
     inherited = given.keys() - request.variables.keys()
     own = plan.tool.manifest  # It may be on the lab's branch alone.
     names = {*own.authentication.variable_names, *(key.variable for key in own.keys)}

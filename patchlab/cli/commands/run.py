@@ -19,6 +19,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 @_tool_option("--tool", multiple=True, help="The tool that does the work. Several race each other.")
 @_tool_option("--planner", help="The tool that plans, if it is another.")
 @_tool_option("--reviewer", help="The tool that reviews, if it is another.")
+@_tool_option("--fallback", multiple=True, help="A tool that takes over a role whose tool or provider fails.")
 @click.option("--wait", is_flag=True, help="Follow the run to its end. Ctrl-C leaves it running.")
 @click.option("--name", metavar="NAME", help="A name to use instead of the lab's id.")
 @click.option(

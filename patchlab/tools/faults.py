@@ -1,0 +1,77 @@
+"""Telling from the end of a tool's output why it failed."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from patchlab.records.fallbacks import Reason
+from patchlab.tools.manifest import Manifest
+
+INTERRUPTED = (130, 143)  # The exit codes after SIGINT and SIGTERM, which only a person sends.
+
+_LINES = 60  # A stack trace may follow the message.
+_LINE_LENGTH = 2000
+_DETAIL_LENGTH = 300
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_STATUS = r"(?:error|status|code|http(?:/[\d.]+)?)\W{{0,6}}(?:{0})\b(?![.:]\d)"
+# What providers and HTTP libraries say, whichever tool passes it on. The first that matches a line names its fault.
+_COMMON: dict[Reason, str] = {
+    "rate_limit": _STATUS.format("429|402")
+    + r"|too many requests|rate.?limit(?:ed|.?error|.exceeded|.reached)|(?:usage|quota) (?:limit|exceeded)"
+    + r"|insufficient.quota|resource.exhausted|exceeded your current quota|credit balance",
+    "auth": _STATUS.format("401|403")
+    + r"|401 unauthori[sz]ed|403 forbidden|authentication.?(?:error|failed)|(?:invalid|incorrect|missing).{0,3}api.?key"
+    + r"|api.?key.{0,8}(?:invalid|not valid)|not logged in",
+    "outage": _STATUS.format("50[0234]|529")
+    + r"|overloaded|internal.?server.?error|bad gateway|service.?unavailable|gateway time-?out|gateway could not conn"
+    + r"|connection.?(?:error|refused|reset|closed)|econn(?:refused|reset)|enotfound|eai_again|socket hang up"
+    + r"|fetch failed|could not resolve host|stream (?:disconnected|ended|closed)|premature close|incomplete.?read"
+    + r"|incomplete chunked read|transfer closed with",
+}
+# The project's tests may be about the very same errors.
+_OF_TESTS = re.compile(r"(?i:assert|\btests?[_/]|[_./]test\b|\.spec\b)|^\W*(?:FAIL|PASS|not ok\b|ok \d|E {3})")
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: Reason
+    detail: str
+    is_certain: bool = False  # The tool's last words, or a message that its manifest knows, blame its provider.
+
+
+def provider_fault(manifest: Manifest, output: str, prompt: str, redact: Callable[[str], str]) -> Fault | None:
+    """The last fault of its provider that the tool printed. Some tools echo the prompt, which does not count."""
+    lines = _last_lines(redact(output))
+    own: dict[Reason, str | None] = {reason: getattr(manifest.faults, reason) for reason in _COMMON}
+    echoed = " ".join(prompt.split())
+    numbered = [(age, line) for age, line in enumerate(reversed(lines)) if line not in echoed]
+    for _, line in numbered:
+        for reason, pattern in own.items():
+            if pattern and (found := re.search(pattern, line)):
+                return Fault(reason, _around(found), is_certain=True)
+    for age, line in numbered:
+        for reason, pattern in _COMMON.items():
+            if (found := re.search(pattern, line, re.IGNORECASE)) and not _OF_TESTS.search(line):
+                return Fault(reason, _around(found), is_certain=age == 0)
+    return None
+
+
+def explained(own: Fault, printed: Fault | None, missing_keys: Sequence[str]) -> Fault:
+    """The best reason for a session that gave no result. `own` says only how it ended."""
+    if missing_keys and (printed.reason == "auth" if printed else own.reason == "tool_failed"):
+        return Fault("no_key", f"{missing_keys[0]} {(printed or own).detail}")
+    return printed or own
+
+
+def last_line(output: str, redact: Callable[[str], str]) -> str:
+    return "".join(_last_lines(redact(output))[-1:])[:200]
+
+
+def _last_lines(output: str) -> list[str]:
+    lines = (" ".join(line[:_LINE_LENGTH].split()) for line in _COLOURS.sub("", output).splitlines())
+    return [*filter(None, lines)][-_LINES:]
+
+
+def _around(found: re.Match[str]) -> str:
+    start = 0 if found.end() <= _DETAIL_LENGTH else max(0, found.start() - _DETAIL_LENGTH // 3)
+    return found.string[start : start + _DETAIL_LENGTH]
