@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import engine
+from tests.support.callers import Callers
 from tests.support.rootless import borrow
 from tests.support.servers import Server, certify
 from tests.support.user import User
@@ -104,3 +105,10 @@ def serve(user):
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def callers(user):
+    callers = Callers(user)
+    yield callers
+    callers.close()

@@ -102,6 +102,7 @@ class VerifyKeywords(ReplayKeywords, total=False):
     reruns: int | None
     timeout: Amount
     verifier: str | None
+    fallback: Texts
     task: str | None
     patched_dependencies: bool | None
     exhaustive: bool | None

@@ -87,7 +87,11 @@ def verify_options(given: Keywords) -> VerifyOptions:
     if not all(pattern.strip() for pattern in accept):
         raise UsageError("--accept was given an empty name.", "Give a test's id as the report has it, or a glob.")
     matcher(scope + code)
+    fallbacks = given.many("fallback", values.parse_tool)
+    if fallbacks and (not given["verifier"] or {*fallbacks} == {given["verifier"]}):
+        raise UsageError("A --fallback takes over from a verifier.", "Name another tool with --verifier.")
     found = {
+        "fallbacks": fallbacks,
         "tests": given.many("test", values.parse_command),
         "reruns": given.number("reruns", 0, 100),
         "timeout": given.one("timeout", values.parse_duration),

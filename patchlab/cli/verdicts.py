@@ -30,6 +30,8 @@ def show_report(report: views.Verification, write: Callable[[str, str | None], N
         write(" ".join(f"{title}: {counts[kind]:,}." for kind, title in TITLES.items() if counts[kind]), None)
     for line in report.weakened[:_MAX_LISTED]:
         write(f"Weakened: {line}", "red")
+    for fallback in report.fallbacks:
+        write(f"Fallback: {fallback}", "yellow")
     for line in report.notes:
         write(f"Note: {line}", None)
     for one in report.diagnoses:

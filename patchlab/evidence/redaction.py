@@ -45,6 +45,7 @@ def redacted(report: Report, redact: Callable[[str], str]) -> Report:
             )
             for c in report.changed_tests
         ],
+        fallbacks=[structs.replace(one, detail=redact(one.detail)) for one in report.fallbacks],
         notes=[*map(redact, report.notes)],
         files=[structs.replace(one, path=redact(one.path)) for one in report.files],
         commands=[structs.replace(one, text=redact(one.text)) for one in report.commands],

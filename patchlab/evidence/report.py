@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from patchlab.records.fallbacks import Fallback
 from patchlab.records.lab import now
 
 FORMAT = 2
@@ -120,7 +121,8 @@ class Summary(Struct, kw_only=True):
 
 class Report(Summary, kw_only=True):
     task: str = ""
-    verifier: str | None = None
+    verifier: str | None = None  # The last that was asked.
+    fallbacks: list[Fallback] = []
     replay_of: str | None = None
     network: str = "none"
     scope: list[str] = []

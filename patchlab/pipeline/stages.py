@@ -54,7 +54,7 @@ class StageRunner:
         return SessionRequest(variables=self.variables, projects=queued_settings(self.lab, kept))
 
     def request_for_tests(self) -> SessionRequest:
-        """Without the tools' keys, so that the tests get placeholders. The image is that of the tool that did the work."""
+        """Without the tools' keys, so that the tests get placeholders. They run on the present executor's image."""
         keys, tool = self._keys() if self.variables else set(), self.tool("executor")
         options = (
             GivenOptions() if tool == self.lab.options.tool else GivenOptions(tool=tool, image=self.lab.options.image)

@@ -72,7 +72,7 @@ def try_tool(context: Context, request: SessionRequest) -> Trials:
         for role in _DOCUMENTS:
             context.info("role_tried", f"Trying {name} as {role}")
             sessions.append(trial := _try_role(store, plan, role))
-            if not sessions[0].answered or (trial.fault and trial.fault.is_certain):
+            if not sessions[0].answered or (trial.fault and trial.fault.is_providers):
                 break
     return Trials(plan, sessions)
 

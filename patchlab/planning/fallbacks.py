@@ -1,6 +1,7 @@
 """What a fallback may have. It reaches its own provider with its own key, and has nothing else that is new."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
@@ -37,9 +38,9 @@ def others_keys(context: Context, own: Manifest, others: Iterable[Manifest], val
     if not values:
         return set()
     bundled = {key.variable for tool in discover(context).tools for key in tool.manifest.keys}
-    foreign = bundled.union(*map(_key_names, others)) - _key_names(own)
+    foreign = bundled.union(*map(key_variables, others)) - key_variables(own)
     known = {**context.environment, **values}
-    keys = {known.get(name, "") for name in foreign} - {known.get(name, "") for name in _key_names(own)}
+    keys = {known.get(name, "") for name in foreign} - {known.get(name, "") for name in key_variables(own)}
     keys = {key for key in keys if len(key) >= _SHORTEST_KEY}
     return {name for name, value in values.items() if name in foreign or any(key in value for key in keys)}
 
@@ -50,14 +51,14 @@ def missing_keys(context: Context, tool: Tool, given: Mapping[str, str | None]) 
     return [*missing_credentials(context, tool, logged_in=logged_in, given=names)]
 
 
-def _key_names(manifest: Manifest) -> set[str]:
+def key_variables(manifest: Manifest) -> set[str]:
     passed = filter(SECRET_NAME.search, manifest.passed_variables)
     return {*manifest.authentication.variable_names, *(key.variable for key in manifest.keys), *passed}
 
 
 def _hosts(plan: Plan) -> list[str]:
     manifest, environment = plan.tool.manifest, plan.context.environment
-    names = (*manifest.authentication.variable_names, *manifest.passed_variables, *plan.options.variables)
+    names = (*manifest.authentication.variable_names, *manifest.passed_variables)
     values = {name: value for name in names if (value := plan.request.variables.get(name) or environment.get(name))}
-    policy = make_policy(plan, values)
+    policy = make_policy(replace(plan, context=replace(plan.context, emit=lambda _event: None)), values)
     return [*dict.fromkeys(host.removesuffix(":443") for host in policy.allowed)] if policy else []

@@ -38,6 +38,10 @@ class Fault:
     detail: str
     is_certain: bool = False  # The tool's last words, or a message that its manifest knows, blame its provider.
 
+    @property
+    def is_providers(self) -> bool:
+        return self.reason not in ("tool_failed", "no_result")
+
 
 def provider_fault(manifest: Manifest, output: str, prompt: str, redact: Callable[[str], str]) -> Fault | None:
     """The last fault of its provider that the tool printed. Some tools echo the prompt, which does not count."""

@@ -16,6 +16,7 @@ class VerifyOptions(Struct, frozen=True):
     timeout: float = 1800  # For each run of a command. 0 is none.
     patched_dependencies: bool = False
     verifier: str | None = None
+    fallbacks: tuple[str, ...] = ()  # Tools that take over from the verifier, in order.
     task: str = ""
     accept: tuple[str, ...] = ()  # Ids or globs of the tests that are changed on purpose.
     exhaustive: bool = False  # Whether to do without the shortcuts.

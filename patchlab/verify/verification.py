@@ -17,7 +17,6 @@ from patchlab.evidence.report import Command, Diagnosis, File, Origin, Report, R
 from patchlab.evidence.verdict import decide
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import status
-from patchlab.planning.plan import Plan
 from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
 from patchlab.planning.request import SessionRequest
 from patchlab.records.storage import write_record
@@ -56,7 +55,7 @@ def _verify(
             variables += (inputs.variables | inputs.keys).items()
             variables += inputs.plan.project_files.variables.items()
             asked = inputs.options.verifier and not replay_of
-            report = _run_verification(inputs, verifier.plan_verifier(inputs, request) if asked else None)
+            report = _run_verification(inputs, verifier.plan_verifiers(inputs, request) if asked else [])
         except BaseException as error:
             if not (isinstance(error, PatchlabError) and error.code == "patch_does_not_apply"):
                 shutil.rmtree(report_store.folder_of(context, evidence_id))
@@ -76,7 +75,7 @@ def _secrets_in(context: Context, report: Report) -> list[str]:
     return [*scan(context, "report", "\n".join(texts), doubtful=False, private_keys=False)]
 
 
-def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report:
+def _run_verification(inputs: VerifyInput, verifiers: list[verifier.Verifier]) -> Report:
     store, patch, options = inputs.store, inputs.patch, inputs.options
     report = Report(
         id=inputs.id,
@@ -98,8 +97,9 @@ def _run_verification(inputs: VerifyInput, verifier_plan: Plan | None) -> Report
     scripts, texts = {path for one in infos for path in one.scripts}, [t for one in infos for t in one.texts]
     parts = split(store, patch.before, patch.after, scripts, options.code, texts)
     _describe_patch(inputs, report, parts.roles)
-    if verifier_plan and report.commands:
-        patch = structs.replace(patch, challenged=verifier.write_tests(inputs, verifier_plan, report))
+    if verifiers and report.commands:
+        patch = structs.replace(patch, challenged=verifier.write_tests(inputs, verifiers, report))
+        options = structs.replace(options, verifier=report.verifier)
     elif options.verifier and not patch.challenged and report.commands:
         report.diagnoses.append(verifier.invalid_output("gave no tests when it was asked"))
 

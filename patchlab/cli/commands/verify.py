@@ -35,6 +35,9 @@ from patchlab.errors import UsageError
 @click.option("--exhaustive", is_flag=True, default=None, help="Run one side at a time, and all tests in every run.")
 @click.option("--timeout", metavar="DURATION", help="For each run.  [default: 30m]")
 @click.option("--verifier", metavar="TOOL", shell_complete=complete_tool, help="Have a fresh agent write more tests.")
+@click.option(
+    "--fallback", metavar="TOOL", multiple=True, shell_complete=complete_tool, help="Takes over if the verifier fails."
+)
 @click.option("--task", help="What the patch is meant to do, if not the lab's prompts.")
 @click.option(
     "--patched-dependencies", is_flag=True, default=None, help="Install the dependencies that the patch names."
