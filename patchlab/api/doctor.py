@@ -85,8 +85,8 @@ def _settings(context: Context) -> Iterator[Check]:
         if not Path(path).is_file():
             yield Check("problem", f"{path} is not a file.", "Correct ca_certificates in configuration.yaml.")
     for program in configuration.notify_command[:1]:
-        path = context.path(program) if program.startswith("~") else program
-        if not shutil.which(path, path=context.environment.get("PATH")):
+        place = context.path(program) if program.startswith("~") else program
+        if not shutil.which(place, path=context.environment.get("PATH")):
             yield Check("problem", f"{program} is not a program.", "Correct notify_command in configuration.yaml.")
     named = [
         name for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE") if context.environment.get(name)

@@ -61,7 +61,7 @@ def result_of(
     run: Run, lab: Lab, role: Role, kind: type[Result], find_tool: Callable[[], Tool], given: Mapping[str, str]
 ) -> Result:
     """`given` has the values for -e."""
-    session, context = lab.sessions[-1], lab.context
+    session = lab.sessions[-1]
     folder, who = lab.session_folder(session.number), f"The {role}, {run.tools_left(role)[0].tool},"
     hint = f"`patchlab logs {lab.id} --session {session.number}` shows what it printed."
     endings = {
@@ -72,7 +72,7 @@ def result_of(
     }
     if session.ending in endings:
         raise PatchlabError(session.ending, endings[session.ending], hint)
-    output, redact = _end_of(folder / "log.txt"), redactor([*context.environment.items(), *given.items()])
+    output, redact = _end_of(folder / "log.txt"), redactor([*lab.context.environment.items(), *given.items()])
     try:
         result = read_result(who, folder / "artifacts" / FILE, output, run.tag, kind, hint)
     except PatchlabError as problem:
@@ -96,7 +96,7 @@ def result_of(
     if session.exit_code in INTERRUPTED:
         raise error
     own = Fault("tool_failed" if session.exit_code else "no_result", error.message.replace(who, "It", 1))
-    raise ToolFault(error, explained(own, printed, missing_keys(context, tool, given)), printed)
+    raise ToolFault(error, explained(own, printed, missing_keys(lab.context, tool, given)), printed)
 
 
 def read_result(who: str, path: Path, output: str, tag: str, kind: type[Result], hint: str) -> Result:

@@ -67,6 +67,7 @@ class Trials:
 def try_tool(context: Context, request: SessionRequest) -> Trials:
     with _scratch(context) as store:
         plan, sessions = _plan(context, request, store.path.parent), list[Trial]()
+        remove_orphans(context)  # The tool of a check that was killed may still be spending tokens.
         name = plan.options.tool
         context.info("spends_tokens", f"Asking {name} to play each role on a tiny task. This spends tokens.")
         for role in _DOCUMENTS:
@@ -80,7 +81,6 @@ def try_tool(context: Context, request: SessionRequest) -> Trials:
 @contextmanager
 def _scratch(context: Context) -> Iterator[Store]:
     """It is kept among the reports, so that gc removes it and its containers after a kill."""
-    remove_orphans(context)
     with report_store.new_report_folder(context) as name:
         folder = report_store.folder_of(context, name)
         try:

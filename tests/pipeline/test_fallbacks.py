@@ -55,6 +55,7 @@ def test_failing_tests_and_a_rejection_call_no_fallback(crew):
     assert run["rounds"][0]["review"]["reasons"] == ["It needs a note."]
 
 
+@pytest.mark.slow
 def test_fallbacks_go_in_order_and_one_that_exits_with_its_tests_code_ends_the_run(crew):
     crew.add("keyless", "exit 1;", "authentication: {method: environment_variables, variable_names: [NO_KEY]}\n")
     crew.add("silent", "exit;")

@@ -1,12 +1,13 @@
 """`doctor --tool`."""
 
 import signal
+import subprocess
 
 import pytest
 
 import patchlab
 from tests.support.callers import FAULTS, FINE, key_of
-from tests.support.user import wait_until
+from tests.support.user import heed_signals, wait_until
 
 
 def statuses(result):
@@ -56,7 +57,7 @@ def test_a_tool_gets_only_the_roles_that_it_played(user, crew, first, found, rol
 
 def test_ctrl_c_leaves_nothing(user, crew):
     crew.add("stuck", "echo waiting; sleep 99;")
-    process = user.start("doctor", "--tool=stuck", "--network=none")
+    process = subprocess.Popen([*user.command, "doctor", "--tool=stuck", "--network=none"], preexec_fn=heed_signals)
     wait_until(lambda: any("waiting" in user.podman("logs", name, check=False) for name in user.containers()))
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)

@@ -1,4 +1,4 @@
-"""Scripted tools that ask a model's server through the gateway, each with a key of its own, before they do their part."""
+"""Scripted tools that first ask a model's server through the gateway, each with a key of its own."""
 
 import json
 

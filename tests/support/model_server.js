@@ -7,6 +7,8 @@
 // With `ask-N` beside `question-N`, it has the tool put a question to the user instead.
 // With `call-lookup` in the prompt, it first has the tool call an MCP server's `look_up`.
 // It lists the models in the variable MODELS, and answers 404 for one whose name holds `retired`.
+// The variable FAULT makes every answer fail: it is a status, or `cut` to hang up in the middle of the stream.
+// It does the task of `doctor --tool` too.
 const { fork } = require("node:child_process");
 const fs = require("node:fs");
 const http = require("node:http");
@@ -20,6 +22,12 @@ const RESULTS = {
   planner: '{"summary": "Write a file.", "steps": ["Write it."]}',
   executor: '{"status": "done", "summary": "Wrote it."}',
   reviewer: '{"decision": "accept"}',
+};
+const { FAULT } = process.env;
+const ERRORS = {
+  401: { type: "authentication_error", code: "invalid_api_key", message: "Not you." },
+  429: { type: "rate_limit_error", code: "rate_limit_exceeded", message: "Not now." },
+  503: { type: "api_error", code: "server_error", message: "Not here." },
 };
 const edited = new Set();
 let serial = 0;
@@ -57,14 +65,15 @@ function askingCall(tools) {
 function decide(request) {
   const text = JSON.stringify(request);
   const questions = numbers("question", text);
-  const latest = questions.at(-1);
+  const isCheck = text.includes("word.txt says");
+  const latest = isCheck ? "0" : questions.at(-1);
   const tools = (request.tools ?? []).flatMap((tool) => tool.functionDeclarations ?? tool.function ?? tool);
   const shell = tools.find((tool) => SHELL_TOOLS.includes(tool.name));
   if (!latest || !(shell || text.includes("SEARCH/REPLACE"))) return { text: "A title" };
 
-  const file = `edit-${latest}.txt`;
+  const file = isCheck ? "word.txt" : `edit-${latest}.txt`;
   const [answers, habits] = ["answer", "habit"].map((word) => numbers(word, text).join());
-  const seen = `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
+  const seen = isCheck ? "right" : `questions ${questions}; answers ${answers || "none"}${habits && `; habits ${habits}`}`;
   if (text.includes("call-lookup") && !edited.has("lookup")) {
     const grouped = tools.flatMap((tool) => tool.tools?.map((one) => ({ ...one, namespace: tool.name })) ?? tool);
     const { name, namespace } = grouped.find((tool) => /look_up$/.test(tool.name)) ?? {};
@@ -81,7 +90,7 @@ function decide(request) {
     const [written, tag] = [text.match(/\/home\/[\w/-]+\.json(?=, outside)/), text.match(/result-[0-9a-f]{8}/)];
     if (shell && text.includes("run-script")) return shellCall(shell, "sh -e ~/context/script.sh");
     if (shell) return shellCall(shell, `echo '${seen}' > ${file}${result ? `; echo '${result}' > ${written}` : ""}`);
-    const block = ["```", "<<<<<<< SEARCH", "=======", seen, ">>>>>>> REPLACE", "```"];
+    const block = ["```", "<<<<<<< SEARCH", ...(isCheck ? ["wrong"] : []), "=======", seen, ">>>>>>> REPLACE", "```"];
     return { text: [`answer-${latest}`, "", file, ...block, result ? `\n<${tag}>${result}</${tag}>` : ""].join("\n") };
   }
   const [submit] = text.match(/echo COMPLETE_TASK\w+/) ?? [];
@@ -173,7 +182,17 @@ async function serve(incoming, outgoing) {
 
   const request = JSON.parse(body);
   if (request.model?.includes("retired")) return outgoing.writeHead(404, json).end('{"error": {"message": "Gone."}}');
+  if (ERRORS[FAULT]) {
+    const headers = { ...json, "retry-after": "1", "retry-after-ms": "1" };
+    return outgoing.writeHead(Number(FAULT), headers).end(JSON.stringify({ type: "error", error: ERRORS[FAULT] }));
+  }
   const { whole, events } = wire(decide(request), request);
+  if (FAULT === "cut") {
+    const [first] = events;
+    const start = `${first.type ? `event: ${first.type}\n` : ""}data: ${JSON.stringify(first)}`.slice(0, -2);
+    outgoing.writeHead(200, { "content-type": "text/event-stream" });
+    return outgoing.write(start, () => setTimeout(() => outgoing.destroy(), 100));
+  }
   if (!request.stream && !path.includes(":stream")) {
     return outgoing.writeHead(200, json).end(JSON.stringify(whole));
   }
