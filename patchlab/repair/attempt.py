@@ -6,6 +6,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -16,6 +17,7 @@ from patchlab.repair.context import select_context
 from patchlab.repair.endpoints import with_model
 from patchlab.repair.evidence import DIFF, Evidence, Report, Trial
 from patchlab.repair.failures import LAYERS, Failure
+from patchlab.repair.fallbacks import with_fallbacks
 from patchlab.repair.gate import admit
 from patchlab.repair.hooks import fire
 from patchlab.repair.instructions import read_instructions
@@ -30,6 +32,8 @@ from patchlab.repair.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _QUERY_OUTPUT = 20_000
+_TOLD_TRIALS = 5
+_TRIAL_CHARACTERS = 4000
 
 
 def attempt(
@@ -37,8 +41,10 @@ def attempt(
 ) -> Report:
     """With `keep`, the diff is then applied. Whatever goes wrong ends up in the report."""
     runtime = job.chosen_runtime
-    job = structs.replace(job, runtime=runtime, model=None if runtime == "search" else job.model)
-    if runtime != "search":
+    job = structs.replace(job, runtime=runtime)
+    if runtime == "search":
+        job = structs.replace(job, model=None, fallbacks=())
+    else:
         with suppress(UsageError):  # The preflight reports it.
             job = with_model(job)
     evidence, budget = Evidence(home, issue, job), Budget(job)
@@ -103,17 +109,32 @@ def _repair(workspace: Workspace, guidance: str, budget: Budget, evidence: Evide
     )
 
     log.info("Looking for a repair with %s.", job.chosen_runtime)
-    with closing(runtime_named(job.chosen_runtime)(task)) as proposals:
-        while not report.diff:
-            with evidence.timing("runtime"):
-                proposal = next(proposals, None)
-            if proposal is None:
-                raise _closest_failure(report, before)
-            with evidence.timing("validation"):
-                _try(proposal, task)
+    with_fallbacks(budget, evidence, lambda: _try_proposals(_with_earlier_trials(task)))
     if before.exit_code != 0 and not before.was_cut_short:
         _check_not_flaky(task)
     return before.exit_code != 0
+
+
+def _try_proposals(task: RepairTask) -> None:
+    evidence = task.evidence
+    with closing(runtime_named(task.job.chosen_runtime)(task)) as proposals:
+        while not evidence.report.diff:
+            with evidence.timing("runtime"):
+                proposal = next(proposals, None)
+            if proposal is None:
+                raise _closest_failure(evidence.report, task.before)
+            with evidence.timing("validation"):
+                _try(proposal, task)
+
+
+def _with_earlier_trials(task: RepairTask) -> RepairTask:
+    """A fallback starts a conversation of its own, and is told of the edits that have failed."""
+    tried = [
+        f"This edit was tried already, and undone. {one.detail}\n{one.diff[:_TRIAL_CHARACTERS]}"
+        for one in task.evidence.report.trials[-_TOLD_TRIALS:]
+        if one.diff
+    ]
+    return replace(task, guidance="\n\n".join(filter(None, [task.guidance, *tried])), rejections=[])
 
 
 def _prepare(workspace: Workspace, budget: Budget, evidence: Evidence) -> Command:
@@ -126,11 +147,15 @@ def _prepare(workspace: Workspace, budget: Budget, evidence: Evidence) -> Comman
         command = command_of(workspace, job)
         report.settings = structs.replace(job, test_command=command.text)
         fire(workspace, "PreRun", evidence.note, report.issue, runtime=job.runtime, model=job.model)
-        if job.model and job.live_check:
-            from patchlab.repair.models import check_live
-
-            check_live(budget, evidence)
+        with_fallbacks(budget, evidence, lambda: _check_model(budget, evidence))
     return command
+
+
+def _check_model(budget: Budget, evidence: Evidence) -> None:
+    if budget.job.model and budget.job.live_check:
+        from patchlab.repair.models import check_live
+
+        check_live(budget, evidence)
 
 
 def _reproduce(workspace: Workspace, command: Command, budget: Budget, evidence: Evidence) -> Run:

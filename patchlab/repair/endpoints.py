@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from patchlab.errors import UsageError
+from patchlab.repair.budget import price_of
 from patchlab.repair.job import Job
 from patchlab.repair.model_lists import PROVIDERS, NoDefault, default_model
+
+
+class NoKey(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,38 @@ def with_model(job: Job) -> Job:
 def endpoint_of(job: Job) -> Endpoint:
     if not (name := with_model(job).model):
         hint = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --model and --base-url, or use `--runtime search`."
-        raise UsageError(f"The runtime {job.chosen_runtime} needs a model.", hint)
+        raise NoKey(f"The runtime {job.chosen_runtime} needs a model.", hint)
     kind, model = _parts_of(name)
     endpoint = Endpoint(kind, model, _url_of(job, kind))
     if not (endpoint.url or os.environ.get(endpoint.key_variable)):
-        raise UsageError(f"{endpoint.key_variable} is not set.", "Set it, or pass --base-url for a local server.")
+        raise NoKey(f"{endpoint.key_variable} is not set.", "Set it, or pass --base-url for a local server.")
     return endpoint
+
+
+def has_key(job: Job) -> bool:
+    """Or needs none."""
+    try:
+        endpoint_of(job)
+    except NoKey:
+        return False
+    return True
+
+
+def model_jobs(job: Job) -> list[Job]:
+    """The job, and then the same for each fallback. A key goes only to the server that it was set up for."""
+    first, jobs = _parts_of(job.model)[0] if job.model else job.default_maker, [job]
+    for text in job.fallbacks:
+        name, url = [*re.split(r"@(?=\w+://)", text, maxsplit=1), ""][:2]
+        kind, model = _parts_of(name)
+        if not model.strip():
+            raise UsageError(f"--fallback '{text}' names no model.", "Write [openai:|anthropic:]NAME[@URL].")
+        other = structs.replace(job, model=name, base_url=job.base_url if first in (kind, None) else None)
+        if url and url != _url_of(other, kind):
+            other = structs.replace(other, base_url=url, with_key=False)
+        if price_of(unpriced := structs.replace(other, price=None), 1, 1) is not None:  # --price is the first model's.
+            other = unpriced
+        jobs.append(other)
+    return jobs
 
 
 def _parts_of(name: str) -> tuple[str, str]:

@@ -35,6 +35,16 @@ class Trial(Struct, kw_only=True):
     log: str | None = None
 
 
+class Fallback(Struct, kw_only=True):
+    failed: str
+    model: str  # The one that took over.
+    reason: str  # A failure class of the model's, or no_key.
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.model} took over from {self.failed} ({self.reason}). {self.detail}"
+
+
 class Report(Struct, kw_only=True):
     id: str
     issue: str
@@ -48,6 +58,7 @@ class Report(Struct, kw_only=True):
     context: list[str] = []
     instructions: list[str] = []
     screened: int = 0  # Candidates that the runtime tried by itself.
+    fallbacks: list[Fallback] = []
     trials: list[Trial] = []
     files: list[str] = []
     diff: str = ""

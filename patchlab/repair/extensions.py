@@ -17,7 +17,7 @@ _MAX_BYTES = 2**16
 _FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS|\{\{\s*(?:arguments|args)\s*\}\}")
 # A repository may not choose where the user's key goes, nor widen the policy.
-_FLAGS_ONLY = {"base_url", "allowed_commands"}
+_FLAGS_ONLY = {"base_url", "fallbacks", "with_key", "allowed_commands"}
 
 
 @dataclass(frozen=True)

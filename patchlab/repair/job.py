@@ -32,6 +32,8 @@ class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     subagents: bool = True
     model: str | None = None
     base_url: str | None = None
+    with_key: bool = True  # False for a fallback's own server, which the maker's key is not meant for.
+    fallbacks: tuple[str, ...] = ()  # Models, each perhaps with @URL.
     live_check: bool = True
 
     provider: ProviderName = "hybrid"
@@ -61,7 +63,7 @@ class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def chosen_runtime(self) -> RuntimeName:
-        return self.runtime or ("deepagents" if self.model or self.default_maker else "search")
+        return self.runtime or ("deepagents" if self.model or self.fallbacks or self.default_maker else "search")
 
     def but(self, changes: Mapping[str, object]) -> "Job":
         try:

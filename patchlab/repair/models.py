@@ -146,7 +146,7 @@ def connect(budget: Budget, evidence: Evidence, *, for_check: bool = False) -> B
     settings: dict[str, Any] = {
         "model": endpoint.model,
         "base_url": endpoint.url,
-        "api_key": os.environ.get(endpoint.key_variable, "").strip() or "none",
+        "api_key": (budget.job.with_key and os.environ.get(endpoint.key_variable, "").strip()) or "none",
         "max_tokens": longest,
         "max_retries": _RETRIES,
         "timeout": min(budget.seconds_left(), _SILENT_SECONDS),
@@ -207,7 +207,8 @@ def _by_status(budget: Budget, status: int, message: str) -> Failure:
     code, hint = _BY_STATUS.get(status, other)
     if status == 404 or "model_not_found" in message:  # OpenAI says 403 for a model that the key's project lacks.
         endpoint, (code, hint) = endpoint_of(budget.job), _BY_STATUS[404]
-        hint = f"{hint} {usable_models(PROVIDERS[endpoint.kind].at(endpoint.url))}".strip()
+        if budget.job.with_key:
+            hint = f"{hint} {usable_models(PROVIDERS[endpoint.kind].at(endpoint.url))}".strip()
     return Failure(code, message, hint)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from patchlab.errors import PatchlabError, UsageError, counted
 from patchlab.repair.budget import Budget, price_of
 from patchlab.repair.context import pinned
-from patchlab.repair.endpoints import endpoint_of, with_model
+from patchlab.repair.endpoints import endpoint_of, has_key, model_jobs, with_model
 from patchlab.repair.hooks import read_hooks
 from patchlab.repair.instructions import read_instructions
 from patchlab.repair.job import NO_CAP, Job
@@ -70,11 +70,19 @@ def _command(workspace: Workspace, job: Job) -> str:
 
 def _runtime(workspace: Workspace, job: Job) -> str:
     if job.chosen_runtime != "search":
-        endpoint = endpoint_of(job)
-        return f"{job.chosen_runtime}, with {endpoint.model} at {endpoint.url or endpoint.kind}"
+        if not any(map(has_key, jobs := model_jobs(job))):
+            endpoint_of(job)
+        return f"{job.chosen_runtime}, with {', or else '.join(map(_model, jobs))}"
     if not any(path.endswith(".py") for path in workspace.files()):
         raise UsageError("The runtime search repairs only Python, and there is none.", "Use a model's runtime.")
     return "search, with no model"
+
+
+def _model(job: Job) -> str:
+    if not has_key(job):
+        return f"{job.model or 'the default model'} (no key)"
+    endpoint = endpoint_of(job)
+    return f"{endpoint.model} at {endpoint.url or endpoint.kind}"
 
 
 def _context(workspace: Workspace, job: Job) -> str:
@@ -84,8 +92,10 @@ def _context(workspace: Workspace, job: Job) -> str:
 
 def _budget(job: Job, issue: str) -> str:
     if scaffold := _SCAFFOLD_TOKENS.get(job.chosen_runtime):
-        if job.max_cost != NO_CAP and price_of(job := with_model(job), 1, 1) is None:
-            raise UsageError(f"The price of {job.model} is not known.", "Pass --price, for --max-cost to work.")
+        if job.max_cost != NO_CAP:
+            for one in model_jobs(job := with_model(job)):
+                if one.model and price_of(one, 1, 1) is None:
+                    raise UsageError(f"The price of {one.model} is not known.", "Pass --price, for --max-cost to work.")
         Budget(job).allow(scaffold + len(issue) // 4, job.max_answer_tokens)
     return caps_of(job)
 

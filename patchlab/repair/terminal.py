@@ -38,9 +38,10 @@ def dollars(cost: float | None) -> str:
 def summary_of(report: Report, home: Path) -> Iterator[str]:
     """The outcome comes last, since callers quote a failed tool's last line."""
     usage, spent = report.usage, counted(report.screened, "candidate")
-    if report.settings.model:
+    if report.settings.model or report.fallbacks:
         spent = f"{counted(usage.responses, 'response')}, {counted(usage.tokens, 'token')}"
     yield f"{report.seconds['total']:.1f} s, {spent}, cost: {dollars(usage.cost)}"
+    yield from (f"Fallback: {one}" for one in report.fallbacks)
     yield f"Evidence: {home / 'runs' / report.id}"
     if in_sandbox() and home == Path.home() / ".repair":
         yield f"On the host, that is artifacts/repair/runs/{report.id} in the session's folder (`patchlab inspect`)."

@@ -205,3 +205,59 @@ def test_deepagents_can_go_without_subagents(run, model):
 def test_an_edit_that_breaks_another_test_is_a_regression(run, model):
     report = run(model(plan(FIX, {"path": "stats.py", "old": "max(", "new": "min("})), "deepagents", attempts=1)
     assert report["failure_class"] == "regression" and "test_top" in report["detail"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "reply", "reason"),
+    [
+        ("deepagents", Reply(f"Bad key {KEY}", status=401), "model_auth"),
+        ("agentless", Reply(status=429), "model_rate_limit"),
+        ("agentless", Reply("It is", fault="reset"), "model_stream_cut"),
+        ("agentless", Reply("No JSON."), "malformed_output"),
+    ],
+)
+def test_a_fallback_model_takes_over_with_its_own_key(run, repairs, model, monkeypatch, runtime, reply, reason):
+    first, second = model(reply), model(*([PLACES, sample(FIX)] if runtime == "agentless" else [plan(FIX)]))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "another-made-up-key")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", second.url("anthropic"))
+    report = run(first, runtime, fallbacks=["anthropic:spare"])
+    assert report["repaired"] and KEY not in str(report)
+    assert [(one["failed"], one["model"], one["reason"]) for one in report["fallbacks"]] == [
+        ("openai:mock", "anthropic:spare", reason)
+    ]
+    assert [{one["key"] for one in server.seen} for server in (first, second)] == [{KEY}, {"another-made-up-key"}]
+    for name in ("report.md", "report.html"):
+        assert "took over from" in (repairs.home / "runs" / report["id"] / name).read_text()
+
+
+def test_a_fallback_hears_of_failed_edits_shares_the_budget_and_gets_no_key_on_another_server(run, model):
+    first, local = model(Reply("OK"), plan(USELESS), Reply(status=500)), model(plan(FIX))
+    fallbacks = ["anthropic:keyless", "same-server", f"local@{local.url('openai')}"]
+    report = run(first, "deepagents", fallbacks=fallbacks, live_check=True)
+    assert [one["reason"] for one in report["fallbacks"]] == ["model_server", "no_key", "model_server"]
+    assert ([one["failure_class"] for one in report["trials"]], report["usage"]["responses"]) == (
+        ["tests_failed", None],
+        2,
+    )
+    assert (first.seen[-1]["model"], local.seen[0]["key"]) == ("same-server", "none")
+    assert "sum(values) + len" in str(local.seen[0])
+
+
+def test_failing_tests_a_spent_budget_and_bad_settings_call_no_fallback_model(run, model):
+    for settings, expected in (
+        ({"attempts": 1}, "tests_failed"),
+        ({"max_responses": 1}, "budget_spent"),
+        ({"fallbacks": ["anthropic:"]}, "preflight_failed"),
+        ({"model": "gpt-5", "max_cost": 5}, "preflight_failed"),  # The fallback's price is not known.
+    ):
+        server = model(plan(USELESS))
+        report = run(server, "deepagents", **{"fallbacks": ["spare"]} | settings)
+        assert (report["failure_class"], report["fallbacks"]) == (expected, [])
+        assert "spare" not in [one["model"] for one in server.seen]
+
+
+def test_a_first_model_with_no_key_is_passed_over(run, model):
+    server = model(Reply("OK"), plan(FIX))
+    given = {"model": "anthropic:mock", "base_url": None, "fallbacks": [f"local@{server.url('openai')}"]}
+    report = run(server, "deepagents", live_check=True, **given)
+    assert (report["repaired"], report["fallbacks"][0]["reason"]) == (True, "no_key")

@@ -61,6 +61,7 @@ job: Callable[[Any], Any] = together(
     ),
     _setting("--model", "[openai:|anthropic:]NAME", "The model."),
     _setting("--base-url", "URL", "Its server, if that is not its maker's."),
+    _setting("--fallback", "MODEL[@URL]", "It takes over if the model fails.", "fallbacks", multiple=True),
     _setting("--provider", "", "How code is found.", type=PROVIDER),
     _setting("--context-path", "FILE[#SYMBOL]", "Pin this code.", "context_paths", multiple=True),
     _setting("--max-context-files", "N", "How many files to show at first.", type=int),
