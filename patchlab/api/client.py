@@ -156,13 +156,22 @@ class Patchlab:
         )
 
     def verify(
-        self, source: PathText = ".", *, patch: PathText, **keywords: Unpack[VerifyKeywords]
+        self,
+        source: PathText = ".",
+        *,
+        patch: PathText | None = None,
+        base: str | None = None,
+        from_: str | None = None,
+        pr: int | None = None,
+        **keywords: Unpack[VerifyKeywords],
     ) -> Job[views.Verification]:
-        """Run the same tests on a folder without and with a patch file."""
-        from patchlab.api.verification import patch_file_job
+        """Run the same tests without and with a patch file, or what a branch or a pull request adds to `base`."""
+        from patchlab.api.verification import branch_job, patch_file_job
 
-        given = Keywords(keywords, VerifyKeywords)
+        given = Keywords(keywords, VerifyKeywords).including(source=source, patch=patch, base=base, from_=from_, pr=pr)
         context = self._context(given)
+        if patch is None:
+            return branch_job(context, given)
         return patch_file_job(context, given, context.path(Path(source)), context.path(Path(patch)))
 
     def replay(self, report: str, **keywords: Unpack[ReplayKeywords]) -> Job[views.Verification]:

@@ -66,7 +66,7 @@ def added_sources(context: Context, given: Keywords) -> Sequence[Path]:
 def starting_point(context: Context, given: Keywords) -> StartingPoint:
     given.refuse_together(["from_"], ["pr"])
     urls = [one for one in _sources(context, given) if isinstance(one, GitUrl)]
-    return StartingPoint(given.one("from_", _parse_ref), given.number("pr", 1), urls)
+    return StartingPoint(given.one("from_", parse_ref), given.number("pr", 1), urls)
 
 
 def with_start(context: Context, request: SessionRequest, point: StartingPoint, issue: str | None) -> SessionRequest:
@@ -118,17 +118,17 @@ def parse_lab_name(name: str) -> str:
     return name
 
 
-def _sources(context: Context, given: Keywords) -> Sequence[Path | GitUrl]:
+def parse_source(context: Context, text: str) -> Path | GitUrl:
     """A folder that exists is never taken for `host:path`."""
-
-    def parse(text: str) -> Path | GitUrl:
-        is_remote = is_url(text) and ("://" in text or not os.path.lexists(context.path(text)))
-        return parse_url(text) if is_remote else context.path(text)
-
-    return given.many("source", parse)
+    is_remote = is_url(text) and ("://" in text or not os.path.lexists(context.path(text)))
+    return parse_url(text) if is_remote else context.path(text)
 
 
-def _parse_ref(text: str) -> str:
+def _sources(context: Context, given: Keywords) -> Sequence[Path | GitUrl]:
+    return given.many("source", lambda text: parse_source(context, text))
+
+
+def parse_ref(text: str) -> str:
     if not text.strip() or text.startswith("-") or not text.isprintable():
         raise ValueError(f"{text!r} is not a branch, a tag or a commit")
     return text

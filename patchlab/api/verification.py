@@ -10,7 +10,7 @@ from msgspec import structs
 from patchlab.api import views
 from patchlab.api.jobs import Job
 from patchlab.api.keywords import Keywords
-from patchlab.api.requests import verify_options, verify_request
+from patchlab.api.requests import parse_ref, sources_of_new_lab, starting_point, verify_options, verify_request
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, UsageError
 from patchlab.evidence import report_store
@@ -19,7 +19,7 @@ from patchlab.evidence.sample import sample_report
 from patchlab.labs.lab import Lab
 from patchlab.planning.request import SessionRequest
 from patchlab.verify.options import VerifyOptions
-from patchlab.verify.verification import replay, verify_lab, verify_patch_file
+from patchlab.verify.verification import replay, verify_branch, verify_lab, verify_patch_file
 
 
 def lab_job(context: Context, given: Keywords, lab_id: str) -> Job[views.Verification]:
@@ -28,11 +28,22 @@ def lab_job(context: Context, given: Keywords, lab_id: str) -> Job[views.Verific
 
 
 def patch_file_job(context: Context, given: Keywords, source: Path, patch: Path) -> Job[views.Verification]:
+    given.refuse_together(["patch"], ["base", "pr", "from_"])
     options, request = verify_options(given), verify_request(given)
     if not patch.exists() or patch.is_dir():
         raise PatchlabError("missing_file", f"{patch} is not a file.", "Give --patch a file that `git apply` takes.")
     request = replace(request, sources=[(source, None)], options={"tool": "shell", **request.options})
     return _job(context, given, lambda context: verify_patch_file(context, patch, options, request))
+
+
+def branch_job(context: Context, given: Keywords) -> Job[views.Verification]:
+    options, request = verify_options(given), verify_request(given)
+    point, base = starting_point(context, given), given.one("base", parse_ref)
+    if not (base or point.pull_request):
+        raise UsageError("Say what to verify.", "Pass --base REF for a branch, --pr N, or --patch FILE.")
+    sources = [(folder, None) for folder in sources_of_new_lab(context, given)]
+    request = replace(request, sources=sources, options={"tool": "shell", **request.options})
+    return _job(context, given, lambda context: verify_branch(context, point, base, options, request))
 
 
 def replay_job(context: Context, given: Keywords, reference: str) -> Job[views.Verification]:

@@ -111,6 +111,10 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         )
     binds = binds_for(context, files, sources, tool.manifest.home, sockets=socket)
     pull_request = pull_request_of(options.pull_request, sources, settings) if options.pull_request else None
+    if pull_request and settings.of_base:  # Its base's settings and dependencies are not the stranger's.
+        if binds:
+            context.warn("mounts_withheld", "A pull request's tests get none of the project's volume mounts.")
+        pull_request, binds = None, []
     requests = trust_requests(context, files, tools, settings, pull_request)
     consents = _confirm_trust(files, requests, needs_recipe=not options.image)
     install = pull_request.install_request(context, sources, files) if pull_request and options.install else None

@@ -33,6 +33,7 @@ class RefSettings:
     files: Mapping[Path, ProjectFile | None] = field(default_factory=dict)  # Each .patchlab.json, by folder.
     copies: Mapping[Path, Path] = field(default_factory=dict)  # By root: a folder with the manifests and recipes.
     refs: Mapping[Path, str] = field(default_factory=dict)  # By root: the ref or commit that the copy was made from.
+    of_base: bool = False  # Whether they are those of the base that a branch is verified against.
 
     def place(self, folder: Path, roots: Sequence[Path]) -> Path:
         """Where to read the manifests and recipes of a folder in one of these repositories."""
@@ -49,7 +50,7 @@ def project_file_at(store: Store, tree: str, root: Path, prefix: str) -> Project
     return parse_project(root / prefix, content)
 
 
-def settings_in(store: Store, tree: str, prefixes: Sequence[str]) -> dict[str, Entry]:
+def settings_in(store: Store, tree: str, prefixes: Sequence[str], *, compose: bool = True) -> dict[str, Entry]:
     """The manifests, limits, recipes and Compose files of a tree, with the files that they name."""
     recipes = [join(prefix, name) for prefix in prefixes for name in _RECIPES]
     found = _files(store, tree, [".patchlab/tools", ".patchlab/configuration.yaml", *recipes])
@@ -59,7 +60,7 @@ def settings_in(store: Store, tree: str, prefixes: Sequence[str]) -> dict[str, E
         for name in _names_in(store, path, entry)
     ]
     found |= _files(store, tree, named)
-    return found | _files(store, tree, _compose_paths(TreeFiles(store, tree), prefixes, named))
+    return found | _files(store, tree, _compose_paths(TreeFiles(store, tree), prefixes if compose else (), named))
 
 
 def _compose_paths(files: TreeFiles, prefixes: Sequence[str], named: Sequence[str]) -> list[str]:

@@ -63,7 +63,7 @@ class _Reader:
 
     def start_of(self, host: Host) -> Start | None:
         if host.root not in self.starts:
-            self.starts[host.root] = _in_clone(host, self.ref) if host.root in self.cloned else _named(host, self.ref)
+            self.starts[host.root] = find_start(host, self.ref, cloned=host.root in self.cloned)
         return self.starts[host.root]
 
     def read_projects(self, host: Host, prefixes: Sequence[str]) -> None:
@@ -76,6 +76,11 @@ class _Reader:
         self.read_projects(host, ["", *prefixes])
         _check_folders(self.store, host, start, [*filter(None, prefixes)])
         return copy_settings(self.store, settings_in(self.store, start.commit, ["", *prefixes]))
+
+
+def find_start(host: Host, name: str | None, *, cloned: bool) -> Start | None:
+    """`cloned` says that the host is the clone of a URL."""
+    return _in_clone(host, name) if cloned else _named(host, name)
 
 
 def _named(host: Host, name: str | None) -> Start | None:

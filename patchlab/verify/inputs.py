@@ -1,4 +1,4 @@
-"""Setting up a verification: of a lab, of a patch file, or of an earlier one again."""
+"""Setting up a verification: of a lab, of a patch file, of a branch, or of an earlier one again."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,13 +16,18 @@ from patchlab.labs.extract import extract
 from patchlab.labs.lab import Lab
 from patchlab.labs.refresh import snapshots_of
 from patchlab.planning.plan import Plan, make_plan
+from patchlab.planning.pull_requests import PullRequest
 from patchlab.planning.request import GivenOptions, SessionRequest
 from patchlab.planning.variables import given_variables
 from patchlab.records import runs
 from patchlab.records.storage import read_record
+from patchlab.tools.trust import confirm
+from patchlab.verify.branch_patch import patch_of, snapshots_at, task_of
+from patchlab.verify.branches import with_base_settings
 from patchlab.verify.inheritance import key_names, without_keys
-from patchlab.verify.options import FORMAT, Patch, Replay, VerifyOptions
+from patchlab.verify.options import FORMAT, Branch, Patch, Replay, VerifyOptions
 from patchlab.workspace.conversion import to_working
+from patchlab.workspace.host import open_host
 from patchlab.workspace.layout import compose, graft
 from patchlab.workspace.patches import patched_tree
 from patchlab.workspace.paths import below, collides_with
@@ -110,6 +115,25 @@ def of_patch_file(
     return VerifyInput(evidence_id, options, patch, store, plan, snapshots, given_variables(plan))
 
 
+def of_branch(
+    context: Context, evidence_id: str, branch: Branch, options: VerifyOptions, request: SessionRequest
+) -> VerifyInput:
+    store = _new_store(context, evidence_id)
+    plan, present = _plan(store, request, None)
+    _confirm_install(plan, branch, options)
+    patch, snapshots = patch_of(store, plan, branch, present)
+    options = structs.replace(options, task=options.task or task_of(present[0], branch))
+    return VerifyInput(evidence_id, options, patch, store, plan, snapshots, given_variables(plan))
+
+
+def _confirm_install(plan: Plan, branch: Branch, options: VerifyOptions) -> None:
+    """Only with --patched-dependencies does a pull request's code run with the network."""
+    if plan.options.pull_request and plan.options.install and options.patched_dependencies:
+        stranger = PullRequest(plan.options.pull_request, plan.sources[0].host.root, branch.commit)
+        if request := stranger.install_request(plan.context, plan.sources, plan.project_files):
+            confirm(request)
+
+
 def of_replay(
     context: Context, evidence_id: str, earlier: str, accept: tuple[str, ...], request: SessionRequest
 ) -> VerifyInput:
@@ -127,18 +151,28 @@ def of_replay(
             f"Report {earlier} was made from {name_some(gone)}, which is no longer there.",
             "Verify afresh where the repository is now.",
         )
-    plan, snapshots = _plan(
-        store, replace(request, sources=sources, options=cast("GivenOptions", stored), limits=replay.limits), None
-    )
-    if store.git.attempt("rev-list", "--quiet", "--objects", replay.patch.before, replay.patch.after) is None:
-        raise PatchlabError(
-            "no_replay",
-            f"The repository no longer has the files that report {earlier} was made from.",
-            "Fetch the commit that it was at, or verify afresh.",
-        )
+    request = replace(request, sources=sources, options=cast("GivenOptions", stored), limits=replay.limits)
+    if branch := replay.patch.branch:
+        store.borrow_from(open_host(context, replay.sources[0][0]))
+        _require_objects(store, earlier, f"{branch.base_commit}^{{tree}}", f"{branch.merge_base}^{{tree}}")
+        request = with_base_settings(context, request, branch)
+    plan, snapshots = _plan(store, request, None)
+    _require_objects(store, earlier, replay.patch.before, replay.patch.after)
+    if branch:
+        _confirm_install(plan, branch, replay.terms)
+        snapshots = snapshots_at(store, snapshots[0], branch.merge_base)
     plan = replace(plan, installed_packages=replay.installed_packages)
     options = structs.replace(replay.terms, accept=tuple(dict.fromkeys(replay.terms.accept + accept)))
     return VerifyInput(evidence_id, options, replay.patch, store, plan, snapshots, given_variables(plan))
+
+
+def _require_objects(store: Store, report: str, *trees: str) -> None:
+    if store.git.attempt("rev-list", "--quiet", "--objects", *trees) is None:
+        raise PatchlabError(
+            "no_replay",
+            f"The repository no longer has the files that report {report} was made from.",
+            "Fetch the commit that it was at, or verify afresh.",
+        )
 
 
 def _new_store(context: Context, evidence_id: str) -> Store:

@@ -22,6 +22,19 @@ class VerifyOptions(Struct, frozen=True):
     exhaustive: bool = False  # Whether to do without the shortcuts.
 
 
+class Branch(Struct, frozen=True, kw_only=True):
+    """A branch or a pull request that is judged against a base."""
+
+    name: str
+    commit: str
+    base_name: str
+    base_ref: str
+    base_commit: str  # It gives the settings.
+    merge_base: str
+    working_tree: bool  # Whether uncommitted changes count too.
+    notes: tuple[str, ...] = ()
+
+
 class Patch(Struct, frozen=True):
     """What is judged, as trees of the workspace."""
 
@@ -32,6 +45,8 @@ class Patch(Struct, frozen=True):
     lab: str | None = None
     unseen: list[str] = []  # Paths that it changes, and that no sandbox would hold.
     challenged: str | None = None  # `before`, with the verifier's tests.
+    branch: Branch | None = None
+    notes: list[str] = []
 
 
 class Replay(Struct, frozen=True):

@@ -18,14 +18,15 @@ from patchlab.evidence.verdict import decide
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import status
 from patchlab.planning.project_setup import ProjectSetup, detect_needs, set_up_project
-from patchlab.planning.request import SessionRequest
+from patchlab.planning.request import SessionRequest, StartingPoint
 from patchlab.records.storage import write_record
 from patchlab.verify import verifier
+from patchlab.verify.branches import locate_branch, with_base_settings
 from patchlab.verify.commands import CommandInfo, read_command
 from patchlab.verify.excerpts import diff_start
 from patchlab.verify.execution import run_commands
 from patchlab.verify.file_roles import split
-from patchlab.verify.inputs import VerifyInput, of_lab, of_patch_file, of_replay
+from patchlab.verify.inputs import VerifyInput, of_branch, of_lab, of_patch_file, of_replay
 from patchlab.verify.options import FORMAT, Replay, VerifyOptions
 from patchlab.workspace.paths import below, join, matcher
 from patchlab.workspace.scanner import scan
@@ -38,6 +39,15 @@ def verify_lab(lab: Lab, options: VerifyOptions, request: SessionRequest) -> Rep
 
 def verify_patch_file(context: Context, file: Path, options: VerifyOptions, request: SessionRequest) -> Report:
     return _verify(context, lambda new_id: of_patch_file(context, new_id, file, options, request), request)
+
+
+def verify_branch(
+    context: Context, point: StartingPoint, base: str | None, options: VerifyOptions, request: SessionRequest
+) -> Report:
+    branch = locate_branch(context, request, point, base)
+    request = replace(request, options={**request.options, "pull_request": point.pull_request})
+    request = with_base_settings(context, request, branch)
+    return _verify(context, lambda new_id: of_branch(context, new_id, branch, options, request), request)
 
 
 def replay(context: Context, reference: str, accept: tuple[str, ...], request: SessionRequest) -> Report:
@@ -85,6 +95,7 @@ def _run_verification(inputs: VerifyInput, verifiers: list[verifier.Verifier]) -
         task=options.task,
         verifier=options.verifier,
         network=inputs.plan.options.network,
+        notes=[*patch.notes],
         scope=[*options.scope],
         accept=[*options.accept],
         trees={"before": patch.before, "after": patch.after},

@@ -69,25 +69,33 @@ def run_to_end(git: Git, *arguments: str) -> None:
 def fetch_pull_request(host: Host, number: int) -> tuple[str, str]:
     """Its remote and its commit. Only objects are written: the pin of the lab that starts from it keeps them."""
     remote, refs = _project_remote(host), [ref.format(number) for ref in _PULL_REQUEST_REFS]
+    if not (commit := fetch_first(host, refs, f"Pull request {number}")):
+        raise PatchlabError(
+            "unknown_pull_request",
+            f"The remote '{remote}' of {host.root} has no pull request {number}: it has no {' or '.join(refs)}.",
+            "Check the number. For another forge, fetch the branch yourself.",
+        )
+    return remote, commit
+
+
+def fetch_first(host: Host, refs: Sequence[str], what: str = "The base") -> str | None:
+    """The commit of the first of these refs that the project's remote has. No ref of the host's moves."""
+    remote = _project_remote(host)
     try:
         rows = run_remote(host.context, host.git, "ls-remote", "--", remote, *refs).splitlines()
         commits = {ref: commit for commit, _, ref in (row.partition("\t") for row in rows)}
         if not (ref := next((one for one in refs if one in commits), None)):
-            raise PatchlabError(
-                "unknown_pull_request",
-                f"The remote '{remote}' of {host.root} has no pull request {number}: it has no {' or '.join(refs)}.",
-                "Check the number. For another forge, fetch the branch yourself.",
-            )
+            return None
         only = ("--no-tags", "--no-prune", "--refmap=", "--no-write-commit-graph")
         run_remote(host.context, host.git, *FETCH, *only, "--", remote, ref)
     except GitError as error:
         if error.code != "git":
             raise
-        message = f"Pull request {number} could not be fetched from '{remote}': {error.reason}"
+        message = f"{what} could not be fetched from '{remote}': {error.reason}"
         raise PatchlabError("fetch_failed", message, f"Check that `git fetch {remote}` works.") from error
     if not (commit := host.resolve(f"{commits[ref]}^{{commit}}")):
-        raise PatchlabError("fetch_failed", f"Pull request {number} changed while it was fetched.", "Try again.")
-    return remote, commit
+        raise PatchlabError("fetch_failed", f"{what} changed while it was fetched.", "Try again.")
+    return commit
 
 
 def _start(

@@ -15,6 +15,9 @@ from patchlab.errors import UsageError
 @patchlab_command()
 @click.argument("target", metavar="[LAB|SOURCE]", required=False, shell_complete=complete_lab)
 @click.option("--patch", type=PATH, help="Verify this patch file against the folder SOURCE.")
+@click.option("--base", metavar="REF", help="Verify what SOURCE's branch adds to its merge base with REF.")
+@click.option("--from", "from_", metavar="REF", help="With --base: this branch or commit, not the working tree.")
+@click.option("--pr", type=click.IntRange(1), metavar="N", help="Verify this pull request, against its target.")
 @click.option(
     "--test",
     metavar="COMMAND",
@@ -38,7 +41,7 @@ from patchlab.errors import UsageError
 @click.option(
     "--fallback", metavar="TOOL", multiple=True, shell_complete=complete_tool, help="Takes over if the verifier fails."
 )
-@click.option("--task", help="What the patch is meant to do, if not the lab's prompts.")
+@click.option("--task", help="What the patch is meant to do, if not the lab's prompts or the commits' messages.")
 @click.option(
     "--patched-dependencies", is_flag=True, default=None, help="Install the dependencies that the patch names."
 )
@@ -64,30 +67,38 @@ from patchlab.errors import UsageError
 def command(
     target: str | None, patch: Path | None, replay: str | None, sample: bool, as_json: bool, **flags: Any
 ) -> int:
-    """Run the same tests without and with LAB's unapplied work, or a patch file, in fresh sandboxes. The
-    exit code is 0 only for `verified`: some test went from failing to passing, and none broke.
+    """Run the same tests without and with LAB's unapplied work, a patch file, a branch or a pull request, in
+    fresh sandboxes. The exit code is 0 only for `verified`: some test went from failing to passing, and none
+    broke.
 
     \b
       patchlab verify
       patchlab verify 3f2a --test 'pytest tests/unit' --scope src/ --scope tests/
       patchlab verify --accept 'tests/test_cli.py::test_greeting'
       patchlab verify . --patch fix.patch --out evidence
+      patchlab verify . --base main
+      patchlab verify . --pr 128
     """
     shared = {name: flags.pop(name) for name in ReplayKeywords.__annotations__}
-    given = {f"--{name.replace('_', '-')}": value is not None and value != () for name, value in flags.items()}
+    given = {
+        f"--{name.rstrip('_').replace('_', '-')}": value is not None and value != () for name, value in flags.items()
+    }
     refuse_together({"--sample": sample}, {"--replay": replay is not None, "--accept": shared["accept"]})
     refuse_together(
         {"--sample": sample, "--replay": replay is not None}, {"a lab or a source": target, "--patch": patch, **given}
     )
+    branch = {name: value for name in ("base", "from_", "pr") if (value := flags.pop(name)) is not None}
     patchlab = client(to_stderr=True)
     if sample:
         report = patchlab.sample_report(out=shared["out"])
     elif replay is not None:
         report = asking(lambda: finish(patchlab.replay(replay, **shared)))
-    elif patch:
-        report = asking(lambda: finish(patchlab.verify(target or ".", patch=patch, **shared, **flags)))
+    elif patch or branch:
+        report = asking(lambda: finish(patchlab.verify(target or ".", patch=patch, **branch, **shared, **flags)))
     elif target and (target in (".", "..") or "/" in target):
-        raise UsageError(f"{target} is a path, not a lab.", "Give the patch to verify with --patch FILE.")
+        raise UsageError(
+            f"{target} is a path, not a lab.", "Say what to verify with --base REF, --pr N or --patch FILE."
+        )
     else:
         report = asking(lambda: finish(patchlab.lab(target).verify(**shared, **flags)))
     show_report(report, say if as_json else answer)
