@@ -35,6 +35,7 @@ prompt_command: [sh, /opt/patchlab/start.sh, new, --print, --, "{prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, --print, --, "{prompt}"]
 cost_pattern: '"total_cost_usd": ?([0-9.e-]+)'  # With --output-format json.
+tokens_pattern: '"usage":\{(?=.*?"input_tokens":(\d+))(?=.*?"output_tokens":(\d+))(?=.*?"cache_creation_input_tokens":(\d+))(?=.*?"cache_read_input_tokens":(\d+))'
 validation:
   command: [claude, --version]
 first_run_files:

@@ -27,6 +27,7 @@ launch_command: [sh, /opt/patchlab/start.sh, --no-daemon]
 prompt_command: [sh, /opt/patchlab/start.sh, exec, --, "{prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, resume, --last, --include-non-interactive, --no-daemon]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, exec, resume, --last, --, "{prompt}"]
+tokens_pattern: '(?m)^tokens used\s+([0-9,]+)'
 validation:
   command: [codex, --version]
 first_run_files:

@@ -61,6 +61,7 @@ keys:
 launch_command: [patchlab-repair, chat]
 continue_command: [patchlab-repair, chat, --continue]
 prompt_command: [patchlab-repair, repair, "--issue={prompt}"]
+tokens_pattern: '([0-9,]+) tokens?, cost: '
 cost_pattern: 'cost: \$([0-9.]+)'
 validation:
   command: [/opt/patchlab/tools/repair/bin/python, -I, -c, "import tree_sitter"]

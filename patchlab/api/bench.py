@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeVar, Unpack
+from typing import Literal, TypeVar, Unpack, get_args
 
 from patchlab.api import bench_views as views
 from patchlab.api.jobs import Job, one_call
@@ -19,8 +19,9 @@ from patchlab.api.keywords import (
     TrustKeywords,
     refuse_together,
 )
-from patchlab.api.requests import session_request
+from patchlab.api.requests import parse_ref, parse_source, session_request
 from patchlab.api.views import extended
+from patchlab.bench.adding import IssueRequest, add_issue
 from patchlab.bench.agent_files import write_agent_files
 from patchlab.bench.agents import set_up_agent
 from patchlab.bench.exchange import exporting
@@ -29,7 +30,7 @@ from patchlab.bench.exchange.swebench import holds_predictions, read_predictions
 from patchlab.bench.history import TaskOptions
 from patchlab.bench.mining import mine, source_and_options
 from patchlab.bench.reports import summaries_of, write_report
-from patchlab.bench.results import FAULTS
+from patchlab.bench.results import FAULTS, Stage
 from patchlab.bench.revalidation import revalidate
 from patchlab.bench.running import ExecutionOptions, grade_patches, replay, run_agent, select
 from patchlab.bench.runs import RunFolder, find_run, latest_runs, runs_of
@@ -71,6 +72,36 @@ class Bench:
 
         return Job(self._new_context(given), run)
 
+    def add(
+        self,
+        folder: PathText,
+        *,
+        repo: PathText = ".",
+        issue: int | PathText,
+        base: str | None = None,
+        tests: PathText | None = None,
+        **keywords: Unpack[TaskKeywords],
+    ) -> Job[views.Added]:
+        """Make a task of an open issue. One whose failure is not `reproduced` is recorded, and never counted."""
+        given = Keywords(keywords, TaskKeywords).including(repo=repo, issue=issue, base=base, tests=tests)
+        context, options = self._new_context(given), _task_options(given)
+        if not (options.tests or tests):
+            raise UsageError(
+                "Say what shows the issue.", "Pass a failing command with --test, or a patch with --tests."
+            )
+        (place,), (reference,) = given.many("repo", lambda text: parse_source(context, text)), given.many("issue", str)
+        start = given.one("base", parse_ref)
+
+        def run(context: Context) -> views.Added:
+            patch = _read_test_patch(context.path(Path(tests))) if tests else b""
+            request = IssueRequest(place, reference, start, patch, options)
+            task, added = add_issue(context, context.path(Path(folder)), request)
+            last = added.gates[-1]
+            reason = "" if last.passed else last.detail
+            return views.Added(task, added.title, added.issue, last.passed, last.name, reason, added.gates)
+
+        return Job(context, run)
+
     def import_tasks(
         self, path: PathText, *, out: PathText, repository: PathText | None = None, **keywords: Unpack[TaskKeywords]
     ) -> Job[views.Imported | views.BenchRun]:
@@ -101,6 +132,7 @@ class Bench:
                     len(one.fail_to_pass),
                     len(one.pass_to_pass),
                     len(one.flaky),
+                    bool(one.issue),
                 )
                 for one in (bundle.task for bundle in suite.bundles(suite.ids(), {}))
             ]
@@ -113,6 +145,11 @@ class Bench:
                 views.RejectedCommit(commit, one.title, one.reason) for commit, one in suite.record().rejected.items()
             ]
 
+    def unreproduced(self, folder: PathText) -> list[views.Unreproduced]:
+        """The issues that made no task, each with the gate that stopped it."""
+        with self._open(folder) as suite:
+            return suite.record().unreproduced
+
     def runs(self, folder: PathText) -> list[Score]:
         with self._open(folder) as suite:
             return [score(one.run, summaries_of(one)) for one in runs_of(suite)]
@@ -120,8 +157,10 @@ class Bench:
     def show(self, folder: PathText, task: str) -> views.TaskDetails:
         with self._open(folder) as suite:
             bundle = suite.load(*suite.find([task]))
+            added = suite.record().issues.get(bundle.task.id)
         texts = {"prompt": bundle.prompt, "hidden_tests": bundle.hidden_tests, "oracle": bundle.oracle}
-        return extended(views.TaskDetails, bundle.task, path=str(suite.folder / "tasks" / bundle.task.id), **texts)
+        path = str(suite.folder / "tasks" / bundle.task.id)
+        return extended(views.TaskDetails, bundle.task, path=path, gates=added.gates if added else [], **texts)
 
     def context(self, folder: PathText, task: str, *, out: PathText | None = None) -> views.TaskContext:
         """The prompt that an agent gets. With `out`, its files are written there too."""
@@ -162,7 +201,7 @@ class Bench:
         request = replace(request, options={"timeout": _ATTEMPT_SECONDS, "tool_arguments": (), **request.options})
 
         def run(suite: Suite, ids: list[str]) -> views.BenchRun:
-            chosen = select(suite, ids)
+            chosen = select(suite, ids, needs_oracle=command == "oracle")
             agent = set_up_agent(suite.context, command, request, chosen.places)
             return _run_view(run_agent(suite, chosen, agent, name, attempts, execution), chosen.skipped)
 
@@ -227,6 +266,7 @@ class Bench:
     ) -> views.Comparison:
         """Compare runs, by default the latest of each name. `breaches` names the thresholds that they miss."""
         given = Keywords(keywords, ThresholdKeywords).including(runs=runs)
+        shares = {stage: given.one(f"min_{stage}", values.parse_share) for stage in get_args(Stage)}
         thresholds = Thresholds(
             given.one("min_solved", values.parse_share),
             given.one("min_bound", values.parse_share),
@@ -234,6 +274,9 @@ class Bench:
             given.one("max_time", values.parse_duration),
             given.one("max_cost", _parse_dollars),
             given.number("max_faults", 0),
+            tuple((stage, share) for stage, share in shares.items() if share is not None),
+            given.number("max_tokens", 0, 10**15),
+            given.one("max_cost_per_solved", _parse_dollars),
         )
         with self._open(folder) as suite:
             chosen = (
@@ -297,6 +340,20 @@ def _task_options(given: Keywords) -> TaskOptions:
         image=given.one("image", check_image_name),
         install=given["install"] is not False,
     )
+
+
+def _read_test_patch(path: Path) -> bytes:
+    if not path.exists() or path.is_dir():
+        raise PatchlabError("missing_file", f"{path} is not a file.", "Give --tests a file that `git apply` takes.")
+    with path.open("rb") as file:
+        patch = file.read(PATCH_BYTES + 1)
+    if not patch.strip() or len(patch) > PATCH_BYTES:
+        raise PatchlabError(
+            "invalid_file",
+            f"{path} is {'over 16 MiB' if patch.strip() else 'empty'}.",
+            "Give --tests a patch that adds the tests. `git diff` shows a new file only after `git add -N`.",
+        )
+    return patch
 
 
 def _execution(given: Keywords) -> ExecutionOptions:

@@ -7,7 +7,9 @@ from patchlab.bench.reports import Report
 from patchlab.bench.revalidation import TaskValidity
 from patchlab.bench.scores import AttemptSummary
 from patchlab.bench.scores import Score as Score
-from patchlab.bench.task import Task
+from patchlab.bench.suite import Gate
+from patchlab.bench.suite import Unreproduced as Unreproduced
+from patchlab.bench.task import GateName, Task
 
 
 class Skipped(View, frozen=True):
@@ -19,6 +21,16 @@ class RejectedCommit(View, frozen=True):
     commit: str
     title: str
     reason: str
+
+
+class Added(View, frozen=True):
+    task: str
+    title: str
+    issue: str
+    reproduced: bool
+    gate: GateName  # The last that it reached.
+    reason: str  # Empty if it was reproduced.
+    gates: list[Gate]
 
 
 class Mined(View, frozen=True):
@@ -38,12 +50,14 @@ class TaskSummary(View, frozen=True):
     fail_to_pass: int
     pass_to_pass: int
     flaky: int
+    open_issue: bool
 
 
 class TaskDetails(Task, frozen=True, kw_only=True):
     NOT_IN_JSON: ClassVar[tuple[str, ...]] = ("hidden_tests", "oracle")
     prompt: str
     path: str
+    gates: list[Gate]  # Only an issue has any.
     hidden_tests: bytes
     oracle: bytes
 

@@ -144,6 +144,11 @@ class ThresholdKeywords(TypedDict, total=False):
     max_time: Amount
     max_cost: Amount
     max_faults: int | None
+    min_reproduced: Amount
+    min_patched: Amount
+    min_validated: Amount
+    max_tokens: int | None
+    max_cost_per_solved: Amount
 
 
 class Keywords:

@@ -35,6 +35,7 @@ class AgentResult:
     seconds: float
     output: str  # The last 1 MiB.
     cost: float | None
+    tokens: int | None
     artifacts: dict[str, bytes]
     missing_keys: str  # A message about unset keys and variables, or empty.
 
@@ -65,7 +66,8 @@ def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, missing_keys: str)
     output, saved = _output(sandbox), artifacts.collect(sandbox, scratch.folder)
     ending = "timeout" if overdue else "out_of_memory" if state.out_of_memory else ""
     cost = _cost(plan.tool.manifest.cost_pattern, output)
-    agent = AgentResult(None, state.exit_code, ending, seconds, output, cost, saved, missing_keys)
+    tokens = count_tokens(plan.tool.manifest.tokens_pattern, output)
+    agent = AgentResult(None, state.exit_code, ending, seconds, output, cost, tokens, saved, missing_keys)
     try:
         result = sandbox.collect()
     except PatchlabError as error:
@@ -131,6 +133,15 @@ def _cost(pattern: str | None, output: str) -> float | None:
     with suppress(IndexError, ValueError):
         if pattern and 0 <= (cost := float(re.findall(pattern, output)[-1])) < math.inf:
             return cost
+    return None
+
+
+def count_tokens(pattern: str | None, output: str) -> int | None:
+    """The sum of the groups in the pattern's last match."""
+    with suppress(IndexError, ValueError):
+        if pattern:
+            counts = [int(text.replace(",", "")) for text in [*re.finditer(pattern, output)][-1].groups() if text]
+            return sum(counts) if counts and all(0 <= count < 10**15 for count in counts) else None
     return None
 
 

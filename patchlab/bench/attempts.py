@@ -13,7 +13,7 @@ from patchlab.bench import artifacts, trees
 from patchlab.bench.agent_session import AgentResult, run_agent_session
 from patchlab.bench.agents import AgentSetup
 from patchlab.bench.environments import ScratchStore, TaskEnvironments, variables_of
-from patchlab.bench.grading import Grade, grade
+from patchlab.bench.grading import Grade, grade, require_reproduced
 from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Outcome, Result, event
 from patchlab.bench.task import Bundle, InvalidTask
 from patchlab.errors import PatchlabError
@@ -63,13 +63,17 @@ def _attempt(scratch: ScratchStore, request: AttemptRequest, outcome: Outcome) -
     task, kind = bundle.task, request.agent_setup.agent.kind
     # Before the agent spends anything, see that its work could be graded.
     trees.require_files(store, task)
-    result.image = scratch.require_setup(task).image
+    image = scratch.require_setup(task).image
+    if task.issue:
+        require_reproduced(scratch, bundle, image)
+    result.image = image
     outcome.events.append(event("environment_ready", image=result.image))
 
     tree: str | None = trees.with_oracle(store, bundle) if kind == "oracle" else task.base
     if request.agent_setup.tool:
         agent = run_agent_session(scratch, task, bundle.prompt, request.agent_setup, request.attempt)
         result.exit_code, result.agent_seconds, result.cost = agent.exit_code, round(agent.seconds, 2), agent.cost
+        result.tokens = agent.tokens
         tree, outcome.files[AGENT_LOG] = agent.tree, agent.output.encode()
         if agent.artifacts:
             outcome.files[ARTIFACTS] = artifacts.pack(agent.artifacts, _redactor(scratch.environments, request))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchlab.bench.task import Setup, digest
+from patchlab.bench import recipes
+from patchlab.bench.task import Recipe, Setup, digest
 from patchlab.context import Context
 from patchlab.settings.project import Requirements
 from patchlab.tools import trust
@@ -29,7 +30,9 @@ class TasksRequest(trust.TrustRequest):
         grant(self.context, self.needs)
 
 
-def describe_needs(image: str | None, requirements: Requirements) -> Iterator[str]:
+def describe_needs(image: str | None, requirements: Requirements, recipe: Recipe | None) -> Iterator[str]:
+    if recipe:
+        yield "\n".join(recipes.describe(recipe))
     if image:
         yield f"image: {image}"
     yield from (f"installs the package: {package}" for package in requirements.system_packages)
@@ -38,7 +41,7 @@ def describe_needs(image: str | None, requirements: Requirements) -> Iterator[st
 
 
 def describe_setup(setup: Setup) -> Iterator[str]:
-    return describe_needs(setup.image, setup.requirements)
+    return describe_needs(setup.image, setup.requirements, setup.recipe)
 
 
 def require(context: Context, folder: Path, needs: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from patchlab.bench import recipes
 from patchlab.bench.task import Task
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
@@ -99,13 +100,14 @@ class TaskEnvironments:
             options or Options(network="none"), tool=tool.reference, image=setup.image, install=setup.install
         )
         project = Project(requirements=setup.requirements, network=network, ignore_detected=setup.ignore_detected)
+        own = {sources[0].path: recipes.load(setup.recipe, sources[0].path)} if setup.recipe else {}
         return Plan(
             context=context,
             request=request,
             sources=sources,
             options=structs.replace(options, variables=tuple(request.variables)),
             tool=tool,
-            project_files=ProjectFiles({root: ProjectFile(root, b"", project)}, {}),
+            project_files=ProjectFiles({root: ProjectFile(root, b"", project)}, own),
             chosen_limits=request.limits,
             sees_later_code=False,  # An index serves the release with the fix, and a cached checkout has it too.
         )
@@ -138,10 +140,11 @@ def variables_of(plan: Plan) -> dict[str, str]:
 
 
 def _prepare(scratch: ScratchStore, task: Task, plan: Plan) -> TaskEnvironment:
-    workspace, log_file = WorkspaceInput(task.setup.tree), scratch.folder / "install.log"
+    tree = recipes.with_files(scratch.store, task.setup.tree, task.setup.recipe)
+    workspace, log_file = WorkspaceInput(tree), scratch.folder / "install.log"
     setup = set_up_project(scratch.store, plan, workspace)
     # An install leaves traces of the code that it saw, so no other tree's image may be used for this one.
-    setup = replace(setup, installation=replace(setup.installation, origin=task.setup.tree))
+    setup = replace(setup, installation=replace(setup.installation, origin=tree))
     base = base_spec(plan, workspace, setup, f"patchlab-bench-{scratch.id}", scratch.owner)
     for _ in range(_INSTALL_TRIES):
         spec, installed = with_dependencies(

@@ -7,7 +7,7 @@ from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Round, open_checker, test_name
 from patchlab.bench.environments import ScratchStore
 from patchlab.bench.results import Failed, FailureClass
-from patchlab.bench.task import Bundle, Task, digest
+from patchlab.bench.task import Bundle, InvalidTask, Task, digest
 from patchlab.context import Context
 from patchlab.errors import counted, name_some
 
@@ -39,7 +39,7 @@ def grade(scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
 
     if not found.failure_class and tree == hidden:
         found.failure_class, found.detail = "invalid_task", "The tests pass here although the code is unchanged."
-    elif found.failure_class:
+    elif found.failure_class and not task.issue:  # For an issue, require_reproduced has checked the image.
         solved, _ = trees.to_grade(store, task, hidden, trees.with_oracle(store, bundle))
         image = scratch.environments.prepare(scratch, task).setup.image
         ordinary = found.failure_class in ("tests_failed", "regression") and tree != solved
@@ -53,6 +53,23 @@ def grade(scratch: ScratchStore, bundle: Bundle, work: str) -> Grade:
     return found
 
 
+def require_reproduced(scratch: ScratchStore, bundle: Bundle, image: str) -> None:
+    """An issue has no oracle. Its image is sound if the tests to mend fail there on the base, and the others pass."""
+    task, hidden = bundle.task, trees.with_hidden_tests(scratch.store, bundle)
+    if (marker := _oracle_marker(scratch.store.context, task, hidden, image)).exists():
+        return
+    with open_checker(scratch, task, "before", hidden, _timeout(task)) as checker:
+        wanted = dict.fromkeys(task.pass_to_pass, "passed") | dict.fromkeys(task.fail_to_pass, "failed")
+        while wanted and len(checker.rounds) <= RERUNS:
+            outcomes = _outcomes(task, checker.run())
+            if passing := [name for name in task.fail_to_pass if outcomes.get(name) == "passed"]:
+                raise InvalidTask(f"The issue is not reproduced here. These pass on the base: {name_some(passing, 3)}.")
+            wanted = {name: outcome for name, outcome in wanted.items() if outcomes.get(name) != outcome}
+    if wanted:
+        raise InvalidTask(f"Here these tests do not end on the base as they did: {name_some(wanted, 3)}.")
+    marker.touch()
+
+
 def remember_oracle_passes(context: Context, task: Task, solved: str, image: str) -> None:
     """Remember that the oracle passes in this image, so that it need not be run after every failure."""
     _oracle_marker(context, task, solved, image).touch()
@@ -64,8 +81,12 @@ def _oracle_marker(context: Context, task: Task, solved: str, image: str) -> Pat
     return folder / digest(key.encode(errors="replace"))[:32]
 
 
+def _timeout(task: Task) -> float:
+    return task.timeout and max(task.timeout, 5 * task.seconds)
+
+
 def _run(scratch: ScratchStore, task: Task, tree: str, *, reruns: int) -> Grade:
-    expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, task.timeout and max(task.timeout, 5 * task.seconds)
+    expected, timeout = {*task.fail_to_pass, *task.pass_to_pass}, _timeout(task)
     with open_checker(scratch, task, "tests", tree, timeout) as checker:
         first = checker.run()
         outcomes = _outcomes(task, first)
@@ -99,6 +120,13 @@ def _outcomes(task: Task, done: Round) -> dict[str, str]:
         if attempt.exit_code is not None:
             outcomes |= {test_name(task, number, name): str(outcome) for name, outcome in attempt.outcomes.items()}
             outcomes[test_name(task, number, command.text)] = "failed" if attempt.exit_code else "passed"
+    if task.issue and task.issue.unloaded:
+        # A file that did not load is mended once it gives tests, and none of those fails.
+        known = {*task.fail_to_pass, *task.pass_to_pass, *task.flaky, *task.left_out, *task.issue.also_failing}
+        known |= {test_name(task, number, command.text) for number, command in enumerate(task.commands)}
+        new = {outcome for name, outcome in outcomes.items() if name not in known}
+        outcome = "passed" if "passed" in new and "failed" not in new else "failed"
+        outcomes |= {name: outcome for name in task.issue.unloaded if outcomes.get(name, "passed") == "passed"}
     return outcomes
 
 

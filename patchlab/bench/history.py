@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct, field, structs
 
-from patchlab.bench import trees
+from patchlab.bench import recipes, trees
 from patchlab.bench.prompts import write_prompt
-from patchlab.bench.task import Bundle, InvalidTask, Setup, Task
+from patchlab.bench.task import Bundle, InvalidTask, Recipe, Setup, Task
 from patchlab.detection.needs import detect
 from patchlab.errors import PatchlabError
 from patchlab.evidence.report import Command
@@ -34,6 +34,7 @@ class TaskOptions(Struct, frozen=True):
     install: bool = True
     requirements: Requirements = field(default_factory=Requirements)
     ignore_detected: tuple[str, ...] = ()
+    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,11 @@ def commits_of(host: Host, revisions: str, limit: int = -1) -> list[Commit]:
 
 
 def task_id(source: Source, commit: str) -> str:
-    name = re.sub(r"[^a-z0-9]+", "-", source.path.name.lower()).strip("-")[:60]
-    return f"{name or 'task'}-{commit[:10]}"
+    return f"{slug(source.path.name) or 'task'}-{commit[:10]}"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
 
 
 def draft(store: Store, source: Source, commit: Commit, options: TaskOptions) -> Bundle:
@@ -107,6 +111,7 @@ def new_task(store: Store, name: str, base: str, tested: str, options: TaskOptio
             install=options.install,
             requirements=options.requirements,
             ignore_detected=options.ignore_detected,
+            recipe=options.recipe,
         ),
         commands=[Command(*one) for one in given or detect(store, tested, [""], options.ignore_detected).tests],
         code=options.code,
@@ -175,6 +180,7 @@ def _environment_key(store: Store, tree: str, setup: Setup) -> tuple[object, lis
     needs = detect(store, tree, [""], setup.ignore_detected)
     add_task_services(needs, store, tree, setup.ignore_detected)
     locks = [join(one.folder.at, name) for one in needs.projects for name in (*one.finding.locks, ".gitignore")]
+    locks += recipes.named_files(store, tree, setup.recipe) if setup.recipe else []
     found = store.lookup(tree, [path for path in locks if not path.startswith(("/", ".."))])
     return ([(one.folder.at, one.finding) for one in needs.projects], needs.services, found), locks
 

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
 
 from patchlab import events
-from patchlab.bench import consent, history
+from patchlab.bench import consent, history, recipes
 from patchlab.bench.environments import ScratchStore, TaskEnvironments
 from patchlab.bench.history import Commit, TaskOptions
 from patchlab.bench.pool import local_pool
@@ -17,9 +17,9 @@ from patchlab.bench.task import Bundle, InvalidTask, digest
 from patchlab.bench.validation import validate
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
-from patchlab.planning.project_files import ProjectFiles
-from patchlab.settings.project import Requirements, load_project
-from patchlab.tools.discovery import ToolCatalogue
+from patchlab.planning.project_files import read_project_files
+from patchlab.settings.project import Requirements
+from patchlab.tools.discovery import ToolCatalogue, discover
 from patchlab.tools.trust import confirm
 from patchlab.workspace.sources import Source, resolve_sources
 
@@ -34,14 +34,33 @@ class MiningResult:
 
 
 def source_and_options(context: Context, repository: Path, options: TaskOptions) -> tuple[Source, TaskOptions]:
-    """Add the current .patchlab.json's requirements to the options, once it is trusted."""
+    """Add the current .patchlab.json's requirements and the project's recipe to the options, once they are trusted."""
     (source,) = resolve_sources(context, [(repository, ".")])
-    files = ProjectFiles({folder: load_project(folder) for folder in (source.host.root, source.path)}, {})
+    files = read_project_files(context, [source.host.root, source.path])
+    own = None if options.image else files.recipes.get(source.path)
+    # The requests are those of `create`, so that one consent serves both. Manifests alone need none here.
+    whole = {one.folder: one for one in files.trust_requests(context, discover(context, [source.host.root], "shell"))}
     for request in files.trust_requests(context, ToolCatalogue([], {})):
-        confirm(request)
+        is_used = not request.optional or (own and request.folder == source.path)
+        if is_used and request.status != "trusted":
+            own = own if confirm(replace(whole[request.folder], optional=request.optional)) else None
+    project = files.projects[source.path]
     services = tuple(name for file in files.present for name in file.project.requirements.services)
     needed = Requirements(tuple(sorted(files.packages)), services, environment_variables=files.variables)
-    return source, structs.replace(options, requirements=needed, ignore_detected=tuple(sorted(files.ignored)))
+    return source, structs.replace(
+        options,
+        requirements=needed,
+        ignore_detected=tuple(sorted(files.ignored)),
+        recipe=recipes.capture(source, own, project.project.devcontainer if project else None) if own else None,
+    )
+
+
+def warn_if_inside(suite: Suite, source: Source) -> None:
+    if suite.folder.is_relative_to(source.host.root):
+        suite.context.warn(
+            "tasks_inside_repository",
+            f"{suite.folder} is inside the repository, where a tool that works on it can find the answers.",
+        )
 
 
 def mine(source: Source, out: Path, options: TaskOptions, most: int, jobs: int | None, *, retry: bool) -> MiningResult:
@@ -49,16 +68,13 @@ def mine(source: Source, out: Path, options: TaskOptions, most: int, jobs: int |
     history.require_sha1(source.host)
     if not source.host.head():
         raise PatchlabError("no_history", f"{source.host.root} has no commits.", "Mine a repository that has some.")
-    commits, suite = history.commits_of(source.host, "HEAD", most), Suite.create(context, out)
-    if suite.folder.is_relative_to(source.host.root):
-        context.warn(
-            "tasks_inside_repository",
-            f"{out} is inside the repository, where a tool that works on it can find the answers.",
-        )
+    commits = history.commits_of(source.host, "HEAD", most)
     # suite.json stores this hash, so the text is part of its format.
-    fields = ", ".join(f"{name}={value!r}" for name, value in structs.asdict(options).items())
+    terms = {name: value for name, value in structs.asdict(options).items() if value or name != "recipe"}
+    fields = ", ".join(f"{name}={value!r}" for name, value in terms.items())
     key = digest(f"({source.mount.prefix!r}, Terms({fields}))".encode(errors="replace"))[:16]
-    with suite.changing():
+    with Suite.adding_to(context, out) as suite:
+        warn_if_inside(suite, source)
         record, found = suite.record(), MiningResult(len(commits), 0)
         known = _known_tasks(suite, source, commits)
         for one in commits:

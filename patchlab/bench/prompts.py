@@ -8,6 +8,10 @@ from pathlib import PurePosixPath
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Store
 
+INSTRUCTION = (
+    "Make this change in the project in this folder. Tests that you cannot see will judge it, together with the "
+    "existing ones. Your changes to tests and to their configuration are set aside."
+)
 LEFT_OUT = "[...]"
 
 _LONGEST = 8000
@@ -75,10 +79,7 @@ def write_prompt(
     added = (change.path for change in store.changes(base, solved) if not change.old and is_source(change.path))
     if files := [path for path in added if re.search(rf"\b{re.escape(_module(path))}\b", tested)][:_MAX_NAMES]:
         parts.append(f"The tests expect these new files: {', '.join(f'`{path}`' for path in files)}.")
-    parts.append(
-        "Make this change in the project in this folder. Tests that you cannot see will judge it, together with the "
-        "existing ones. Your changes to tests and to their configuration are set aside."
-    )
+    parts.append(INSTRUCTION)
     return title[:200], "\n\n".join(parts) + "\n"
 
 

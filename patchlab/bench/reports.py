@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Result
+from patchlab.bench.results import AGENT_LOG, ARTIFACTS, FAULTS, PATCH, TEST_LOG, FailureClass, Result, Stage
 from patchlab.bench.runs import RunFolder
 from patchlab.bench.scores import AttemptSummary, Score, Thresholds, breaches, score
-from patchlab.bench.suite import Suite
+from patchlab.bench.suite import Suite, Unreproduced
 from patchlab.bench.task import FORMAT, Task
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.evidence.pages import write_page
@@ -26,12 +26,16 @@ class Cell(Struct, frozen=True):
     solved: bool
     failure_class: FailureClass | None
     evidence: str  # Relative to the report.
+    stage: Stage | None
+    tokens: int | None
+    cost: float | None
 
 
 class Row(Struct, frozen=True):
     id: str
     title: str
     results: list[Cell]
+    open_issue: bool
 
 
 class Report(Struct, kw_only=True):
@@ -41,6 +45,7 @@ class Report(Struct, kw_only=True):
     created: str
     runs: list[Score]
     tasks: list[Row]
+    unreproduced: list[Unreproduced]
     notes: list[str]
     breaches: list[str]
 
@@ -59,7 +64,10 @@ def write_report(
     gaps = [*_gaps(suite.ids(), runs)]
     gating = thresholds != Thresholds() and not partial
     tasks = {name: _task_or_none(suite, name) for name in sorted({name for one in runs for name in one.run.tasks})}
-    rows = {name: Row(name, task.title if task else "(no longer in the suite)", []) for name, task in tasks.items()}
+    rows = {
+        name: Row(name, task.title if task else "(no longer in the suite)", [], bool(task and task.issue))
+        for name, task in tasks.items()
+    }
     scores = []
     out.mkdir(parents=True, exist_ok=True)
     for folder in runs:
@@ -67,13 +75,15 @@ def write_report(
         for result in folder.results():
             page = folder.place((result.task, result.attempt)).relative_to(suite.folder) / "evidence.html"
             _write_evidence(folder, result, rows[result.task].title, out / page)
-            cell = Cell(folder.run.id, result.attempt, result.solved, result.failure_class, str(page))
+            progress = (result.stage, result.tokens, result.cost)
+            cell = Cell(folder.run.id, result.attempt, result.solved, result.failure_class, str(page), *progress)
             rows[result.task].results.append(cell)
     report = Report(
         title=suite.folder.name,
         created=now(),
         runs=sorted(scores, key=lambda one: -(one.rate or 0)),
         tasks=list(rows.values()),
+        unreproduced=suite.record().unreproduced,
         notes=[*gaps, *_notes(runs, scores, tasks)],
         breaches=[
             *(f"{gap} --allow-partial accepts that." for gap in gaps if gating),
@@ -134,6 +144,10 @@ def _notes(runs: Sequence[RunFolder], scores: Sequence[Score], tasks: dict[str, 
             yield f"{one.name}: {counted(one.faults, 'attempt')} could not be judged, which does not count against it."
         if 0 < one.costed < one.attempts:
             yield f"{one.name} reported a cost for only {one.costed:,} of its attempts."
+        if 0 < one.with_tokens < one.attempts:
+            yield f"{one.name} reported tokens for only {one.with_tokens:,} of its attempts."
+    if issues := [name for name, task in tasks.items() if task and task.issue]:
+        yield f"These are open issues, so no known fix shows that their tests can pass: {name_some(issues, 5)}."
     if online := [one.run.name for one in runs if one.run.agent.is_online]:
         yield f"The network was open to {name_some(online)}, so a fix that has been published could be looked up."
     if by_exit_code := [name for name, task in tasks.items() if task and task.by_exit_code]:

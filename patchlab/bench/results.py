@@ -21,6 +21,7 @@ FailureClass = Literal[
     "invalid_task",
     "flaky",
 ]
+Stage = Literal["reproduced", "patched", "validated"]
 FAULTS = ("environment", "harness", "invalid_task", "flaky")  # Not the agent's doing, so never counted against it.
 PATCH, AGENT_LOG, TEST_LOG, ARTIFACTS = "work.patch", "agent.log", "tests.log", "artifacts.tar.gz"
 
@@ -45,6 +46,7 @@ class Result(Struct, kw_only=True):
     test_seconds: float = 0
     seconds: float = 0  # For the whole attempt.
     cost: float | None = None  # Dollars, as the tool reported them.
+    tokens: int | None = None
     files: list[str] = []
     set_aside: list[str] = []  # Changed tests and runner files, which grading ignores.
     failed: list[Failed] = []
@@ -52,6 +54,15 @@ class Result(Struct, kw_only=True):
     image: str = ""  # The image that the tests ran in.
     machine: str = ""
     hashes: dict[str, str] = {}  # Of the files beside it.
+
+    @property
+    def stage(self) -> Stage | None:
+        """How far it got. None if the task's failure could not be set up or shown."""
+        if self.solved:
+            return "validated"
+        if self.failure_class == "invalid_task" or not self.image:
+            return None
+        return "patched" if self.files else "reproduced"
 
 
 class Outcome(Struct):

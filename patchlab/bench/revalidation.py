@@ -12,6 +12,7 @@ from patchlab.bench import consent
 from patchlab.bench import task as tasks
 from patchlab.bench.environments import TaskEnvironments
 from patchlab.bench.pool import local_pool
+from patchlab.bench.reproduction import reproduce
 from patchlab.bench.suite import Suite
 from patchlab.bench.task import Bundle, InvalidTask
 from patchlab.bench.validation import validate
@@ -47,9 +48,15 @@ def _needs_consent(suite: Suite, ids: Sequence[str], *, as_edited: bool) -> Iter
             yield from consent.describe_setup(suite.load(task, as_edited=as_edited).task.setup)
 
 
+def _is_unaltered(suite: Suite, task: str) -> bool:
+    with suppress(PatchlabError):
+        return bool(suite.load(task))
+    return False
+
+
 def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bundle) -> str:
     with environments.scratch() as scratch:
-        new = validate(scratch, old)
+        new = reproduce(scratch, old) if old.task.issue else validate(scratch, old)
     lost = set(old.task.fail_to_pass) - set(new.task.fail_to_pass)
     lost |= set(old.task.pass_to_pass) - {*new.task.pass_to_pass, *new.task.flaky}
     if not update:
@@ -60,6 +67,8 @@ def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bund
         return ""
     # Runs identify a task by its hash, so a new timing alone must not change it.
     with_old_time = replace(new, task=structs.replace(new.task, seconds=old.task.seconds))
+    if with_old_time == old and _is_unaltered(suite, old.task.id):  # Saving it in a later format would change it too.
+        return ""
     unchanged = tasks.with_hashes(with_old_time).seal == old.task.seal
     tasks.save(with_old_time if unchanged else new, suite.folder / "tasks" / new.task.id)
     if unchanged and new.task.fail_to_pass + new.task.pass_to_pass != old.task.fail_to_pass + old.task.pass_to_pass:

@@ -38,14 +38,20 @@ class Selection:
     skipped: dict[str, str]
 
 
-def select(suite: Suite, ids: Sequence[str]) -> Selection:
+def select(suite: Suite, ids: Sequence[str], *, needs_oracle: bool = False) -> Selection:
     task_hashes, places, needs, skipped = {}, set(), set[str](), dict[str, str]()
     for bundle in suite.bundles(ids, skipped):
+        if needs_oracle and bundle.task.issue:
+            skipped[bundle.task.id] = "It is an open issue, which has no oracle."
+            suite.context.warn("task_skipped", f"Skipping {bundle.task.id}. {skipped[bundle.task.id]}")
+            continue
         task_hashes[bundle.task.id] = bundle.task.seal
         places.add((Path(bundle.task.repository), bundle.task.folder))
         needs.update(consent.describe_setup(bundle.task.setup))
     if not task_hashes:
         hint = "The warnings above say why." if skipped else "`patchlab bench mine` makes some."
+        if not skipped and suite.record().unreproduced:
+            hint = "No issue has been reproduced. `patchlab bench list DIR --rejected` says why."
         raise PatchlabError("no_tasks", f"There is no task to run in {suite.folder}.", hint)
     consent.require(suite.context, suite.folder, needs)
     return Selection(task_hashes, sorted(places), skipped)

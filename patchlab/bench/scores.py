@@ -4,10 +4,11 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from msgspec import Struct
 
-from patchlab.bench.results import FAULTS, FailureClass
+from patchlab.bench.results import FAULTS, FailureClass, Stage
 from patchlab.bench.runs import Run
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
@@ -23,6 +24,8 @@ class AttemptSummary(Struct, frozen=True):
     detail: str
     agent_seconds: float | None
     cost: float | None
+    tokens: int | None = None
+    stage: Stage | None = None
 
 
 class Score(Struct, kw_only=True):
@@ -41,6 +44,9 @@ class Score(Struct, kw_only=True):
     seconds: float | None
     cost: float | None
     costed: int  # How many attempts reported a cost.
+    tokens: int | None
+    with_tokens: int  # How many attempts reported their tokens.
+    stages: dict[Stage, int]  # How many attempts got at least that far, faults included.
     failure_classes: dict[str, int]
 
 
@@ -51,6 +57,9 @@ class Thresholds(Struct, frozen=True):
     max_time: float | None = None
     max_cost: float | None = None
     max_faults: int | None = None
+    min_stages: tuple[tuple[Stage, float], ...] = ()
+    max_tokens: int | None = None
+    max_cost_per_solved: float | None = None
 
 
 def score(run: Run, results: Sequence[AttemptSummary]) -> Score:
@@ -63,6 +72,8 @@ def score(run: Run, results: Sequence[AttemptSummary]) -> Score:
     most = max((made for made, _ in tallies), default=0)
     times = [one.agent_seconds for one in results if one.agent_seconds is not None]
     costs = [one.cost for one in results if one.cost is not None]
+    tokens = [one.tokens for one in results if one.tokens is not None]
+    order = get_args(Stage)
     return Score(
         run=run.id,
         name=run.name,
@@ -82,6 +93,9 @@ def score(run: Run, results: Sequence[AttemptSummary]) -> Score:
         seconds=round(sum(times), 2) if times else None,
         cost=round(sum(costs), 6) if costs else None,
         costed=len(costs),
+        tokens=sum(tokens) if tokens else None,
+        with_tokens=len(tokens),
+        stages={stage: sum(one.stage in order[at:] for one in results) for at, stage in enumerate(order)},
         failure_classes=dict(Counter(str(one.failure_class) for one in results if one.failure_class).most_common()),
     )
 
@@ -105,14 +119,21 @@ def breaches(one: Score, thresholds: Thresholds) -> Iterator[str]:
     least = [("solved", one.rate, thresholds.min_solved)]
     least += [("the interval's lower end", one.interval and one.interval[0], thresholds.min_bound)]
     least += [(f"pass@{k}", one.pass_at.get(k), share) for k, share in thresholds.min_pass_at]
+    made = one.attempts + one.faults
+    least += [(stage, one.stages[stage] / made if made else None, share) for stage, share in thresholds.min_stages]
     for what, found, limit in least:
         if limit is not None and (found is None or found < limit - 1e-9):
             yield f"{one.name}: {what} is {'not known' if found is None else f'{found:.1%}'}; {limit:.1%} is the least."
+    cost = one.cost if one.costed >= one.attempts else None
+    each = round(cost / one.solved, 6) if cost is not None and one.solved else None
     most = [
         ("the median time in seconds", one.median_seconds, thresholds.max_time),
-        ("the cost in dollars", one.cost if one.costed >= one.attempts else None, thresholds.max_cost),
+        ("the cost in dollars", cost, thresholds.max_cost),
+        ("the cost in dollars of a solved attempt", each, thresholds.max_cost_per_solved),
+        ("the number of tokens", one.tokens if one.with_tokens >= one.attempts else None, thresholds.max_tokens),
         ("the number of faults", one.faults, thresholds.max_faults),
     ]
     for what, found, limit in most:
         if limit is not None and (found is None or found > limit):
-            yield f"{one.name}: {what} is {'not known' if found is None else f'{found:g}'}; {limit:g} is the most."
+            figure = "not known" if found is None else f"{found:,.12g}"
+            yield f"{one.name}: {what} is {figure}; {limit:,.12g} is the most."

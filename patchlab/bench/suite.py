@@ -1,17 +1,18 @@
 """A suite is the folder that holds tasks, the files that they start from, and the runs on them."""
 
+import shutil
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from patchlab.bench import task as tasks
-from patchlab.bench.task import FORMAT, Bundle
+from patchlab.bench.task import TASK_FORMAT, Bundle, GateName
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
 from patchlab.locks import locked_if_free
@@ -27,11 +28,39 @@ class Rejection(Struct, frozen=True):
     terms: str  # A hash of the TaskOptions that were tried.
 
 
+class Gate(Struct, frozen=True):
+    name: GateName
+    passed: bool
+    detail: str
+
+
+class AddedIssue(Struct, frozen=True):
+    title: str
+    issue: str  # Its URL, or else what the user gave.
+    gates: Annotated[list[Gate], Meta(min_length=1)]  # Up to the first that it failed.
+
+
+class Unreproduced(Struct, frozen=True):
+    task: str
+    title: str
+    issue: str
+    gate: GateName
+    reason: str
+
+
 class SuiteRecord(Struct):
     """`suite.json`."""
 
     rejected: dict[str, Rejection] = {}  # By commit.
     mined: list[str] = []  # The commits that have made a task, so that one which the user deletes stays deleted.
+    issues: dict[str, AddedIssue] = {}  # By task id.
+
+    @property
+    def unreproduced(self) -> list[Unreproduced]:
+        lasts = ((name, one, one.gates[-1]) for name, one in self.issues.items())
+        return [
+            Unreproduced(name, one.title, one.issue, at.name, at.detail) for name, one, at in lasts if not at.passed
+        ]
 
 
 @dataclass(frozen=True)
@@ -45,7 +74,7 @@ class Suite:
             raise PatchlabError(
                 "no_suite",
                 f"{folder} is not a folder of tasks: it has no suite.json.",
-                "`patchlab bench mine` makes one, and so does `patchlab bench import`.",
+                "`patchlab bench mine` makes one, and so do `bench add` and `bench import`.",
             )
         suite = cls(context, folder.resolve())
         suite.record()
@@ -57,11 +86,33 @@ class Suite:
         if not (folder / "suite.json").exists():
             require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            write_record(folder / "suite.json", SuiteRecord(), FORMAT)
+            write_record(folder / "suite.json", SuiteRecord(), TASK_FORMAT)
             (folder / ".gitattributes").write_text("# Converted line endings would alter the tasks.\n* -text\n")
         for name in ("tasks", "objects/pack"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         return cls.open(context, folder)
+
+    @classmethod
+    @contextmanager
+    def adding_to(cls, context: Context, folder: Path) -> Iterator[Self]:
+        """Create or open it, and lock it. A new suite in which nothing has been recorded is removed again."""
+        is_new, made = not (folder / "suite.json").exists(), [p for p in (folder, *folder.parents) if not p.exists()]
+        suite = cls.create(context, folder)
+        with suite.changing():
+            try:
+                yield suite
+            finally:
+                if is_new and not suite.ids() and suite.record() == SuiteRecord():
+                    suite._remove(made)
+
+    def _remove(self, folders: Sequence[Path]) -> None:
+        for name in ("tasks", "objects"):
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+        for name in ("suite.json", ".gitattributes", ".lock"):
+            (self.folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # Something else has been put there meanwhile.
+            for folder in folders:
+                folder.rmdir()
 
     @property
     def objects(self) -> Path:
@@ -83,10 +134,10 @@ class Suite:
             yield
 
     def record(self) -> SuiteRecord:
-        return read_record(self.folder / "suite.json", SuiteRecord, FORMAT)
+        return read_record(self.folder / "suite.json", SuiteRecord, TASK_FORMAT)
 
     def save_record(self, record: SuiteRecord) -> None:
-        write_record(self.folder / "suite.json", record, FORMAT)
+        write_record(self.folder / "suite.json", record, TASK_FORMAT)
 
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("tasks/[!.]*") if path.is_dir())
@@ -96,6 +147,9 @@ class Suite:
         ids, found = self.ids(), []
         for reference in references:
             matches = [one for one in ids if one == reference] or [one for one in ids if reference and reference in one]
+            if not matches and (kept := [one for one in self.record().unreproduced if reference in one.task]):
+                message = f"{kept[0].task} did not pass the gate '{kept[0].gate}'. {kept[0].reason}"
+                raise PatchlabError("not_reproduced", message, "`patchlab bench add` tries it again.")
             if len(matches) != 1:
                 problem = f"could be any of {name_some(matches)}" if matches else "is no task's id"
                 raise PatchlabError("unknown_task", f"'{reference}' {problem}.", "`patchlab bench list` shows them.")

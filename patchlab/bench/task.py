@@ -6,7 +6,7 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
@@ -18,11 +18,38 @@ from patchlab.settings.configuration import IMAGE_NAME
 from patchlab.settings.project import Requirements
 
 FORMAT = 1
+TASK_FORMAT = 2  # Of task.json and suite.json.
 TASK_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
 PATCH_BYTES = 16 * 2**20
 PROMPT, HIDDEN_TESTS, ORACLE = "prompt.md", "hidden_tests.patch", "oracle.patch"
 
 Tree = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+GateName = Literal["fetched", "set_up", "reproduced"]
+
+
+class RecipeFile(Struct, frozen=True):
+    path: str
+    content: bytes
+    executable: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.path.isprintable() or {"", ".", "..", ".git"} & {*self.path.lower().split("/")}:
+            raise ValueError(f"{self.path!r} is not a path in the project")
+
+
+class Recipe(Struct, frozen=True):
+    """The project's devcontainer.json or Containerfile, with the files that belong to it."""
+
+    files: tuple[RecipeFile, ...]
+    name: str | None = None  # Which of several devcontainers.
+
+
+class IssueFacts(Struct, frozen=True):
+    """What only the task of an open issue has. Such a task has no oracle."""
+
+    url: str | None
+    unloaded: list[str] = []  # Those to mend that are files which do not load, so that their tests are not known.
+    also_failing: list[str] = []  # Tests that fail for some other reason, and are not counted.
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -31,6 +58,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     install: bool = True
     requirements: Requirements = field(default_factory=Requirements)
     ignore_detected: tuple[str, ...] = ()
+    recipe: Recipe | None = None
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -47,6 +75,7 @@ class Task(Struct, frozen=True, kw_only=True):
     code: tuple[str, ...] = ()  # Globs for files that only look like tests.
     timeout: float = 600  # For each run of a command. 0 is none.
     left_out: tuple[str, ...] = ()  # Tests that the user finds unfair.
+    issue: IssueFacts | None = None
     # What validation found.
     fail_to_pass: list[str] = []
     pass_to_pass: list[str] = []
@@ -98,7 +127,7 @@ def save(bundle: Bundle, folder: Path) -> None:
     draft.mkdir()
     for name, content in bundle.files.items():
         (draft / name).write_bytes(content)
-    write_record(draft / "task.json", with_hashes(bundle), FORMAT)
+    write_record(draft / "task.json", with_hashes(bundle), TASK_FORMAT)
     (draft / "task.json").chmod((draft / PROMPT).stat().st_mode)
     if not folder.exists():
         draft.rename(folder)
@@ -112,7 +141,7 @@ def load(folder: Path, *, as_edited: bool = False) -> Bundle:
     """`as_edited` accepts a task that no longer matches its hashes."""
     try:
         files = {name: read_limited(folder / name) for name in ("task.json", PROMPT, HIDDEN_TESTS, ORACLE)}
-        task = read_record(folder / "task.json", Task, FORMAT)
+        task = read_record(folder / "task.json", Task, TASK_FORMAT)
         bundle = Bundle(task, files[PROMPT].decode("utf-8-sig"), files[HIDDEN_TESTS], files[ORACLE])
     except (OSError, UnicodeDecodeError) as error:
         problem = (

@@ -1,7 +1,9 @@
 """What `bench` prints while it works, and of runs."""
 
+import shlex
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from patchlab import events
@@ -65,9 +67,18 @@ def answer_scores(scores: Sequence[Score]) -> None:
             "-" if one.rate is None else f"{one.rate:.0%}",
             f"{one.interval[0]:.0%} to {one.interval[1]:.0%}" if one.interval else "-",
             "-" if one.median_seconds is None else f"{one.median_seconds:.0f} s",
+            "/".join(map(str, one.stages.values())),
+            "-" if one.tokens is None else f"{one.tokens:,}",
             "-" if one.cost is None else f"${one.cost:.2f}",
             one.name + (f" (a replay of {one.replay_of})" if one.replay_of else ""),
         ]
         for one in scores
     ]
-    answer_table(["RUN", "SOLVED", "RATE", "95% INTERVAL", "MEDIAN", "COST", "NAME"], rows)
+    stages = "REPRODUCED/PATCHED/VALIDATED"
+    answer_table(["RUN", "SOLVED", "RATE", "95% INTERVAL", "MEDIAN", stages, "TOKENS", "COST", "NAME"], rows)
+
+
+def say_unreproduced(number: int, folder: Path) -> None:
+    if number:
+        command = f"patchlab bench list {shlex.quote(str(folder))} --rejected"
+        say(f"Not reproduced, and so not counted: {counted(number, 'issue')}. `{command}` says why.")

@@ -15,6 +15,7 @@ from patchlab.workspace.host import Host
 
 MOST_BYTES = 100_000
 _URL = re.compile(r"(?i)(https?://[^?#]+?)(?:/-)?/(?:issues|work_items)/([0-9]{1,12})/?(?:[?#].*)?")
+_NUMBER = re.compile(r"#?([0-9]{1,12})")
 _USE_A_FILE = "save the issue's text in a file, and name that."
 
 
@@ -32,11 +33,16 @@ class _Answer(msgspec.Struct):
     pull_request: object = None
 
 
-def read_issue(context: Context, reference: str, host: Host) -> Issue:
+def is_file_reference(reference: str) -> bool:
+    return not (_NUMBER.fullmatch(reference) or re.match(r"(?i)https?://", reference))
+
+
+def read_issue(context: Context, reference: str, host: Host | None) -> Issue:
     """`reference` is a number on the forge of the host's remote, a URL, or a file whose first line is the title."""
-    if number := re.fullmatch(r"#?([0-9]{1,12})", reference):
+    if number := _NUMBER.fullmatch(reference):
+        assert host
         issue = _from_forge(context, _own_project(host), int(number[1]))
-    elif re.match(r"(?i)https?://", reference):
+    elif not is_file_reference(reference):
         url = _URL.fullmatch(reference)
         if not url or not (project := project_at(url[1])):
             message = f"{without_credentials(reference)} is not the address of an issue."

@@ -66,6 +66,8 @@ def set_up_project(
     origin = repr(([str(one.path) for one in plan.sources], plan.options.include, plan.options.exclude, secrets))
     if plan.options.pull_request:  # What a stranger's install scripts make must serve no other code.
         origin += f" pull request {hosts}"
+    if not plan.sees_later_code:  # A recipe's image may hold the code that it was built on.
+        origin += f" task {hosts}"
     retry: Retry = "always" if plan.request.rebuild else "never" if resumed else "hopeful"
 
     needs = detect_needs(store, tree, [source.mount.at for source in plan.sources], plan.project_files)

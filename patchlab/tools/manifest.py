@@ -205,6 +205,7 @@ class Manifest(Settings, frozen=True, kw_only=True):
     work_paths: tuple[str, ...] = ()  # Where in its own state folder it writes the user's work, such as plans.
     litter: tuple[str, ...] = ()
     cost_pattern: str | None = None  # Its last match in the tool's output has the dollars spent as its one group.
+    tokens_pattern: str | None = None  # Likewise, and its groups add up to the tokens used.
     faults: Faults = field(default_factory=Faults)
     validation: Validation | None = None
     extractable_artifacts: tuple[ExtractableArtifact, ...] = ()
@@ -232,6 +233,8 @@ class Manifest(Settings, frozen=True, kw_only=True):
             raise ValueError("each pattern of litter must be one line of text")
         if self.cost_pattern is not None and _groups(self.cost_pattern) != 1:
             raise ValueError("cost_pattern must be a regular expression with one group, around the number")
+        if self.tokens_pattern is not None and not _groups(self.tokens_pattern):
+            raise ValueError("tokens_pattern must be a regular expression with a group around each number")
         for path in (
             *(copy.container for copy in self.host_files),
             *(artifact.container_path for artifact in self.extractable_artifacts),

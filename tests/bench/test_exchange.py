@@ -127,3 +127,11 @@ def test_the_loaders_of_swebench_and_harbor_accept_the_exports(user, tasks):
         subprocess.check_output(["loaders/bin/python", "-c", LOADERS], text=True).split()
         == sorted(tasks.ids.values()) * 2
     )
+
+
+def test_an_import_that_brings_no_task_leaves_nothing_behind(user):
+    file = user.write("broken.jsonl", '{"instance_id": "one"}\n')
+    (empty := user.folder / "empty").mkdir()
+    for out in ("new/tasks", empty):
+        assert user.bench("import", file, "--out", out, code=1)["imported"] == []
+    assert not (user.folder / "new").exists() and [*empty.iterdir()] == []

@@ -178,3 +178,39 @@ def test_the_prompt_says_what_is_wanted_and_not_how(user, draft):
         "The tests use these new names: `digits`.\n\nThe tests expect these new files: `tax/__init__.py`."
     )
     assert (bundle.task.folder, bundle.hidden_tests.count(b"diff --git a/test_cart.py")) == ("shop", 1)
+
+
+def test_finding_no_task_is_a_failure_and_the_reasons_are_kept(user, project):
+    assert user.bench("mine", project, "--out=tasks", TEST, code=1)["valid"] == 0
+    assert len(user.bench("list", "tasks", "--rejected")) == 1
+
+
+def test_tasks_carry_the_projects_recipe_which_old_commits_lack_and_another_machine_asks_about(user):
+    project = wrong_words(user)
+    project.commit({"tests/ready": 'test "$FROM_RECIPE" = yes && test -e ~/prepared\n'})
+    mend(project, "one")
+    recipe = {"containerEnv": {"FROM_RECIPE": "yes"}, "postCreateCommand": "sh .devcontainer/prepare.sh"}
+    project.write(
+        {".devcontainer/devcontainer.json": json.dumps(recipe), ".devcontainer/prepare.sh": "touch ~/prepared"}
+    )
+    user.run("trust", project, "--yes")
+    user.bench("mine", project, "--out=tasks", TEST, "--max-commits=1")
+    tasks = Tasks(user)
+    assert tasks("show", "project")["pass_to_pass"] == ["tests/kept", "tests/ready"]
+
+    shutil.rmtree(project.path)
+    shutil.rmtree(user.state / "trust")
+    assert tasks.run("true", code=1)["error"]["code"] == "untrusted"
+    agent = "sh tests/ready && test ! -e .devcontainer && echo right > one.txt"
+    assert tasks.run(agent, "--allow-untrusted-manifests")["solved"] == 1
+
+
+@pytest.mark.slow
+def test_a_recipes_image_never_holds_a_later_commits_code(user):
+    project = wrong_words(user)
+    project.commit({"Containerfile": f"FROM {BASE_IMAGE}\nCOPY one.txt /built-on\n"})
+    mend(project, "one")
+    user.run("trust", project, "--yes")
+    user.closed(project, "grep right /built-on")
+    user.bench("mine", project, "--out=tasks", TEST, "--max-commits=1")
+    assert Tasks(user).attempt("one", "cat /built-on")["log"].strip() == "wrong"

@@ -21,6 +21,8 @@ def record(suite, name, classes):
         for attempt, kind in enumerate(kinds, 1):
             result = Result(task=task, attempt=attempt, solved=not kind, failure_class=kind, detail=MARKUP)
             result.cost, result.agent_seconds = 0.5, 10.0 * attempt
+            result.tokens, result.image = 1000, "" if kind == "environment" else "image"
+            result.files = ["code"] if kind in (None, "regression", "tests_failed") else []
             result.failed = [Failed(MARKUP, "failed", True, MARKUP)] if kind else []
             folder.record(Outcome(result, {PATCH: f"@@\n+{MARKUP}\n".encode(), AGENT_LOG: b"\x1b[31m\xff<b>log"}))
     folder.finish()
@@ -45,11 +47,12 @@ def test_the_latest_run_of_each_name_is_compared_and_faults_count_for_nothing(us
     good, other = user.bench("report", suite.folder)["runs"]
     assert [good[key] for key in ("tasks", "attempts", "faults", "solved", "rate")] == [2, 4, 2, 3, 0.75]
     assert (good["pass_at"], good["median_seconds"], good["cost"]) == ({"1": 0.75, "2": 1}, 15, 3)
+    assert (good["stages"], good["tokens"]) == ({"reproduced": 5, "patched": 4, "validated": 3}, 6000)
     assert other["failure_classes"] == {"no_patch": 4, "regression": 1}
     assert json.loads((suite.folder / "report.json").read_text())["runs"][0] == good
     markdown = (suite.folder / "report.md").read_text()
     tables = [block.splitlines() for block in markdown.split("\n\n") if block.startswith("|")]
-    assert [{line.replace("\\|", "").count("|") for line in table} for table in tables] == [{10}, {4}, {4}]
+    assert [{line.replace("\\|", "").count("|") for line in table} for table in tables] == [{10}, {7}, {4}, {4}]
     assert "| `good` | 75% |" in markdown
 
 
@@ -59,6 +62,9 @@ def test_the_latest_run_of_each_name_is_compared_and_faults_count_for_nothing(us
         (["--min-solved=75%", "--min-bound=0.1"], ["--min-solved=0.76", "--min-bound=50 %"]),
         (["--min-pass-at=2=100%", "--max-time=15s"], ["--min-pass-at=3=0", "--max-time=14"]),
         (["--max-cost=$3", "--max-faults=2"], ["--max-cost=2.99", "--max-faults=1"]),
+        (["--min-reproduced=83%", "--min-patched=66%"], ["--min-reproduced=84%", "--min-patched=67%"]),
+        (["--min-validated=50%", "--max-tokens=6000"], ["--min-validated=51%", "--max-tokens=5999"]),
+        (["--max-cost-per-solved=1"], ["--max-cost-per-solved=0.99", "--max-tokens=0"]),
     ],
 )
 def test_thresholds_gate(user, suite, met, missed):
@@ -73,6 +79,7 @@ def test_a_run_that_left_out_a_task_or_a_cost_meets_no_threshold(user, suite):
     marks = [AttemptSummary("task", number, True, None, "", 1, cost) for number, cost in enumerate([0.5, None])]
     run = Run(name="some", agent=Agent(kind="patches"), tasks={}, finished="yes")
     assert "not known" in next(breaches(score(run, marks), Thresholds(max_cost=1)))
+    assert "not known" in next(breaches(score(run, marks), Thresholds(max_tokens=1)))
 
 
 def test_in_a_browser_the_chart_shows_the_figures_and_each_task_leads_to_its_evidence(user, suite):

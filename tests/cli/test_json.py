@@ -47,6 +47,7 @@ def answers(user):
     tasks = user.folder / "tasks"
     yield ask("bench", "mine", ".", "--out", tasks, suites.TEST)
     yield ask("bench", "run", tasks, "--agent=oracle")
+    yield ask("bench", "add", tasks, "--issue", user.write("bug.md", "A bug"), "--base=nowhere", "--test=false", code=1)
     yield from (ask("bench", name, tasks) for name in ("list", "replay", "report", "validate"))
     yield from (ask("bench", "list", tasks, flag) for flag in ("--runs", "--rejected"))
     yield from (ask("bench", name, tasks, "project") for name in ("show", "context"))

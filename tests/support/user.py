@@ -177,6 +177,7 @@ class User:
     def write(self, name, text):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(text)
+        return self.home / name
 
     def start(self, *arguments, cwd=None, environment=None, command=None):
         return subprocess.Popen(

@@ -218,6 +218,7 @@ def test_a_tool_solves_a_benchmark_task_and_its_cost_is_read(user, tool):
     flags += ["--", "--output-format=json"] if tool.name == "claude" else []
     (result,) = user.bench("run", "tasks", *flags)["results"]
     assert (result["failure_class"], result["cost"] is not None) == (None, "cost_pattern" in tool.manifest), result
+    assert bool(result["tokens"]) == ("tokens_pattern" in tool.manifest), result
 
 
 @pytest.mark.slow

@@ -36,6 +36,8 @@ _TEST = f'#!/bin/sh\ncd {_WORKSPACE} && exec /opt/patchlab/tools/judge/bin/pytho
 
 def write_task(store: Store, bundle: Bundle, folder: Path) -> None:
     task, imported = bundle.task, for_export(store, bundle, from_root=False)
+    if task.setup.recipe:
+        raise InvalidTask("It needs the project's own recipe, which the export does not set up.")
     _write_environment(store, task, folder / "environment")
     _write_tests(store, task, trees.with_hidden_tests(store, bundle), folder / "tests")
     seconds = float((task.timeout or 3600) * len(task.commands) + 60)

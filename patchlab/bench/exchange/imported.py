@@ -57,11 +57,13 @@ Listed = tuple[str, Callable[[], ImportedTask]]
 
 def for_export(store: Store, bundle: Bundle, *, from_root: bool = True) -> ImportedTask:
     task, setup = bundle.task, bundle.task.setup
+    if task.issue:
+        raise InvalidTask("It is an open issue, and the format needs a known fix.")
     trees.require_files(store, task)
     changed = (trees.with_hidden_tests(store, bundle), trees.with_oracle(store, bundle))
     hidden, oracle = (trees.difference(store, task.base, tree, task.folder * from_root) for tree in changed)
     options = TaskOptions(
-        (), task.code, task.timeout, setup.image, setup.install, setup.requirements, setup.ignore_detected
+        (), task.code, task.timeout, setup.image, setup.install, setup.requirements, setup.ignore_detected, setup.recipe
     )
     metadata = ExportMetadata(
         **{

@@ -43,15 +43,15 @@ def import_tasks(
         hint = "Name a file of SWE-bench instances, a Harbor or PatchGym task, or a folder of those."
         raise PatchlabError("invalid_file", f"{path} holds no tasks.", hint)
     consent.require(context, path, _needs_consent(path))
-    suite, result = Suite.create(context, out), ImportResult()
+    result = ImportResult()
 
     def note(name: str, problem: str | None, line: str = "") -> None:
         if problem:
             result.skipped[name if name not in result.skipped else f"{name} ({len(result.skipped)})"] = problem
         done = len(result.imported) + len(result.present) + len(result.skipped)
-        suite.context.emit(events.TaskDone(done, total, name, not problem, f"Skipped. {problem}" if problem else line))
+        context.emit(events.TaskDone(done, total, name, not problem, f"Skipped. {problem}" if problem else line))
 
-    def readable() -> Iterator[ImportedTask]:
+    def readable(suite: Suite) -> Iterator[ImportedTask]:
         present, seen = set(suite.ids()), set()
         for name, read in _listed(path):
             try:
@@ -69,8 +69,8 @@ def import_tasks(
             else:
                 yield imported
 
-    with suite.changing(), local_pool(suite.context, suite.objects, jobs) as pool:
-        for imported, future in pool.each(functools.partial(_import_one, suite, source, options), readable()):
+    with Suite.adding_to(context, out) as suite, local_pool(suite.context, suite.objects, jobs) as pool:
+        for imported, future in pool.each(functools.partial(_import_one, suite, source, options), readable(suite)):
             try:
                 task = future.result().task
             except (PatchlabError, OSError) as error:
@@ -85,7 +85,9 @@ def _needs_consent(path: Path) -> Iterator[str]:
     for _, read in _listed(path):
         with suppress(PatchlabError, OSError):  # The import itself reports this error.
             if metadata := checked_metadata(imported := read()):
-                yield from consent.describe_needs(metadata.terms.image, metadata.terms.requirements)
+                yield from consent.describe_needs(
+                    metadata.terms.image, metadata.terms.requirements, metadata.terms.recipe
+                )
             elif imported.files:
                 yield from harbor_scripts.describe_needs(imported.files)
 

@@ -4,6 +4,7 @@ import click
 
 _SUMMARIES = {
     "mine": "Make tasks from a repository's past fixes.",
+    "add": "Make a task of an open issue, if its failure can be reproduced.",
     "list": "List the tasks, the rejected commits or the runs.",
     "show": "Show a task, its hidden tests or its oracle.",
     "context": "Give all that an agent gets of a task.",

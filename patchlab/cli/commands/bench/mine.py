@@ -23,7 +23,7 @@ from patchlab.errors import counted
 @json_option
 def command(repository: Path, out: Path, as_json: bool, **flags: Any) -> int:
     """Make a task of each of REPO's commits whose tests fail without its code and pass with it. A merged pull
-    request is one change. A second run looks only at the new commits.
+    request is one change. A second run looks only at the new commits. The exit code is 1 if there is no task.
 
     \b
       patchlab bench mine . --out ../tasks --max-commits 150
@@ -43,4 +43,4 @@ def command(repository: Path, out: Path, as_json: bool, **flags: Any) -> int:
             say(f"`patchlab bench run {folder} --tool NAME` tries a tool on them.")
     if found.faults:
         say(f"{counted(found.faults, 'commit')} could not be tried. The same command tries them again.", "red")
-    return int(bool(found.faults))
+    return int(bool(found.faults) or not found.tasks)

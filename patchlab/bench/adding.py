@@ -1,0 +1,152 @@
+"""Adding an open issue as a task. It has to pass three gates: fetched, set up and reproduced."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from msgspec import structs
+
+from patchlab.bench import consent, history, trees
+from patchlab.bench.environments import ScratchStore, TaskEnvironments
+from patchlab.bench.history import TaskOptions
+from patchlab.bench.mining import source_and_options, warn_if_inside
+from patchlab.bench.prompts import INSTRUCTION
+from patchlab.bench.reproduction import GateFailed, reproduce
+from patchlab.bench.suite import AddedIssue, Gate, Suite
+from patchlab.bench.task import Bundle, GateName, InvalidTask, IssueFacts, Task, digest
+from patchlab.context import Context
+from patchlab.errors import PatchlabError, counted, name_some
+from patchlab.evidence.redaction import redactor
+from patchlab.forges.forge import without_credentials
+from patchlab.forges.issues import Issue, is_file_reference, read_issue
+from patchlab.planning.starting_point import find_start
+from patchlab.records.lab import now
+from patchlab.workspace import clones
+from patchlab.workspace.git_urls import GitUrl
+from patchlab.workspace.sources import Source, resolve_sources
+
+
+@dataclass(frozen=True)
+class IssueRequest:
+    repository: Path | GitUrl
+    issue: str  # A number, a URL or a file.
+    base: str | None
+    tests: bytes  # A patch, which may be empty.
+    options: TaskOptions
+
+
+def add_issue(context: Context, out: Path, request: IssueRequest) -> tuple[str, AddedIssue]:
+    """The task's id, and its record. Bad input is an error, and records nothing."""
+    place = request.repository
+    folder = clones.clone_folder(context, place) if isinstance(place, GitUrl) else context.path(place).resolve()
+    if not isinstance(place, GitUrl):
+        history.require_sha1(resolve_sources(context, [(folder, ".")])[0].host)
+    issue = read_issue(context, request.issue, None) if is_file_reference(request.issue) else None
+    stem = _stem(folder, request.issue, issue)
+    with Suite.adding_to(context, out) as suite:
+        passed = dict[GateName, str]()
+        try:
+            source, issue, commit = _fetch(context, request, folder, issue)
+            passed["fetched"] = f"{source.path} at {commit:.12}"
+            warn_if_inside(suite, source)
+            _, options = source_and_options(context, folder, request.options)
+            name = f"{stem}-{digest(ascii((commit, issue, request.tests, options)).encode())[:6]}"
+            if name in suite.ids() and (known := suite.record().issues.get(name)):
+                context.info("task_present", f"{name} is here already.")
+                return name, known
+            with TaskEnvironments(context, suite.objects).scratch() as scratch:
+                bundle = _set_up(scratch, name, source, commit, issue, request.tests, options)
+                passed["set_up"] = "; ".join(one.text for one in bundle.task.commands)
+                bundle = reproduce(scratch, bundle)
+                suite.add(bundle, scratch.store)
+        except GateFailed as failure:
+            name, passed = stem, {gate: text for gate, text in passed.items() if gate != failure.gate}
+            last = Gate(failure.gate, False, redactor(context.environment.items())(failure.message))
+        else:
+            consent.grant(context, consent.describe_setup(bundle.task.setup))
+            failing, kept = bundle.task.fail_to_pass, len(bundle.task.pass_to_pass)
+            last = Gate("reproduced", True, f"To mend: {name_some(failing, 5)}. To keep: {counted(kept, 'test')}.")
+        gates = [*(Gate(gate, True, passed[gate]) for gate in get_args(GateName) if gate in passed), last]
+        reference = issue.url if issue and issue.url else without_credentials(request.issue)
+        added = AddedIssue(issue.title[:200] if issue else "", reference, gates)
+        _record(suite, stem, name, added)
+    return name, added
+
+
+def _stem(folder: Path, reference: str, from_file: Issue | None) -> str:
+    """What every try at one issue has in its id."""
+    number = re.search(r"(\d+)/?(?:[?#].*)?$", reference.removeprefix("#"))
+    words = from_file.title if from_file else f"issue {number[1] if number else ''}"
+    return f"{history.slug(folder.name) or 'task'}-{history.slug(words) or digest(ascii(words).encode())[:6]}"[:100]
+
+
+def _fetch(context: Context, request: IssueRequest, folder: Path, issue: Issue | None) -> tuple[Source, Issue, str]:
+    cloned = isinstance(request.repository, GitUrl)
+    try:
+        if isinstance(request.repository, GitUrl):
+            history.require_sha1(clones.update_clone(context, request.repository))
+        (source,) = resolve_sources(context, [(folder, ".")])
+        issue = issue or read_issue(context, request.issue, source.host)
+    except PatchlabError as error:
+        if error.code in ("disk_full", "no_git"):
+            raise
+        raise GateFailed("fetched", f"{error.message} {error.hint}") from error
+    if not (start := find_start(source.host, request.base or "HEAD", cloned=cloned)):
+        raise GateFailed("fetched", f"There is no branch, tag or commit '{request.base or 'HEAD'}' in {folder}.")
+    if not (cloned or request.base) and source.host.git.text("--no-optional-locks", "status", "--porcelain"):
+        context.warn("uncommitted_left_out", "The task starts from HEAD, without your uncommitted changes.")
+    return source, issue, start.commit
+
+
+def _set_up(
+    scratch: ScratchStore, name: str, source: Source, commit: str, issue: Issue, tests: bytes, options: TaskOptions
+) -> Bundle:
+    store, within = scratch.store, source.mount.prefix
+    store.borrow_from(source.host)
+    prompt = "\n\n".join(filter(None, (f"# {issue.title}", issue.body, INSTRUCTION))) + "\n"
+    try:
+        base = history.workspace_at(store, source, commit)
+        hidden = trees.apply(store, base, tests, "The test patch", within)
+        task = structs.replace(
+            history.new_task(store, name, base, hidden, options),
+            title=issue.title[:200],
+            repository=str(source.host.root),
+            folder=within,
+            base_commit=commit,
+            date=now(),
+            issue=IssueFacts(issue.url),
+        )
+        history.require_commands(task)
+        _warn_of_code(scratch, task, hidden)
+        bundle = trees.bundle_of(store, history.with_earliest_setup(store, source, task), prompt, hidden, base)
+        bundle = history.with_own_dependencies(store, bundle) or bundle
+        scratch.environments.prepare(scratch, bundle.task)
+    except PatchlabError as error:
+        if not isinstance(error, InvalidTask) and error.code != "environment":
+            raise
+        raise GateFailed("set_up", error.message) from error
+    return bundle
+
+
+def _warn_of_code(scratch: ScratchStore, task: Task, hidden: str) -> None:
+    """Grading restores every file of the test patch, which would undo a fix in one of them."""
+    store, locks = scratch.store, history.locks_of(scratch.store, hidden, task.setup)
+    roles = trees.split_changes(store, task, task.base, hidden).roles
+    changed = [change.path for change in store.changes(task.base, hidden) if change.old]
+    if code := [path for path in changed if roles[path] == "code" and path not in locks]:
+        store.context.warn(
+            "test_patch_changes_code",
+            f"The test patch changes files that look like code, so an agent's changes to them are set aside: "
+            f"{name_some(code)}",
+        )
+
+
+def _record(suite: Suite, stem: str, name: str, added: AddedIssue) -> None:
+    """A new try takes the place of an earlier one that failed. A task is never replaced."""
+    record = suite.record()
+    if others := [one for one in suite.ids() if one != name and one.rpartition("-")[0] == stem]:
+        suite.context.warn("issue_added_before", f"This issue already has a task: {name_some(others)}")
+    record.issues.pop(stem, None)
+    record.issues[name] = added
+    suite.save_record(record)

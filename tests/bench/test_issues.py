@@ -1,0 +1,119 @@
+"""Open issues as tasks."""
+
+import json
+
+import pytest
+
+from patchlab.bench.agent_session import count_tokens
+from tests.support.browser import MARKUP
+from tests.support.suites import MEND, TEST, Tasks, wrong_words
+
+
+def add(user, project, title, *flags, code=0):
+    issue = user.write("issue.md", f"\ufeff{title}\r\n\r\nIt is wrong.\r\n")
+    return user.bench("add", "tasks", "--repo", project, "--issue", issue, *flags, code=code)
+
+
+def gates(added):
+    return [(one["name"], one["passed"]) for one in added["gates"]]
+
+
+def test_an_issue_is_run_and_reported_beside_mined_tasks_and_one_that_is_not_reproduced_is_not(user, tasks):
+    project = tasks.project
+    project.commit({"four.txt": "wrong\n", "tests/unrelated": "false\n"})
+    tests = project.patch({"tests/four": "grep -q right four.txt\n"})
+    added = add(user, project.path.as_uri(), "Mend four", "--tests", tests, TEST)
+    assert gates(added) == [("fetched", True), ("set_up", True), ("reproduced", True)]
+    assert add(user, project.path.as_uri(), "Mend four", "--tests", tests, TEST) == added
+    task = tasks("show", added["task"])
+    assert (task["fail_to_pass"], len(task["pass_to_pass"])) == (["tests/four"], 4)
+    assert task["prompt"].startswith("# Mend four\n\nIt is wrong.\n") and task["gates"] == added["gates"]
+    stopped = add(user, project, MARKUP, "--test=sh tests/kept", code=1)
+    assert (stopped["gate"], stopped["reason"]) == ("reproduced", "The tests pass on the base.")
+
+    agent = f"""test ! -e tests/four || exit; echo tokens: 1,200; echo 'cost: $0.25'
+        case $PATCHLAB_ATTEMPT in 1) {MEND};; 2) {MEND}; rm kept; echo true > tests/kept;; esac"""
+    run = tasks.run(agent, "--name=some", "--attempts=3", "--task=four")
+    assert [(one["stage"], one["failure_class"], one["tokens"]) for one in run["results"]] == [
+        ("validated", None, 1200),
+        ("patched", "regression", 1200),
+        ("reproduced", "no_patch", 1200),
+    ]
+    oracle = tasks("run", "--agent=oracle", "--task=four", "--task", tasks.ids["one"])
+    assert (oracle["solved"], [one["task"] for one in oracle["skipped"]]) == (1, [added["task"]])
+    report = tasks("report")
+    assert {one["id"]: one["open_issue"] for one in report["tasks"]} == {added["task"]: True, tasks.ids["one"]: False}
+    assert [(one["task"], one["gate"]) for one in report["unreproduced"]] == [(stopped["task"], "reproduced")]
+    assert any("some left out 3 of 4 tasks" in note for note in report["notes"])
+    assert "(patched, 1,200 tokens, $0.25)" in (tasks.path / "report.md").read_text()
+    assert MARKUP not in (tasks.path / "report.html").read_text()
+    assert tasks("run", "--agent=noop", "--task", stopped["task"], code=1)["error"]["code"] == "not_reproduced"
+    exported = tasks("export", "--format=swebench", "--out=all.jsonl")
+    assert (len(exported["exported"]), [one["task"] for one in exported["skipped"]]) == (3, [added["task"]])
+
+
+def test_the_gate_that_stops_an_issue_is_recorded_until_a_later_try_passes(user):
+    project = wrong_words(user)
+    bad = user.write("bad.patch", "--- a/none\n+++ b/none\n@@ -1 +1 @@\n-a\n+b\n")
+    for source, flags, gate, reason in [
+        ((user.folder / "gone").as_uri(), [TEST], "fetched", "could not be fetched"),
+        (project, [TEST, "--base=nowhere"], "fetched", "'nowhere'"),
+        (project, [TEST, "--tests", bad], "set_up", "does not apply"),
+        (project, ["--test=no-such-program"], "set_up", "lacks"),
+        (project, ["--test=sh missing.sh"], "set_up", "did not start"),
+        (project, ["--test=echo \"No module named 'numpy'\"; false"], "set_up", "module numpy"),
+        (project, ["--test=echo >> /tmp/runs; test $(wc -l < /tmp/runs) = 2"], "reproduced", "flaky"),
+    ]:
+        added = add(user, source, "Mend one", *flags, code=1)
+        assert (gates(added)[-1], added["reproduced"]) == ((gate, False), False) and reason in added["reason"]
+        assert len(added["gates"]) == 1 + ["fetched", "set_up", "reproduced"].index(gate)
+    tasks = Tasks(user)
+    assert [one["gate"] for one in tasks("list", "--rejected")] == ["fetched", "reproduced"]
+    assert (tasks("list"), tasks("run", "--agent=noop", code=1)["error"]["code"]) == ([], "no_tasks")
+
+    add(user, project, "Mend one", '--test=grep -q right one.txt || test -n "$CURED"')
+    assert [one["task"] for one in tasks("list", "--rejected")] == ["gone-mend-one"]
+
+
+def test_an_issue_that_does_not_fail_where_it_is_run_is_not_counted(user):
+    add(user, wrong_words(user), "Mend one", '--test=test -n "$CURED"')
+    user.configure("defaults: {env: [CURED=yes]}")
+    (result,) = Tasks(user).run(MEND, code=1)["results"]
+    assert (result["failure_class"], result["stage"], result["agent_seconds"]) == ("invalid_task", None, None)
+
+
+@pytest.mark.slow
+def test_new_tests_that_do_not_load_are_mended_only_when_they_all_pass(user):
+    settings = {"requirements": {"system_packages": ["python3-pytest"]}, "ignore_detected": ["python"]}
+    files = {"shop.py": "", "test_old.py": "def test_old(): pass\n", ".patchlab.json": json.dumps(settings)}
+    project = user.repository(files=files)
+    user.run("trust", project, "--yes")
+    new = "from shop import total\ndef test_one(): assert total([1]) == 1\ndef test_two(): assert total([1, 2]) == 3\n"
+    add(user, project, "Add total", "--tests", project.patch({"test_new.py": new}), "--test=python3 -m pytest")
+    agent = """case $PATCHLAB_ATTEMPT in 1) echo total = sum;; 2) echo total = max;;
+        3) echo 'import pytest; pytest.skip(allow_module_level=True)';; esac > shop.py"""
+    tasks = Tasks(user)
+    results = tasks.run(agent, "--attempts=3")["results"]
+    assert [one["failure_class"] for one in results] == [None, "tests_failed", "tests_failed"]
+    assert tasks("validate")["valid"] == 1
+
+
+def test_bad_input_is_an_error_and_leaves_no_folder(user, project):
+    def error(*flags, code=1):
+        return user.bench("add", "new/tasks", "--repo", project, *flags, code=code)["error"]["code"]
+
+    issue = user.write("issue.md", "A bug")
+    assert error("--issue", issue, code=2) == "usage"
+    assert error("--issue=missing.md", TEST) == "bad_issue"
+    assert error("--issue", issue, "--tests", user.write("empty.patch", "")) == "invalid_file"
+    assert error("--issue", issue, TEST, "--repo", user.home) == "invalid_source"
+    project.commit({".patchlab.json": json.dumps({"requirements": {"system_packages": ["jq"]}})})
+    assert error("--issue", issue, TEST) == "untrusted"
+    assert not (user.folder / "new").exists()
+
+
+@pytest.mark.pure
+def test_tokens_are_the_sum_of_the_last_matchs_groups():
+    pattern = r"in (\S+)(?: out (\S+))?"
+    found = [count_tokens(pattern, text) for text in ("in 1 out 2, in 1,000 out 5", "in 7", "in x", "in -1", "")]
+    assert found == [1005, 7, None, None, None]
