@@ -14,7 +14,7 @@ from patchlab.bench.mining import source_and_options, warn_if_inside
 from patchlab.bench.prompts import INSTRUCTION
 from patchlab.bench.reproduction import GateFailed, reproduce
 from patchlab.bench.suite import AddedIssue, Gate, Suite
-from patchlab.bench.task import Bundle, GateName, InvalidTask, IssueFacts, Task, digest
+from patchlab.bench.task import Bundle, GateName, InvalidTask, IssueFacts, digest
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.evidence.redaction import redactor
@@ -22,9 +22,13 @@ from patchlab.forges.forge import without_credentials
 from patchlab.forges.issues import Issue, is_file_reference, read_issue
 from patchlab.planning.starting_point import find_start
 from patchlab.records.lab import now
+from patchlab.verify.commands import read_command
+from patchlab.verify.file_roles import split
 from patchlab.workspace import clones
 from patchlab.workspace.git_urls import GitUrl
+from patchlab.workspace.paths import matcher
 from patchlab.workspace.sources import Source, resolve_sources
+from patchlab.workspace.store import Store
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ def add_issue(context: Context, out: Path, request: IssueRequest) -> tuple[str, 
                 bundle = _set_up(scratch, name, source, commit, issue, request.tests, options)
                 passed["set_up"] = "; ".join(one.text for one in bundle.task.commands)
                 bundle = reproduce(scratch, bundle)
+                _warn_of_frozen_code(scratch.store, bundle)
                 suite.add(bundle, scratch.store)
         except GateFailed as failure:
             name, passed = stem, {gate: text for gate, text in passed.items() if gate != failure.gate}
@@ -118,7 +123,6 @@ def _set_up(
             issue=IssueFacts(issue.url),
         )
         history.require_commands(task)
-        _warn_of_code(scratch, task, hidden)
         bundle = trees.bundle_of(store, history.with_earliest_setup(store, source, task), prompt, hidden, base)
         bundle = history.with_own_dependencies(store, bundle) or bundle
         scratch.environments.prepare(scratch, bundle.task)
@@ -129,17 +133,21 @@ def _set_up(
     return bundle
 
 
-def _warn_of_code(scratch: ScratchStore, task: Task, hidden: str) -> None:
-    """Grading restores every file of the test patch, which would undo a fix in one of them."""
-    store, locks = scratch.store, history.locks_of(scratch.store, hidden, task.setup)
-    roles = trees.split_changes(store, task, task.base, hidden).roles
-    changed = [change.path for change in store.changes(task.base, hidden) if change.old]
-    if code := [path for path in changed if roles[path] == "code" and path not in locks]:
-        store.context.warn(
-            "test_patch_changes_code",
-            f"The test patch changes files that look like code, so an agent's changes to them are set aside: "
-            f"{name_some(code)}",
-        )
+def _warn_of_frozen_code(store: Store, bundle: Bundle) -> None:
+    """Grading restores the test patch's files and the scripts that the commands run, which would undo a fix there."""
+    task, hidden = bundle.task, trees.with_hidden_tests(store, bundle)
+    patched = {change.path for change in store.changes(task.base, hidden)} - history.locks_of(store, hidden, task.setup)
+    scripts = {path for command in task.commands for path in read_command(store, hidden, command).scripts}
+    for paths, cause, remedy in (
+        (patched, "the test patch changes them", "Leave them out of it if the fix belongs there."),
+        (scripts if task.by_exit_code else (), "the command runs them", "Pass --code if the fix belongs there."),
+    ):
+        without = store.edit(task.base, dict.fromkeys(store.lookup(task.base, paths)))
+        roles = split(store, task.base, without, (), ()).roles
+        is_free = matcher(task.code if paths is scripts else ())
+        if code := [path for path, role in roles.items() if role == "code" and not is_free(path)]:
+            message = f"An agent's changes to these files are set aside, since {cause}: {name_some(code)}. {remedy}"
+            store.context.warn("code_set_aside", message)
 
 
 def _record(suite: Suite, stem: str, name: str, added: AddedIssue) -> None:

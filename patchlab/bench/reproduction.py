@@ -1,7 +1,7 @@
 """Reproducing an open issue's failure. There is no fix to try, so its tests run on the base alone."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -14,7 +14,6 @@ from patchlab.errors import name_some
 from patchlab.evidence.classes import Attempt
 from patchlab.evidence.random_ids import with_stable_ids
 from patchlab.verify.commands import read_command
-from patchlab.workspace.store import Store
 
 _NO_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) ['\"]?(@?\w[\w-]*)")
 _NO_SCRIPT = re.compile(
@@ -65,7 +64,9 @@ def reproduce(scratch: ScratchStore, bundle: Bundle) -> Bundle:
             old, new = before.first.attempts[number], now.first.attempts[number]
             if old.exit_code == 0 and old.outcomes and new.exit_code and not new.outcomes:
                 now.failed.add(name)
-    lacking = {name: why for name in sorted(now.failed) if (why := _lack(store, hidden, bundle.prompt, now, name))}
+    paths = store.paths(hidden)
+    reasons = {name: what_is_lacking(name, now.messages.get(name, ""), paths, bundle.prompt) for name in now.failed}
+    lacking = {name: reason for name, reason in sorted(reasons.items()) if reason}
     if not (to_mend := now.failed - earlier - lacking.keys()):
         if lacking:
             raise GateFailed("set_up", next(iter(lacking.values())))
@@ -120,15 +121,18 @@ def _goes_by_exit_code(attempt: Attempt, *, is_runner: bool) -> bool:
     return attempt.unexplained if attempt.outcomes else not (is_runner or attempt.results)
 
 
-def _lack(store: Store, tree: str, prompt: str, observed: _Observed, name: str) -> str:
-    """Why a failure is the sandbox's fault and not the code's, if it is."""
-    text = observed.messages.get(name, "")
-    if script := _NO_SCRIPT.search(text):
+def what_is_lacking(name: str, output: str, paths: Collection[str], prompt: str) -> str:
+    """Why a failure is the sandbox's fault and not the code's, if it is. `paths` are the project's files."""
+    if script := _NO_SCRIPT.search(output):
         return f"`{name}` did not start: {script[0][:200]}. Commit what it runs, or give that with --tests."
-    for module in _NO_MODULE.findall(text):
-        own = any(module in re.split("[/.]", path) for path in store.paths(tree))
-        if not (own or re.search(rf"(?<![\w-]){re.escape(module)}(?![\w-])", prompt)):
-            return f"{name} needs the module {module}, which is neither installed, nor the project's, nor in the issue."
+    for module in _NO_MODULE.findall(output):
+        # An issue may be about this very error, or ask for the module. That it imports one shows neither.
+        is_meant = module in _NO_MODULE.findall(prompt) or re.search(rf"(?<![\w-]){module}(\.py\b|/__init__)", prompt)
+        if not (is_meant or any(module in re.split("[/.]", path) for path in paths)):
+            return (
+                f"`{name}` needs the module {module}, which is not installed. Add it to the dependencies, or if the "
+                "fix is to write it, name its file in the issue."
+            )
     return ""
 
 

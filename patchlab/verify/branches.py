@@ -29,8 +29,9 @@ def locate_branch(context: Context, request: SessionRequest, point: StartingPoin
     cloned = bool([clones.update_clone(context, url) for url in point.urls])
     host = find_sources(context, request)[0][0].host
     if number := point.pull_request:
-        commit = fetch_pull_request(host, number)[1]
-        head, base = Start(commit, commit, f"pull request {number}"), _target(host, number, commit, base_name)
+        remote, commit = fetch_pull_request(host, number)
+        head = Start(commit, commit, f"pull request {number}")
+        base = _target(host, remote, number, commit, base_name)
     else:
         head = _named(host, point.ref, cloned=cloned) if point.ref or cloned else _checked_out(host)
         base = _named(host, base_name, cloned=cloned)
@@ -99,10 +100,10 @@ def _named(host: Host, name: str | None, *, cloned: bool) -> Start:
     )
 
 
-def _target(host: Host, number: int, head: str, name: str | None) -> Start:
+def _target(host: Host, remote: str, number: int, head: str, name: str | None) -> Start:
     """It is fetched, since against an outdated copy the pull request would get the credit for others' work."""
     if name:
-        found = fetch_first(host, [f"refs/heads/{name}"])
+        found = fetch_first(host, [f"refs/heads/{name.removeprefix(f'{remote}/')}"])
         return Start(found, found, name) if found else _named(host, name, cloned=False)
     # A forge keeps a trial merge of each open pull request, whose first parent is on the target.
     merge = fetch_first(host, [ref.format(number) for ref in _TEST_MERGES])

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from patchlab.bench.agent_session import count_tokens
+from patchlab.bench.reproduction import what_is_lacking
 from tests.support.browser import MARKUP
 from tests.support.suites import MEND, TEST, Tasks, wrong_words
 
@@ -61,7 +62,6 @@ def test_the_gate_that_stops_an_issue_is_recorded_until_a_later_try_passes(user)
         (project, [TEST, "--tests", bad], "set_up", "does not apply"),
         (project, ["--test=no-such-program"], "set_up", "lacks"),
         (project, ["--test=sh missing.sh"], "set_up", "did not start"),
-        (project, ["--test=echo \"No module named 'numpy'\"; false"], "set_up", "module numpy"),
         (project, ["--test=echo >> /tmp/runs; test $(wc -l < /tmp/runs) = 2"], "reproduced", "flaky"),
     ]:
         added = add(user, source, "Mend one", *flags, code=1)
@@ -73,6 +73,16 @@ def test_the_gate_that_stops_an_issue_is_recorded_until_a_later_try_passes(user)
 
     add(user, project, "Mend one", '--test=grep -q right one.txt || test -n "$CURED"')
     assert [one["task"] for one in tasks("list", "--rejected")] == ["gone-mend-one"]
+
+
+@pytest.mark.slow
+def test_a_script_that_the_command_runs_is_the_code_under_test_only_if_the_user_says_so(user):
+    project = user.repository(files={"app.sh": "echo wrong\n"})
+    flags = ["bench", "add", "tasks", "--repo", project, "--issue", user.write("issue.md", "Mend it")]
+    assert "Pass --code" in user.run(*flags, "--test=sh app.sh | grep right").err
+    assert "Pass --code" not in user.run(*flags, "--test=sh app.sh | grep right", "--code=app.sh").err
+    results = Tasks(user).run("echo echo right > app.sh")["results"]
+    assert sorted(one["stage"] for one in results) == ["patched", "validated"]
 
 
 def test_an_issue_that_does_not_fail_where_it_is_run_is_not_counted(user):
@@ -110,6 +120,26 @@ def test_bad_input_is_an_error_and_leaves_no_folder(user, project):
     project.commit({".patchlab.json": json.dumps({"requirements": {"system_packages": ["jq"]}})})
     assert error("--issue", issue, TEST) == "untrusted"
     assert not (user.folder / "new").exists()
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize(
+    ("output", "issue", "lacks"),
+    [
+        ("ModuleNotFoundError: No module named 'numpy'", "import numpy", True),
+        ("ModuleNotFoundError: No module named 'numpy'", "It says: No module named 'numpy'", False),
+        ("ModuleNotFoundError: No module named 'tax'", "Add tax.py", False),
+        ("ModuleNotFoundError: No module named 'shop.tax'", "", False),
+        ("Error: Cannot find module 'left-pad'", "", True),
+        ("Error: Cannot find module './tax'", "", False),
+        ("Error: Cannot find module '/workspace/repro.js'\n  requireStack: []", "", True),
+        ("python3: can't open file '/workspace/repro.py': [Errno 2] No such file or directory", "", True),
+        ("bash: repro.sh: No such file or directory", "", True),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'out.txt'", "", False),
+    ],
+)
+def test_a_failure_for_want_of_a_script_or_a_dependency_reproduces_nothing(output, issue, lacks):
+    assert bool(what_is_lacking("test", output, ["src/shop/cart.py"], issue)) == lacks
 
 
 @pytest.mark.pure

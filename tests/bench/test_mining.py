@@ -198,9 +198,11 @@ def test_tasks_carry_the_projects_recipe_which_old_commits_lack_and_another_mach
     tasks = Tasks(user)
     assert tasks("show", "project")["pass_to_pass"] == ["tests/kept", "tests/ready"]
 
+    tasks("export", "--format=swebench", "--out=tasks.jsonl")
     shutil.rmtree(project.path)
     shutil.rmtree(user.state / "trust")
     assert tasks.run("true", code=1)["error"]["code"] == "untrusted"
+    assert user.bench("import", "tasks.jsonl", "--out=more", code=1)["error"]["code"] == "untrusted"
     agent = "sh tests/ready && test ! -e .devcontainer && echo right > one.txt"
     assert tasks.run(agent, "--allow-untrusted-manifests")["solved"] == 1
 
@@ -211,6 +213,6 @@ def test_a_recipes_image_never_holds_a_later_commits_code(user):
     project.commit({"Containerfile": f"FROM {BASE_IMAGE}\nCOPY one.txt /built-on\n"})
     mend(project, "one")
     user.run("trust", project, "--yes")
-    user.closed(project, "grep right /built-on")
+    user.session(project, "grep right /built-on")
     user.bench("mine", project, "--out=tasks", TEST, "--max-commits=1")
     assert Tasks(user).attempt("one", "cat /built-on")["log"].strip() == "wrong"

@@ -90,6 +90,14 @@ def test_a_pull_request_of_a_url_that_breaks_a_test_is_a_regression(user, projec
     assert report["title"] == "project: pull request 7 against the remote's default branch"
 
 
+@pytest.mark.slow
+def test_a_verifier_gets_the_merge_base_and_the_commits_messages(user, project):
+    script = "grep -q 'Mend one' ~/context/task.md && grep -q wrong two.txt && echo grep -q right one.txt > tests/more"
+    user.add_tool("checker", f"prompt_command: {json.dumps(['sh', '-c', script, '{prompt}'])}\n")
+    report = user.json("verify", project, "--base=main", TEST, "--verifier=checker", "--network=none")
+    assert [one["class"] for one in report["tests"] if one["origin"] == "verifier"] == ["fail_to_pass"]
+
+
 def test_uncommitted_changes_count_and_are_named_unless_a_commit_is_asked_for(project):
     project.write({"three.txt": "right\n", "new.txt": "", ".env": "KEY=1\n"})
     assert {*changed(project, "main")} == ONE | {"three.txt", "new.txt"}
@@ -166,7 +174,7 @@ def test_a_pull_request_is_judged_against_what_its_target_has_now(project):
     project.git("rebase", "-q", "main", "fix")
     project.git("update-ref", "refs/pull/7/head", "fix")
     project.git("switch", "-q", "main")
-    assert {*changed(copy, pr=7)} == {*changed(copy, "main", pr=7)} == ONE
+    assert [{*changed(copy, base, pr=7)} for base in (None, "main", "origin/main")] == [ONE] * 3
 
     project.git("switch", "-qc", "stacked", "fix")
     project.commit({"more.txt": ""})
