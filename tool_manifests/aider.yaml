@@ -52,6 +52,10 @@ continue_prompt_command:
   [/opt/patchlab/tools/aider/bin/python, -BEs, /home/patchlab/.starter/start_aider.py,
    --yes-always, --no-pretty, --restore-chat-history, "--message={prompt}"]
 cost_pattern: 'message,\s+\$([0-9.]+)\s+session'
+faults:  # It exits with 0 after these.
+  auth: '^litellm\.(Authentication|PermissionDenied)Error:'
+  rate_limit: '^litellm\.RateLimitError:'
+  outage: '^litellm\.(APIConnectionError|InternalServerError|ServiceUnavailableError|Timeout):'
 validation:
   command: [aider, --version]
 personal_files:  # They choose the default model.

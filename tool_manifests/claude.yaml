@@ -36,6 +36,10 @@ continue_command: [sh, /opt/patchlab/start.sh, continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, --print, --, "{prompt}"]
 cost_pattern: '"total_cost_usd": ?([0-9.e-]+)'  # With --output-format json.
 tokens_pattern: '"usage":\{(?=.*?"input_tokens":(\d+))(?=.*?"output_tokens":(\d+))(?=.*?"cache_creation_input_tokens":(\d+))(?=.*?"cache_read_input_tokens":(\d+))'
+faults:
+  auth: '^(Failed to authenticate\. )?API Error: 40[13]\b'
+  rate_limit: '^API Error: (Request rejected \()?429\b'
+  outage: '^API Error: (5\d\d\b|Connection )'
 validation:
   command: [claude, --version]
 first_run_files:

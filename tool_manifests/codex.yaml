@@ -28,6 +28,10 @@ prompt_command: [sh, /opt/patchlab/start.sh, exec, --, "{prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, resume, --last, --include-non-interactive, --no-daemon]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, exec, resume, --last, --, "{prompt}"]
 tokens_pattern: '(?m)^tokens used\s+([0-9,]+)'
+faults:
+  auth: '^ERROR: unexpected status 40[13]\b'
+  rate_limit: '^ERROR: (unexpected status|exceeded retry limit, last status:) 429\b'
+  outage: '^ERROR: ((unexpected status|exceeded retry limit, last status:) 5\d\d\b|stream disconnected)'
 validation:
   command: [codex, --version]
 first_run_files:

@@ -26,6 +26,10 @@ launch_command: [sh, /opt/patchlab/start.sh, new]
 prompt_command: [sh, /opt/patchlab/start.sh, new, "--prompt={prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, continue, "--prompt={prompt}"]
+faults:  # It retries for minutes, so it may be at its timeout before it gives up.
+  auth: '^An unexpected critical error occurred: .*\(Status: 40[13]\)'
+  rate_limit: '^(An unexpected critical error occurred: .*\(Status:|Attempt ([3-9]|\d\d+) failed with status) 429\b'
+  outage: '^(An unexpected critical error occurred: (terminated|.*\(Status: 5)|Attempt ([3-9]|\d\d+) failed with status 5)'
 validation:
   command: [gemini, --version]
 first_run_files:

@@ -1,7 +1,7 @@
 """Telling from the end of a tool's output why it failed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from patchlab.records.fallbacks import Reason
@@ -10,6 +10,7 @@ from patchlab.tools.manifest import Manifest
 INTERRUPTED = (130, 143)  # The exit codes after SIGINT and SIGTERM, which only a person sends.
 
 _LINES = 60  # A stack trace may follow the message.
+_RECENT = 4  # A tool that has said more since a fault has got over it.
 _LINE_LENGTH = 2000
 _DETAIL_LENGTH = 300
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -18,7 +19,7 @@ _STATUS = r"(?:error|status|code|http(?:/[\d.]+)?)\W{{0,6}}(?:{0})\b(?![.:]\d)"
 _COMMON: dict[Reason, str] = {
     "rate_limit": _STATUS.format("429|402")
     + r"|too many requests|rate.?limit(?:ed|.?error|.exceeded|.reached)|(?:usage|quota) (?:limit|exceeded)"
-    + r"|insufficient.quota|resource.exhausted|exceeded your current quota|credit balance",
+    + r"|insufficient.quota|resource.exhausted|exceeded your current quota|credit balance|exceed.{0,40} rate limit",
     "auth": _STATUS.format("401|403")
     + r"|401 unauthori[sz]ed|403 forbidden|authentication.?(?:error|failed)|(?:invalid|incorrect|missing).{0,3}api.?key"
     + r"|api.?key.{0,8}(?:invalid|not valid)|not logged in",
@@ -26,17 +27,17 @@ _COMMON: dict[Reason, str] = {
     + r"|overloaded|internal.?server.?error|bad gateway|service.?unavailable|gateway time-?out|gateway could not conn"
     + r"|connection.?(?:error|refused|reset|closed)|econn(?:refused|reset)|enotfound|eai_again|socket hang up"
     + r"|fetch failed|could not resolve host|stream (?:disconnected|ended|closed)|premature close|incomplete.?read"
-    + r"|incomplete chunked read|transfer closed with",
+    + r"|incomplete chunked read|other side closed|transfer closed with",
 }
 # The project's tests may be about the very same errors.
-_OF_TESTS = re.compile(r"(?i:assert|\btests?[_/]|[_./]test\b|\.spec\b)|^\W*(?:FAIL|PASS|not ok\b|ok \d|E {3})")
+_OF_TESTS = re.compile(r"(?i:assert|\btests?[_/]|[_./]test\b|\.spec\b)|^\W*(?:FAIL|PASS|not ok\b|ok \d|E )")
 
 
 @dataclass(frozen=True)
 class Fault:
     reason: Reason
     detail: str
-    is_certain: bool = False  # The tool's last words, or a message that its manifest knows, blame its provider.
+    is_certain: bool = False  # It is the tool's last message, or a late one that its manifest knows.
 
     @property
     def is_providers(self) -> bool:
@@ -45,15 +46,13 @@ class Fault:
 
 def provider_fault(manifest: Manifest, output: str, prompt: str, redact: Callable[[str], str]) -> Fault | None:
     """The last fault of its provider that the tool printed. Some tools echo the prompt, which does not count."""
-    lines = _last_lines(redact(output))
-    own: dict[Reason, str | None] = {reason: getattr(manifest.faults, reason) for reason in _COMMON}
     echoed = " ".join(prompt.split())
-    numbered = [(age, line) for age, line in enumerate(reversed(lines)) if line not in echoed]
-    for _, line in numbered:
-        for reason, pattern in own.items():
-            if pattern and (found := re.search(pattern, line)):
-                return Fault(reason, _around(found), is_certain=True)
-    for age, line in numbered:
+    lines = [(age, line) for age, line in _last_lines(redact(output)) if line not in echoed]
+    for age, line in lines:
+        for reason in _COMMON:
+            if (pattern := getattr(manifest.faults, reason)) and (found := re.search(pattern, line)):
+                return Fault(reason, _around(found), is_certain=age < _RECENT)
+    for age, line in lines:
         for reason, pattern in _COMMON.items():
             if (found := re.search(pattern, line, re.IGNORECASE)) and not _OF_TESTS.search(line):
                 return Fault(reason, _around(found), is_certain=age == 0)
@@ -68,12 +67,15 @@ def explained(own: Fault, printed: Fault | None, missing_keys: Sequence[str]) ->
 
 
 def last_line(output: str, redact: Callable[[str], str]) -> str:
-    return "".join(_last_lines(redact(output))[-1:])[:200]
+    return next((line[:200] for _, line in _last_lines(redact(output))), "")
 
 
-def _last_lines(output: str) -> list[str]:
-    lines = (" ".join(line[:_LINE_LENGTH].split()) for line in _COLOURS.sub("", output).splitlines())
-    return [*filter(None, lines)][-_LINES:]
+def _last_lines(output: str) -> Iterator[tuple[int, str]]:
+    """Newest first, each with how many messages came after it. The lines of a stack trace are no messages."""
+    age = 0
+    for line in reversed([*filter(str.strip, _COLOURS.sub("", output).splitlines())][-_LINES:]):
+        yield age, " ".join(line[:_LINE_LENGTH].split())
+        age += line[0] not in " \t}"
 
 
 def _around(found: re.Match[str]) -> str:

@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from patchlab.tools.discovery import discover
 from tests.support import engine, suites
+from tests.support.crew import Crew
 from tests.support.user import here, wait_until
 
 KEY = "made-up-key-q7vz3kx9w2mjh5tr8bn4"
@@ -227,6 +228,28 @@ def test_a_tool_plays_every_role_of_a_run(user, project, tool):
     run = user.json("run", "question-1", *flags, cwd=project)
     assert (run["state"], run["verdict"], run["plan"]["steps"]) == ("succeeded", "verified", ["Write it."])
     assert tool.added() == {"edit-1.txt": "questions 1; answers none"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "reason"), [("401", "auth"), ("429", "rate_limit"), ("cut", "outage")])
+def test_a_fallback_takes_over_from_a_tool_whose_provider_fails(user, tool, fault, reason):
+    flags = ["--wait", suites.TEST, "--planner=scripted", "--reviewer=scripted", "--fallback=scripted"]
+    flags += [f"--env=FAULT={fault}", "--env=CLAUDE_CODE_MAX_RETRIES=1", *tool.flags]
+    run = user.json("run", "question-1", *flags, cwd=Crew(user).project)
+    if tool.name == "opencode" and fault != "cut":  # It prints only the server's own message, which here says nothing.
+        reason = "tool_failed"
+    assert (run["verdict"], [one["reason"] for one in run["fallbacks"]]) == ("verified", [reason]), run["fallbacks"]
+
+
+@pytest.mark.slow
+def test_doctor_finds_that_a_tool_plays_every_role_and_that_a_key_is_wrong(user, tool):
+    manifest = with_model_server(bundled(tool.name))
+    manifest["personal_files"] = [{"host": str(SERVER), "container": f"~/context/{SERVER.name}"}]
+    user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
+    flags = [f"--tool={tool.name}", "--network=none", "--env=CLAUDE_CODE_MAX_RETRIES=1", *tool.trial.flags]
+    assert user.json("doctor", *flags)["roles"] == ["planner", "executor", "reviewer", "verifier"]
+    (check,) = user.json("doctor", "--env=FAULT=401", *flags, code=1)["checks"]
+    assert (check["check"], check["status"]) == ("key", "problem"), check
 
 
 @pytest.mark.slow

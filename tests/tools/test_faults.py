@@ -1,0 +1,72 @@
+"""Reading a tool's fault from its output. The bundled tools' lines are what they printed for a scripted server."""
+
+import pytest
+
+from patchlab.evidence.redaction import redactor
+from patchlab.tools.discovery import discover
+from patchlab.tools.faults import provider_fault
+from tests.support.user import here
+
+pytestmark = pytest.mark.pure
+
+RETRYING = "Attempt 9 failed with status 429. Retrying with backoff...\n" + "    at run (file.js:1:1)\n" * 10 + "}\n"
+
+
+def read(output, tool="shell", prompt=""):
+    manifest = discover(here(), (), tool).choose(tool).manifest
+    return provider_fault(manifest, output, prompt, redactor([("SOME_KEY", "made-up-key")]))
+
+
+@pytest.mark.parametrize(
+    ("tool", "output", "reason"),
+    [
+        ("claude", "Failed to authenticate. API Error: 401 Not you.", "auth"),
+        ("claude", "API Error: Request rejected (429) · Not now.", "rate_limit"),
+        ("claude", "API Error: Connection to the API was lost (ECONNRESET).", "outage"),
+        ("codex", "ERROR: unexpected status 401 Unauthorized: Not you.", "auth"),
+        ("codex", "ERROR: exceeded retry limit, last status: 429 Too Many Requests", "rate_limit"),
+        ("codex", "ERROR: stream disconnected before completion: Transport error", "outage"),
+        ("aider", "litellm.AuthenticationError: AuthenticationError: OpenAIException - Not you.", "auth"),
+        ("aider", "litellm.RateLimitError: RateLimitError: OpenAIException - Not now.", "rate_limit"),
+        ("aider", "litellm.APIConnectionError: APIConnectionError: OpenAIException - peer closed ", "outage"),
+        ("gemini", 'An unexpected critical error occurred: {"type":"error"} (Status: 401)', "auth"),
+        ("gemini", f"{RETRYING}Operation cancelled.", "rate_limit"),
+        ("gemini", "An unexpected critical error occurred: terminated", "outage"),
+    ],
+)
+def test_a_manifest_knows_its_tools_words_even_before_its_last_line(tool, output, reason):
+    fault = read(f"{output}\nBye.\n", tool)
+    assert (fault.reason, fault.is_certain) == (reason, True)
+    assert not read(output + "\nRunning the suite." * 4, tool).is_certain
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [
+        ("\x1b[31mHTTP/1.1 401\x1b[0m\r\n", "auth"),
+        ("Error code: 429 - insufficient_quota", "rate_limit"),
+        ("status 503\nstatus 401", "auth"),
+        ("overloaded_error", "outage"),
+        ("FAILED tests/test_retry.py::test_it - Error: 429", None),
+        ("AssertionError: status 401 is not 200", None),
+        ("E   ConnectionError: refused", None),
+        ("Error in client.py:429, after 401 ms and 503 files", None),
+        ("Handle   the error 429", None),
+        ("", None),
+    ],
+)
+def test_common_words_name_a_fault_unless_they_are_the_tests_or_the_prompts(output, reason):
+    fault = read(output, prompt="Task:\nHandle the error 429\n")
+    assert (fault and fault.reason) == reason
+
+
+def test_common_words_are_certain_only_at_the_end_and_a_key_is_not_quoted():
+    assert not read("Error 429\nRunning the suite.").is_certain
+    fault = read(f"{'x' * 1000} Error 401 for made-up-key")
+    assert fault.is_certain and fault.detail.endswith("Error 401 for [redacted]") and len(fault.detail) <= 300
+
+
+@pytest.mark.parametrize("pattern", ["(", "a|"])
+def test_a_pattern_that_is_broken_or_matches_anything_is_refused(user, pattern):
+    user.add_tool("odd", f"faults: {{auth: '{pattern}'}}\n")
+    assert "the fault auth must be" in next(iter(discover(here()).broken.values())).message
