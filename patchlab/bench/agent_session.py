@@ -63,7 +63,7 @@ def _run(sandbox: Sandbox, plan: Plan, scratch: ScratchStore, missing_keys: str)
     seconds, state = time.monotonic() - started, sandbox.state()
     if state is None:
         raise _lost("was removed from outside")
-    output, saved = _output(sandbox), artifacts.collect(sandbox, scratch.folder)
+    output, saved = sandbox.last_output(_LOG_BYTES), artifacts.collect(sandbox, scratch.folder)
     ending = "timeout" if overdue else "out_of_memory" if state.out_of_memory else ""
     cost = _cost(plan.tool.manifest.cost_pattern, output)
     tokens = count_tokens(plan.tool.manifest.tokens_pattern, output)
@@ -119,14 +119,6 @@ def _missing_keys(plan: Plan, agent_setup: AgentSetup) -> str:
     return " ".join(
         [*missing, *(f"{name}, for -e, is not set." for name in agent_setup.variables if name not in given)]
     )
-
-
-def _output(sandbox: Sandbox) -> str:
-    kept = bytearray()
-    for piece in sandbox.output():
-        kept += piece
-        del kept[:-_LOG_BYTES]
-    return kept.decode(errors="replace")
 
 
 def _cost(pattern: str | None, output: str) -> float | None:

@@ -112,8 +112,9 @@ def write_tests(inputs: VerifyInput, verifiers: Sequence[Verifier], report: Repo
         try:
             ended = _run(inputs, verifier.plan, prompt + _HANDOVER * (tree != before), tree, number)
         except PatchlabError as error:
-            if not (others and error.code in UNBUILT):
+            if not (verifiers[1:] and error.code in UNBUILT):
                 raise
+            problem = f"could not be started: {error.message.removesuffix('.')}"
             fault: Fault | None = Fault("tool_failed", error.message)
         else:
             start, tree = tree, _only_tests(inputs, ended.tree, report)

@@ -36,6 +36,7 @@ def test_a_fallback_takes_over_on_401_a_cut_stream_and_429_with_the_work_and_wit
     ]
     assert [(one["session"], one["attempt"]) for one in run["fallbacks"]] == [(1, None), (3, 1), (5, 1)]
     assert run["fallbacks"][0]["hosts"][0] == "second.test" and "401" in run["fallbacks"][0]["detail"]
+    assert " ".join(run["fallbacks"][0]) == "role failed tool reason detail hosts attempt session time"
     assert "Attempt 1, by second" in done.err and done.err.count("first hit a rate limit") == 2
 
     assert [one["key"] for one in first.seen + second.seen] == [key_of("first")] * 3 + [key_of("second")] * 3
@@ -68,6 +69,15 @@ def test_fallbacks_go_in_order_and_one_that_exits_with_its_tests_code_ends_the_r
         ("planner", "silent", "scripted", "no_result"),
     ]
     assert run["failure"]["code"] == "tool_failed" and "The planner, scripted," in run["failure"]["cause"]
+
+
+@pytest.mark.slow
+def test_a_fallback_is_not_credited_with_the_failed_tools_result(crew):
+    crew.add("silent", "exit;")
+    executor = f'echo "$result" > $PATCHLAB_RESULT; {LIMITED}; exit 1'
+    run = crew.queue("--wait", "--fallback=silent", executor=executor, code=1)
+    assert taken_over(run) == [("executor", "scripted", "silent", "rate_limit")]
+    assert (run["failure"]["code"], crew.work(run["id"])) == ("missing_result", {"word.txt"})
 
 
 @pytest.mark.slow

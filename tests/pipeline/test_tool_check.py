@@ -20,20 +20,20 @@ def left_behind(user):
 
 
 def test_a_tool_that_works_can_play_every_role_and_sees_nothing_of_the_project(user, crew, callers):
-    server = callers.add("able", FINE, first='[ "$(ls -A | grep -vx .git)" = word.txt ] || exit')
+    server = callers.add("first", FINE, first='[ "$(ls -A | grep -vx .git)" = word.txt ] || exit')
     before = crew.project.fingerprint()
-    done = user.run("doctor", "--tool=able", *callers.flags, cwd=crew.project)
+    done = user.run("doctor", "--tool=first", *callers.flags, cwd=crew.project)
     assert "spends tokens" in done.err and done.out.count("ok  ") == 6
-    assert done.out.endswith("able can play these roles: planner, executor, reviewer, verifier.\n")
-    assert [one["key"] for one in server.seen] == [key_of("able")] * 3
+    assert done.out.endswith("first can play these roles: planner, executor, reviewer, verifier.\n")
+    assert [one["key"] for one in server.seen] == [key_of("first")] * 3
     assert (left_behind(user), crew.project.fingerprint(), crew.project.lab_refs()) == ([], before, [])
 
 
 def test_a_refused_key_is_named_after_one_request(user, callers):
-    server = callers.add("refused", FAULTS["auth"])
-    result = user.json("doctor", "--tool=refused", *callers.flags, code=1)
+    server = callers.add("first", FAULTS["auth"])
+    result = user.json("doctor", "--tool=first", *callers.flags, code=1)
     assert (statuses(result), result["roles"], len(server.seen)) == (["key problem"], [], 1)
-    assert result["checks"][0]["fix"] == "Check REFUSED_KEY." and "401" in result["checks"][0]["message"]
+    assert result["checks"][0]["fix"] == "Check FIRST_KEY." and "401" in result["checks"][0]["message"]
 
 
 @pytest.mark.slow
@@ -56,8 +56,8 @@ def test_a_tool_gets_only_the_roles_that_it_played(user, crew, first, found, rol
 
 
 def test_ctrl_c_leaves_nothing(user, crew):
-    crew.add("stuck", "echo waiting; sleep 99;")
-    process = subprocess.Popen([*user.command, "doctor", "--tool=stuck", "--network=none"], preexec_fn=heed_signals)
+    crew.add("scripted", "echo waiting; sleep 99;")
+    process = subprocess.Popen([*user.command, "doctor", "--tool=scripted", "--network=none"], preexec_fn=heed_signals)
     wait_until(lambda: any("waiting" in user.podman("logs", name, check=False) for name in user.containers()))
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
