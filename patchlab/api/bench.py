@@ -21,7 +21,7 @@ from patchlab.api.keywords import (
 )
 from patchlab.api.requests import parse_ref, parse_source, session_request
 from patchlab.api.views import extended
-from patchlab.bench.adding import IssueRequest, add_issue
+from patchlab.bench.adding import IssueRequest, add_issue, read_test_patch
 from patchlab.bench.agent_files import write_agent_files
 from patchlab.bench.agents import set_up_agent
 from patchlab.bench.exchange import exporting
@@ -93,7 +93,7 @@ class Bench:
         start = given.one("base", parse_ref)
 
         def run(context: Context) -> views.Added:
-            patch = _read_test_patch(context.path(Path(tests))) if tests else b""
+            patch = read_test_patch(context.path(Path(tests))) if tests else b""
             request = IssueRequest(place, reference, start, patch, options)
             task, added = add_issue(context, context.path(Path(folder)), request)
             last = added.gates[-1]
@@ -340,20 +340,6 @@ def _task_options(given: Keywords) -> TaskOptions:
         image=given.one("image", check_image_name),
         install=given["install"] is not False,
     )
-
-
-def _read_test_patch(path: Path) -> bytes:
-    if not path.exists() or path.is_dir():
-        raise PatchlabError("missing_file", f"{path} is not a file.", "Give --tests a file that `git apply` takes.")
-    with path.open("rb") as file:
-        patch = file.read(PATCH_BYTES + 1)
-    if not patch.strip() or len(patch) > PATCH_BYTES:
-        raise PatchlabError(
-            "invalid_file",
-            f"{path} is {'over 16 MiB' if patch.strip() else 'empty'}.",
-            "Give --tests a patch that adds the tests. `git diff` shows a new file only after `git add -N`.",
-        )
-    return patch
 
 
 def _execution(given: Keywords) -> ExecutionOptions:

@@ -1,5 +1,7 @@
 """Adding an open issue as a task. It has to pass three gates: fetched, set up and reproduced."""
 
+import codecs
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ from patchlab.bench.mining import source_and_options, warn_if_inside
 from patchlab.bench.prompts import INSTRUCTION
 from patchlab.bench.reproduction import GateFailed, reproduce
 from patchlab.bench.suite import AddedIssue, Gate, Suite
-from patchlab.bench.task import Bundle, GateName, InvalidTask, IssueFacts, digest
+from patchlab.bench.task import PATCH_BYTES, Bundle, GateName, InvalidTask, IssueFacts, digest
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, counted, name_some
 from patchlab.evidence.redaction import redactor
@@ -26,6 +28,7 @@ from patchlab.verify.commands import read_command
 from patchlab.verify.file_roles import split
 from patchlab.workspace import clones
 from patchlab.workspace.git_urls import GitUrl
+from patchlab.workspace.patches import format_hint
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.sources import Source, resolve_sources
 from patchlab.workspace.store import Store
@@ -38,6 +41,23 @@ class IssueRequest:
     base: str | None
     tests: bytes  # A patch, which may be empty.
     options: TaskOptions
+
+
+def read_test_patch(path: Path) -> bytes:
+    """Git would take new tests with altered line endings, and those might then fail whatever the code does."""
+    if not path.exists() or path.is_dir():
+        raise PatchlabError("missing_file", f"{path} is not a file.", "Give --tests a file that `git apply` takes.")
+    with path.open("rb") as file:
+        patch = file.read(PATCH_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+    if not patch.strip() or len(patch) > PATCH_BYTES:
+        raise PatchlabError(
+            "invalid_file",
+            f"{path} is {'over 16 MiB' if patch.strip() else 'empty'}.",
+            "Give --tests a patch that adds the tests. `git diff` shows a new file only after `git add -N`.",
+        )
+    if hint := format_hint(io.BytesIO(patch)):
+        raise PatchlabError("invalid_file", f"{path} is not a patch as git writes them.", hint)
+    return patch
 
 
 def add_issue(context: Context, out: Path, request: IssueRequest) -> tuple[str, AddedIssue]:

@@ -79,7 +79,7 @@ def apply_patch_file(
         raise PatchlabError(
             "patch_does_not_apply",
             f"{patch} does not apply to {git.folder}, so nothing was changed.",
-            _format_hint(scratch) or "If it came from a lab, `patchlab apply LAB` merges instead.",
+            format_hint(scratch) or "If it came from a lab, `patchlab apply LAB` merges instead.",
             details=os.fsdecode(done.stderr[-4000:]).strip(),
         )
     return git.folder, [row.split("\t", 2)[2] for row in split(done.stdout)]
@@ -100,13 +100,13 @@ def patched_tree(store: Store, tree: str, root: Path, patch: Path) -> str:
             raise PatchlabError(
                 "patch_does_not_apply",
                 f"{patch.name} does not apply to {root.name}: {reason}.",
-                _format_hint(section) or "Check out the commit that the patch was made for, or make the patch again.",
+                format_hint(section) or "Check out the commit that the patch was made for, or make the patch again.",
             )
         return git.text("write-tree")
 
 
-def _format_hint(patch: IO[bytes]) -> str | None:
-    """For a patch that git has refused: what the way it was saved has done to it, if anything."""
+def format_hint(patch: IO[bytes]) -> str | None:
+    """What the way a patch was saved has done to it, if anything."""
     patch.seek(0)
     start = patch.read(2**16)
     patch.seek(-1, os.SEEK_END)

@@ -115,7 +115,8 @@ def test_bad_input_is_an_error_and_leaves_no_folder(user, project):
     issue = user.write("issue.md", "A bug")
     assert error("--issue", issue, code=2) == "usage"
     assert error("--issue=missing.md", TEST) == "bad_issue"
-    assert error("--issue", issue, "--tests", user.write("empty.patch", "")) == "invalid_file"
+    for text in ("", "--- /dev/null\r\n+++ b/tests/new\r\n@@ -0,0 +1 @@\r\n+true\r\n"):
+        assert error("--issue", issue, "--tests", user.write("tests.patch", text)) == "invalid_file"
     assert error("--issue", issue, TEST, "--repo", user.home) == "invalid_source"
     project.commit({".patchlab.json": json.dumps({"requirements": {"system_packages": ["jq"]}})})
     assert error("--issue", issue, TEST) == "untrusted"
