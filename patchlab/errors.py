@@ -118,6 +118,19 @@ def system_error(error: OSError) -> PatchlabError:
     return PatchlabError("system", message, "Put that right, and try again.")
 
 
+def explained(failure: Exception) -> PatchlabError:
+    """Any failure, as a front end shows it."""
+    import logging
+
+    logging.getLogger("patchlab").debug("The failure in full:", exc_info=failure)
+    if isinstance(failure, PatchlabError):
+        return failure
+    if isinstance(failure, OSError):
+        return system_error(failure)
+    hint = "This is a bug in Patchlab. Please report it, with the output of the same command under --verbose."
+    return PatchlabError("internal", f"{type(failure).__name__}: {failure}", hint)
+
+
 @contextmanager
 def explaining_system_errors() -> Iterator[None]:
     """Turn an OSError into a PatchlabError."""

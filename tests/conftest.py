@@ -22,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--cases", type=int, help="How many cases each property test tries.")
     parser.addoption("--megabytes", type=int, default=100, help="The size of the large file that is streamed.")
     parser.addoption("--no-fork", action="store_true", help="Start a new Python for every command.")
+    parser.addoption("--pictures", type=Path, help="Save a picture of each of the web app's screens in this folder.")
     parser.addoption("--seed", type=int, default=1, help="The seed of the property and kill tests.")
 
 

@@ -30,18 +30,20 @@ def wait_job(
     return Job(context, run)
 
 
-def send_job(context: Context, given: Keywords, lab_id: str, text: str) -> Job[views.SendResult]:
-    from patchlab.labs.sending import checked_message, send_to_running_tool, sending
+def send_job(context: Context, lab_id: str, text: str) -> Job[views.SendResult]:
+    from patchlab.labs.sending import checked_message
 
     message = checked_message(text)
+    return Job(context, lambda context: send_message(Lab(context, lab_id), message))
 
-    def run(context: Context) -> views.SendResult:
-        with sending(lab := Lab(context, lab_id)):
-            if resumed := not send_to_running_tool(lab, message):
-                from patchlab.api.requests import session_request
-                from patchlab.labs.resume import resume
 
-                resume(lab, session_request(context, given.including(prompt=message, detach=True), (), None))
-        return views.SendResult(lab_id, len(lab.sessions), resumed)
+def send_message(lab: Lab, message: str) -> views.SendResult:
+    from patchlab.labs.sending import send_to_running_tool, sending
 
-    return Job(context, run)
+    with sending(lab):
+        if resumed := not send_to_running_tool(lab, message):
+            from patchlab.api.requests import session_request
+            from patchlab.labs.resume import resume
+
+            resume(lab, session_request(lab.context, Keywords({"prompt": message, "detach": True}), (), None))
+    return views.SendResult(lab.id, len(lab.sessions), resumed)

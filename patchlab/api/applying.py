@@ -11,6 +11,8 @@ from patchlab.labs.apply.apply import apply, hunks, undo
 from patchlab.labs.apply.options import ApplyOptions, RepositoryApply
 from patchlab.labs.lab import Lab
 from patchlab.labs.review import status, workspace_path
+from patchlab.records.lab import Repository
+from patchlab.workspace.hunks import Hunk
 from patchlab.workspace.patches import find_renames
 
 
@@ -37,20 +39,21 @@ def apply_lab(lab: Lab, given: Keywords) -> views.ApplyResult:
 
 
 def hunks_of(lab: Lab, given: Keywords) -> list[views.Hunk]:
-    return [
-        views.Hunk(
-            id=hunk.id_in(repository.root),
-            repository=repository.root,
-            path=hunk.change.path,
-            workspace_path=workspace_path(repository, hunk.change.path),
-            kind=hunk.kind,
-            renamed_from=hunk.renamed_from,
-            old_mode=hunk.change.old.mode if hunk.change.old else None,
-            new_mode=hunk.change.new.mode if hunk.change.new else None,
-            text=None if hunk.text is None else hunk.text.decode(errors="surrogateescape"),
-        )
-        for repository, hunk in hunks(lab, _part(given), given.one("repository", Path))
-    ]
+    return [hunk_view(*one) for one in hunks(lab, _part(given), given.one("repository", Path))]
+
+
+def hunk_view(repository: Repository, hunk: Hunk) -> views.Hunk:
+    return views.Hunk(
+        id=hunk.id_in(repository.root),
+        repository=repository.root,
+        path=hunk.change.path,
+        workspace_path=workspace_path(repository, hunk.change.path),
+        kind=hunk.kind,
+        renamed_from=hunk.renamed_from,
+        old_mode=hunk.change.old.mode if hunk.change.old else None,
+        new_mode=hunk.change.new.mode if hunk.change.new else None,
+        text=None if hunk.text is None else hunk.text.decode(errors="surrogateescape"),
+    )
 
 
 def _part(given: Keywords) -> ApplyOptions:

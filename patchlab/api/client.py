@@ -33,6 +33,7 @@ from patchlab.records import runs
 
 if TYPE_CHECKING:
     from patchlab.api.bench import Bench
+    from patchlab.api.preflight import Preflight
     from patchlab.api.setup import Setup
     from patchlab.api.tool_check import ToolCheck
 
@@ -76,6 +77,23 @@ class Patchlab:
 
         given = Keywords(keywords, CreateKeywords).including(source=source, name=name)
         return create_job(self._context(given), given)
+
+    def preflight(
+        self, source: Paths = (), *, name: str | None = None, **keywords: Unpack[CreateKeywords]
+    ) -> "Preflight":
+        """What `create` would detect and withhold, and what would stop it. It makes nothing but a URL's clone."""
+        from patchlab.api.preflight import preflight
+
+        given = Keywords(keywords, CreateKeywords).including(source=source, name=name)
+        with one_call(self._context(given)) as context:
+            return preflight(context, given)
+
+    def keywords_for(self, places: Sequence[str]) -> dict[str, list[str]]:
+        """`source`, `mount` and `scope` for folders, URLs and files. A file brings its repository, and is the scope."""
+        from patchlab.api.preflight import keywords_for
+
+        with self._call() as context:
+            return keywords_for(context, places)
 
     def lab(self, reference: str | None = None) -> Lab:
         """By its id, a prefix of that, or its name. With none, the working folder's latest."""
@@ -195,6 +213,13 @@ class Patchlab:
             found = report_store.summaries(context)
             pages = [str(report_store.folder_of(context, one.id) / "report.html") for one in found]
         return [views.extended(views.ReportSummary, one, report=page) for one, page in zip(found, pages, strict=True)]
+
+    def report(self, reference: str) -> views.Report:
+        """A verification's whole report, by its id or a prefix of that."""
+        from patchlab.evidence import report_store
+
+        with self._call() as context:
+            return report_store.find(context, reference)
 
     def evidence_index(self) -> Path:
         """Write the HTML page that lists them."""

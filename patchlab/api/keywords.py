@@ -44,6 +44,7 @@ class _WorkspaceKeywords(AgentKeywords, total=False):
     mount: Texts
     include: Texts
     exclude: Texts
+    scope: Texts
     include_secrets: bool | None
     allow_secret: Texts
     copy: Texts

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Unpack
 from patchlab.api import lab_views, views
 from patchlab.api.jobs import Job, one_call
 from patchlab.api.keywords import Keywords, Paths, PathText, SessionKeywords, Texts, TrustKeywords, VerifyKeywords
-from patchlab.api.refusals import remedies
+from patchlab.api.refusals import refusal_views, remedies
 from patchlab.api.system_packages import add_to_project
 from patchlab.context import Context
 from patchlab.errors import Loss, PatchlabError, UsageError
@@ -20,7 +20,9 @@ from patchlab.settings.hosts import parse_host_pattern, parse_private_pattern
 
 if TYPE_CHECKING:
     from patchlab.api.client import Patchlab
+    from patchlab.api.comments import Comments
     from patchlab.api.publishing import PublishResult
+    from patchlab.api.review import Review
     from patchlab.api.revisions import CheckpointResult, Revision, RewindResult
     from patchlab.labs.review import TreeRange
 
@@ -59,8 +61,7 @@ class Lab:
         """Give its tool the next message, and leave it working. One that has ended is resumed, detached."""
         from patchlab.api.activity import send_job
 
-        given = Keywords(keywords, TrustKeywords)
-        return send_job(self._client._context(given), given, self.id, text)
+        return send_job(self._client._context(Keywords(keywords, TrustKeywords)), self.id, text)
 
     def exec(self, command: Sequence[str], *, root: bool = False) -> Job[views.ExecResult]:
         """Run a program, with its arguments, in the workspace. The tool need not be running."""
@@ -167,8 +168,9 @@ class Lab:
             allowed, refused = (
                 [one for one in contacts if (one.verdict == "allowed") is side] for side in (True, False)
             )
+            gateway, allowable = gateway_state(lab), refusal_views(lab, refused)
             return views.Network(
-                self.id, lab.options.network, gateway_state(lab), allowed, refused, remedies(lab, contacts), opened
+                self.id, lab.options.network, gateway, allowed, refused, remedies(lab, contacts), opened, allowable
             )
 
     # Looking at it
@@ -219,6 +221,23 @@ class Lab:
 
         with self._reviewing() as lab:
             return hunks_of(lab, given)
+
+    def review(self, *, revision: int | None = None, since: int | None = None) -> "Review":
+        """Its unapplied work up to a revision, or only what has changed `since` another.
+
+        With no revision it is the present work, which gets a checkpoint if no revision has it yet.
+        """
+        from patchlab.api.review import review_of
+
+        with self._open() as lab:
+            return review_of(self, lab, revision, since)
+
+    @property
+    def comments(self) -> "Comments":
+        """The comments on lines of its work that have not been sent to its tool yet."""
+        from patchlab.api.comments import Comments
+
+        return Comments(self)
 
     def patch(
         self,

@@ -79,6 +79,7 @@ def lab_details(lab: Lab, status: Status) -> views.LabDetails:
     ]
     return views.LabDetails(
         **_basics(lab, status),
+        task=_task_of_run(lab),
         folder=str(lab.folder),
         container=lab.sandbox.container if lab.sandbox else None,
         image=lab.sandbox.image if lab.sandbox else None,

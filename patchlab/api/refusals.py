@@ -28,7 +28,14 @@ def open_refusals(lab: Lab) -> list[Contact]:
 
 
 def refusal_views(lab: Lab, contacts: Sequence[Contact]) -> list[views.Refusal]:
-    return [views.Refusal(one.target, _command(lab, [_flag(lab, one) or ""])) for one in contacts]
+    """Those that the user could allow."""
+    found = []
+    for contact in contacts:
+        if lab.options.network == "allowlist" and (flag := _flag(lab, contact)):
+            name, value = shlex.split(flag)
+            host = None if name == "--host-port" else value
+            found.append(views.Refusal(contact.target, _command(lab, [flag]), host, "private" in name))
+    return found
 
 
 def remedies(lab: Lab, contacts: Sequence[Contact]) -> views.Remedies:

@@ -142,6 +142,7 @@ def _options(context: Context, given: Keywords) -> GivenOptions:
             "image": given.one("image", check_image_name),
             "include": given.many("include", str),
             "exclude": given.many("exclude", str),
+            "scope": given.many("scope", str),
             "history": given.number("history", 0),
             "copies": given.many("copy", lambda text: values.parse_copy(context, text, context.working_folder)),
             "timeout": given.one("timeout", values.parse_duration),

@@ -36,8 +36,8 @@ def history_of(lab: Lab) -> list[Revision]:
     """Oldest first."""
     from patchlab.labs.history import allowance, entries_of
 
-    with lab.editing():
-        if (entries := entries_of(lab)) != revisions.load(lab.folder):
+    with lab.editing_if_free() as free:  # A resume may hold the lock for as long as an image takes to build.
+        if (entries := entries_of(lab)) != revisions.load(lab.folder) and free:
             revisions.save(lab.folder, entries)
     if any(one.automatic for one in entries) and not allowance(lab, entries):
         lab.context.warn(

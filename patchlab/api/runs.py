@@ -110,8 +110,7 @@ def overview(lab: Lab, summary: views.LabSummary, reports: Sequence[Summary]) ->
     with suppress(PatchlabError):
         run = runs.find(lab.context, lab.id)
     trees = [RepositoryTrees(one.root, one.base, one.result) for one in lab.repositories]
-    own = (one for one in reports if (one.lab, one.repositories) == (lab.id, trees) and not one.delegated)
-    verdict: str | None = next((one.verdict for one in own), None)
+    verdict: str | None = own.verdict if (own := report_store.latest_for(reports, lab.id, trees)) else None
     if not verdict and run and run.evidence and lab.sessions[-1].role:
         verdict = run.evidence.verdict
     return views.LabOverview(summary, summary.task or "", verdict, run_view(lab, run).seconds if run else None)

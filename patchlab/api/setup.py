@@ -1,6 +1,7 @@
 """This machine and its projects: tools, trust, logins and images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,11 +30,13 @@ from patchlab.planning.survey import survey
 from patchlab.records import checkouts
 from patchlab.sandbox import login as logins
 from patchlab.sandbox.checkout_cache import size_of
+from patchlab.settings import editing
 from patchlab.settings.configuration import Configuration, check_image_name
 from patchlab.settings.project import Project
 from patchlab.settings.schemas import schema_of
 from patchlab.tools import trust
-from patchlab.tools.discovery import ToolCatalogue, discover
+from patchlab.tools.credentials import missing_credentials
+from patchlab.tools.discovery import Tool, ToolCatalogue, discover
 from patchlab.tools.manifest import Manifest
 from patchlab.workspace.host import find_host
 from patchlab.workspace.sources import Source, resolve_sources
@@ -45,6 +48,17 @@ class ToolSummary(View, frozen=True):
     scope: str  # bundled, user or repository
     path: str
     trusted: bool
+
+
+class ToolAccess(View, frozen=True):
+    """Whether a tool could reach its model. It holds no key's value."""
+
+    name: str
+    display_name: str
+    variables: dict[str, bool]  # Whether each one that it can log in with is set.
+    logged_in: bool | None  # None if it has no login, or Podman does not answer.
+    missing: list[str]  # What it lacks, in sentences.
+    reports_activity: bool
 
 
 class TrustResult(View, frozen=True):
@@ -95,6 +109,25 @@ class Setup:
                 except PatchlabError as error:
                     context.warn("tool_unusable", f"'{name}' cannot be used: {error.message}")
             return found
+
+    def access(self) -> list[ToolAccess]:
+        """For the bundled tools and the user's own."""
+        with one_call(self._new_context()) as context:
+            catalogue, found = discover(context), []
+            for name in catalogue.names():
+                with suppress(PatchlabError):  # `doctor` names the tools that cannot be used.
+                    found.append(_access(context, catalogue.choose(name)))
+            return found
+
+    def settings(self) -> dict[str, object]:
+        """What configuration.yaml sets, by dotted name, such as `defaults.network`."""
+        with one_call(self._new_context()) as context:
+            return editing.written_settings(context)
+
+    def change_settings(self, values: Mapping[str, object]) -> Path:
+        """Set all of these, or none if one is invalid. The file keeps its comments, and its path is returned."""
+        with one_call(self._new_context()) as context:
+            return editing.change_settings(context, values)
 
     def tool_names(self) -> list[str]:
         """With those of the working folder's repository. It warns of nothing."""
@@ -216,6 +249,20 @@ class Setup:
     def schema(self, file: Literal["configuration", "project", "manifest"]) -> dict[str, Any]:
         """The JSON Schema of a settings file."""
         return schema_of({"configuration": Configuration, "project": Project, "manifest": Manifest}[file])
+
+
+def _access(context: Context, tool: Tool) -> ToolAccess:
+    manifest, logged_in = tool.manifest, None
+    with suppress(PatchlabError):
+        logged_in = bool(logins.login_volume(context, manifest)) if manifest.login else None
+    return ToolAccess(
+        name=manifest.name,
+        display_name=manifest.display_name,
+        variables={name: bool(context.environment.get(name)) for name in manifest.authentication.variable_names},
+        logged_in=logged_in,
+        missing=[*missing_credentials(context, tool, logged_in=bool(logged_in), given=())],
+        reports_activity=bool(manifest.activity),
+    )
 
 
 def _needs_for_image(

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Struct, structs
 
 from patchlab.errors import Loss
-from patchlab.evidence.report import Report, Summary
+from patchlab.evidence.report import Report as Report
+from patchlab.evidence.report import Summary
 from patchlab.records.activity import Activity
 from patchlab.records.fallbacks import Fallback
 from patchlab.records.lab import Contact, Ending, Leftover, Limits, Options, Role
@@ -106,8 +107,11 @@ class Hunk(View, frozen=True):
 
 
 class Refusal(View, frozen=True):
+    NOT_IN_JSON = ("host", "private")
     target: str
     allow: str  # The command that allows it.
+    host: str | None  # What `Lab.network` takes in order to allow it. None for a port of this machine.
+    private: bool  # Whether that goes in `allow_private_host`.
 
 
 class Remedies(View, frozen=True):
@@ -220,6 +224,8 @@ class RepositoryDetails(View, frozen=True):
 
 
 class LabDetails(_LabBasics, frozen=True):
+    NOT_IN_JSON = ("task",)
+    task: str | None
     folder: str
     container: str | None
     image: str | None
@@ -229,7 +235,7 @@ class LabDetails(_LabBasics, frozen=True):
 
 
 class Network(View, frozen=True):
-    NOT_IN_JSON = ("remedies", "opened")
+    NOT_IN_JSON = ("remedies", "opened", "allowable")
     id: str
     network: str
     gateway: str | None  # running, stopped or down
@@ -237,6 +243,7 @@ class Network(View, frozen=True):
     refused: list[Contact]
     remedies: Remedies
     opened: list[str]  # The hosts that this call has allowed.
+    allowable: list[Refusal]  # Those of the refused that are still not allowed, and could be.
 
 
 class SyncResult(View, frozen=True):

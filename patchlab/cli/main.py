@@ -10,7 +10,7 @@ from types import FrameType
 import click
 
 from patchlab import __version__
-from patchlab.errors import PatchlabError, system_error
+from patchlab.errors import PatchlabError, explained
 
 SECTIONS = {
     "Work in a sandbox": {
@@ -28,6 +28,7 @@ SECTIONS = {
         "fork": "Make a second lab from a lab's work.",
     },
     "Review the work and bring it home": {
+        "web": "Start, follow, review and apply work in a browser.",
         "list": "List the labs, with what each is doing.",
         "inspect": "Show everything about a lab, as JSON.",
         "diff": "List the files that a lab has changed.",
@@ -169,18 +170,11 @@ def _run(arguments: list[str], rest: list[str] | None) -> int:
 
 
 def _explained(failure: Exception) -> PatchlabError:
-    import logging
-
-    logging.getLogger("patchlab").debug("The failure in full:", exc_info=failure)
-    if isinstance(failure, PatchlabError):
-        return _INTERRUPTED if failure.code == "cancelled" else failure
     if isinstance(failure, click.ClickException):
         context = getattr(failure, "ctx", None)
         hint = f"See `{context.command_path if context else 'patchlab'} --help`."
         if isinstance(failure, click.NoSuchOption) and " " in failure.option_name:
             hint = "To give text that begins with a dash, write `-` in its place and put the text on stdin."
         return PatchlabError("usage", failure.format_message(), hint)
-    if isinstance(failure, OSError):
-        return system_error(failure)
-    hint = "This is a bug in Patchlab. Please report it, with the output of the same command under --verbose."
-    return PatchlabError("internal", f"{type(failure).__name__}: {failure}", hint)
+    error = explained(failure)
+    return _INTERRUPTED if error.code == "cancelled" else error

@@ -50,6 +50,7 @@ session_flags = combined(
     click.option("--mount", metavar="NAME", multiple=True, help="The Nth source's folder under ~/workspace."),
     click.option("--include", metavar="GLOB", multiple=True, help="Take in only these paths."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these paths."),
+    click.option("--scope", metavar="GLOB", multiple=True, help="The paths that the tool is to change."),
     click.option("--include-secrets/--withhold-secrets", default=None, help="Whether .env files and keys go in."),
     click.option("--allow-secret", metavar="PATH", multiple=True, help="Let one withheld file in."),
     click.option("--history", type=click.IntRange(0, 10**9), metavar="N", help="Commits of history.  [default: 200]"),

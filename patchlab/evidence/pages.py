@@ -31,6 +31,16 @@ def as_markdown(report: Report) -> str:
     return _printable(template.render(titles=TITLES, report=report, groups=_groups(report)))
 
 
+def as_html(report: Report) -> str:
+    """Only the page's body. `report_style` has the rules for it."""
+    template = _templates(_TEMPLATES).get_template("report.html")
+    return _printable(template.render(titles=TITLES, report=report, groups=_groups(report), layout="body.html"))
+
+
+def report_style() -> str:
+    return (_TEMPLATES / "report.css").read_text()
+
+
 def write_index(summaries: Sequence[Summary], path: Path) -> None:
     write_page(path, summaries=summaries)
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError, name_some
-from patchlab.evidence.report import FORMAT, Report, Summary
+from patchlab.evidence.report import FORMAT, Report, RepositoryTrees, Summary
 from patchlab.locks import is_held, locked
 from patchlab.records.storage import read_record, write_record
 
@@ -72,6 +72,11 @@ def summaries(context: Context) -> list[Summary]:
         with suppress(FileNotFoundError, PatchlabError):
             found.append(read_record(folder_of(context, evidence_id) / "summary.json", Summary, FORMAT))
     return sorted(found, key=lambda summary: summary.created, reverse=True)
+
+
+def latest_for(found: Iterable[Summary], lab_id: str, trees: list[RepositoryTrees]) -> Summary | None:
+    """The first that judges these trees of a lab, with commands that no model chose."""
+    return next((one for one in found if (one.lab, one.repositories) == (lab_id, trees) and not one.delegated), None)
 
 
 def find(context: Context, reference: str) -> Report:

@@ -54,6 +54,8 @@ def _lines(plan: Plan, spec: SandboxSpec, given: Sequence[str], *, read_only: bo
         yield "- This session is for reading: your edits and commits are thrown away."
     else:
         yield "- Your commits go back to the user as they are, and uncommitted work follows them. Do not push."
+    if plan.options.scope:
+        yield f"- Change only the paths that match {_listed(plan.options.scope)}, as in a .gitignore."
     yield from _service_lines(spec)
     yield "- The project's git hooks, if it has any, are set up already."
     yield "- Secrets, ignored files and excluded files were left out on purpose. Do not recreate them."

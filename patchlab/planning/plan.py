@@ -282,5 +282,5 @@ def _check(request: SessionRequest, options: Options, tool: Tool) -> None:
             )
     if options.network == "none" and request.options.get("ports"):
         raise UsageError("A sandbox with no network has no ports.", "Leave out --port, or choose another --network.")
-    if options.include or options.exclude:
-        matcher(options.include + options.exclude)
+    if globs := options.include + options.exclude + options.scope:
+        matcher(globs)

@@ -28,6 +28,7 @@ class GivenOptions(TypedDict, total=False):
     image: str | None
     include: tuple[str, ...]
     exclude: tuple[str, ...]
+    scope: tuple[str, ...]
     include_secrets: bool
     allowed_secrets: tuple[str, ...]
     history: int

@@ -70,6 +70,7 @@ class Options(Struct, frozen=True):
     image: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()  # The paths that the tool is to change, as globs. None at all means any.
     include_secrets: bool = False
     allowed_secrets: tuple[str, ...] = ()  # Paths in the workspace.
     history: int = HISTORY_DEPTH

@@ -1,7 +1,8 @@
 """Saving a choice in the user's configuration.yaml, with its comments and layout kept."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -16,6 +17,32 @@ from patchlab.settings.documents import parse
 
 def remember(context: Context, keys: Sequence[str | Path], values: Sequence[str]) -> Path:
     """Add values to the list that the keys lead to, and return the file. A Path is a key under `projects`."""
+    with _editing(context) as (path, document):
+        place = _mapping_at(context, document, keys[:-1])
+        place[keys[-1]] = list(dict.fromkeys([*(place.get(keys[-1]) or ()), *values]))
+    return path
+
+
+def change_settings(context: Context, values: Mapping[str, object]) -> Path:
+    """The names are dotted. None leaves a setting empty, since deleting it would take the comments after it along."""
+    with _editing(context) as (path, document):
+        for name, value in values.items():
+            *parents, key = name.split(".")
+            _mapping_at(context, document, parents)[key] = value
+    return path
+
+
+def written_settings(context: Context) -> dict[str, object]:
+    """What the file sets at its first two levels, as it is written there, by dotted name."""
+    load_configuration(context)
+    path = configuration_file(context)
+    found = dict(YAML(typ="safe").load(path.read_text("utf-8-sig")) or {}) if path else {}
+    inner = {name: one for name, one in found.items() if isinstance(one, dict)}
+    return found | {f"{name}.{key}": value for name, one in inner.items() for key, value in one.items()}
+
+
+@contextmanager
+def _editing(context: Context) -> Iterator[tuple[Path, CommentedMap]]:
     with context.lock("configuration", "changing configuration.yaml"):
         load_configuration(context)  # A faulty file gets its usual error, and stays as it is.
         path = configuration_file(context) or _new_file(context)
@@ -26,18 +53,20 @@ def remember(context: Context, keys: Sequence[str | Path], values: Sequence[str]
         if (document := yaml.load(text)) is None:
             document = CommentedMap()
             output.write(text.rstrip() + "\n" if text.strip() else "")  # It holds only comments.
-        place = document
-        for key in keys[:-1]:
-            name = _existing_key(context, place, key)
-            # A copy, since an alias may share the mapping with another project.
-            place[name] = place[name].copy() if place.get(name) else CommentedMap()
-            place = place[name]
-        place[keys[-1]] = list(dict.fromkeys([*(place.get(keys[-1]) or ()), *values]))
+        yield path, document
         yaml.dump(document, output)
         content = output.getvalue().encode()
         parse(path, content, Configuration)
         _write(path, content)
-    return path
+
+
+def _mapping_at(context: Context, place: CommentedMap, keys: Sequence[str | Path]) -> CommentedMap:
+    for key in keys:
+        name = _existing_key(context, place, key)
+        # A copy, since an alias may share the mapping with another project.
+        place[name] = place[name].copy() if place.get(name) else CommentedMap()
+        place = place[name]
+    return place
 
 
 def _new_file(context: Context) -> Path:

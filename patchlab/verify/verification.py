@@ -34,6 +34,7 @@ from patchlab.workspace.store import as_edits
 
 
 def verify_lab(lab: Lab, options: VerifyOptions, request: SessionRequest) -> Report:
+    options = structs.replace(options, scope=options.scope or lab.options.scope)
     return _verify(lab.context, lambda new_id: of_lab(lab.context, new_id, lab, options, request), request)
 
 

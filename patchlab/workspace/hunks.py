@@ -40,12 +40,21 @@ class Hunk:
 
 
 def find_hunks(store: Store, old: str, new: str) -> list[Hunk]:
+    return [hunk for hunks in hunks_by_file(store, changed_files(store, old, new)) for hunk in hunks]
+
+
+def changed_files(store: Store, old: str, new: str) -> list[tuple[Change, str | None]]:
+    """Each with the path that it was renamed from, which is also where its old side lies."""
     changes = store.changes(old, new)
     renames, before = find_renames(store, changes), {change.path: change.old for change in changes}
     sources = set(renames.values())
     files = [c._replace(old=before[renames.get(c.path, c.path)]) for c in changes if c.path not in sources]
-    pairs = zip(files, _differences(store, files), strict=True)
-    return [hunk for change, parts in pairs for hunk in _hunks_of(change, renames.get(change.path), parts)]
+    return [(change, renames.get(change.path)) for change in files]
+
+
+def hunks_by_file(store: Store, files: Sequence[tuple[Change, str | None]]) -> list[list[Hunk]]:
+    pairs = zip(files, _differences(store, [change for change, _ in files]), strict=True)
+    return [[*_hunks_of(change, source, parts)] for (change, source), parts in pairs]
 
 
 def with_hunks(store: Store, tree: str, hunks: Sequence[Hunk]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from scripts.benchmarks import bench, first_run, locate, many_labs, round_trips, unattended, verification
+from scripts.benchmarks import bench, first_run, locate, many_labs, round_trips, unattended, verification, web
 from scripts.benchmarks.setting import Setting, new_podman
 
 BENCHMARKS: dict[str, Callable[[Setting], None]] = {
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Setting], None]] = {
     "mine": bench.mine,
     "run": unattended.unattended,
     "locate": locate.locate,
+    "web": web.web,
 }
 
 

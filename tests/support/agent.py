@@ -20,9 +20,9 @@ done
 """
 
 
-def add(user, name="agent", titles=None):
+def add(user, name="agent", titles=None, script=SCRIPT):
     fields = {
-        "launch_command": ["bash", "-c", SCRIPT],
+        "launch_command": ["bash", "-c", script],
         "activity": {"titles": titles or {}},
         "send_keys": {"dismiss": "\x1b"},
     }

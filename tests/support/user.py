@@ -179,7 +179,7 @@ class User:
         (self.home / name).write_text(text)
         return self.home / name
 
-    def start(self, *arguments, cwd=None, environment=None, command=None):
+    def start(self, *arguments, cwd=None, environment=None, command=None, preexec_fn=None):
         return subprocess.Popen(
             [*(command or self.command), *map(str, arguments)],
             cwd=cwd or self.folder,
@@ -188,6 +188,7 @@ class User:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            preexec_fn=preexec_fn,
         )
 
     def run(self, *arguments, code=0, stdin=b"", cwd=None, environment=None, command=None):

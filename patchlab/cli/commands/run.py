@@ -44,6 +44,7 @@ _tool_option = functools.partial(click.option, metavar="NAME", shell_complete=co
 @some_flags(
     *("source", "mount", "include", "exclude", "include_secrets", "context", "copy", "env", "image", "install"),
     *(
+        "scope",
         "network",
         "allow_host",
         "allow_private_host",

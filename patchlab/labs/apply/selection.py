@@ -11,7 +11,7 @@ from patchlab.labs.extract import require_no_unfinished_apply
 from patchlab.labs.history import entries_of, find_entry
 from patchlab.labs.lab import Lab
 from patchlab.labs.merged_by_git import with_merged_work
-from patchlab.labs.review import changes_matching, path_matcher
+from patchlab.labs.review import TreeRange, changes_matching, path_matcher
 from patchlab.records.lab import Repository
 from patchlab.workspace.host import open_host
 from patchlab.workspace.hunks import Hunk, find_hunks, with_hunks
@@ -55,7 +55,15 @@ def offered_hunks(
 ) -> list[tuple[Repository, Hunk]]:
     """What an apply with these options has to choose from, once each repository has its tree in `results`."""
     require_no_unfinished_apply(lab)
-    offered = list[tuple[Repository, Hunk]]()
+    ranges = offered_ranges(lab, repositories, results, options)
+    return [(one.repository, hunk) for one in ranges for hunk in find_hunks(lab.store, one.old, one.new)]
+
+
+def offered_ranges(
+    lab: Lab, repositories: Sequence[Repository], results: Mapping[str, str], options: ApplyOptions
+) -> list[TreeRange]:
+    """The same, as two trees for each repository. Work that git has brought to the host is left out."""
+    offered = []
     for recorded in repositories:
         is_open = recorded.unapplied and Path(recorded.root).is_dir()
         one = with_merged_work(lab, recorded, open_host(lab.context, recorded.root), "HEAD") if is_open else recorded
@@ -68,7 +76,7 @@ def offered_hunks(
                 f"Session {options.session} builds on unapplied ones, in {name_some(conflicts)}.",
                 "Apply those first, or leave out --session.",
             )
-        offered += [(one, hunk) for hunk in find_hunks(lab.store, one.base, target)]
+        offered.append(TreeRange(one, one.base, target))
     return offered
 
 

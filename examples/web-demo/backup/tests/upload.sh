@@ -1,0 +1,5 @@
+set -e
+. lib/upload.sh
+
+send() { true; }
+upload notes.txt
