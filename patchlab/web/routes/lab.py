@@ -15,7 +15,7 @@ def page(call: Call) -> Response:
     lab, everything = call.lab, {one.lab.id: one for one in call.client.overview()}
     if not (overview := everything.get(lab.id)):
         raise PatchlabError("lab_busy", f"Lab {lab.id} is still being made.", "Try again in a moment.")
-    details, history = lab.inspect(fetch=False), lab.history()[::-1]
+    history, details = lab.history()[::-1], lab.inspect(fetch=False)
     is_running = details.status == "running"
     return call.page(
         "lab.html",
