@@ -32,6 +32,8 @@ def gather_evidence(run: Run, stages: StageRunner) -> RunEvidence:
 def _objections(report: Report, removed: set[str]) -> Iterator[str]:
     if not report.files:
         yield "The work changes no file."
+    if outside := [one.path for one in report.files if not one.in_scope and one.status != "unseen"]:
+        yield f"The work may change only {name_some(report.scope)}, and it changes {name_some(outside)}."
     for test in report.tests:
         if test.class_ == "regression" and test.id not in removed:
             yield f"{test.id} passed before the change, and after it: {test.after}.\n{test.message[:500]}".strip()

@@ -82,11 +82,12 @@ def test_a_race_shows_its_plans_attempts_and_reviews_side_by_side(user, browse):
     user.run("trust", crew.project, "--yes")
     plan = json.dumps({"summary": MARKUP, "steps": ["Edit word.txt"]})
     crew.add("planning", """planner='result=$(printf %s "$PLAN")';""", "passed_variables: [PLAN]\n")
-    crew.add("rival", """executor='result=${result/Mended it/Tried}';""")
+    crew.add("rival", """executor='result=${result/Mended it/Tried}; touch other';""")
     crew.add("strict", f"reviewer={json.dumps(REJECT)};")
     with browse(cwd=crew.project, environment={"PLAN": plan}) as app:
         app.go("/new")
         app.fill("Task", "Mend the word")
+        app.fill("Folders or files", "word.txt")
         app.page.get_by_label("Unattended").check()
         for label, value in {
             "Tool": "scripted",
@@ -104,5 +105,7 @@ def test_a_race_shows_its_plans_attempts_and_reviews_side_by_side(user, browse):
         for text in (MARKUP, "Edit word.txt", "Mended it.", "Tried.", "reject by strict", "It needs a note."):
             app.shows(text)
         app.check("run")
+        app.follow("rival")
+        app.shows("The work may change only /word.txt, and it changes other.")
         app.follow("Open the report")
-        app.shows("Verified", app.page.locator(".report h1"))
+        app.shows("Out of scope", app.page.locator(".report h1"))
