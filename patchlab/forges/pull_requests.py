@@ -112,3 +112,10 @@ def link_to_open(kind: Kind | None, proposal: Proposal) -> str:
         return f"{proposal.source.url}/pull-requests/new?{urlencode({'source': proposal.branch})}"
     head = proposal.branch if proposal.source == proposal.target else proposal.head
     return f"{proposal.target.url}/compare/{quote(proposal.base)}...{quote(head, safe='/:')}?expand=1"
+
+
+def target_of(forge: Forge, number: int) -> str:
+    """The branch that a request is for."""
+    if forge.kind == "github":
+        return forge.call("GET", f"/pulls/{number}", _Pull).base.ref
+    return forge.call("GET", f"/merge_requests/{number}", _Merge).target_branch

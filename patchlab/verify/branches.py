@@ -1,12 +1,15 @@
 """Which commits a branch or a pull request is judged between, and whose settings count."""
 
 import tempfile
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from patchlab.context import Context
 from patchlab.errors import PatchlabError
+from patchlab.forges.forge import project_of
+from patchlab.forges.programs import find_forge
+from patchlab.forges.pull_requests import target_of
 from patchlab.planning.plan import find_sources
 from patchlab.planning.ref_settings import RefSettings, copy_settings, project_file_at, settings_in
 from patchlab.planning.request import SessionRequest, Start, StartingPoint
@@ -21,6 +24,7 @@ from patchlab.workspace.paths import join
 from patchlab.workspace.store import Store
 
 _TEST_MERGES = ("refs/pull/{}/merge", "refs/merge-requests/{}/merge")
+_DEFAULT_BRANCH = "the remote's default branch"
 _DEEPEN = "Run `git fetch --unshallow`, or in GitHub Actions give actions/checkout `fetch-depth: 0`."
 
 
@@ -35,7 +39,21 @@ def locate_branch(context: Context, request: SessionRequest, point: StartingPoin
     else:
         head = _named(host, point.ref, cloned=cloned) if point.ref or cloned else _checked_out(host)
         base = _named(host, base_name, cloned=cloned)
-    fork = _merge_base(host, base, head)
+    working_tree = not (number or point.ref or cloned)
+    fork, notes = _merge_base(host, base, head), []
+    if number and base.name == _DEFAULT_BRANCH:
+        notes.append("The forge did not say which branch the pull request is for. If it is another, give --base.")
+    # What the work has taken over from the base is not its own: in a merge that is not yet committed, or from the
+    # upstream of a base that is out of date.
+    merging = host.resolve("MERGE_HEAD") if working_tree else None
+    tips, upstream = [head.commit, *filter(None, [merging])], _upstream(host, base)
+    fork = _later_fork(host, fork, base.commit, tips[1:]) or fork
+    if upstream and (later := _later_fork(host, fork, upstream, tips)) and later != head.commit:
+        fork = later
+        notes.append(
+            f"{base.name} is behind {upstream}, whose commits are not counted as the branch's. "
+            f"--base {base.commit:.12} counts them."
+        )
     earlier = _before_merging(host, base.commit, head.commit) if fork == head.commit else None
     if earlier and number:
         fork = _merge_base(host, replace(base, commit=earlier), head)
@@ -46,8 +64,8 @@ def locate_branch(context: Context, request: SessionRequest, point: StartingPoin
         base_ref=base.ref,
         base_commit=base.commit,
         merge_base=fork,
-        working_tree=not (number or point.ref or cloned),
-        notes=tuple(_stale_base(host, base, head, fork)),
+        working_tree=working_tree,
+        notes=tuple(notes),
     )
 
 
@@ -109,9 +127,19 @@ def _target(host: Host, remote: str, number: int, head: str, name: str | None) -
     merge = fetch_first(host, [ref.format(number) for ref in _TEST_MERGES])
     if merge and host.resolve(f"{merge}^2") == head and (found := host.resolve(f"{merge}^1")):
         return Start(found, found, "its target branch")
+    # It has none if it conflicts or is closed.
+    if (name := _ask_forge(host, remote, number)) and (found := fetch_first(host, [f"refs/heads/{name}"])):
+        return Start(found, found, name)
     if found := fetch_first(host, ["HEAD"]):
-        return Start(found, found, "the remote's default branch")
+        return Start(found, found, _DEFAULT_BRANCH)
     raise PatchlabError("unknown_ref", f"The target of pull request {number} is not known.", "Name it with --base.")
+
+
+def _ask_forge(host: Host, remote: str, number: int) -> str | None:
+    with suppress(PatchlabError):
+        if (project := project_of(host, remote)) and (forge := find_forge(host.context, project)) and forge.installed:
+            return target_of(forge, number)
+    return None
 
 
 def _merge_base(host: Host, base: Start, head: Start) -> str:
@@ -145,13 +173,18 @@ def _before_merging(host: Host, base: str, head: str) -> str | None:
     return parent if parent and common_ancestor(host, parent, head) != head else None
 
 
-def _stale_base(host: Host, base: Start, head: Start, fork: str) -> Iterator[str]:
+def _upstream(host: Host, base: Start) -> str | None:
+    """The remote's branch of the same name. One that a stacked branch tracks under another name is not its copy."""
     if not base.ref.startswith("refs/heads/"):
-        return
-    upstream = host.git.text("for-each-ref", "--format=%(upstream:short)", base.ref)
-    other = upstream and common_ancestor(host, upstream, head.commit)
-    if other and other != fork and common_ancestor(host, other, fork) == fork:
-        yield (
-            f"{base.name} is behind {upstream}, so commits that are already there count as the branch's. "
-            f"--base {upstream} leaves them out."
-        )
+        return None
+    found = host.git.text("for-each-ref", "--format=%(upstream:remoteref) %(upstream:short)", base.ref).split()
+    return found[1] if found[1:] and found[0] == base.ref else None
+
+
+def _later_fork(host: Host, fork: str, base: str, tips: list[str]) -> str | None:
+    """The latest merge base of `base` with one of the tips, if it comes after `fork`."""
+    latest = fork
+    for tip in tips:
+        if (found := common_ancestor(host, base, tip)) and common_ancestor(host, found, latest) == latest:
+            latest = found
+    return latest if latest != fork else None

@@ -86,6 +86,8 @@ class Forge(ThreadingHTTPServer):
         match method, path:
             case "GET", ["issues", number] if (project, int(number)) in self.issues:
                 return 200, self.issues[project, int(number)]
+            case "GET", ["pulls", number] if 0 <= int(number) - 100 < len(self.pulls):
+                return 200, view(self.pulls[int(number) - 100])
             case "GET", ["pulls"] if query.keys() == {"state", "head"} and query["state"] == "open":
                 heads = {f"{one['source'].split('/')[0]}:{one['branch']}": one for one in self.open_pulls(project)}
                 return 200, [view(one) for head, one in heads.items() if head == query["head"]]

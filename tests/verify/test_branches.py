@@ -14,6 +14,7 @@ from patchlab.planning.request import SessionRequest, StartingPoint
 from patchlab.verify.branches import locate_branch, with_base_settings
 from patchlab.verify.inputs import of_branch
 from patchlab.verify.options import VerifyOptions
+from tests.support.forge import Forge
 from tests.support.suites import TEST, mend, wrong_words
 from tests.support.user import Repository, here
 
@@ -157,13 +158,35 @@ def test_a_shallow_clone_is_used_only_if_it_shows_the_merge_base(project):
     assert {*changed(shallow, "main")} == ONE
 
 
-def test_a_base_that_is_behind_its_upstream_gets_a_note(project):
+def test_a_branch_gets_no_credit_for_what_only_the_bases_upstream_has(project):
     project.git("rebase", "-q", "main")
     copy = clone(project)
     copy.git("branch", "main", "origin/main")
     assert len(set_up(copy, "main").patch.notes) == 1
     copy.git("update-ref", "refs/heads/main", "main~1")
-    assert "--base origin/main" in set_up(copy, "main").patch.notes[-1]
+    assert {*changed(copy, "main")} == ONE and "behind origin/main" in set_up(copy, "main").patch.notes[-1]
+    assert "two.txt" in changed(copy, copy.git("rev-parse", "main"))
+    copy.git("update-ref", "refs/remotes/origin/main", "fix")
+    assert {*changed(copy, "main")} >= ONE
+
+
+def test_a_branch_gets_no_credit_for_a_merge_that_is_not_committed(project):
+    project.git("merge", "-q", "--no-commit", "main")
+    assert [{*changed(project, "main", ref)} for ref in (None, "HEAD")] == [ONE, ONE]
+
+
+@pytest.mark.skipif(not shutil.which("gh"), reason="It needs gh.")
+def test_the_forge_is_asked_for_the_target_of_a_pull_request_that_has_no_trial_merge(user, project, monkeypatch):
+    project.git("switch", "-qc", "stacked")
+    project.commit({"more.txt": ""})
+    project.git("switch", "-q", "main")
+    with Forge(user) as forge:
+        for name, value in user.environment.items():
+            monkeypatch.setenv(name, value)
+        forge.host(project, "team/shop").git("update-ref", "refs/pull/100/head", "stacked")
+        assert "give --base" in set_up(project, pr=100).patch.notes[-1]
+        forge.add_pull("team/shop", "fix", "team/shop", "stacked", title="More", body="")
+        assert {*changed(project, pr=100)} == {"more.txt"}
 
 
 def test_a_pull_request_is_judged_against_what_its_target_has_now(project):
