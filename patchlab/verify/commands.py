@@ -17,10 +17,20 @@ _KNOWN = re.compile(
     r"|node\s.*--test|node --test)(?![\w./-])"
 )
 _PACKAGE_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun|composer) (?:run(?:-script)? )?([\w:.-]+)")
+# Words that may come before a program's name, and that only start it.
+_WRAPPER = (
+    r"\w+=\S*|[!{]|exec|if|then|else|do|env|time|nice|nohup|xvfb-run|npx|timeout(?:\s+(?:-s\s+\S+|-\S+|\d\S*))+"
+    r"|(?:uv|poetry|pipenv|pdm|hatch|coverage)\s+run|bundle\s+exec"
+)
+_INTERPRETER = (
+    r"(?:(?:[\w./-]*/)?(?:(?:ba|da|z)?sh|python[\d.]*|node|tsx|ts-node|ruby|php|perl)|source|\.)"
+    r"""\s+(?:-[WX]\s+\S+\s+|-[^\scm]+\s+|--[\w-]+(?:=\S*)?\s+)*(?:<\s*)?["']?"""
+)
 # The first word of a simple command, or else the first that follows an interpreter and its flags.
 _PROGRAM = re.compile(
-    r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+|exec\s+)*(?:(?:sh|bash|python[\d.]*|node|ruby|php|perl)\s+(?:-[^\scm]+\s+)*)?([\w./-]+)"
+    rf"""(?:^|[;&|(`\n]|(?<=sh -c ["']))\s*(?:(?:{_WRAPPER})\s+(?:-\S+\s+)*)*(?:{_INTERPRETER})?([\w./-]+)"""
 )
+_CHANGE_OF_FOLDER = re.compile(r"""\bcd\s+["']?([\w./-]+)""")
 # A script called by another may be the code under test, unless it has one of these names.
 _RUNS_TESTS = re.compile(
     r"(?:^|/)(?:ci/.*|(?:run[-_]?)?(?:tests?|checks?|ci)(?:\.\w+)?|(?:run[-_]?)?tests?[-_].*\.sh)$"
@@ -75,5 +85,6 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
 def _programs(text: str, folder: str) -> set[str]:
     words = set(_PROGRAM.findall(text))
     words |= {name for word in words for name in _RULES.get(word, ())}
-    paths = {posixpath.normpath(join(folder, word)) for word in words}
+    folders = {folder, *(join(folder, name) for name in _CHANGE_OF_FOLDER.findall(text))}
+    paths = {posixpath.normpath(join(one, word)) for one in folders for word in words}
     return {path for path in paths if not path.startswith(("/", "..")) and path != "."}

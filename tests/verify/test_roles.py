@@ -75,6 +75,12 @@ def test_rusts_tests_are_taken_apart_from_the_code_in_their_file(store):
     [
         ("A=1 bash -e ./ci/check.sh a.txt", "web/ci/check.sh", False),
         ("make test", "web/Makefile", False),
+        ("timeout -k 1 10s python3 -X dev repro.py a.txt", "web/repro.py", False),
+        ("env -i A=1 uv run repro.py a.txt", "web/repro.py", False),
+        ("! /usr/bin/node --enable-source-maps 'repro.js' a.txt", "web/repro.js", False),
+        ("cd sub && if . ./repro.sh; then cat a.txt; fi", "web/sub/repro.sh", False),
+        ("bash -c 'sh < repro.sh' a.txt", "web/repro.sh", False),
+        ("timeout 5 grep -q sh a.txt", "web/grep", False),
         ("npm run test", "web/lint.js", True),
         ("python -m pytest a.txt && ../more", "more", True),
         ("cat pytest.ini a.txt", "web/cat", False),
