@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +25,13 @@ from patchlab.forges.forge import without_credentials
 from patchlab.forges.issues import Issue, is_file_reference, read_issue
 from patchlab.planning.starting_point import find_start
 from patchlab.records.lab import now
-from patchlab.verify.commands import read_command
 from patchlab.verify.file_roles import split
 from patchlab.workspace import clones
 from patchlab.workspace.git_urls import GitUrl
 from patchlab.workspace.patches import format_hint
-from patchlab.workspace.paths import matcher
+from patchlab.workspace.paths import below, matcher
 from patchlab.workspace.sources import Source, resolve_sources
-from patchlab.workspace.store import Store
+from patchlab.workspace.store import FOLDER, Entry, Store
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,12 @@ def add_issue(context: Context, out: Path, request: IssueRequest) -> tuple[str, 
         history.require_sha1(resolve_sources(context, [(folder, ".")])[0].host)
     issue = read_issue(context, request.issue, None) if is_file_reference(request.issue) else None
     stem = _stem(folder, request.issue, issue)
+    redact = redactor(context.environment.items())
     with Suite.adding_to(context, out) as suite:
         passed = dict[GateName, str]()
         try:
             source, issue, commit = _fetch(context, request, folder, issue)
-            passed["fetched"] = f"{source.path} at {commit:.12}"
+            passed["fetched"] = f"{place.address if isinstance(place, GitUrl) else source.path} at {commit:.12}"
             warn_if_inside(suite, source)
             _, options = source_and_options(context, folder, request.options)
             name = f"{stem}-{digest(ascii((commit, issue, request.tests, options)).encode())[:6]}"
@@ -82,21 +83,22 @@ def add_issue(context: Context, out: Path, request: IssueRequest) -> tuple[str, 
             with TaskEnvironments(context, suite.objects).scratch() as scratch:
                 bundle = _set_up(scratch, name, source, commit, issue, request.tests, options)
                 passed["set_up"] = "; ".join(one.text for one in bundle.task.commands)
-                bundle = reproduce(scratch, bundle)
+                bundle, output = reproduce(scratch, bundle)
                 _warn_of_frozen_code(scratch.store, bundle)
                 suite.add(bundle, scratch.store)
         except GateFailed as failure:
             name, passed = stem, {gate: text for gate, text in passed.items() if gate != failure.gate}
-            last = Gate(failure.gate, False, redactor(context.environment.items())(failure.message))
+            last = Gate(failure.gate, False, redact(failure.message))
         else:
             consent.grant(context, consent.describe_setup(bundle.task.setup))
             failing, kept = bundle.task.fail_to_pass, len(bundle.task.pass_to_pass)
-            last = Gate("reproduced", True, f"To mend: {name_some(failing, 5)}. To keep: {counted(kept, 'test')}.")
+            detail = f"To mend: {name_some(failing, 5)}. To keep: {counted(kept, 'test')}."
+            end = " ".join(redact(output).split())[-200:]
+            last = Gate("reproduced", True, f"{detail} The failure ends: {end}" if end else detail)
         gates = [*(Gate(gate, True, passed[gate]) for gate in get_args(GateName) if gate in passed), last]
         reference = issue.url if issue and issue.url else without_credentials(request.issue)
         added = AddedIssue(issue.title[:200] if issue else "", reference, gates)
-        _record(suite, stem, name, added)
-    return name, added
+        return _record(suite, stem, name, added), added
 
 
 def _stem(folder: Path, reference: str, from_file: Issue | None) -> str:
@@ -132,7 +134,7 @@ def _set_up(
     prompt = "\n\n".join(filter(None, (f"# {issue.title}", issue.body, INSTRUCTION))) + "\n"
     try:
         base = history.workspace_at(store, source, commit)
-        hidden = trees.apply(store, base, tests, "The test patch", within)
+        hidden = _with_test_patch(store, base, tests, within)
         task = structs.replace(
             history.new_task(store, name, base, hidden, options),
             title=issue.title[:200],
@@ -153,14 +155,27 @@ def _set_up(
     return bundle
 
 
+def _with_test_patch(store: Store, base: str, tests: bytes, within: str) -> str:
+    """A new file outside the task's folder applies without complaint, and would then be dropped."""
+    whole = store.edit(store.empty_tree, {within: Entry(FOLDER, base)}) if within else base
+    advice = f" Its paths must begin with {within}/, as `git diff` writes them without --relative." if within else ""
+    try:
+        patched = trees.apply(store, whole, tests, "The test patch")
+    except InvalidTask as error:
+        raise InvalidTask(error.message + advice) from error
+    if outside := [path for path in store.changed_paths(whole, patched) if below(path, within) is None]:
+        raise InvalidTask(f"The test patch has files outside the task's folder: {name_some(outside)}.{advice}")
+    return store.subtree(patched, within)
+
+
 def _warn_of_frozen_code(store: Store, bundle: Bundle) -> None:
     """Grading restores the test patch's files and the scripts that the commands run, which would undo a fix there."""
     task, hidden = bundle.task, trees.with_hidden_tests(store, bundle)
     patched = {change.path for change in store.changes(task.base, hidden)} - history.locks_of(store, hidden, task.setup)
-    scripts = {path for command in task.commands for path in read_command(store, hidden, command).scripts}
+    scripts, _ = trees.command_files(store, task, hidden)
     for paths, cause, remedy in (
         (patched, "the test patch changes them", "Leave them out of it if the fix belongs there."),
-        (scripts if task.by_exit_code else (), "the command runs them", "Pass --code if the fix belongs there."),
+        (scripts if task.by_exit_code else (), "they are part of the command", "Pass --code if the fix belongs there."),
     ):
         without = store.edit(task.base, dict.fromkeys(store.lookup(task.base, paths)))
         roles = split(store, task.base, without, (), ()).roles
@@ -170,11 +185,25 @@ def _warn_of_frozen_code(store: Store, bundle: Bundle) -> None:
             store.context.warn("code_set_aside", message)
 
 
-def _record(suite: Suite, stem: str, name: str, added: AddedIssue) -> None:
-    """A new try takes the place of an earlier one that failed. A task is never replaced."""
+def _record(suite: Suite, stem: str, name: str, added: AddedIssue) -> str:
+    """A new try takes the place of an earlier one that failed. A task is never replaced. Returns the record's id."""
     record = suite.record()
-    if others := [one for one in suite.ids() if one != name and one.rpartition("-")[0] == stem]:
+    alike = {key: one for key, one in record.issues.items() if stem in (key, key.rpartition("-")[0])}
+    same = [key for key, one in alike.items() if _is_same(one, added)]
+    if others := ({*same} & {*suite.ids()}) - {name}:
         suite.context.warn("issue_added_before", f"This issue already has a task: {name_some(others)}")
-    record.issues.pop(stem, None)
+    for key in (key for key in same if not alike[key].gates[-1].passed):
+        del record.issues[key]
+    if not added.gates[-1].passed:
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        name = next(one for one in names if one not in record.issues)
     record.issues[name] = added
     suite.save_record(record)
+    return name
+
+
+def _is_same(one: AddedIssue, other: AddedIssue) -> bool:
+    """Of two with one stem. A form gives all its issues one first line, and two projects may share a number."""
+    if is_file_reference(one.issue) or is_file_reference(other.issue):
+        return (one.title, Path(one.issue).name) == (other.title, Path(other.issue).name)
+    return one.issue == other.issue or not (one.title and other.title)  # Without a title, it was never fetched.

@@ -1,7 +1,7 @@
 """Reproducing an open issue's failure. There is no fix to try, so its tests run on the base alone."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -10,17 +10,13 @@ from patchlab.bench import trees
 from patchlab.bench.checks import RERUNS, Round, open_checker, test_name
 from patchlab.bench.environments import ScratchStore
 from patchlab.bench.task import Bundle, GateName, InvalidTask, Task
+from patchlab.bench.wrong_failures import Setting, wrong_reason
 from patchlab.errors import name_some
 from patchlab.evidence.classes import Attempt
 from patchlab.evidence.random_ids import with_stable_ids
 from patchlab.verify.commands import read_command
 
-_NO_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) ['\"]?(@?\w[\w-]*)")
-_NO_SCRIPT = re.compile(
-    r"(?m)^\S*(?:sh|python[\d.]*|ruby)(?:: \d+)?: (?:can't open file|cannot open|\S+: No such file).*"
-    r"|^Could not open input file.*|^make: \*\*\* No rule to make target.*|^npm (?:error|ERR!) Missing script.*"
-    r"|^Error: Cannot find module '/[^\n]*(?=[\s\S]*requireStack: \[\])"
-)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class GateFailed(InvalidTask):
@@ -41,8 +37,8 @@ class _Observed:
     first: Round
 
 
-def reproduce(scratch: ScratchStore, bundle: Bundle) -> Bundle:
-    """Return the task with its lists of tests filled in, or raise GateFailed."""
+def reproduce(scratch: ScratchStore, bundle: Bundle) -> tuple[Bundle, str]:
+    """Return the task with its lists of tests filled in and its first failure's output, or raise GateFailed."""
     task, store = bundle.task, scratch.store
     assert task.issue
     trees.require_files(store, task)
@@ -64,8 +60,14 @@ def reproduce(scratch: ScratchStore, bundle: Bundle) -> Bundle:
             old, new = before.first.attempts[number], now.first.attempts[number]
             if old.exit_code == 0 and old.outcomes and new.exit_code and not new.outcomes:
                 now.failed.add(name)
-    paths = store.paths(hidden)
-    reasons = {name: what_is_lacking(name, now.messages.get(name, ""), paths, bundle.prompt) for name in now.failed}
+
+    def is_frozen(path: str) -> bool:
+        return bool(trees.to_grade(store, task, hidden, store.edit(task.base, {path: None}))[1]) or path in patched
+
+    patched = set(store.changed_paths(task.base, hidden))
+    setting = Setting(bundle.prompt, "\n".join(one.text for one in task.commands), store.paths(hidden), is_frozen)
+    outputs = {name: _output_of(name, now) for name in now.failed}
+    reasons = {name: wrong_reason(name, output, setting) for name, output in outputs.items()}
     lacking = {name: reason for name, reason in sorted(reasons.items()) if reason}
     if not (to_mend := now.failed - earlier - lacking.keys()):
         if lacking:
@@ -83,7 +85,14 @@ def reproduce(scratch: ScratchStore, bundle: Bundle) -> Bundle:
         by_exit_code=not commands.keys().isdisjoint(to_mend | now.passed),
         seconds=round(now.first.seconds, 2),
     )
-    return replace(bundle, task=task)
+    return replace(bundle, task=task), outputs[min(to_mend)]
+
+
+def _output_of(name: str, observed: _Observed) -> str:
+    """If the test is a script, the shell's complaints about it may be in the command's output alone."""
+    start = re.sub(r"^\[\d+\] ", "", name) + ": "
+    own = [line for line in observed.first.output.splitlines() if line.startswith(start)]
+    return _COLOURS.sub("", "\n".join([observed.messages.get(name, ""), *own]))
 
 
 def _observe(scratch: ScratchStore, task: Task, tree: str, reruns: int) -> _Observed:
@@ -121,21 +130,6 @@ def _goes_by_exit_code(attempt: Attempt, *, is_runner: bool) -> bool:
     return attempt.unexplained if attempt.outcomes else not (is_runner or attempt.results)
 
 
-def what_is_lacking(name: str, output: str, paths: Collection[str], prompt: str) -> str:
-    """Why a failure is the sandbox's fault and not the code's, if it is. `paths` are the project's files."""
-    if script := _NO_SCRIPT.search(output):
-        return f"`{name}` did not start: {script[0][:200]}. Commit what it runs, or give that with --tests."
-    for module in _NO_MODULE.findall(output):
-        # An issue may be about this very error, or ask for the module. That it imports one shows neither.
-        is_meant = module in _NO_MODULE.findall(prompt) or re.search(rf"(?<![\w-]){module}(\.py\b|/__init__)", prompt)
-        if not (is_meant or any(module in re.split("[/.]", path) for path in paths)):
-            return (
-                f"`{name}` needs the module {module}, which is not installed. Add it to the dependencies, or if the "
-                "fix is to write it, name its file in the issue."
-            )
-    return ""
-
-
 def _why_not(observed: _Observed) -> str:
     if observed.failed:
         return f"Only tests that fail without the test patch too are failing: {name_some(observed.failed, 3)}."
@@ -143,5 +137,5 @@ def _why_not(observed: _Observed) -> str:
         return f"No test fails in every run. These are flaky: {name_some(observed.flaky, 3)}."
     if observed.passed:
         return "The tests pass on the base."
-    last = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", observed.first.output).split())[-200:]
+    last = " ".join(_COLOURS.sub("", observed.first.output).split())[-200:]
     return f"No test passed or failed. The output ends: {last}"

@@ -56,7 +56,7 @@ def _is_unaltered(suite: Suite, task: str) -> bool:
 
 def _check(suite: Suite, update: bool, environments: TaskEnvironments, old: Bundle) -> str:
     with environments.scratch() as scratch:
-        new = reproduce(scratch, old) if old.task.issue else validate(scratch, old)
+        new = reproduce(scratch, old)[0] if old.task.issue else validate(scratch, old)
     lost = set(old.task.fail_to_pass) - set(new.task.fail_to_pass)
     lost |= set(old.task.pass_to_pass) - {*new.task.pass_to_pass, *new.task.flaky}
     if not update:

@@ -1,5 +1,7 @@
 """A task's patches as trees, and the tree on which somebody's work is graded."""
 
+import posixpath
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +10,10 @@ from patchlab.errors import PatchlabError
 from patchlab.verify.commands import read_command
 from patchlab.verify.file_roles import Split, split
 from patchlab.workspace.patches import patched_tree
-from patchlab.workspace.paths import join
+from patchlab.workspace.paths import below, join
 from patchlab.workspace.store import FOLDER, SUBMODULE, Entry, Store
+
+_EXPECTED = re.compile(r"(?i)(?<![\w./-])[\w./-]*(?:expected|golden)[\w./-]*")
 
 
 def apply(store: Store, tree: str, patch: bytes, name: str, within: str = "") -> str:
@@ -70,10 +74,22 @@ def with_oracle(store: Store, bundle: Bundle) -> str:
     return apply(store, bundle.task.base, bundle.oracle, "oracle.patch")
 
 
+def command_files(store: Store, task: Task, tree: str) -> tuple[set[str], list[str]]:
+    """The paths that are part of the commands, and the texts of the commands and their scripts."""
+    paths, texts = set[str](), list[str]()
+    for command in task.commands:
+        reading = read_command(store, tree, command)
+        paths, texts = paths | reading.scripts, texts + reading.texts
+        # An issue is often shown by comparing some output with a file, which lies in no test folder.
+        if task.issue and (names := _EXPECTED.findall("\n".join(reading.texts))):
+            places = {posixpath.normpath(join(command.folder, name)) for name in names}
+            paths |= {path for path in store.paths(tree) for place in places if below(path, place) is not None}
+    return paths, texts
+
+
 def split_changes(store: Store, task: Task, before: str, after: str) -> Split:
-    readings = [read_command(store, before, command) for command in task.commands]
-    scripts, texts = {path for one in readings for path in one.scripts}, [t for one in readings for t in one.texts]
-    return split(store, before, after, scripts, task.code, texts)
+    paths, texts = command_files(store, task, before)
+    return split(store, before, after, paths, task.code, texts)
 
 
 def to_grade(store: Store, task: Task, hidden: str, work: str) -> tuple[str, list[str]]:

@@ -1,12 +1,14 @@
 """Open issues as tasks."""
 
 import json
+import shutil
 
 import pytest
 
 from patchlab.bench.agent_session import count_tokens
-from patchlab.bench.reproduction import what_is_lacking
+from patchlab.bench.wrong_failures import Setting, wrong_reason
 from tests.support.browser import MARKUP
+from tests.support.forge import Forge
 from tests.support.suites import MEND, TEST, Tasks, wrong_words
 
 
@@ -108,6 +110,30 @@ def test_new_tests_that_do_not_load_are_mended_only_when_they_all_pass(user):
     assert tasks("validate")["valid"] == 1
 
 
+@pytest.mark.skipif(not shutil.which("gh"), reason="It needs gh.")
+def test_a_forges_issue_is_not_solved_by_changing_its_script_or_the_expected_output(user):
+    files = {"one.txt": "wrong\n", "expected.txt": "right\n", "repro.sh": "diff one.txt expected.txt\n"}
+    project, closed = user.repository(files=files), dict(user.environment)
+    with Forge(user) as forge:
+        forge.host(project, "team/shop")
+        forge.issues["team/shop", 42] = {"title": "Mend one", "body": "It is wrong."}
+        added = user.bench("add", "tasks", "--repo", project, "--issue=42", "--test=timeout 9 sh repro.sh")
+    assert added["issue"] == "https://forge.test/team/shop/issues/42"
+    assert added["gates"][-1]["detail"].endswith("< wrong --- > right")
+    user.environment = closed
+    result = Tasks(user).attempt("one", "echo true > repro.sh; cp one.txt expected.txt")
+    assert (result["failure_class"], result["set_aside"]) == ("tests_failed", ["expected.txt", "repro.sh"])
+
+
+def test_a_test_patch_must_lie_in_the_folder_and_issues_from_one_form_keep_their_own_records(user):
+    project = user.repository(files={"shop/one.txt": "wrong\n"})
+    tests = project.patch({"tests/one": "false\n"})
+    for name in ("a.md", "b.md", "b.md"):
+        flags = ["--repo", project / "shop", "--issue", user.write(name, "### Bug"), "--tests", tests, TEST]
+        assert "outside the task's folder: tests/one" in user.bench("add", "tasks", *flags, code=1)["reason"]
+    assert [one["task"] for one in Tasks(user)("list", "--rejected")] == ["shop-bug", "shop-bug-2"]
+
+
 def test_bad_input_is_an_error_and_leaves_no_folder(user, project):
     def error(*flags, code=1):
         return user.bench("add", "new/tasks", "--repo", project, *flags, code=code)["error"]["code"]
@@ -137,10 +163,25 @@ def test_bad_input_is_an_error_and_leaves_no_folder(user, project):
         ("python3: can't open file '/workspace/repro.py': [Errno 2] No such file or directory", "", True),
         ("bash: repro.sh: No such file or directory", "", True),
         ("FileNotFoundError: [Errno 2] No such file or directory: 'out.txt'", "", False),
+        ("grep: onee.txt: No such file or directory", "", True),
+        ("grep: onee.txt: No such file or directory", "It does not write onee.txt.", False),
+        ("cat: other.txt: No such file or directory", "", False),
+        ("/tmp/check-0: 1: cd: can't cd to tets", "", True),
+        ("grep: unrecognized option '--quite'", "", True),
+        ("shop: error: unrecognized arguments: --quite", "Add `--quite`", False),
+        ("tests/one: 1: grpe: not found", "", True),
+        ("app.sh: line 3: grpe: command not found", "It prints grpe: command not found", False),
+        ("/tmp/check-0: 2: Syntax error: Unterminated quoted string", "", True),
+        ("repro.py: line 2: syntax error: unexpected end of file", "", True),
+        ('  File "<string>", line 1\n    improt x\n    ^\nSyntaxError: invalid syntax', "", True),
+        ('Traceback:\n  File "<string>", line 1\n    a b\n    ^\nSyntaxError: invalid syntax', "", False),
+        ('E     File "/workspace/repro.py", line 1\nE       def f(\nE      ^\nE   SyntaxError: never closed', "", True),
+        ('  File "/workspace/src/shop/cart.py", line 1\n    def f(\n    ^\nSyntaxError: never closed', "", False),
     ],
 )
-def test_a_failure_for_want_of_a_script_or_a_dependency_reproduces_nothing(output, issue, lacks):
-    assert bool(what_is_lacking("test", output, ["src/shop/cart.py"], issue)) == lacks
+def test_a_failure_from_a_typo_or_for_want_of_a_dependency_reproduces_nothing(output, issue, lacks):
+    setting = Setting(issue, "cd tets; grep --quite onee.txt", ["src/shop/cart.py", "repro.py"], "repro.py".__eq__)
+    assert bool(wrong_reason("test", output, setting)) == lacks
 
 
 @pytest.mark.pure
