@@ -31,6 +31,11 @@ _COMMON: dict[Reason, str] = {
 }
 # The project's tests may be about the very same errors.
 _OF_TESTS = re.compile(r"(?i:assert|\btests?[_/]|[_./]test\b|\.spec\b)|^\W*(?:FAIL|PASS|not ok\b|ok \d|E )")
+# In a report of a fault, unlike in prose or a log, a word at most comes before it, or else an error's label.
+_REPORTS = re.compile(
+    r"(?i)\W*(?:\S+\s+)?\S*$|\W*(?:\S+\s+){0,3}?\S*(?:(?:error|exception|fatal|failed)\W?:|curl: \(\d+\))"
+)
+_LOGS = re.compile(r"\b(?:WARN(?:ING)?|INFO|DEBUG)\b")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Fault:
     reason: Reason
     detail: str
     is_certain: bool = False  # It is the tool's last message, or a late one that its manifest knows.
+    is_mention: bool = False  # The line has a fault's words, but does not read as an error.
 
     @property
     def is_providers(self) -> bool:
@@ -52,15 +58,23 @@ def provider_fault(manifest: Manifest, output: str, prompt: str, redact: Callabl
         for reason in _COMMON:
             if (pattern := getattr(manifest.faults, reason)) and (found := re.search(pattern, line)):
                 return Fault(reason, _around(found), is_certain=age < _RECENT)
+    return min(_in_common_words(lines, echoed), key=lambda fault: fault.is_mention, default=None)
+
+
+def _in_common_words(lines: Sequence[tuple[int, str]], prompt: str) -> Iterator[Fault]:
     for age, line in lines:
         for reason, pattern in _COMMON.items():
             if (found := re.search(pattern, line, re.IGNORECASE)) and not _OF_TESTS.search(line):
-                return Fault(reason, _around(found), is_certain=age == 0)
-    return None
+                before = line[: found.start()]
+                is_error = bool(_REPORTS.match(before)) and not _LOGS.search(before)
+                is_topic = re.search(pattern, prompt, re.IGNORECASE)  # Then the project prints such errors itself.
+                yield Fault(reason, _around(found), age == 0 and is_error and not is_topic, is_mention=not is_error)
 
 
 def explained(own: Fault, printed: Fault | None, missing_keys: Sequence[str]) -> Fault:
     """The best reason for a session that gave no result. `own` says only how it ended."""
+    if printed and printed.is_mention and own.reason == "no_result":
+        printed = None
     if missing_keys and (printed.reason == "auth" if printed else own.reason == "tool_failed"):
         return Fault("no_key", f"{missing_keys[0]} {(printed or own).detail}")
     return printed or own

@@ -86,5 +86,5 @@ def _programs(text: str, folder: str) -> set[str]:
     words = set(_PROGRAM.findall(text))
     words |= {name for word in words for name in _RULES.get(word, ())}
     folders = {folder, *(join(folder, name) for name in _CHANGE_OF_FOLDER.findall(text))}
-    paths = {posixpath.normpath(join(one, word)) for one in folders for word in words}
+    paths = {posixpath.normpath(join(one, word)) for one in folders for word in words if word.strip("./")}
     return {path for path in paths if not path.startswith(("/", "..")) and path != "."}

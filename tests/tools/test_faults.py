@@ -4,7 +4,7 @@ import pytest
 
 from patchlab.evidence.redaction import redactor
 from patchlab.tools.discovery import discover
-from patchlab.tools.faults import provider_fault
+from patchlab.tools.faults import Fault, explained, provider_fault
 from tests.support.user import here
 
 pytestmark = pytest.mark.pure
@@ -64,6 +64,30 @@ def test_common_words_are_certain_only_at_the_end_and_a_key_is_not_quoted():
     assert not read("Error 429\nRunning the suite.").is_certain
     fault = read(f"{'x' * 1000} Error 401 for made-up-key")
     assert fault.is_certain and fault.detail.endswith("Error 401 for [redacted]") and len(fault.detail) <= 300
+
+
+@pytest.mark.parametrize(
+    ("output", "is_fault"),
+    [
+        ("I added a retry for HTTP 429, but two checks still fail.", False),
+        ("WARNING uploader: got status 429, sleeping", False),
+        ("INFO:uploader:rate limited", False),
+        ("The client now survives a connection reset.", False),
+        ("API error: 429 Too Many Requests", True),
+        ("Rate limit reached for this model", True),
+        ("openai.APIError: the model is overloaded", True),
+        ("curl: (22) The requested URL returned error: 401", True),
+    ],
+)
+def test_prose_and_logs_that_mention_a_fault_are_none(output, is_fault):
+    fault = read(output)
+    assert (fault.is_certain, explained(Fault("no_result", ""), fault, []).is_providers) == (is_fault, is_fault)
+    assert explained(Fault("tool_failed", ""), fault, []).is_providers
+
+
+def test_common_words_are_not_certain_if_the_task_is_about_such_errors():
+    assert not read("Error: 429", prompt="Retry when we are rate limited").is_certain
+    assert read("Error: 401", prompt="Retry when we are rate limited").is_certain
 
 
 @pytest.mark.parametrize("pattern", ["(", "a|"])
