@@ -34,10 +34,12 @@ def main() -> None:
     shutil.rmtree("/patchlab", ignore_errors=True)
     shutil.copytree(here / "runners", "/patchlab/runners")
     Path("/patchlab/sandbox.sh").touch()  # There is no sandbox for the server to wait for, or to stop.
+    Path("/patchlab/environment.sh").touch()  # The image's own variables are all that there are.
 
-    asked = "".join(f"{number} {config['timeout']}\n" for number in range(len(config["commands"])))
+    asked = "".join(f"{number} {config['timeout']} 0 0 0\n" for number in range(len(config["commands"])))
     server = ["sh", "/patchlab/runners/serve.sh", str(Path.cwd())]
     answers = io.BytesIO(subprocess.run(server, input=asked.encode(), stdout=subprocess.PIPE).stdout)
+    answers.readline()  # It says that it is ready.
     passed = set()
     for prefix, text in config["commands"]:
         receive(answers, reply := Reply())
