@@ -112,6 +112,7 @@ briefing:
   files:
     - {path: /etc/claude-code/CLAUDE.md, content: "{briefing}"}
 activity:
+  scrollback_variables: {CLAUDE_CODE_DISABLE_ALTERNATE_SCREEN: "1"}
   titles: {working: '^[\u2800-\u28ff\u25d0-\u25d3] ', idle: '^\u2733 '}
   files:
     - path: /patchlab/asking.sh  # Dismissing a question runs no hook, and leaves the title as it is.

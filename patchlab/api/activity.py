@@ -30,20 +30,23 @@ def wait_job(
     return Job(context, run)
 
 
-def send_job(context: Context, lab_id: str, text: str) -> Job[views.SendResult]:
+def send_job(context: Context, lab_id: str, text: str, *, conversation: bool) -> Job[views.SendResult]:
     from patchlab.labs.sending import checked_message
 
     message = checked_message(text)
-    return Job(context, lambda context: send_message(Lab(context, lab_id), message))
+    return Job(context, lambda context: send_message(Lab(context, lab_id), message, conversation=conversation))
 
 
-def send_message(lab: Lab, message: str) -> views.SendResult:
-    from patchlab.labs.sending import send_to_running_tool, sending
+def send_message(lab: Lab, message: str, *, conversation: bool) -> views.SendResult:
+    from patchlab.labs.sending import send_to_new_tool, send_to_running_tool, sending
 
     with sending(lab):
         if resumed := not send_to_running_tool(lab, message):
             from patchlab.api.requests import session_request
             from patchlab.labs.resume import resume
 
-            resume(lab, session_request(lab.context, Keywords({"prompt": message, "detach": True}), (), None))
+            given = Keywords({"prompt": message, "detach": True, "conversation": conversation})
+            resume(lab, session_request(lab.context, given, (), None))
+            if lab.sandbox_sessions[0].prompt is None:
+                send_to_new_tool(lab, message)
     return views.SendResult(lab.id, len(lab.sessions), resumed)

@@ -37,13 +37,13 @@ class Comments:
             notes.comments = [*others, comment] if comment.text.strip() else others
 
     def send(self, note: str = "") -> Job[views.SendResult]:
-        """As `Lab.send` does, with the note first. The drafts go only once the tool has them."""
+        """As `Lab.send` does in a conversation, with the note first. The drafts go only once the tool has them."""
         if not (drafts := self.drafts()) and not note.strip():
             raise UsageError("There is no comment to send.", "Write one first.")
         message = checked_message("\n\n".join(filter(None, [note.strip(), *_paragraphs(drafts)])))
 
         def run(context: Context) -> views.SendResult:
-            result = send_message(lab := StoredLab(context, self._lab.id), message)
+            result = send_message(lab := StoredLab(context, self._lab.id), message, conversation=True)
             with _editing(lab) as notes:
                 notes.comments = [one for one in notes.comments if one not in drafts]
             return result

@@ -76,7 +76,7 @@ class _StartKeywords(TypedDict, total=False):
 
 
 class CreateKeywords(SessionKeywords, _StartKeywords, total=False):
-    pass
+    conversation: bool  # As `detach`, but a tool that can take further messages is started so that it does.
 
 
 class RunKeywords(_WorkspaceKeywords, _StartKeywords, total=False):

@@ -57,11 +57,17 @@ class Lab:
 
         return Job(self._client._context(), run)
 
-    def send(self, text: str, **keywords: Unpack[TrustKeywords]) -> Job[views.SendResult]:
-        """Give its tool the next message, and leave it working. One that has ended is resumed, detached."""
+    def send(
+        self, text: str, *, conversation: bool = False, **keywords: Unpack[TrustKeywords]
+    ) -> Job[views.SendResult]:
+        """Give its tool the next message, and leave it working. One that has ended is resumed, detached.
+
+        With `conversation` it is resumed as `create` would start it with that keyword.
+        """
         from patchlab.api.activity import send_job
 
-        return send_job(self._client._context(Keywords(keywords, TrustKeywords)), self.id, text)
+        context = self._client._context(Keywords(keywords, TrustKeywords))
+        return send_job(context, self.id, text, conversation=conversation)
 
     def exec(self, command: Sequence[str], *, root: bool = False) -> Job[views.ExecResult]:
         """Run a program, with its arguments, in the workspace. The tool need not be running."""

@@ -23,7 +23,9 @@ from patchlab.workspace.paths import matcher
 
 def session_request(context: Context, given: Keywords, sources: Sequence[Path], name: str | None) -> SessionRequest:
     given.refuse_together(["no_interactive"], ["prompt", "issue"])
-    given.refuse_together(["verify"], ["detach", "no_interactive"])
+    given.refuse_together(["verify"], ["detach", "no_interactive", "conversation"])
+    given.refuse_together(["conversation"], ["issue", "no_interactive"])
+    is_detached = given["detach"] or given["conversation"]
     mounts, secrets = given.many("mount", str), given.many("allow_secret", str)
     if len(mounts) > len(sources):
         raise UsageError("There are more --mount names than sources.", "The Nth --mount names the Nth source.")
@@ -40,7 +42,8 @@ def session_request(context: Context, given: Keywords, sources: Sequence[Path], 
         ),
         name=name,
         prompt=given["prompt"],
-        mode="idle" if given["no_interactive"] else "detached" if given["detach"] else "attached",
+        mode="idle" if given["no_interactive"] else "detached" if is_detached else "attached",
+        conversation=bool(given["conversation"]),
         context_files=given.many("context", context.path),
         variables=dict(given.many("env", values.parse_variable)),
         secrets=secrets,

@@ -17,10 +17,11 @@ from patchlab.api.requests import (
     with_start,
 )
 from patchlab.context import Context
-from patchlab.errors import UsageError
+from patchlab.errors import PatchlabError, UsageError
 from patchlab.labs.create import create
 from patchlab.labs.lab import Lab
 from patchlab.labs.resume import resume
+from patchlab.labs.sending import checked_message, send_to_new_tool
 from patchlab.labs.session import SessionCancelled
 from patchlab.settings.values import parse_command
 
@@ -28,10 +29,19 @@ from patchlab.settings.values import parse_command
 def create_job(context: Context, given: Keywords) -> Job[views.SessionResult]:
     request = session_request(context, given, sources_of_new_lab(context, given), given.one("name", parse_lab_name))
     point, issue = starting_point(context, given), given.one("issue", str)
+    message = checked_message(request.prompt) if request.conversation else None
 
     def start(context: Context) -> Lab:
         recovered_labs(context)
-        return create(context, with_start(context, request, point, issue))
+        lab = create(context, with_start(context, request, point, issue))
+        if message and lab.sessions[0].prompt is None:
+            with lab.editing():
+                lab.note_task(message)
+            try:
+                send_to_new_tool(lab, message)
+            except PatchlabError as error:
+                context.warn("task_not_sent", f"{error.message} The task is kept with the lab. {error.hint}")
+        return lab
 
     return _session_job(context, given, start)
 

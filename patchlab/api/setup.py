@@ -58,7 +58,6 @@ class ToolAccess(View, frozen=True):
     variables: dict[str, bool]  # Whether each one that it can log in with is set.
     logged_in: bool | None  # None if it has no login, or Podman does not answer.
     missing: list[str]  # What it lacks, in sentences.
-    reports_activity: bool
 
 
 class TrustResult(View, frozen=True):
@@ -261,7 +260,6 @@ def _access(context: Context, tool: Tool) -> ToolAccess:
         variables={name: bool(context.environment.get(name)) for name in manifest.authentication.variable_names},
         logged_in=logged_in,
         missing=[*missing_credentials(context, tool, logged_in=bool(logged_in), given=())],
-        reports_activity=bool(manifest.activity),
     )
 
 

@@ -28,7 +28,9 @@ def checked_message(text: object) -> str:
         raise UsageError("The message is empty, or is not text.", "Give the tool something to do.")
     text = text.replace("\r\n", "\n").rstrip("\n")
     if found := next((one for one in text if unicodedata.category(one) in ("Cc", "Cs") and one not in "\n\t"), None):
-        raise UsageError(f"The message holds {found!a}, which is not text.", "To press keys, use `patchlab attach`.")
+        raise UsageError(
+            f"The message holds {found!a}, which is not text.", "Remove it. `patchlab attach` presses keys."
+        )
     if len(text.encode()) > PROMPT_BYTES:
         raise UsageError(f"The message is over {PROMPT_BYTES:,} bytes.", "Put the text in a file, and name that.")
     return text
@@ -63,6 +65,13 @@ def send_to_running_tool(lab: Lab, text: str) -> bool:
         if free and not lab.task:
             lab.note_task(text)
     return True
+
+
+def send_to_new_tool(lab: Lab, text: str) -> None:
+    if not send_to_running_tool(lab, text):
+        raise PatchlabError(
+            "not_running", f"{lab.options.tool} ended before it took the message.", f"See `patchlab logs {lab.id}`."
+        )
 
 
 def _is_running(lab: Lab) -> bool:

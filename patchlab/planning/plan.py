@@ -95,6 +95,8 @@ def make_plan(context: Context, request: SessionRequest, lab: LabRecord | None =
         copies=tuple(_with_destination(copy, sources) for copy in options.copies),
         allowed_secrets=tuple(dict.fromkeys((*earlier_secrets, *secrets))),
     )
+    if request.conversation and tool.manifest.activity:
+        request = replace(request, prompt=None)
     _check(request, options, tool)
 
     repository_limits = [load_repository_limits(context, place) for place in places]

@@ -80,6 +80,7 @@ class SessionRequest:
     remember: bool = False  # Whether later labs of the project get those secrets and the allowed hosts too.
     rebuild: bool = False
     from_user: bool = False  # Whether the user is there, to be told and asked about their set-up.
+    conversation: bool = False  # Whether a tool that reports its activity is started without the prompt, to be sent it.
     role: Role | None = None
     is_fallback: bool = False  # Whether the tool stands in for one that failed.
     projects: RefSettings | None = None

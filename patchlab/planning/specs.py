@@ -71,6 +71,8 @@ def spec_for_tool(
     files |= {path: source for path, source in {**conversation, **private}.items() if path not in logins}
     files |= stand_in_files(_why_no_packages(base, plan))
     variables = _host_variables(plan, access.policy, terminal=terminal) | access.variables
+    if request.conversation and manifest.activity:
+        variables = manifest.activity.scrollback_variables | variables
     # A benchmark's agent and a verifier keep to UTC, as the tests that judge their work do.
     if zone := time_zone(plan.context.environment if base.workspace.repositories else None, variables.get("TZ")):
         variables |= dict.fromkeys(("PATCHLAB_TZ", *variables.keys() & {"TZ"}), zone.name)

@@ -44,6 +44,7 @@ PROJECT_FILES = re.compile(
 # What programs write as they are used. It is put back in the next sandbox, but nobody would miss it.
 PROGRAM_STATE = re.compile(
     r"\.[^/]*_history|\.(gitconfig|lesshst|viminfo|wget-hsts|yarnrc|npmrc|ssh/known_hosts|config/(pip|uv|go)/.*)"
+    r"|\.local/share/applications/[^/]*-url-handler\.desktop|\.config/mimeapps\.list"
     r"|workspace/(\.git/hooks/.*|\.git/lint-staged_unstaged\.patch|(.*/)?\.husky/_/.*)"
 )
 

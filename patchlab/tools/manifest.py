@@ -149,6 +149,12 @@ class Activity(Settings, frozen=True):
 
     files: tuple[FirstRunFile, ...] = ()  # Hooks that run /patchlab/activity.
     titles: Titles = field(default_factory=Titles)
+    # For a conversation that is read from its log. They keep the tool off the alternate screen, which has no history.
+    scrollback_variables: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in self.scrollback_variables:
+            check_variable_name(name)
 
 
 class SendKeys(Settings, frozen=True):

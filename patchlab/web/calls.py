@@ -90,7 +90,7 @@ class Call:
 
     def follow(self, operation: Operation) -> Response:
         """The dialog with an operation's progress, question or outcome."""
-        operation.is_seen = has_paused = operation.pause(_QUICK_SECONDS)
+        has_paused = operation.pause(_QUICK_SECONDS)
         return self.part("dialogs/operation.html", operation=operation, has_paused=has_paused)
 
     def _note(self, event: events.Event) -> None:

@@ -56,7 +56,7 @@ class Operation:
         self.question: Question | None = None
         self.round = 0  # An answer names it, so that it cannot settle a later question.
         self.accepted_losses: dict[Loss, bool] = {}
-        self.is_seen = False  # Whether a page has shown its question or its end.
+        self.is_seen = False  # Whether a page has shown its end.
         self.job: Job[Any] | None = None
         self._lock, self._is_cancelled = threading.Lock(), False
         self._begin()

@@ -14,7 +14,8 @@ PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADh
 CODE = "".join(f"def step_{number}():\n    return {number}\n" for number in range(20))
 EDITS = f"""
 sed -i 's/return 1$/return "one"/; s/return 18$/return None/' api/steps.py
-mv api/old.txt api/new.txt; echo 'echo hello' > api/.envrc; echo {PICTURE} | base64 -d > web/dot.png
+git mv api/old.txt api/new.txt; git commit -qm 'Rename it'
+echo 'echo hello' > api/.envrc; echo {PICTURE} | base64 -d > web/dot.png
 echo {shlex.quote(MARKUP)} > web/{shlex.quote(NAME)}
 printf 'a\\xe2\\x80\\xaeb\\r\\n' > web/$'\\xe9'.txt; seq 1000 > web/long.txt
 """
@@ -34,7 +35,8 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
         page = app.page
         file = lambda name: page.locator(".file", has=page.locator("h3", has_text=name))  # noqa: E731
         app.go(f"/labs/{lab}/review")
-        shown = page.url
+        shown, other_tab = page.url, page.context.new_page()
+        other_tab.goto(shown)
         app.shows(MARKUP, file(NAME))
         app.shows("a\\u202eb\\r", file("\\xe9.txt"))
         app.shows("old.txt → new.txt", file("new.txt"))
@@ -48,7 +50,15 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
         file("steps.py").focus()
         for key in ("ArrowDown",) * 5 + ("Enter",):
             page.keyboard.press(key)
-        page.keyboard.insert_text("Why a word?\nKeep the number.")
+        page.keyboard.insert_text("Why a word?")
+        app.shows("Saved as a draft", file("steps.py"))
+        other_tab.context.set_offline(True)
+        other_tab.locator(".file", has_text="steps.py").locator(".added [data-side=new]").first.click()
+        other_tab.locator(".comment-row textarea").fill("Keep the number.")
+        app.shows("Not saved.", other_tab.locator(".comment-row"))
+        other_tab.context.set_offline(False)
+        app.shows("Saved as a draft", other_tab.locator(".comment-row"))
+        other_tab.close()
         file(NAME).get_by_role("button", name="1").click()
         page.keyboard.insert_text(MARKUP)
         page.get_by_label("Layout").select_option("split")
@@ -60,20 +70,28 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
         page.reload()
         expect(page.locator(".comment-row textarea").last).to_have_value(MARKUP)
         app.check("review")
+        file(".envrc").get_by_label("Apply this file").uncheck()
+        app.press("Publish…")
+        app.shows("you have unticked some", app.dialog)
+
+        turn(
+            user, lab, "sed -i '1i # Steps' api/steps.py; echo later > api/later.txt; git add api; git commit -qm Later"
+        )
+        app.go(f"/labs/{lab}/review")
+        expect(file(".envrc").get_by_label("Apply this file")).not_to_be_checked()
+        expect(page.get_by_label("Comment on line 5")).to_have_value("Why a word?\nKeep the number.")
+        app.follow("Show only what has changed since")
+        expect(page.locator(".file h3")).to_have_text(["later.txt", "steps.py"])
         app.press("Comments 2")
         app.shows("Send 2 comments as one message", app.dialog)
         app.check("comments")
         app.confirm("Send")
         app.shows('api/steps.py, line 4: > return "one" Why a word? Keep the number.', page.locator("#output"))
 
-        turn(user, lab, "sed -i 's/\"one\"/1.0/' api/steps.py; echo later > api/later.txt")
-        app.follow("Review")
-        app.follow("Show only what has changed since")
-        expect(page.locator(".file h3")).to_have_text(["later.txt", "steps.py"])
-        expect(page.locator("#comment-count")).to_have_text("0")
-
         page.goto(shown)
         app.shows("are no longer those of revision")
+        expect(page.locator("#comment-count")).to_have_text("0")
+        page.get_by_label("Apply all").check()
         page.get_by_label("Apply all").uncheck()
         file("steps.py").locator("[data-hunk]").first.check()
         file("dot.png").get_by_label("Apply this file").check()
@@ -94,6 +112,7 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
 
         # Undoing elsewhere makes more of the work unapplied than this page shows.
         page.goto(shown)
+        page.get_by_label("Apply all").check()
         user.run("apply", lab, "--undo")
         app.press("Apply…")
         app.shows("no longer what was shown", app.dialog)
@@ -101,7 +120,8 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
         page.get_by_label("Apply all").check()
         app.press("Apply…")
         app.confirm("Apply")
-        app.shows("Added 1 commit to main")
+        app.shows("Added 2 commits to main")
+        assert api.subjects()[1:] == ["Rename it", "First"]
         assert (api.files().keys(), '"one"' in api.read("steps.py")) == ({".envrc", "new.txt", "steps.py"}, True)
         expect(page.locator(".file h3")).to_have_text(["later.txt", "steps.py"])
         app.press("Undo apply")
@@ -121,13 +141,25 @@ def test_a_lab_is_published_rewound_forked_and_destroyed(user, project, browse):
         project.commit({"a.txt": "mine\n"})
         app.press("Apply…")
         app.shows("conflicts in a.txt", app.dialog)
+        expect(app.dialog.get_by_role("button", name="Apply")).to_be_disabled()
+        app.page.get_by_label("with conflict markers").check()
+        app.shows(NAME, app.dialog)
+        project.git("reset", "--quiet", "--hard", "HEAD~")
+        app.page.get_by_label("My current branch").check()
+        app.shows("adds 2 commits to main", app.dialog)
+        project.git("switch", "--quiet", "--create", "release")
+        app.confirm("Apply")
+        app.shows("Nothing was applied", app.dialog)
+        assert project.subjects() == ["First"]
+        project.git("switch", "--quiet", "main")
         app.page.get_by_label("A new branch").check()
+        app.shows(f"to lab-{lab}", app.dialog)
+        app.fill("Branch", "")
         app.confirm("Apply")
         app.shows("The new branch has no name.", app.dialog)
         app.confirm("Back")
         expect(app.page.get_by_label("A new branch")).to_be_checked()
         app.confirm("Cancel")
-        project.git("reset", "--quiet", "--hard", "HEAD~")
 
         app.press("Publish…")
         app.shows(NAME, app.dialog)

@@ -1,5 +1,6 @@
 """Dividing the work that is applied into commits."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from patchlab.labs.apply.options import ApplyOptions, PlannedCommit
@@ -55,7 +56,21 @@ def _chosen(lab: Lab, repository: Repository, options: ApplyOptions) -> tuple[li
     entries = entries_of(lab)[: options.revision + 1]
     origins = {entry.origin for entry in entries if entry.origin}
     ended = {entry.session for entry in entries if entry.kind in ("session", "rewind")}
+    if files := entries[-1].files.get(repository.root):
+        own = [step for session, step in recorded if session.number == entries[-1].session]
+        origins |= {step.origin for step in _steps_within(lab.store, own, files.edited) if step.origin}
     return without_rewound(one for one in recorded if one[1].origin in origins or one[0].number in ended), False
+
+
+def _steps_within(store: Store, steps: Sequence[Step], checkpoint: str) -> Sequence[Step]:
+    """A session's commits are recorded after its checkpoints, so only the files tell which had been made by then."""
+    if reached := next((count for count, step in enumerate(steps, 1) if step.raw == checkpoint), None):
+        return steps[:reached]
+
+    def is_within(step: Step) -> bool:
+        return {*store.changed_paths(step.before, step.after)}.isdisjoint(store.changed_paths(step.raw, checkpoint))
+
+    return [*itertools.takewhile(is_within, steps)]
 
 
 def _trees(

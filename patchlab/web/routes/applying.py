@@ -1,5 +1,7 @@
 """Applying, undoing and publishing. An apply and a publication first show what they would do."""
 
+import functools
+import hashlib
 from dataclasses import replace
 
 from starlette.responses import Response
@@ -16,28 +18,36 @@ _SELECTION = ("revision", "token", "files", "toggled")
 
 
 def apply(call: Call) -> Response:
-    shown, is_confirmed, place = shown_review(call), bool(call.word("confirmed")), call.text("place")
+    """It applies only if the dialog has shown what these very choices do. Otherwise it shows that."""
+    shown, place = shown_review(call), call.word("place") or "current"
     if place == "branch" and not call.word("branch"):
         raise UsageError("The new branch has no name.", "Give it one.")
 
     def work(_operation: Operation, lab: Lab) -> Outcome:
         hunks = _chosen_hunks(call, shown)
-        result = replace(shown, lab=lab).apply(
+        run = functools.partial(
+            replace(shown, lab=lab).apply,
             hunks,
-            dry_run=not is_confirmed,
             no_commit=place == "files",
             branch=call.word("branch") if place == "branch" else None,
             message=call.word("message") if place != "files" else None,
             conflicts=place == "markers",
         )
-        if is_confirmed and not any(one.refused for one in result.repositories.values()):
+        result = run(dry_run=True)
+        if call.word("expected") == _effect(result, place) and not _is_refused(result := run()):
             return Done(" ".join(map(_applied, result.repositories.items())), f"/labs/{lab.id}/review")
-        selection = {name: call.text(name) for name in _SELECTION}
-        hazards = {(one.repository, one.path) for one in shown.files if one.may_run_on_host}
-        values = {"result": result, "selection": selection, "is_part": hunks is not None, "hazards": hazards}
+        values = {
+            "result": result,
+            "effect": None if _is_refused(result) else _effect(result, place),
+            "has_changed": bool(call.word("expected")),
+            "fields": {name: call.text(name) for name in (*_SELECTION, "branch", "message")} | {"place": place},
+            "is_part": hunks is not None,
+            "hazards": {(one.repository, one.path) for one in shown.files if one.may_run_on_host},
+            "lab": lab.inspect(fetch=False),
+        }
         return Dialog("dialogs/apply.html", values)
 
-    return call.start_in_lab("Applying" if is_confirmed else "Finding out what would be applied", work)
+    return call.start_in_lab("Applying" if call.word("expected") else "Finding out what would be applied", work)
 
 
 def undo(call: Call) -> Response:
@@ -50,6 +60,11 @@ def undo(call: Call) -> Response:
 
 def publish(call: Call) -> Response:
     expected, branch, draft = call.word("expected"), call.word("branch"), bool(call.word("draft"))
+    if call.word("is_part"):
+        raise UsageError(
+            "Publishing takes all of the lab's work, and you have unticked some.",
+            "Have the tool take that out, or tick it. Or apply the ticked part to a new branch, and push that.",
+        )
 
     def work(_operation: Operation, lab: Lab) -> Outcome:
         result = lab.publish(branch=branch, draft=draft, dry_run=not expected, expected=expected)
@@ -72,6 +87,19 @@ def _chosen_hunks(call: Call, review: Review) -> list[str] | None:
     if not (chosen := [one.id for n, own in pairs for one in own if (n in files) != (f"{n}:{one.id}" in toggled)]):
         raise UsageError("Nothing is chosen.", "Tick the files or hunks that you want.")
     return chosen
+
+
+def _effect(result: views.ApplyResult, place: str) -> str:
+    """Without what the user may still type: the message, which joins the commits, and a new branch's name."""
+    parts = [
+        (root, one.outcome, one.files, one.conflicts, place == "branch" or one.branch)
+        for root, one in result.repositories.items()
+    ]
+    return hashlib.sha256(ascii((place, parts)).encode()).hexdigest()
+
+
+def _is_refused(result: views.ApplyResult) -> bool:
+    return any(one.refused for one in result.repositories.values())
 
 
 def _applied(item: tuple[str, views.AppliedRepository]) -> str:

@@ -21,7 +21,6 @@ def page(call: Call) -> Response:
         "lab.html",
         overview=overview,
         details=details,
-        ending=lab.summary() if details.sessions and not is_running else None,
         revisions=history if call.word("all") else history[:_MOST_REVISIONS],
         refusals=overview.lab.refused if is_running else lab.network().allowable,
         reports=[one for one in call.client.evidence() if one.lab == lab.id],
@@ -37,7 +36,7 @@ def output(call: Call) -> Response:
 
 def send(call: Call) -> Response:
     def work(operation: Operation, lab: Lab) -> Done:
-        return sent(operation.finish(lab.send(call.text("message"))), "your message")
+        return sent(operation.finish(lab.send(call.text("message"), conversation=True)), "your message")
 
     return call.start_in_lab("Sending the message", work)
 
@@ -72,7 +71,7 @@ def rewind(call: Call) -> Response:
         done = lab.rewind(call.required_number("revision"))
         undo = f" A rewind to revision {done.previous} undoes that." if done.changed else ""
         message = f"Rewound to revision {done.rewound_to}, which changed {counted(len(done.changed), 'file')}.{undo}"
-        return Done(message, f"/labs/{lab.id}")
+        return Done(f"{message} The tool has not been told.", f"/labs/{lab.id}")
 
     return call.start_in_lab("Rewinding", work)
 
@@ -86,7 +85,7 @@ def fork(call: Call) -> Response:
 
 
 def confirm_destroy(call: Call) -> Response:
-    return call.part("dialogs/destroy.html", lab=call.lab.inspect(fetch=False))
+    return call.part("dialogs/destroy.html", lab=call.lab.inspect(fetch=False), drafts=call.lab.comments.drafts())
 
 
 def destroy(call: Call) -> Response:

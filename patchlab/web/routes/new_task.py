@@ -59,18 +59,8 @@ def start(call: Call) -> Response:
         return Done(f"Queued {counted(len(run.race) or 1, 'run')}.", f"/labs/{run.id}")
 
     def create(operation: Operation) -> Done:
-        client = operation.client
-        # Only a tool that says when it is ready can be typed to at once.
-        converses = any(one.reports_activity for one in client.setup.access() if one.name == tool)
-        job = client.create(**_keywords(call, client), tool=tool, prompt=None if converses else task, detach=True)
-        lab = client.lab(operation.finish(job).id)
-        try:
-            if converses:
-                operation.finish(lab.send(task))
-        except PatchlabError as error:
-            operation.warnings.append(f"{error.message} The task was: {task}")
-            return Done("The lab is made, but its tool has not got the task.", f"/labs/{lab.id}")
-        return Done("The tool has its task.", f"/labs/{lab.id}")
+        job = operation.client.create(**_keywords(call, operation.client), tool=tool, prompt=task, conversation=True)
+        return Done("The lab has started.", f"/labs/{operation.finish(job).id}")
 
     return call.start("Starting the task", queue if call.text("mode") == "run" else create)
 

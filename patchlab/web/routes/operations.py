@@ -21,6 +21,11 @@ def answer(call: Call) -> Response:
     return call.follow(operation)
 
 
+def seen(call: Call) -> Response:
+    _operation(call).is_seen = True
+    return Response(status_code=204)
+
+
 def cancel(call: Call) -> Response:
     (operation := _operation(call)).cancel()
     return call.follow(operation)
@@ -36,5 +41,6 @@ ROUTES = [
     ("GET", "/operations", unfinished),
     ("GET", "/operations/{operation}", follow),
     ("POST", "/operations/{operation}/answer", answer),
+    ("POST", "/operations/{operation}/seen", seen),
     ("POST", "/operations/{operation}/cancel", cancel),
 ]

@@ -20,7 +20,7 @@ function step(direction) {
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.form) return target.form.requestSubmit();
+  if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.form) return target.form.querySelector(".primary")?.click();
   if (event.ctrlKey || event.metaKey || event.altKey || dialog.open) return;
   if (target.matches("textarea, select, input:not([type=checkbox], [type=radio])")) {
     return key === "Escape" && target.blur();

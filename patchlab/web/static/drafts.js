@@ -14,7 +14,18 @@ export function restoreDrafts(root) {
   }
 }
 
-export const forgetDraft = (form) => sessionStorage.removeItem(key(form));
+export function noteSent(form, operation) {
+  sessionStorage.setItem(`sent ${operation}`, JSON.stringify([key(form), sessionStorage.getItem(key(form))]));
+}
+
+// Unless more has been typed since.
+export function forgetSent(operation) {
+  const [name, draft] = JSON.parse(sessionStorage.getItem(`sent ${operation}`)) ?? [];
+  sessionStorage.removeItem(`sent ${operation}`);
+  if (!draft || sessionStorage.getItem(name) !== draft) return;
+  sessionStorage.removeItem(name);
+  [...document.querySelectorAll("form[data-draft]")].find((one) => key(one) === name)?.reset();
+}
 
 document.addEventListener("input", ({ target: { form } }) => {
   if (!form?.matches("[data-draft]")) return;

@@ -3,6 +3,8 @@
 import { patiently, sleep } from "./server.js";
 
 const shown = new Map();
+const stale = document.getElementById("stale");
+const failing = new Set();
 
 // Puts new content in an element, and leaves the focus on the same control.
 export function fill(target, html) {
@@ -22,20 +24,22 @@ function update(region, fresh) {
   shown.set(region, fresh.innerHTML);
   fill(region, fresh.innerHTML);
   if (atEnd) region.scrollTop = region.scrollHeight;
+  region.dispatchEvent(new Event("refreshed"));
 }
 
 async function keepFresh(url, regions) {
   const pause = () => sleep(document.hidden ? 10000 : Number(regions[0].dataset.every ?? 1500));
   if (!url) await pause();
   for (;;) {
-    const { status, ok, html } = await patiently(url || location.href);
-    // Its lab has been destroyed. A dialog or a navigation may be about to say so.
-    if (status === 404 && !url && !document.querySelector("dialog[open], [aria-busy]")) return location.reload();
-    if (ok) {
-      const page = new DOMParser().parseFromString(html, "text/html");
-      for (const region of regions) update(region, page.getElementById(region.id));
-      if (!url) document.title = page.title;
-    }
+    const { ok, html } = await patiently(url || location.href);
+    const page = new DOMParser().parseFromString(html, "text/html");
+    if (ok) for (const region of regions) update(region, page.getElementById(region.id));
+    if (ok && !url) document.title = page.title;
+    // The page stays, since it may hold what the user has typed.
+    const problem = !ok && page.querySelector("[role=alert] b");
+    if (problem) stale.textContent = `This page is out of date. ${problem.textContent}`;
+    failing[problem ? "add" : "delete"](url);
+    stale.hidden = !failing.size;
     await pause();
   }
 }
