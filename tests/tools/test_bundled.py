@@ -253,10 +253,8 @@ def test_doctor_finds_that_a_tool_plays_every_role_and_that_a_key_is_wrong(user,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("tool", ["aider", "mini-swe-agent"], indirect=True)
 def test_a_tool_takes_a_default_model_from_the_keys_list_and_its_errors_name_that(user, project, tool):
-    if tool.name not in ("aider", "mini-swe-agent"):
-        pytest.skip("It chooses its own model.")
-
     def ask(models, *flags, **variables):
         flags = [*tool.flags, "-e", f"MODELS={models}", "--prompt=question-1", *flags]
         done = user.run("create", project, *flags, environment=variables, code=None)
