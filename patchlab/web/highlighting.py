@@ -15,7 +15,7 @@ from patchlab.api.text import escaped
 
 _SHOWN_CHARACTERS = 20_000
 _LEXED_CHARACTERS = 500  # Some lexers take very long on a minified line.
-_CLASSES = {
+_CLASSES: dict[tuple[str, ...], str] = {
     Token.Comment: "comment",
     Token.String: "string",
     Token.Number: "number",
@@ -46,8 +46,14 @@ def _lexer(name: str) -> Lexer | None:
 def _classes(lexer: Lexer | None, text: str) -> Iterator[str]:
     """One for each character. Only the colours come from the lexer, so it cannot change what is shown."""
     for _, token, value in lexer.get_tokens_unprocessed(text) if lexer else ():
-        yield from [next((_CLASSES[one] for one in reversed(token.split()) if one in _CLASSES), "")] * len(value)
+        yield from [_class_of(token)] * len(value)
     yield from itertools.repeat("")
+
+
+@functools.cache
+def _class_of(token: tuple[str, ...]) -> str:
+    """A token's type is the names that lead to it, such as Name and Function."""
+    return _CLASSES.get(token) or _class_of(token[:-1]) if token else ""
 
 
 def _changed_part(text: str, counterpart: str | None) -> range:

@@ -1,10 +1,10 @@
 """The review of one revision. The page has its first files, and its script fetches the others as they come near."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import PurePosixPath
-from urllib.parse import urlencode
 
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from patchlab.api.review import Review, ReviewedFile, review_changed
 from patchlab.errors import PatchlabError
@@ -12,18 +12,15 @@ from patchlab.web.calls import Call
 from patchlab.web.diffs import PORTION, portion_of
 from patchlab.web.file_tree import trees_of
 
-_FIRST_FILES, _FIRST_LINES = 30, 1200
+_SMALL_FILES, _SMALL_LINES, _FIRST_FILES = 30, 1200, 8
 _IMAGE_BYTES = 2**24
 _IMAGES = {".jpg": "jpeg", ".ico": "x-icon", **{f".{one}": one for one in ("png", "jpeg", "gif", "webp", "avif")}}
 
 
 def page(call: Call) -> Response:
     review = call.lab.review(revision=call.number("revision"), since=call.number("since"))
-    if call.number("revision") is None:  # The address names the revision, so that a reload shows the same.
-        return RedirectResponse(f"?{urlencode({**call.request.query_params, 'revision': review.revision})}", 303)
     call.site.reviews.append(review)
-    sizes = itertools.accumulate(min(sum(one.lines or ()), PORTION) for one in review.files[:_FIRST_FILES])
-    first = [number for number, size in enumerate(sizes) if size <= _FIRST_LINES]
+    first = _first_files(review.files)
     pairs = zip(first, review.hunks(first) if first else (), strict=True)
     return call.page(
         "review.html",
@@ -69,6 +66,14 @@ def shown_review(call: Call) -> Review:
         raise review_changed()
     call.site.reviews.append(review)
     return review
+
+
+def _first_files(files: Sequence[ReviewedFile]) -> range:
+    """All of a small review, so that the browser's search finds everything. Of a large one, the first screens."""
+    sizes = [min(sum(one.lines or ()), PORTION) for one in files[: _SMALL_FILES + 1]]
+    if len(sizes) <= _SMALL_FILES and sum(sizes) <= _SMALL_LINES:
+        return range(len(sizes))
+    return range(sum(total <= PORTION for total in itertools.accumulate(sizes[:_FIRST_FILES])))
 
 
 def _values(call: Call, review: Review) -> dict[str, object]:

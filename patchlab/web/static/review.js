@@ -9,6 +9,11 @@ const range = document.getElementById("range");
 const query = new URLSearchParams([...new FormData(range), ["token", token]]);
 const lineButtons = (section) => [...section.querySelectorAll(".n button")];
 
+// The address names the revision, so that a reload shows the same.
+const address = new URL(location);
+address.searchParams.set("revision", query.get("revision"));
+history.replaceState(null, "", address);
+
 function decorate(section) {
   showChoice(section);
   showComments(section);
