@@ -1,5 +1,6 @@
 """Telling the user that a lab needs them: a bell, a desktop notification, and their own command."""
 
+import math
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ Terminal = tuple[str, int]  # Its device, and when that was made. A later termin
 _COMMAND_SECONDS = 30
 _MOST_IN_A_MINUTE = 20  # The sandbox decides how often there is something to tell.
 _MOST_HOSTS = 20
+_SAME_QUESTION_SECONDS = 2
 _TARGET = re.compile(r"[A-Za-z0-9_.:\[\]-]{1,260}")
 _APPLE_SCRIPT = ("on run argv", "display notification (item 1 of argv) with title (item 2 of argv)", "end run")
 
@@ -55,10 +57,13 @@ class Notifier:
     def __init__(self, lab: Lab, terminal: Terminal | None) -> None:
         self._lab, self._terminal = lab, terminal
         self._recent: list[tuple[float, threading.Thread]] = []
-        self._lock = threading.Lock()
+        self._lock, self._last_waiting = threading.Lock(), -math.inf
 
     def waiting(self) -> None:
-        self._tell("waiting", "is waiting for your answer")
+        """A title can lag behind a hook, so that one question shows as waiting, working and waiting again."""
+        if time.monotonic() > self._last_waiting + _SAME_QUESTION_SECONDS:
+            self._last_waiting = time.monotonic()
+            self._tell("waiting", "is waiting for your answer")
 
     def turn_finished(self) -> None:
         self._tell("finished", "has finished its turn")

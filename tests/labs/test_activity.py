@@ -3,15 +3,18 @@
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 
 from patchlab import JobCancelled, Patchlab, PatchlabError
 from patchlab.labs.activity import read_signals
+from patchlab.labs.lab import Lab
+from patchlab.labs.notifications import Notifier
 from patchlab.labs.sending import checked_message
 from patchlab.labs.signals import LONG_AGO, Tracker
 from patchlab.labs.waiting import Wait
-from patchlab.records.lab import Signals
+from patchlab.records.lab import LabRecord, Options, Signals
 from patchlab.sandbox.terminal import modes_after, titles_in
 from tests.support import agent
 from tests.support.user import here, wait_until
@@ -198,3 +201,15 @@ def test_only_the_end_of_a_regular_signal_file_is_read(tmp_path):
 def test_a_message_that_is_not_plain_text_is_refused(text):
     with pytest.raises(PatchlabError, match="The message"):
         checked_message(text)
+
+
+@pytest.mark.pure
+def test_a_question_that_shows_twice_within_a_moment_is_told_of_once(user, monkeypatch):
+    events, record = listen(user), LabRecord(id="0123abcd", name=None, branch="patchlab/0123abcd", options=Options())
+    notifier = Notifier(Lab(here(), record.id, record), None)
+    for now in (100, 100.8, 105):
+        with monkeypatch.context() as change:
+            change.setattr("patchlab.labs.notifications.time", SimpleNamespace(monotonic=lambda now=now: now))
+            notifier.waiting()
+            notifier.finish()
+    assert [one["event"] for one in events()] == ["waiting", "waiting"]
