@@ -117,7 +117,9 @@ activity:
   files:
     - path: /patchlab/asking.sh  # Dismissing a question runs no hook, and leaves the title as it is.
       content: |
-        exec /patchlab/activity waiting '"text":"\[Request interrupted by user' "$HOME/.claude/projects/*/*.jsonl"
+        # The log also has each request, which repeats an earlier interruption.
+        exec /patchlab/activity waiting '"type":"user".*"text":"\[Request interrupted by user' \
+            "$HOME/.claude/projects/*/*.jsonl"
     - path: /etc/claude-code/managed-settings.d/patchlab-activity.json
       content: |
         {"hooks": {
