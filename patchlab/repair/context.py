@@ -9,6 +9,7 @@ from msgspec import Struct
 from patchlab.errors import UsageError
 from patchlab.repair.job import Job
 from patchlab.repair.retrieval.corpus import Document, read_corpus, read_document
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.providers import rank
 from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.terms import bm25
@@ -52,7 +53,7 @@ def pinned(workspace: Workspace, pins: Sequence[str], reason: str = "pinned") ->
 def select_context(workspace: Workspace, job: Job, query: Query) -> list[Excerpt]:
     found = pinned(workspace, job.context_paths)
     taken = {one.path for one in found}
-    ranked = rank(job.provider, query, read_corpus(workspace), job.max_context_files)
+    ranked = rank(job.provider, query, read_corpus(workspace), History(workspace), job.max_context_files)
     for document in [one for one in ranked if one.path not in taken][: max(job.max_context_files - len(taken), 0)]:
         found += _best_parts(document, query, f"{job.provider}, {ranked[document]:.2f}")
     return found

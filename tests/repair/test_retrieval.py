@@ -1,10 +1,12 @@
 import json
+import shutil
 
 import pytest
 
 from patchlab.repair.context import select_context
 from patchlab.repair.job import Job
 from patchlab.repair.retrieval.corpus import read_corpus
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.providers import rank
 from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.retrieval.symbols import outline_of
@@ -40,13 +42,46 @@ def test_symbols_are_found(path, text, names):
     assert [one.name for one in outline_of(path, text).symbols] == names
 
 
+def ranked(folder, issue, provider="hybrid", commit="HEAD"):
+    workspace = Workspace(folder)
+    found = rank(provider, parse_query(issue), read_corpus(workspace), History(workspace, commit), 9)
+    return [one.path for one in found]
+
+
 def test_each_provider_adds_to_the_last(user):
-    corpus = read_corpus(Workspace(user.repository(files=FILES).path))
-    found = {name: [one.path for one in rank(name, parse_query(ISSUE), corpus, 9)] for name in ("keyword", "hybrid")}
+    folder = user.repository(files=FILES).path
+    found = {name: ranked(folder, ISSUE, name) for name in ("keyword", "hybrid")}
     assert (found["keyword"][0], found["hybrid"][0]) == ("shop/talk.py", "shop/till.py")
     assert "tests/test_till.py" not in found["keyword"]
-    assert [one.path for one in rank("hybrid", parse_query("ring_up"), corpus, 9)] == ["shop/till.py"]
-    assert [one.path for one in rank("graph", parse_query("ring_up"), corpus, 9)] == ["shop/till.py", "shop/maths.py"]
+    assert ranked(folder, "ring_up") == ["shop/till.py"]
+    assert ranked(folder, "ring_up", "graph") == ["shop/till.py", "shop/maths.py"]
+
+
+def test_a_file_is_found_by_the_messages_of_the_commits_that_changed_it(user):
+    project, issue = user.repository(files=FILES), "Refunds lose a penny"
+    project.commit({"shop/caf\xe9 b.py": "A = 1\n"}, "Round refunds\n\ncommit abc\nA penny was lost.")
+    project.commit({f"shop/many{number}.py": "" for number in range(21)}, "Refunds lose a penny")
+    assert ranked(project.path, issue) == ["shop/caf\xe9 b.py"]
+    assert ranked(project.path / "shop", issue) == ["caf\xe9 b.py"]
+    assert ranked(project.path, issue, commit="HEAD~2") == []
+
+
+def test_files_are_ranked_where_there_is_no_history(user):
+    project = user.repository(files=FILES, commit=False)
+    assert ranked(project.path, ISSUE)[0] == "shop/till.py"
+    shutil.rmtree(project / ".git")
+    assert ranked(project.path, ISSUE)[0] == "shop/till.py"
+
+
+@pytest.mark.parametrize(
+    ("issue", "wrong", "right"),
+    [
+        ("Basket totals are wrong", "total = basket\n", "basket_total = 1\n"),
+        ("Broken\nI expected a voucher", "expected = 1\n", "voucher = 1\n"),
+    ],
+)
+def test_neighbouring_words_count_more_and_the_usual_words_of_issues_less(user, issue, wrong, right):
+    assert ranked(user.repository(files={"a.py": wrong, "b.py": right}).path, issue)[0] == "b.py"
 
 
 def test_pinned_symbols_come_first_and_long_files_are_cut_to_what_matters(user):

@@ -8,6 +8,7 @@ from patchlab.repair.cli import flags
 from patchlab.repair.job import Job
 from patchlab.repair.retrieval.corpus import read_corpus
 from patchlab.repair.retrieval.evaluation import evaluate, read_fixes
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.providers import PROVIDERS, rank
 from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.terminal import say, say_json
@@ -25,7 +26,8 @@ def locate(
     issue: str | None, issue_file: Path | None, repo: Path, top: int, provider: str, code: tuple[str, ...]
 ) -> None:
     """List the files that an issue is likeliest to be about, as JSON."""
-    ranked = rank(provider, parse_query(flags.issue_from(issue, issue_file)), read_corpus(Workspace(repo, code)), top)
+    query, workspace = parse_query(flags.issue_from(issue, issue_file)), Workspace(repo, code)
+    ranked = rank(provider, query, read_corpus(workspace), History(workspace), top)
     say_json([{"path": one.path, "score": round(score, 4)} for one, score in ranked.items()])
 
 

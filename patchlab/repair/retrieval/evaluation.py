@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from patchlab.errors import PatchlabError
 from patchlab.repair.retrieval.corpus import Document, is_source
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.providers import rank
 from patchlab.repair.retrieval.query import parse_query
 from patchlab.repair.workspace import FILE_BYTES, Workspace, read_text
@@ -55,10 +56,11 @@ def read_fixes(path: Path) -> list[Fix]:
 
 def evaluate(fixes: Sequence[Fix], clones: Sequence[Workspace], providers: Sequence[str]) -> list[Figures]:
     ranks: dict[str, dict[str, int | None]] = {name: {} for name in providers}
-    for fix, corpus in corpora(fixes, clones):
+    for fix, corpus, history in corpora(fixes, clones):
         query = parse_query(fix.problem_statement)
         for name in providers:
-            places = (place for place, one in enumerate(rank(name, query, corpus, _DEPTH), 1) if one.path in fix.paths)
+            ranked = rank(name, query, corpus, history, _DEPTH)
+            places = (place for place, one in enumerate(ranked, 1) if one.path in fix.paths)
             ranks[name][fix.instance_id] = next(places, None)
     if not (count := len(ranks[providers[0]])):
         raise PatchlabError("no_fixes", "No fix starts from a commit that is here.", "Give a --repo for each project.")
@@ -75,7 +77,7 @@ def evaluate(fixes: Sequence[Fix], clones: Sequence[Workspace], providers: Seque
     ]
 
 
-def corpora(fixes: Sequence[Fix], clones: Sequence[Workspace]) -> Iterator[tuple[Fix, list[Document]]]:
+def corpora(fixes: Sequence[Fix], clones: Sequence[Workspace]) -> Iterator[tuple[Fix, list[Document], History]]:
     """Read from git's objects, so nothing is checked out. A file that the last fix had too is not read again."""
     known: dict[tuple[str, str], Document] = {}
     for fix in fixes:
@@ -89,4 +91,4 @@ def corpora(fixes: Sequence[Fix], clones: Sequence[Workspace]) -> Iterator[tuple
         for key, content in zip(new, clone.blobs([oid for _, oid in new]), strict=True):
             known[key] = Document(key[0], content.decode("utf-8-sig", "replace"))
         known = {key: known[key] for key in wanted}
-        yield fix, list(known.values())
+        yield fix, list(known.values()), History(clone, fix.base_commit)

@@ -6,21 +6,24 @@ from collections.abc import Callable, Sequence
 
 from patchlab.repair.retrieval.corpus import Document
 from patchlab.repair.retrieval.embeddings import model_folder, similarities
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.signals import Scores, best, ends_alike, scaled, signals_of
 from patchlab.repair.retrieval.terms import bm25
 
 # Fitted to the tuning set that documents/repair-figures.md names. That has no failing tests, so `tests` is a guess.
 _WEIGHTS = {
-    "words": 2.0,
-    "title": 2.8,
-    "symbol": 1.8,
-    "path": 2.5,
-    "mention": 0.9,
+    "words": 0.3,
+    "title": 1.9,
+    "pairs": 1.1,
+    "symbol": 1.5,
+    "path": 1.2,
+    "mention": 1.0,
     "traceback": 2.2,
-    "names": 0.5,
-    "phrases": 1.7,
-    "aside": -2.2,
+    "names": 1.4,
+    "phrases": 2.1,
+    "history": 1.8,
+    "aside": -1.9,
     "tests": 2.0,
 }
 _MEANING_WEIGHT = 4.5
@@ -29,12 +32,12 @@ _SEEDS = 5
 _LINK_WEIGHT = 1.0
 
 
-def keyword(query: Query, corpus: Sequence[Document]) -> Scores:
+def keyword(query: Query, corpus: Sequence[Document], history: History) -> Scores:
     return dict(zip(corpus, bm25(query.counts, [one.terms for one in corpus]), strict=True))
 
 
-def hybrid(query: Query, corpus: Sequence[Document]) -> Scores:
-    signals = signals_of(query, corpus)
+def hybrid(query: Query, corpus: Sequence[Document], history: History) -> Scores:
+    signals = signals_of(query, corpus, history)
     scores = {one: sum(weight * signals[name][one] for name, weight in _WEIGHTS.items()) for one in signals["words"]}
     if (model := model_folder()) and (top := best(scores, _EMBEDDED)):
         near = similarities(model, query.opening, [_best_snippet(query, one) for one in top])
@@ -53,9 +56,9 @@ def _best_snippet(query: Query, document: Document) -> str:
     return f"{document.module} {symbol.name}\n{' '.join(words)[:600]}"
 
 
-def graph(query: Query, corpus: Sequence[Document]) -> Scores:
+def graph(query: Query, corpus: Sequence[Document], history: History) -> Scores:
     """The best files pass some of their score on to what they import and call."""
-    scores, declarers, linked = hybrid(query, corpus), defaultdict(list), defaultdict[Document, float](float)
+    scores, declarers, linked = hybrid(query, corpus, history), defaultdict(list), defaultdict[Document, float](float)
     for one in corpus:
         for name in one.declared:
             declarers[name].append(one)
@@ -70,14 +73,14 @@ def graph(query: Query, corpus: Sequence[Document]) -> Scores:
     return {one: scores.get(one, 0) + _LINK_WEIGHT * passed.get(one, 0) for one in corpus}
 
 
-PROVIDERS: dict[str, Callable[[Query, Sequence[Document]], Scores]] = {
+PROVIDERS: dict[str, Callable[[Query, Sequence[Document], History], Scores]] = {
     "keyword": keyword,
     "hybrid": hybrid,
     "graph": graph,
 }
 
 
-def rank(provider: str, query: Query, corpus: Sequence[Document], top: int) -> Scores:
+def rank(provider: str, query: Query, corpus: Sequence[Document], history: History, top: int) -> Scores:
     """Best first."""
-    scores = PROVIDERS[provider](query, corpus)
+    scores = PROVIDERS[provider](query, corpus, history)
     return {one: scores[one] for one in best(scores, top)}

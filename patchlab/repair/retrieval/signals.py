@@ -4,28 +4,30 @@ import heapq
 import math
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from patchlab.repair.retrieval.corpus import Document
+from patchlab.repair.retrieval.history import History
 from patchlab.repair.retrieval.query import Query
 from patchlab.repair.retrieval.terms import bm25, idf_of, terms_of, words_of
 
 Scores = dict[Document, float]
 
 _SHORTLISTED = 25  # By each of the signals that need no parsing.
+_SYMBOLS = 3  # How many of a file's best functions and classes count for it.
 _PERIPHERAL = re.compile(
     r"(?:^|/)(?:docs?|examples?|benchmarks?|bench|bin|scripts|testing|_?vendor|extern|third_party)/|setup\.py$"
 )
 _TEST_WORDS = re.compile(r"^test[_-]?|[._-]?(?:tests?|spec)$", re.IGNORECASE)
 
 
-def signals_of(query: Query, corpus: Sequence[Document]) -> dict[str, Scores]:
+def signals_of(query: Query, corpus: Sequence[Document], history: History) -> dict[str, Scores]:
     def each(scores: Iterable[float]) -> Scores:
         return dict(zip(corpus, scores, strict=True))
 
     texts = [one.terms for one in corpus]
-    idf = idf_of(query.terms, texts)
+    idf, changed = idf_of(query.terms, texts), history.scores(query, {one.path for one in corpus})
     declarers = Counter(name for one in corpus for name in one.declared & query.names.keys())
     quick = {
         "words": each(bm25(query.terms, texts, idf)),
@@ -34,6 +36,7 @@ def signals_of(query: Query, corpus: Sequence[Document]) -> dict[str, Scores]:
         "traceback": _traceback(query, corpus),
         "names": each(_named(query, one.declared, declarers) for one in corpus),
         "tests": each(_is_tested(query, one) for one in corpus),
+        "history": each(changed.get(one.path, 0) for one in corpus),
     }
     chosen = {one for scores in quick.values() for one in best(scores, _SHORTLISTED)}
     shortlist = [one for one in corpus if one in chosen]
@@ -42,6 +45,7 @@ def signals_of(query: Query, corpus: Sequence[Document]) -> dict[str, Scores]:
         "names": {one: _named(query, {s.own_name for s in one.outline.symbols}, declarers) for one in shortlist},
         "symbol": _best_symbols(query, shortlist, idf),
         "phrases": _phrases(query, shortlist),
+        "pairs": _pairs(query, shortlist),
         "aside": {one: bool(_PERIPHERAL.search(one.path)) for one in shortlist},
     }
     return {name: scaled({one: scores.get(one, 0) for one in shortlist}) for name, scores in found.items()}
@@ -103,9 +107,18 @@ def _is_tested(query: Query, document: Document) -> bool:
 
 def _best_symbols(query: Query, shortlist: Sequence[Document], idf: dict[str, float]) -> Scores:
     pieces = [(one, terms) for one in shortlist for _, terms in one.pieces]
-    found: Scores = {}
+    found = defaultdict[Document, list[float]](list)
     for (one, _), score in zip(pieces, bm25(query.terms, [terms for _, terms in pieces], idf), strict=True):
-        found[one] = max(found.get(one, 0), score)
+        found[one].append(score)
+    return {one: sum(heapq.nlargest(_SYMBOLS, scores)) for one, scores in found.items()}
+
+
+def _pairs(query: Query, shortlist: Sequence[Document]) -> Scores:
+    texts, found = {one: one.text.lower() for one in shortlist}, defaultdict[Document, float](float)
+    for pattern in map(re.compile, query.pairs):
+        holders = [one for one in shortlist if pattern.search(texts[one])]
+        for one in holders:
+            found[one] += 1 / len(holders)
     return found
 
 

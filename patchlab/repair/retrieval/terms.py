@@ -26,9 +26,14 @@ def terms_of(words: Mapping[str, int]) -> Counter[str]:
     return terms
 
 
+def stems_of(text: str) -> list[str]:
+    """The parts of its words, in their order and without their endings."""
+    return [_ENDING.sub("", part.lower()) for part in _PART.findall(text)]
+
+
 @functools.lru_cache(2**18)
 def _split(word: str) -> tuple[str, ...]:
-    parts = [_ENDING.sub("", part.lower()) for part in _PART.findall(word)]
+    parts = stems_of(word)
     return (*parts, word.lower()) if len(parts) != 1 else (parts[0],)
 
 
