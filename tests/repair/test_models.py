@@ -59,6 +59,14 @@ def test_a_bug_is_repaired_and_paid_for(run, repairs, model, runtime, kind):
 
 
 @KINDS
+def test_edits_are_sampled_at_a_temperature_unless_the_model_refuses_one(run, model, kind):
+    server = model(PLACES, sample(FIX), Reply("`temperature` is deprecated for this model.", status=400), sample(FIX))
+    report = run(server, "agentless", kind)
+    assert report["repaired"] and "3 of 3 samples" in report["detail"]
+    assert [one.get("temperature") for one in server.seen] == [None, 1, 1, None, None]
+
+
+@KINDS
 @RUNTIMES
 @pytest.mark.parametrize(
     ("reply", "expected"),

@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from langchain_core.language_models import BaseChatModel
@@ -21,6 +22,7 @@ from patchlab.repair.runtimes.prompts import code_of, problem_of, rules_for
 
 Answer = TypeVar("Answer")
 
+_TEMPERATURE = 1.0  # A local server's default may be 0, and the newer hosted models take no other than 1.
 _MAX_PLACES = 5
 _MAX_SYMBOLS = 150
 _LOCALISE = 'Where is the bug? Answer with JSON alone, the likeliest first: {"places": ["FILE#SYMBOL"]}'
@@ -43,8 +45,8 @@ def propose(task: RepairTask) -> Proposals:
     question = f"{problem_of(task)}\n\n{code_of(_localise(model, task))}\n\n{_EDIT}"
     samples, cut_off = list[_Sample](), None
     try:
-        for _ in range(task.job.attempts):
-            samples += filter(None, [_ask(model, task, question, _Sample)])
+        for sample in _sample(model, task, question):
+            samples += filter(None, [sample])
     except Failure as failure:
         cut_off = failure  # The samples that have been paid for are still tried.
     votes, reasons = Counter(one.edits for one in samples), {one.edits: one.reason for one in samples}
@@ -54,6 +56,20 @@ def propose(task: RepairTask) -> Proposals:
         raise cut_off
     if not samples:
         raise Failure("malformed_output", "None of the model's answers held edits in the form that was asked for.")
+
+
+def _sample(model: BaseChatModel, task: RepairTask, question: str) -> Iterator[_Sample | None]:
+    """A model that refuses the request is asked again with no temperature, since no list of such models stays true."""
+    settings = {"temperature": _TEMPERATURE}
+    for _ in range(task.job.attempts):
+        try:
+            answer = _ask(model, task, question, _Sample, **settings)
+        except Failure as failure:
+            if failure.code != "model_request" or not settings:
+                raise
+            task.evidence.note("temperature_dropped", detail=failure.message)
+            answer, settings = _ask(model, task, question, _Sample), {}
+        yield answer
 
 
 def _localise(model: BaseChatModel, task: RepairTask) -> list[Excerpt]:
@@ -77,9 +93,9 @@ def _contains(outer: Excerpt, inner: Excerpt) -> bool:
     return outer.path == inner.path and outer.first <= inner.first and inner.last <= outer.last
 
 
-def _ask(model: BaseChatModel, task: RepairTask, question: str, kind: type[Answer]) -> Answer | None:
+def _ask(model: BaseChatModel, task: RepairTask, question: str, kind: type[Answer], **settings: Any) -> Answer | None:
     """Models wrap their JSON in prose and fences, so this takes the last object of the right shape."""
-    text = model.invoke([("system", rules_for(task)), ("user", question)]).text
+    text = model.invoke([("system", rules_for(task)), ("user", question)], **settings).text
     for opening in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
             return msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, opening.start())[0], kind)
