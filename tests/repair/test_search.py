@@ -5,8 +5,9 @@ import tomllib
 import pytest
 
 from patchlab.repair.runtimes.search.nearby_code import NearbyCode
+from patchlab.repair.runtimes.search.plausibility import Style, plainness
 from patchlab.repair.runtimes.search.runtime import changes_at
-from patchlab.repair.runtimes.search.source import Source
+from patchlab.repair.runtimes.search.source import Change, Source
 from tests.support import engine
 from tests.support.browser import MARKUP, open_page
 from tests.support.repairs import ISSUE, PYTEST, RIGHT, TESTS, UNITTEST, WRONG, Repairs
@@ -55,6 +56,48 @@ def test_a_test_that_runs_the_code_in_another_process_does_not_hide_the_repair(u
     outside = f"import subprocess, sys\ndef test_it(): subprocess.check_call([sys.executable, '-c', {program!r}])\n"
     repairs = Repairs(user, {"test_stats.py": others, "test_outside.py": outside})
     assert repairs.repair(f"--test-command={PYTEST}")["repaired"] and repairs.project.read("stats.py") == RIGHT
+
+
+def test_of_the_edits_that_pass_the_one_that_changes_least_in_the_passing_tests_is_kept(user):
+    right = "def scale(size):\n    return size + 2\n\n\ndef fits(size):\n    return scale(size) < 9\n"
+    tests = TESTS.replace("mean, top", "fits").replace("top([1, 2]), 2", "fits(2), True")
+    tests = tests.replace("[mean([1, 2, 6]), mean([4, 5])], [3, 4.5]", "fits(6), True")
+    repairs = Repairs(user, {"stats.py": right.replace("< 9", "< 8"), "test_stats.py": tests})
+    report = repairs.repair()
+    passed = {one["reason"]: one["sameness"] for one in repairs.events(report, "passed_screening")}
+    assert passed[report["detail"]] == 1 and next(iter(passed.values())) < 1
+    assert "size + 2" in repairs.project.read("stats.py") and len(report["trials"]) == 1
+
+
+def edited(old, new, elsewhere=""):
+    source = Source("a.py", f"{elsewhere}\nif {old}:\n    pass\n")
+    start = source.text.rindex(old)
+    return source, Change(start, start + len(old), new, 1, "")
+
+
+@pytest.mark.parametrize(
+    ("plain", "odd"),
+    [
+        ("a", "not not a"),
+        ("a", "-a"),
+        ("a[-1]", "a[~0]"),
+        ("a is not None", "not a is None"),
+        ("a is None", "a == None"),
+        ("a == 'b'", "a <= 'b'"),
+        ("a == len(b)", "a is len(b)"),
+        ("a and a.b", "a or a.b"),
+        ("a is None or a > 1", "a is None and a > 1"),
+    ],
+)
+def test_forms_that_people_seldom_write_count_against_an_edit(plain, odd):
+    assert plainness(*edited("c", odd)) < plainness(*edited("c", plain)) == 1
+
+
+@pytest.mark.parametrize(("usual", "other"), [("is", "=="), ("==", "is")])
+def test_the_projects_own_way_of_writing_counts_for_an_edit(usual, other):
+    edits = [edited("kind < NAME", f"kind {one} NAME", f"found = kind {usual} WORD") for one in (usual, other)]
+    first, second = (Style([source]).familiarity(source, change) for source, change in edits)
+    assert first > second
 
 
 def test_the_entry_of_a_table_that_the_failure_names_comes_first():

@@ -23,6 +23,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NoReturn
 
 import patchlab_record as record
+from patchlab_behaviour import observed
 
 PASSED = 100  # A child's exit code. One more than this, and so on, says which of the tests failed.
 MODE = record.SETTINGS["mode"]
@@ -102,6 +103,8 @@ def finish(names: list[str], run: Callable[[str, str | None], bool]) -> NoReturn
             os._exit(1)
     known = set(names)
     tests = [(name, seconds) for name, seconds in request["tests"] if name in known]
+    if request["observe"]:
+        _observe(tests, run)
     if MODE == "cold":
         tests += [(name, request["loading"]) for name in known.difference(dict(tests), request["untold"])]
     for number, (name, seconds) in enumerate(tests, 1):
@@ -132,6 +135,15 @@ def _survey(names: list[str], run: Callable[[str, str | None], bool]) -> NoRetur
         _spawned.clear()
         record.hangs.clear()
     os._exit(0)
+
+
+def _observe(tests: list[tuple[str, float]], run: Callable[[str, str | None], bool]) -> NoReturn:
+    for number, (name, seconds) in enumerate(tests, 1):
+        _limit(seconds)
+        with observed(_path) as events:
+            run(name, tests[number][0] if number < len(tests) else None)
+        record.write(id=name, events=[*events])
+    os._exit(PASSED)
 
 
 def _serve() -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import Popen
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +16,8 @@ from msgspec import Struct
 from patchlab.repair.processes import exit_code, running
 from patchlab.repair.runtimes.interface import RepairTask
 from patchlab.repair.validation import with_plugin
+
+Result = TypeVar("Result")
 
 _PASSED = 100
 _SURVEY_SECONDS = 6
@@ -29,6 +32,11 @@ class Coverage(Struct, eq=False):
     seconds: float
     lines: dict[str, list[int]]
     spawned: bool
+
+
+class _Behaviour(Struct):
+    id: str
+    events: frozenset[int]
 
 
 class Probe:
@@ -64,8 +72,7 @@ class Probe:
         with ExitStack() as stack:
             seconds = _SURVEY_SECONDS + 5 * min(before.seconds, 10) + 10
             exit_code(self._start("survey", stack), min(seconds, self._task.budget.seconds_left()))
-        lines = (self._folder / "results").read_bytes().rpartition(b"\n")[0]
-        survey = msgspec.json.Decoder(Coverage).decode_lines(lines)
+        survey = self._results(Coverage)
         self._loading = min(time.monotonic() - started - sum(one.seconds for one in survey), 10)
         # A candidate is only in memory, where a process that a test starts does not see it.
         is_test = self._task.workspace.is_test
@@ -79,26 +86,39 @@ class Probe:
 
     def passes(self, mode: str, edit: Mapping[str, str], passing: Sequence[Coverage]) -> bool:
         """Also true if screening is unavailable, since the real tests run afterwards."""
-        if mode not in self._servers:
-            self._servers[mode] = self._connect(mode)
-        if not (server := self._servers[mode]):
-            return True
         # A test that failed early may take as long as any other, once it is mended.
         tests = [(name, 0.25 + 3 * self._slowest) for name in self.failing]
         tests += [(one.id, 0.25 + 3 * one.seconds) for one in passing]
         untold = self._task.before.failed if mode == "cold" else []
-        request = {**edit, "tests": tests, "untold": untold, "loading": 1 + 2 * self._loading}
+        code = self._ask(mode, {**edit, "tests": tests, "untold": untold, "observe": False})
+        if mode == "warm" and 0 < code - _PASSED <= len(self.failing):  # Run the test that failed first next time.
+            self.failing.insert(0, self.failing.pop(code - _PASSED - 1))
+        return code == _PASSED
+
+    def behaviour(self, edit: Mapping[str, str], tests: Sequence[Coverage]) -> dict[str, frozenset[int]]:
+        """What the code does in each test, with an edit inside a function. A test that does not end is left out."""
+        (self._folder / "results").write_bytes(b"")
+        self._ask("warm", {**edit, "tests": [(one.id, 0.25 + 10 * one.seconds) for one in tests], "observe": True})
+        return {one.id: one.events for one in self._results(_Behaviour)}
+
+    def _results(self, kind: type[Result]) -> list[Result]:
+        return msgspec.json.Decoder(kind).decode_lines((self._folder / "results").read_bytes().rpartition(b"\n")[0])
+
+    def _ask(self, mode: str, request: Mapping[str, object]) -> int:
+        """The exit code of the process that took the request."""
+        if mode not in self._servers:
+            self._servers[mode] = self._connect(mode)
+        if not (server := self._servers[mode]):
+            return _PASSED
         try:
-            server.sendall(json.dumps(request).encode() + b"\n")
+            server.sendall(json.dumps({**request, "loading": 1 + 2 * self._loading}).encode() + b"\n")
             server.settimeout(min(self._task.budget.seconds_left(), self._task.job.test_timeout))
             (code,) = server.recv(1)
         except (OSError, ValueError):
             server.close()
             del self._servers[mode]
-            return False
-        if mode == "warm" and 0 < code - _PASSED <= len(self.failing):  # Run the test that failed first next time.
-            self.failing.insert(0, self.failing.pop(code - _PASSED - 1))
-        return code == _PASSED
+            return 1
+        return code
 
     def _connect(self, mode: str) -> socket.socket | None:
         (self._folder / mode).unlink(missing_ok=True)

@@ -29,8 +29,10 @@ def constants(node: ast.AST, near: NearbyCode) -> Iterator[Change]:
             for step in (-1, 1):
                 moved = round(value + step, 12)
                 others[hex(int(moved)) if source.of(node).startswith("0x") else repr(moved)] = 0.8
-            if isinstance(getattr(source.parent[node], "op", None), ast.Add | ast.Sub):
-                others.pop("0", None)  # Dropping the operand says the same, and better.
+            if isinstance(getattr(source.parent[node], "op", None), ast.Add | ast.Sub | ast.USub):
+                others.pop("0", None)  # Dropping the operand, or the sign, says the same, and better.
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=1)):
+            others = {"0": 0.8}
         case ast.Constant(value=str(value)) if len(value) <= 200 and not isinstance(source.parent[node], ast.JoinedStr):
             alike = difflib.get_close_matches(value, near.strings, 6, 0.3)
             trimmed = [value[start : len(value) - end] for start in range(3) for end in range(3)]
