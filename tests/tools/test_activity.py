@@ -75,7 +75,7 @@ def test_a_tool_works_waits_idles_and_takes_messages(user, project, tool):  # no
         interrupt("\x1b")
 
     begin_turn("question-5")
-    inside("kill -KILL -1")
+    inside("kill -KILL -1; sleep 1")  # `kill` returns before a large process has died.
     assert user.lab(lab)["activity"] is None
     assert stops() is None
     assert user.json("send", lab, "question-6")["resumed"]
