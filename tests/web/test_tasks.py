@@ -68,7 +68,7 @@ def test_from_an_empty_list_to_a_lab_that_outlives_the_server(user, browse):
         app.fill("Message", "echo $((6 * 8))\necho $((6 * 9))")
         page.keyboard.press("Control+Enter")
         app.shows("48 54", page.locator("#output"))
-        expect(page.get_by_label("Message")).to_be_empty()
+        expect(page.get_by_label("Message", exact=True)).to_be_empty()
         app.follow("Labs")
         app.shows("Needs you 1")
         app.check("labs")
