@@ -19,6 +19,11 @@ from patchlab.workspace.snapshot import workspace_path
 from patchlab.workspace.store import Store
 from patchlab.workspace.workspace_input import WorkspaceInput, hosts_tree
 
+_NOT_INSTALLED = (
+    "The tool has changed the project's dependencies, but the lab has no network, so yours are installed instead. "
+    "`--network allowlist` installs the tool's."
+)
+
 
 @dataclass(frozen=True)
 class Toolchains:
@@ -97,10 +102,13 @@ def set_up_project(
     wanted = [*chosen.steps, *(recipe.steps(chosen.image) if recipe else ())]
     installation = Installation(tree, wanted if plan.options.install and plan.may_install else [], origin, retry)
     added = replace(installation, steps=[])
-    if installation.steps and plan.options.network == "allowlist" and not untouched:
+    if installation.steps and plan.options.network != "open" and not untouched:
         changed = store.edit(workspace.tree, dict.fromkeys(secrets))
         done = [one for one, step in zip(needs.projects, steps, strict=True) if step in chosen.steps]
         added = _added_by_tool(store, plan, changed, done, installation)
+    if added.steps and plan.options.network == "none":
+        plan.context.warn("dependencies_not_installed", _NOT_INSTALLED)
+        added = replace(added, steps=[])
     variables, safe = recipe.variables(chosen.image) if recipe else ({}, {})
     return ProjectSetup(
         image=chosen.image,

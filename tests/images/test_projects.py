@@ -169,8 +169,9 @@ def test_a_failed_install_warns_with_its_log_and_the_session_goes_on(user):
 
 def test_a_tool_with_no_network_cannot_get_one_through_an_install(user):
     lab = user.session(user.repository(files={"requirements.txt": ""}), "echo six > requirements.txt").id
-    user.resume(lab, "! python -c 'import six' 2>&-")
-    user.resume(lab, "python -c 'import six'", "--network=open")
+    warning = "has changed the project's dependencies"
+    assert warning in user.resume(lab, "! python -c 'import six' 2>&-").err
+    assert warning not in user.resume(lab, "python -c 'import six'", "--network=open").err
 
 
 @pytest.mark.slow
