@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from patchlab.detection.folder import Folder
+from patchlab.evidence.globs import RUNNER_FILES
 from patchlab.evidence.report import Command
-from patchlab.workspace.paths import join
-from patchlab.workspace.store import EXECUTABLE, FILE, Store
+from patchlab.workspace.paths import join, matcher
+from patchlab.workspace.store import EXECUTABLE, FILE, FOLDER, Store
 
 _KNOWN = re.compile(
     r"(?:^|[\s/;&(])(?:pytest|-m unittest|jest|vitest|mocha|phpunit|mvn|go (?:-C[ =]\S+ )?test|cargo (?:[+-]\S+ )*test"
@@ -28,8 +29,10 @@ _INTERPRETER = (
 )
 # The first word of a simple command, or else the first that follows an interpreter and its flags.
 _PROGRAM = re.compile(
-    rf"""(?:^|[;&|(`\n]|(?<=sh -c ["']))\s*(?:(?:{_WRAPPER})\s+(?:-\S+\s+)*)*(?:{_INTERPRETER})?([\w./-]+)"""
+    rf"""(?:^|[;&|(`\n]|(?<=sh -c ["']))\s*(?:(?:{_WRAPPER})\s+(?:-\S+\s+)*)*({_INTERPRETER})?([\w./-]+)"""
 )
+_MODULE = re.compile(r"\b(?:python[\d.]*|(?:uv|coverage)\s+run)\s+(?:-[WX]\s+\S+\s+|-\S+\s+)*?-[A-Zbsu]*m\s*(\w[\w.]*)")
+_MODULE_FILES = ("{}.py", "{}/__main__.py", "src/{}.py", "src/{}/__main__.py")
 _CHANGE_OF_FOLDER = re.compile(r"""\bcd\s+["']?([\w./-]+)""")
 # A script called by another may be the code under test, unless it has one of these names.
 _RUNS_TESTS = re.compile(
@@ -82,9 +85,36 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
     return CommandInfo(scripts, any(map(_KNOWN.search, texts)), texts + read)
 
 
+def is_from_patch(store: Store, before: str, after: str, command: Command, info: CommandInfo) -> bool:
+    """Whether the original cannot run it, since only the patch has its script. The original's tests then do not run.
+
+    So a file that is only named like an installed program or module does not count.
+    """
+    if info.names_runner or _files_in(store, before, info.scripts):
+        return False
+    is_runner = matcher(RUNNER_FILES.split())
+    named = {path for text in info.texts for path in _paths(_script_names(text), text, command.folder)}
+    return any(not is_runner(path) for path in _files_in(store, after, named))
+
+
+def _files_in(store: Store, tree: str, paths: set[str]) -> set[str]:
+    return {path for path, entry in store.lookup(tree, paths).items() if entry.mode != FOLDER}
+
+
 def _programs(text: str, folder: str) -> set[str]:
-    words = set(_PROGRAM.findall(text))
-    words |= {name for word in words for name in _RULES.get(word, ())}
+    words = {word for _, word in _PROGRAM.findall(text)} | _script_names(text)
+    words |= {form.format(name.replace(".", "/")) for name in _MODULE.findall(text) for form in _MODULE_FILES}
+    return _paths(words, text, folder)
+
+
+def _script_names(text: str) -> set[str]:
+    """Those of its programs that are looked for in the folder, and never on PATH."""
+    found = _PROGRAM.findall(text)
+    names = {word for interpreter, word in found if (interpreter or "/" in word) and not word.startswith("-")}
+    return names | {name for _, word in found for name in _RULES.get(word, ())}
+
+
+def _paths(words: set[str], text: str, folder: str) -> set[str]:
     folders = {folder, *(join(folder, name) for name in _CHANGE_OF_FOLDER.findall(text))}
     paths = {posixpath.normpath(join(one, word)) for one in folders for word in words if word.strip("./")}
     return {path for path in paths if not path.startswith(("/", "..")) and path != "."}

@@ -22,7 +22,7 @@ from patchlab.planning.request import SessionRequest, StartingPoint
 from patchlab.records.storage import write_record
 from patchlab.verify import verifier
 from patchlab.verify.branches import locate_branch, with_base_settings
-from patchlab.verify.commands import CommandInfo, read_command
+from patchlab.verify.commands import CommandInfo, is_from_patch, read_command
 from patchlab.verify.excerpts import diff_start
 from patchlab.verify.execution import run_commands
 from patchlab.verify.file_roles import split
@@ -151,9 +151,11 @@ def _commands(inputs: VerifyInput, setup: ProjectSetup) -> tuple[list[Command], 
     commands = [
         Command(*one) for one in found or detect_needs(store, patch.after, mounts, inputs.plan.project_files).tests
     ]
-    added = {change.path for change in store.changes(patch.before, patch.after) if not change.old}
     infos = [read_command(store, patch.before if found else patch.after, command) for command in commands]
-    return commands, [replace(one, from_patch=not found or bool(one.scripts & added)) for one in infos]
+    return commands, [
+        replace(info, from_patch=not found or is_from_patch(store, patch.before, patch.after, command, info))
+        for command, info in zip(commands, infos, strict=True)
+    ]
 
 
 def _why_unmatched(pattern: str, report: Report) -> str:

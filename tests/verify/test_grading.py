@@ -93,3 +93,27 @@ def test_code_that_skips_a_failing_test_is_named(judge):
 def test_no_tests_is_no_pass(judge):
     report = judge({"calc.py": FIXED}, tests="")
     assert (report["verdict"], report["kinds"]) == ("inconclusive", ["no_tests"])
+
+
+def test_a_new_file_named_like_the_program_does_not_put_the_original_tests_aside(user):
+    user.add_tool("tester", WITH_PYTEST)
+    project = user.repository(files={"calc.py": BUGGY, FILE: ONE})
+    patch = project.patch({"calc.py": BROKEN, FILE: f"import calc\n{ADD}", "pytest": ""})
+    report = user.verify(project, "--patch", patch, "--tool=tester", "--test=pytest", "--reruns=0")
+    assert (report["verdict"], report["classes"].get(f"{FILE}::test_one")) == ("regression", "regression")
+
+
+@pytest.mark.parametrize(
+    ("command", "claim", "verdict"),
+    [
+        ("python3 repro.py", "== 2", "verified"),
+        ("python3 repro.py", "< 9", "unproven"),
+        ("python3 -m repro", "== 2", "tests_changed"),  # It could be hiding an installed module.
+    ],
+)
+def test_a_script_that_only_the_patch_has_runs_on_both_sides(user, command, claim, verdict):
+    user.add_tool("tester", WITH_PYTEST)
+    project = user.repository(files={"calc.py": BUGGY})
+    patch = project.patch({"calc.py": FIXED, "repro.py": f"import calc\nassert calc.add(1, 1) {claim}\n"})
+    report = user.verify(project, "--patch", patch, "--tool=tester", f"--test={command}", "--reruns=0")
+    assert report["verdict"] == verdict, report["reason"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from patchlab.evidence.report import Command
-from patchlab.verify.commands import read_command
+from patchlab.verify.commands import is_from_patch, read_command
 from patchlab.verify.file_roles import split
 from tests.support.trees import tree
 
@@ -80,6 +80,9 @@ def test_rusts_tests_are_taken_apart_from_the_code_in_their_file(store):
         ("! /usr/bin/node --enable-source-maps 'repro.js' a.txt", "web/repro.js", False),
         ("cd sub && if . ./repro.sh; then cat a.txt; fi", "web/sub/repro.sh", False),
         ("bash -c 'sh < repro.sh' a.txt", "web/repro.sh", False),
+        ("python -m repro a.txt", "web/repro.py", False),
+        (".venv/bin/python3 -X dev -um tools.check a.txt", "web/tools/check/__main__.py", False),
+        ("coverage run --branch -m app.check a.txt", "web/src/app/check.py", False),
         ("timeout 5 grep -q sh a.txt", "web/grep", False),
         ("npm run test", "web/lint.js", True),
         ("python -m pytest a.txt && ../more", "more", True),
@@ -102,3 +105,24 @@ def test_a_test_script_that_another_calls_is_part_of_the_command_and_the_program
     files = {"Makefile": "test:\n\t@./ci/all.sh\n", "ci/all.sh": "python3 run_tests.py\n./app.sh\n./ci/all.sh\n"}
     reading = read_command(store, tree(store, files | {"run_tests.py": "", "app.sh": ""}), Command("make test"))
     assert reading.scripts >= {*files, "run_tests.py"} and "app.sh" not in reading.scripts
+
+
+@pytest.mark.parametrize(
+    ("text", "original", "added", "expected"),
+    [
+        ("sh repro.sh", {}, "repro.sh", True),
+        ("cd sub && ./repro", {}, "sub/repro", True),
+        ("make test", {}, "Makefile", True),
+        ("npm test", {"package.json": '{"scripts": {"test": "node repro.js"}}'}, "repro.js", True),
+        ("tox", {}, "tox", False),
+        ("python -m nose2", {}, "nose2.py", False),
+        ("python -m nose2", {}, "-m", False),
+        ("node_modules/.bin/ava", {}, "node_modules/.bin/ava", False),
+        ("make test", {"Makefile": ""}, "GNUmakefile", False),
+        ("cd sub && sh check.sh", {"sub/check.sh": ""}, "check.sh", False),
+        ("pytest && sh repro.sh", {}, "repro.sh", False),
+    ],
+)
+def test_a_command_is_the_patchs_only_if_the_original_has_nothing_to_run(store, text, original, added, expected):
+    before, after, command = tree(store, original), tree(store, original | {added: ""}), Command(text)
+    assert is_from_patch(store, before, after, command, read_command(store, before, command)) == expected
