@@ -1,7 +1,6 @@
 """Open issues as tasks."""
 
 import json
-import shutil
 
 import pytest
 
@@ -110,7 +109,6 @@ def test_new_tests_that_do_not_load_are_mended_only_when_they_all_pass(user):
     assert tasks("validate")["valid"] == 1
 
 
-@pytest.mark.skipif(not shutil.which("gh"), reason="It needs gh.")
 def test_a_forges_issue_is_not_solved_by_changing_its_script_or_the_expected_output(user):
     files = {"one.txt": "wrong\n", "expected.txt": "right\n", "repro.sh": "diff one.txt expected.txt\n"}
     project, closed = user.repository(files=files), dict(user.environment)

@@ -151,8 +151,7 @@ def test_applied_work_in_several_repositories_is_published_once_it_is_committed(
 
 @pytest.mark.parametrize("kind", ["github", pytest.param("gitlab", marks=pytest.mark.slow)])
 def test_a_lab_of_a_url_goes_through_a_fork(user, project, kind):
-    if kind == "gitlab" and not shutil.which("glab"):
-        pytest.skip("glab is not installed.")
+    assert kind != "gitlab" or shutil.which("glab"), "This needs glab on PATH."
     with Forge(user, kind) as forge:
         upstream, fork = forge.host(project, "team/shop"), forge.host(project, "me/shop", "fork")
         forge.issues["team/shop", 7] = {"title": "Change b", "body": "Please."}

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -175,7 +174,6 @@ def test_a_branch_gets_no_credit_for_a_merge_that_is_not_committed(project):
     assert [{*changed(project, "main", ref)} for ref in (None, "HEAD")] == [ONE, ONE]
 
 
-@pytest.mark.skipif(not shutil.which("gh"), reason="It needs gh.")
 def test_the_forge_is_asked_for_the_target_of_a_pull_request_that_has_no_trial_merge(user, project, monkeypatch):
     project.git("switch", "-qc", "stacked")
     project.commit({"more.txt": ""})
@@ -237,7 +235,6 @@ def test_flags_that_do_not_go_together_are_refused(user, flags):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="It needs actionlint.")
 def test_the_manuals_workflows_pass_actionlint():
     text = (Path(__file__).parents[2] / "documents" / "verify-branches.md").read_text()
     workflows = re.findall(r"(?s)```yaml\n(.*?)```", text)
