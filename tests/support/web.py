@@ -80,6 +80,14 @@ class App:
 
     def shows(self, text, within=None):
         expect(within or self.main).to_contain_text(text)
+        self.page.wait_for_load_state()
+
+    @contextmanager
+    def scripts_held_back(self):
+        held = []
+        self.page.route("**/static/app.js", lambda route: held.append(route), times=1)
+        yield
+        held.pop().continue_()
 
     def check(self, name):
         """No markup has come alive, every control has help, and nothing is wider than a phone."""

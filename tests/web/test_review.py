@@ -133,11 +133,12 @@ def test_a_lab_is_published_rewound_forked_and_destroyed(user, project, browse):
     project.git("clone", "--quiet", "--bare", ".", "../remote.git")
     project.git("remote", "add", "origin", "../remote.git")
     script = f"echo new > a.txt; git commit -qam {shlex.quote(MARKUP)}; echo more > {shlex.quote(NAME)}"
-    lab = user.session(project, script).id
+    lab = user.session(project, f"echo idea > a.txt; git stash -q; {script}").id
     with browse() as app:
         app.shows("Ready for review 1")
         app.page.keyboard.press("j")
         app.page.keyboard.press("Enter")
+        app.shows("stash", app.page.locator(".notice", has_text="are not applied or published"))
         project.commit({"a.txt": "mine\n"})
         app.press("Apply…")
         app.shows("conflicts in a.txt", app.dialog)
@@ -169,8 +170,9 @@ def test_a_lab_is_published_rewound_forked_and_destroyed(user, project, browse):
         app.shows("Published", app.dialog)
         assert len(project.git("ls-remote", "--heads", "origin").splitlines()) == 2
 
-        app.go(f"/labs/{lab}")
-        app.press("Fork", app.page.locator(".revisions li").first)
+        with app.scripts_held_back():
+            app.page.goto(f"{app.server.origin}/labs/{lab}", wait_until="commit")
+            app.press("Fork", app.page.locator(".revisions li").first)
         app.shows(f"forked from {lab}")
         app.press("Rewind", app.page.locator(".revisions li", has_text="commit ·"))
         app.shows("Rewound to revision 1, which changed 1 file.")
