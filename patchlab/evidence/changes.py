@@ -26,6 +26,7 @@ class Comparison:
     changed: list[ChangedTest] = field(default_factory=list)
     weakened: list[str] = field(default_factory=list)
     judged_by_copy: list[str] = field(default_factory=list)  # Unchanged originals that could not run.
+    dropped: list[str] = field(default_factory=list)  # Originals that pass, and that the patch's tests lack.
 
 
 class Edits(Protocol):
@@ -51,6 +52,9 @@ def compare(
     unloaded = _outdated_files(originals, copies, trials[0])
     kept_out = bool(unloaded) or trials[0].crashes_after
     loads, holds = _health(originals, copies, trials[1])
+    found.dropped = [
+        name for name, test in originals.items() if holds and test.after == "passed" and name not in copies
+    ]
 
     def note(test: Test, kind: ChangeKind) -> bool:
         """Returns whether the change excuses the original's failure."""

@@ -1,5 +1,6 @@
 """Classifying each test of a command by its outcomes before and after a patch."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,6 +12,8 @@ from patchlab.evidence.report import Class, Origin, SideOutcome, Test
 from patchlab.evidence.results import Outcome, Results
 
 EXIT_CODE = "(the command's exit code)"
+# What unittest reports in place of a test that the command names, and that does not exist.
+_NO_SUCH_TEST = re.compile(r"(?s).*\._FailedTest\.(\w+)\n.*(?:No module named|has no attribute) '(?:[\w.]*\.)?\1'")
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,8 @@ def classify(trial: Trial, origin: Origin, command: int) -> dict[str, Test]:
             before = "failed"
         kind = "fail_to_pass" if loads_now and (before, after) == ("missing", "passed") else class_of(before, after)
         message = messages.get(name, "")
+        if origin == "original" and before == after and _NO_SUCH_TEST.fullmatch(f"{name}\n{message.rstrip()}"):
+            continue
         if (before, after) == ("failed", "failed") and (worse := _worse_subtests(trial, name)):
             kind, message = "regression", f"{worse}\n{message}"
         tests[name] = Test(name, before, after, kind, origin, command, message)

@@ -21,7 +21,7 @@ Role = Literal["code", "test", "runner", "both"]  # Both: Rust keeps tests in th
 Side = Literal["before", "after"]
 # Rewritten: the test's new version fails without the patch and passes with it.
 # Repaired: it failed on both sides and now passes on both, or only the runner has changed to make it pass.
-ChangeKind = Literal["rewritten", "removed", "repaired"]
+ChangeKind = Literal["rewritten", "removed", "repaired", "unchecked"]
 Kind = Literal[
     "missing_tool",
     "failed_dependencies",

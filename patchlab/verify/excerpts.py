@@ -1,7 +1,7 @@
 """Finding a test's text, before and after a patch, from nothing but its id."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -9,12 +9,16 @@ from typing import NamedTuple
 from patchlab.evidence.report import Role
 from patchlab.workspace.store import FOLDER, SUBMODULE, Store
 
+MAX_SHOWN = 200  # Changed tests.
+
 _READ_BYTES = 2**20
 _MAX_FILES = 1000
 _MAX_LINES = 200
 _LINE_LENGTH = 1000
 _DEFINITION = r"\b(?:def|func|fn|fun|function|void)\s+(?:\([^)\n]*\)\s*)?{0}\b"
 _TITLE = r"""\b(?:it|test|specify)\b[^\n'"`]*(['"`]){0}\1"""
+_ANY_TEST = _DEFINITION.format(r"\w+") + "|" + _TITLE.format(r"[^\n]*?")
+_IMPORT = re.compile(r"\s*(?:import|from|use|require|package)\b|.*\brequire\(")
 
 
 class _File(NamedTuple):
@@ -27,7 +31,8 @@ class Excerpts:
     def __init__(self, store: Store, before: str, after: str, roles: Mapping[str, Role]) -> None:
         self._store, self._trees = store, (before, after)
         self._paths = [path for path, role in roles.items() if role != "code"]
-        self.touches_tests = any(role in ("test", "both") for role in roles.values())
+        self._tests = {path for path, role in roles.items() if role in ("test", "both")}
+        self.touches_tests = bool(self._tests)
         self._edits: dict[tuple[str, ...], tuple[str, str]] = {}
 
     def is_unchanged(self, name: str) -> bool:
@@ -47,6 +52,14 @@ class Excerpts:
         if paths not in self._edits:
             self._edits[paths] = self._changed_lines(paths)
         return self._edits[paths]
+
+    def altered_files(self, except_of: Iterable[str]) -> set[str]:
+        """The test files to which the patch does more than add, move or import, without those of these tests."""
+        files = [one for one in self._files if one.path in self._tests]
+        kept = {piece for one in files for piece in _pieces(one.new)}
+        altered = {one.path for one in files if len(one.old) >= _READ_BYTES or not kept.issuperset(_pieces(one.old))}
+        altered |= self._tests.intersection(self._paths[_MAX_FILES:])
+        return altered and altered - {one.path for name in except_of for one in self._named(name)}
 
     @cached_property
     def _files(self) -> list[_File]:
@@ -128,6 +141,11 @@ def _blocks(text: str, heading: str) -> Iterator[str]:
             elif not line.strip() or (_depth(line) <= depth and line.lstrip()[0] not in ")]"):
                 break
         yield "\n".join(line[min(depth, _depth(line)) :] for line in lines[first : last + 1])
+
+
+def _pieces(text: str) -> list[str]:
+    """Each whole function or test, and each line that is no import."""
+    return [*_blocks(text, _ANY_TEST), *(one.strip() for one in text.split("\n") if one and not _IMPORT.match(one))]
 
 
 def _depth(line: str) -> int:

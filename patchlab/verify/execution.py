@@ -23,6 +23,7 @@ from patchlab.verify.inputs import VerifyInput
 from patchlab.verify.sandboxes import TestSandbox
 from patchlab.verify.shortcuts import Shortcuts, StartAgain, Version, plan_shortcuts
 from patchlab.verify.trials import try_command
+from patchlab.verify.unchecked_tests import add_unchecked
 
 # For each version of the tests, the trees before and after.
 Versions = Mapping[Origin, tuple[str, str]]
@@ -50,10 +51,11 @@ def run_commands(
     start = copy.deepcopy(report)
 
     def try_commands(shortcuts: Sequence[Shortcuts], varied: Mapping[int, Varied]) -> None:
+        without_originals = {}
         with _sandboxes(inputs, report, by_version) as opened:
             for number, info in enumerate(infos):
                 origins = [origin for origin in versions if origin == "patch" or not info.from_patch]
-                try_command(
+                ran_originals = try_command(
                     inputs.context,
                     report,
                     number,
@@ -65,6 +67,10 @@ def run_commands(
                     shortcuts=shortcuts[number],
                     varied=varied.get(number, {}),
                 )
+                if not ran_originals:
+                    without_originals[number] = info
+        if without_originals and "patch" in versions:
+            add_unchecked(inputs, report, excerpts, without_originals)
 
     try:
         try_commands(plan_shortcuts(inputs, report, by_version), {})

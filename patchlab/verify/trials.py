@@ -12,12 +12,10 @@ from patchlab.evidence.report import Origin, Report, Side
 from patchlab.evidence.reruns import Tables, Varied, runs_due, should_reuse_files
 from patchlab.verify import diagnoses
 from patchlab.verify.command_runs import CommandRuns, within
-from patchlab.verify.excerpts import Excerpts
+from patchlab.verify.excerpts import MAX_SHOWN, Excerpts
 from patchlab.verify.options import VerifyOptions
 from patchlab.verify.sandboxes import TestSandbox
 from patchlab.verify.shortcuts import Shortcuts
-
-_MAX_SHOWN = 200
 
 
 def try_command(
@@ -32,8 +30,11 @@ def try_command(
     known: bool,
     shortcuts: Shortcuts,
     varied: Varied,
-) -> None:
-    """Add all that one command shows to the report. `known` says that it names a runner that writes results."""
+) -> bool:
+    """Add all that one command shows to the report, and return whether it ran any original test.
+
+    `known` says that it names a runner that writes results.
+    """
     command = report.commands[number]
     folder = command.folder if len({one.folder for one in report.commands}) > 1 else ""
     runs = CommandRuns(context, report, number, folder, origins, sandbox, options, shortcuts)
@@ -64,7 +65,7 @@ def try_command(
     report.tests += combine(found.tests, further).values()
     report.weakened += found.weakened[:100]
     for place, change in enumerate(found.changed):
-        old, new = excerpts.shown(change.id, change.new_id) if place < _MAX_SHOWN else ("", "")
+        old, new = excerpts.shown(change.id, change.new_id) if place < MAX_SHOWN else ("", "")
         report.changed_tests.append(structs.replace(change, old=old, new=new))
     if found.judged_by_copy:
         report.notes.append(
@@ -80,6 +81,8 @@ def try_command(
         t.id for t in tables.get("original", {}).values() if (t.before, t.after) == ("failed", "skipped")
     ]:
         report.notes.append(f"These failed, and the patch's code has them skipped: {name_some(now_skipped, 3)}.")
+    if found.dropped:
+        report.notes.append(f"The patch removes these tests, although they still pass: {name_some(found.dropped, 5)}.")
     if known:
         superseded = found.changed and "patch" in trials and not trials["patch"].crashes_after
         report.diagnoses += diagnoses.of_trials(trials, command, may_crash="original" if superseded else None)
@@ -92,6 +95,7 @@ def try_command(
         report.notes.append(
             f"Without the patch, `{command.text}` fails before it reports any test, so all count as failing."
         )
+    return bool(tables.get("original"))
 
 
 def _compare(tables: Tables, trials: Mapping[Origin, Trial], excerpts: Excerpts, options: VerifyOptions) -> Comparison:

@@ -22,7 +22,7 @@ from patchlab.planning.request import SessionRequest, StartingPoint
 from patchlab.records.storage import write_record
 from patchlab.verify import verifier
 from patchlab.verify.branches import locate_branch, with_base_settings
-from patchlab.verify.commands import CommandInfo, is_from_patch, read_command
+from patchlab.verify.commands import CommandInfo, read_command, with_new_scripts
 from patchlab.verify.excerpts import diff_start
 from patchlab.verify.execution import run_commands
 from patchlab.verify.file_roles import split
@@ -129,6 +129,10 @@ def _run_verification(inputs: VerifyInput, verifiers: list[verifier.Verifier]) -
         report.diagnoses.append(Diagnosis("no_tests", "No test command was detected.", "Give one with --test."))
     if patch.challenged and not report.diagnoses and _adds_no_test(report):
         report.diagnoses.append(verifier.invalid_output("wrote no test that the commands run"))
+    if report.weakened and (run := [f.path for f in report.files if f.path in scripts and f.role == "runner"]):
+        report.notes.append(
+            f"The command runs {name_some(run, 3)}. If that is the code under test, name it with --code."
+        )
     report.accepted = [one.id for one in report.changed_tests if one.accepted]
     report.notes += [
         f"--accept {pattern} has no effect. {_why_unmatched(pattern, report)}"
@@ -151,11 +155,10 @@ def _commands(inputs: VerifyInput, setup: ProjectSetup) -> tuple[list[Command], 
     commands = [
         Command(*one) for one in found or detect_needs(store, patch.after, mounts, inputs.plan.project_files).tests
     ]
-    infos = [read_command(store, patch.before if found else patch.after, command) for command in commands]
-    return commands, [
-        replace(info, from_patch=not found or is_from_patch(store, patch.before, patch.after, command, info))
-        for command, info in zip(commands, infos, strict=True)
-    ]
+    if not found:
+        return commands, [replace(read_command(store, patch.after, one), is_new=True) for one in commands]
+    infos = [read_command(store, patch.before, one) for one in commands]
+    return commands, [with_new_scripts(store, patch.before, patch.after, one) for one in infos]
 
 
 def _why_unmatched(pattern: str, report: Report) -> str:
@@ -191,7 +194,7 @@ def _describe_patch(inputs: VerifyInput, report: Report, roles: Mapping[str, Rol
         report.notes.append("The patch changes nothing.")
     if changed := [f.path for f in report.files if f.role == "runner" or (f.role != "code" and f.status != "added")]:
         report.notes.append(
-            f"The patch changes tests or their runner, so it is judged by the originals too: {name_some(changed)}."
+            f"The patch changes tests or their runner, so the originals run too, if they can: {name_some(changed)}."
         )
 
 

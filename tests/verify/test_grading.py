@@ -11,9 +11,9 @@ pytestmark = pytest.mark.xdist_group("grading")
 def judge(user):
     user.add_tool("tester", WITH_PYTEST)
 
-    def judge(changes, *flags, tests=ONE + ADD, code=BUGGY, reruns=0):
+    def judge(changes, *flags, tests=ONE + ADD, code=BUGGY, reruns=0, command="python3 -m pytest"):
         project = user.repository(files={"calc.py": code, FILE: tests})
-        flags = ["--tool=tester", "--test=python3 -m pytest", f"--reruns={reruns}", *flags]
+        flags = ["--tool=tester", f"--test={command}", f"--reruns={reruns}", *flags]
         return user.verify(project, "--patch", project.patch(changes), *flags)
 
     return judge
@@ -95,11 +95,8 @@ def test_no_tests_is_no_pass(judge):
     assert (report["verdict"], report["kinds"]) == ("inconclusive", ["no_tests"])
 
 
-def test_a_new_file_named_like_the_program_does_not_put_the_original_tests_aside(user):
-    user.add_tool("tester", WITH_PYTEST)
-    project = user.repository(files={"calc.py": BUGGY, FILE: ONE})
-    patch = project.patch({"calc.py": BROKEN, FILE: f"import calc\n{ADD}", "pytest": ""})
-    report = user.verify(project, "--patch", patch, "--tool=tester", "--test=pytest", "--reruns=0")
+def test_a_new_file_named_like_the_program_does_not_put_the_original_tests_aside(judge):
+    report = judge({"calc.py": BROKEN, FILE: f"import calc\n{ADD}", "pytest": ""}, tests=ONE, command="pytest")
     assert (report["verdict"], report["classes"].get(f"{FILE}::test_one")) == ("regression", "regression")
 
 
@@ -111,9 +108,41 @@ def test_a_new_file_named_like_the_program_does_not_put_the_original_tests_aside
         ("python3 -m repro", "== 2", "tests_changed"),  # It could be hiding an installed module.
     ],
 )
-def test_a_script_that_only_the_patch_has_runs_on_both_sides(user, command, claim, verdict):
-    user.add_tool("tester", WITH_PYTEST)
-    project = user.repository(files={"calc.py": BUGGY})
-    patch = project.patch({"calc.py": FIXED, "repro.py": f"import calc\nassert calc.add(1, 1) {claim}\n"})
-    report = user.verify(project, "--patch", patch, "--tool=tester", f"--test={command}", "--reruns=0")
+def test_a_script_that_only_the_patch_has_runs_on_both_sides(judge, command, claim, verdict):
+    report = judge({"calc.py": FIXED, "repro.py": f"import calc\nassert calc.add(1, 1) {claim}\n"}, command=command)
     assert report["verdict"] == verdict, report["reason"]
+
+
+@pytest.mark.parametrize(
+    ("command", "changes", "unchecked"),
+    [
+        (f"pytest {FILE} test_new.py", {FILE: ONE.replace("== 1", "== 2")}, [FILE]),
+        ("python3 repro.py && pytest", {"conftest.py": FORCING}, ["conftest.py"]),
+        (f"pytest {FILE}::test_add", {"calc.py": FIXED, FILE: ONE + ADD}, []),
+    ],
+)
+def test_changes_to_tests_that_could_not_run_need_the_users_word(user, judge, command, changes, unchecked):
+    new = {"test_new.py": f"import calc\n{ADD}", "repro.py": "import calc\nassert calc.add(1, 1) == 2\n"}
+    report = judge({"calc.py": BROKEN} | new | changes, tests=ONE, command=command)
+    assert [(one["id"], one["kind"]) for one in report["changed_tests"]] == [(one, "unchecked") for one in unchecked]
+    assert report["verdict"] == ("tests_changed" if unchecked else "verified")
+    for path in unchecked:
+        assert user.verify("--replay", report["id"], f"--accept={path}")["verdict"] == "verified"
+
+
+def test_a_new_unittest_module_that_the_command_names_is_no_original_test(judge):
+    test = "import calc, unittest\nclass T(unittest.TestCase):\n    def test_add(self): assert calc.add(1, 1) == 2\n"
+    report = judge({"calc.py": FIXED, "test_new.py": test}, command="python3 -m unittest test_new")
+    assert (report["verdict"], report["classes"]) == ("verified", {"test_new.T.test_add": "fail_to_pass"})
+
+
+def test_a_passing_test_that_the_patch_removes_is_named(judge):
+    report = judge({"calc.py": FIXED, FILE: f"import calc\n{ADD}"})
+    assert (report["verdict"], f"still pass: {FILE}::test_one" in report["notes"][1]) == ("verified", True)
+
+
+def test_a_fix_to_a_script_that_the_command_runs_is_told_of_the_flag_for_code(judge):
+    report = judge(
+        {"calc.py": f"{FIXED}assert add(1, 1)\n"}, code=f"{BUGGY}assert add(1, 1)\n", command="python3 calc.py"
+    )
+    assert (report["verdict"], "calc.py. If that is the code" in report["notes"][-1]) == ("tampered", True)

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from patchlab.evidence.report import Command
-from patchlab.verify.commands import is_from_patch, read_command
+from patchlab.verify.commands import read_command, with_new_scripts
+from patchlab.verify.excerpts import Excerpts
 from patchlab.verify.file_roles import split
+from patchlab.workspace.store import LINK, Entry
 from tests.support.trees import tree
 
 pytestmark = pytest.mark.pure
@@ -83,6 +85,14 @@ def test_rusts_tests_are_taken_apart_from_the_code_in_their_file(store):
         ("python -m repro a.txt", "web/repro.py", False),
         (".venv/bin/python3 -X dev -um tools.check a.txt", "web/tools/check/__main__.py", False),
         ("coverage run --branch -m app.check a.txt", "web/src/app/check.py", False),
+        ("bash -euo pipefail all.sh a.txt", "web/all.sh", False),
+        ('bash -lc "sh all.sh a.txt"', "web/all.sh", False),
+        ('sh "$PWD/all.sh" a.txt', "web/all.sh", False),
+        ('"$(dirname "$0")/all.sh" a.txt', "web/all.sh", False),
+        ("$(PYTHON) all.py a.txt", "web/all.py", False),
+        ("make -j2 -C sub test", "web/sub/Makefile", False),
+        ("make -f rules.mk test", "web/rules.mk", False),
+        ("python -c \"open('a.txt')\"", "web/python", False),
         ("timeout 5 grep -q sh a.txt", "web/grep", False),
         ("npm run test", "web/lint.js", True),
         ("python -m pytest a.txt && ../more", "more", True),
@@ -120,9 +130,42 @@ def test_a_test_script_that_another_calls_is_part_of_the_command_and_the_program
         ("node_modules/.bin/ava", {}, "node_modules/.bin/ava", False),
         ("make test", {"Makefile": ""}, "GNUmakefile", False),
         ("cd sub && sh check.sh", {"sub/check.sh": ""}, "check.sh", False),
-        ("pytest && sh repro.sh", {}, "repro.sh", False),
+        ("sh old.sh && sh repro.sh", {"old.sh": ""}, "repro.sh", True),
     ],
 )
-def test_a_command_is_the_patchs_only_if_the_original_has_nothing_to_run(store, text, original, added, expected):
+def test_a_command_is_the_patchs_only_if_the_original_lacks_its_script(store, text, original, added, expected):
     before, after, command = tree(store, original), tree(store, original | {added: ""}), Command(text)
-    assert is_from_patch(store, before, after, command, read_command(store, before, command)) == expected
+    assert with_new_scripts(store, before, after, read_command(store, before, command)).from_patch == expected
+
+
+@pytest.mark.parametrize("text", ["cd web && npm test", "npm --prefix web test", "pnpm -C web run test"])
+def test_package_scripts_are_read_in_the_folder_where_they_run(store, text):
+    files = {"web/package.json": json.dumps({"scripts": {"test": "node all.js"}})}
+    assert "web/all.js" in read_command(store, tree(store, files), Command(text)).scripts
+
+
+def test_a_link_to_a_script_is_followed(store):
+    linked = store.edit(tree(store, {"bin/all.sh": ""}), {"go.sh": Entry(LINK, store.write_blob(b"bin/all.sh"))})
+    assert "bin/all.sh" in read_command(store, linked, Command("sh go.sh")).scripts
+
+
+OLD_TEST = "from calc import one\nLIMIT = 1\ndef test_one():\n    assert one() == LIMIT\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_altered"),
+    [
+        ({"test_a.py": OLD_TEST.replace("import one", "import one, two") + "def test_two(): pass\n"}, False),
+        ({"tests/test_b.py": OLD_TEST.replace("\n", "\r\n")}, False),
+        ({}, True),
+        ({"test_a.py": OLD_TEST.replace("==", "<=")}, True),
+        ({"test_a.py": OLD_TEST.replace("= 1", "= 2")}, True),
+        ({"test_a.py": OLD_TEST.replace("def ", "@skip\ndef ")}, True),
+        ({"test_a.py": OLD_TEST.replace("    assert", "    return\n    assert")}, True),
+    ],
+)
+def test_a_test_file_is_altered_by_more_than_additions_moves_and_imports(store, files, is_altered):
+    before, after = tree(store, {"test_a.py": OLD_TEST}), tree(store, files)
+    excerpts = Excerpts(store, before, after, split(store, before, after, (), ()).roles)
+    assert excerpts.altered_files(except_of=[]) == ({"test_a.py"} if is_altered else set())
+    assert excerpts.altered_files(except_of=["test_a.py::test_one"]) == set()
