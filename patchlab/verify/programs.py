@@ -15,21 +15,21 @@ _WRAPPER = (
 _VARIABLE = r""""?\$[({]?(?i:\w*(?:py|python|node|sh|shell))\d*(?::?-\w+)?[)}]?"?"""  # Such as $(PYTHON).
 _INTERPRETER = (
     rf"(?:(?:[\w./-]*/)?(?:(?:ba|da|z)?sh|python[\d.]*|node|tsx|ts-node|ruby|php|perl)|source|\.|{_VARIABLE})"
-    r"""\s+(?:-(?:[WX]|[a-z]*o)\s+\S+\s+|-[^\scm]+\s+|--[\w-]+(?:=\S*)?\s+)*(?:<\s*)?["']?"""
+    r"""\s+(?>-(?:[WX]|[a-z]*o)\s+\S+\s+|-[^\scm]+\s+|--[\w-]+(?:=\S*)?\s+)*(?:<\s*)?["']?"""
 )
 # The first word of a simple command, or else the first that follows an interpreter and its flags.
-_PROGRAM = re.compile(rf"""(?:^|[;&|(`\n])\s*(?:(?:{_WRAPPER})\s+(?:-\S+\s+)*)*({_INTERPRETER})?([\w./][\w./-]*)""")
+_PROGRAM = re.compile(rf"""(?:^|[;&|(`\n])[ \t]*(?:(?:{_WRAPPER})\s+(?:-\S+\s+)*)*({_INTERPRETER})?([\w./][\w./-]*)""")
 _INLINE_SCRIPT = re.compile(r"""sh\s+(?:-\w+\s+(?:pipefail\s+)?)*-[a-z]*c\s+["']""")
 _COMPUTED_FOLDER = re.compile(r""""?(?:\$\((?:[^()\n]|\([^()\n]*\))*\)|\$\{[^}\n]*\}|\$\w+)"?/""")
 _MODULE = re.compile(
-    rf"(?:\bpython[\d.]*|\b(?:uv|coverage)\s+run|{_VARIABLE})\s+(?:-[WX]\s+\S+\s+|-\S+\s+)*?-[A-Zbsu]*m\s*(\w[\w.]*)"
+    rf"(?:\bpython[\d.]*|\b(?:uv|coverage)\s+run|{_VARIABLE})\s+(?>-[WX]\s+\S+\s+|-\S+\s+)*?-[A-Zbsu]*m\s*(\w[\w.]*)"
 )
 _MODULE_FILES = ("{}.py", "{}/__main__.py", "src/{}.py", "src/{}/__main__.py")
 _FOLDER = re.compile(
-    r"""(?:\b(?:cd|pushd)\s|\b(?:make|npm|pnpm|yarn|bun)\s(?:[^;&|\n]*\s)?(?:-C|--(?:directory|dir|prefix|cwd))[ =]?)"""
-    r"""\s*["']?([\w./-]+)"""
+    r"""(?:\b(?:cd|pushd)\s|\b(?:make|npm|pnpm|yarn|bun)\s(?:[^;&|\n]{0,200}\s)?"""
+    r"""(?:-C|--(?:directory|dir|prefix|cwd))[ =]?)\s*["']?([\w./-]+)"""
 )
-_MAKEFILE = re.compile(r"\bmake\s(?:[^;&|\n]*\s)?-f\s*([\w./-]+)")
+_MAKEFILE = re.compile(r"\bmake\s(?:[^;&|\n]{0,200}\s)?-f\s*([\w./-]+)")
 _RULES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile",),
