@@ -20,6 +20,8 @@ _NETWORK = (
     r"|(HTTP error|returned error:) (5\d\d|429)|Bad Gateway|Service Unavailable|Gateway Time-?out|Too Many Requests"
 )
 _REPORTS_ERROR = r"^(E:|ERROR\b|error:|fatal:|npm (error|ERR!) (?!code|errno|syscall|A complete log|Log files)\S)"
+# Podman looks through all images for a step's cache, and fails if any of them is removed just then.
+_CACHE_CHANGED = r"^Error: .*checking if cached image exists"
 _PODMANS_OWN = r"^(Error: |error running container|error building at|time=\"|--> |subprocess exited with)"
 
 _SHORT_NAME = r"short-name .*(did not resolve|cannot prompt)"
@@ -96,6 +98,8 @@ def build_failure(step: str, output: Sequence[str], hint: str, *, killed: bool =
         hint = "If a company proxy signs your downloads, add its certificate to ca_certificates."
     elif cause := _first(_NETWORK, own):
         hint, may_pass = "A download failed. Check the network and your proxy, and try again.", True
+    elif cause := _first(_CACHE_CHANGED, output):
+        hint, may_pass = "Another command changed Podman's images meanwhile. Try again.", True
     elif killed or _first("exit status 137$", output[-1:]):
         cause, hint = "it was killed", "Memory may have run out. Free some, and try again."
     else:

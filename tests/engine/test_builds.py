@@ -111,6 +111,7 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(user):
         ("npm error code E404\nnpm error 404 Not Found - GET nope\nnpm error A complete log", "nope", "recipe", False),
         ("Collecting x\nERROR: No matching distribution found for x\n[notice] A new pip", "for x", "recipe", False),
         ("npm error code ENOSPC\nnpm error syscall write", "ENOSPC", "space", False),
+        ("Error: checking if cached image exists from a previous build: layer not known", "layer", "again", True),
         ("npm error code SELF_SIGNED_CERT_IN_CHAIN", "SELF_SIGNED", "ca_certificates", False),
     ],
 )
