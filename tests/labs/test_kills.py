@@ -3,10 +3,12 @@
 import itertools
 import shutil
 import sys
+from contextlib import suppress
 
 import pytest
 
 from tests.support.engine import PROJECT, RUNTIME
+from tests.support.user import wait_until
 
 EDIT = "echo tool >> a.txt; echo new > new.txt; echo EDITED"
 EDITED = {"a.txt": "one\ntwo\nthree\ntool\n", "new.txt": "new\n"}
@@ -42,6 +44,11 @@ def kill_at(user, victim, step, *arguments):
     steps = (user.folder / "steps").read_text().splitlines()
     print(step, steps[step - 1 : step])
     assert len(steps) >= step or done.returncode == 0, done.err
+    # Podman finishes a request whose sender is dead, which on a busy machine can outlast the next command.
+    sent = [one for one in steps[: step - 1] if "/libpod/containers/" in one]
+    if victim == "patchlab" and len(steps) >= step and sent and "/containers/create" in sent[-1]:
+        with suppress(AssertionError):  # The request may have been cut off.
+            wait_until(user.containers, 15)
     return done if len(steps) >= step else None
 
 
