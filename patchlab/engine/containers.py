@@ -77,7 +77,14 @@ class Containers:
     def state(self, name: str) -> ContainerState | None:
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         while True:
-            response = self._podman.request("get", f"/containers/{name}/json", allow=(404,))
+            try:
+                response = self._podman.request("get", f"/containers/{name}/json", allow=(404,))
+            except PodmanError as error:
+                # Podman reads the container's process from /proc, and fails if that ends just then.
+                if "no such process" not in error.message or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+                continue
             if not response.ok:
                 return None
             container = response.json()

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from patchlab.engine.connection import Connection, PodmanError
+from patchlab.engine.containers import Containers
 from tests.support.user import here
 
 
@@ -34,3 +35,13 @@ def test_a_list_is_asked_for_again_only_while_its_failures_differ():
     assert answering("no such volume a", "no such volume b").listing("/volumes/json") == ["found"]
     with pytest.raises(PodmanError, match="database is broken"):
         answering("database is broken", "database is broken").listing("/volumes/json")
+
+
+@pytest.mark.pure
+def test_a_container_is_inspected_again_if_its_process_ends_meanwhile():
+    ended = SimpleNamespace(status_code=500, json=lambda: {"message": "read /proc/7/cgroup: no such process"})
+    replies = [ended, SimpleNamespace(status_code=404, ok=False)]
+    connection = Connection(here(), SimpleNamespace(get=lambda *_, **__: replies.pop(0)), (), "", None)
+    assert (Containers(connection).state("ending"), replies) == (None, [])
+    with pytest.raises(PodmanError, match="database is locked"):
+        Containers(answering("database is locked")).state("ending")
