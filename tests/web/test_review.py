@@ -17,7 +17,7 @@ sed -i 's/return 1$/return "one"/; s/return 18$/return None/' api/steps.py
 git mv api/old.txt api/new.txt; git commit -qm 'Rename it'
 echo 'echo hello' > api/.envrc; echo {PICTURE} | base64 -d > web/dot.png
 echo {shlex.quote(MARKUP)} > web/{shlex.quote(NAME)}
-printf 'a\\xe2\\x80\\xaeb\\r\\n' > web/$'\\xe9'.txt; seq 410 > web/long.txt
+printf 'a\\xe2\\x80\\xaeb\\r\\n' > web/$'\\xe9'.txt; seq 810 > web/long.txt
 """
 
 
@@ -44,8 +44,8 @@ def test_comments_go_to_the_tool_and_what_is_applied_is_what_was_shown(user, bro
         expect(file("steps.py").locator(".added .string.changed")).to_have_text('"one"')
         file("dot.png").scroll_into_view_if_needed()
         expect(file("dot.png").locator("img")).to_have_js_property("naturalWidth", 1)
-        wait_until(lambda: page.mouse.wheel(0, 5000) or file("long.txt").locator("table").count() == 2)
-        assert file("long.txt").locator(".code").all_inner_texts() == [str(number) for number in range(1, 411)]
+        wait_until(lambda: page.mouse.wheel(0, 5000) or file("long.txt").locator("table").count() == 3)
+        assert file("long.txt").locator(".code").all_inner_texts() == [str(number) for number in range(1, 811)]
 
         file("steps.py").focus()
         for key in ("ArrowDown",) * 5 + ("Enter",):
