@@ -76,7 +76,7 @@ def has_own_bridge(connection: Connection) -> bool:
 
 def _default_bridge(connection: Connection) -> str | None:
     """Only Docker's API tells which network is the default, by calling it `bridge`."""
-    default = connection.request("get", "/networks/bridge", compatible=True, allow=(404,)).json().get("Id")
+    default = connection.repeatable("get", "/networks/bridge", compatible=True, allow=(404,)).json().get("Id")
     networks = connection.listing("/networks/json")
     return next(
         (one["network_interface"] for one in networks if (one["id"], one["driver"]) == (default, "bridge")), None

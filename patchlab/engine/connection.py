@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 300
 _START_SECONDS = 30
 _REMOTE_SECONDS = 6
-_MAX_LISTING_FAILURES = 100
+_SAME_FAILURES, _MAX_FAILURES = 4, 100
 # The calls that have waited for a remote service in vain, each known by its cancellation. They do not wait again.
 _unanswered = WeakSet[Cancellation]()
 
@@ -74,16 +75,24 @@ class Connection:
             raise PodmanError(f"Podman failed: {message}")
         return response
 
-    def listing(self, path: str, **parameters: object) -> Any:
-        """Podman fails a whole list if one of its items is removed meanwhile, so only a repeated failure counts."""
-        failures: set[str] = set()
+    def repeatable(self, method: str, path: str, **arguments: Any) -> "APIResponse | Response":
+        """A request that does no harm if it is made twice.
+
+        Podman fails one if a container ends, or an item is removed, just as it is handled. So only a failure that
+        stays counts.
+        """
+        failures = Counter[str]()
         while True:
             try:
-                return self.request("get", path, params=parameters).json()
+                return self.request(method, path, **arguments)
             except PodmanError as error:
-                if error.message in failures or len(failures) == _MAX_LISTING_FAILURES:
+                failures[error.message] += 1
+                if failures[error.message] == _SAME_FAILURES or failures.total() == _MAX_FAILURES:
                     raise
-                failures.add(error.message)
+                time.sleep(0.02 * failures[error.message] ** 2)
+
+    def listing(self, path: str, **parameters: object) -> Any:
+        return self.repeatable("get", path, params=parameters).json()
 
     def post_json(self, path: str, body: object) -> Any:
         headers = {"content-type": "application/json"}

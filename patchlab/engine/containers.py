@@ -77,14 +77,7 @@ class Containers:
     def state(self, name: str) -> ContainerState | None:
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         while True:
-            try:
-                response = self._podman.request("get", f"/containers/{name}/json", allow=(404,))
-            except PodmanError as error:
-                # Podman reads the container's process from /proc, and fails if that ends just then.
-                if "no such process" not in error.message or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-                continue
+            response = self._podman.repeatable("get", f"/containers/{name}/json", allow=(404,))
             if not response.ok:
                 return None
             container = response.json()
@@ -150,12 +143,12 @@ class Containers:
 
     def kill(self, name: str) -> None:
         self._podman.request("post", f"/containers/{name}/unpause", allow=(404, 409, 500))
-        self._podman.request("post", f"/containers/{name}/stop", params={"timeout": 0}, allow=(404,))
+        self._podman.repeatable("post", f"/containers/{name}/stop", params={"timeout": 0}, allow=(404,))
 
     def remove(self, name: str) -> None:
         """Remove a container, and those that have joined it."""
         parameters = {"force": True, "timeout": 0, "v": True, "depend": True}
-        self._podman.request("delete", f"/containers/{name}", params=parameters, allow=(404,))
+        self._podman.repeatable("delete", f"/containers/{name}", params=parameters, allow=(404,))
 
     def put_archive(self, name: str, folder: str, chunks: Iterable[bytes], *, keep_owners: bool = False) -> None:
         """Unpack a tar stream in the container, running or not. Its user owns the files, unless `keep_owners`."""
@@ -211,7 +204,7 @@ class Containers:
         """Only a container can tell, so the answer is kept for each image."""
         context, image = self._podman.context, request.image
         if not re.fullmatch(r"[0-9a-f]{64}", image):  # A name may come to mean another image.
-            image = self._podman.request("get", f"/images/{quote(image, safe='')}/json").json()["Id"]
+            image = self._podman.repeatable("get", f"/images/{quote(image, safe='')}/json").json()["Id"]
         cache = runtime_folder(context) / f"account-{cache_key(f'{image} {request.user}')}.json"
         if known := read_cached(cache, Account, 1):
             return known

@@ -54,7 +54,7 @@ class Images:
     def find(self, name: str) -> Image | None:
         """Asking for one of Patchlab's own images by name counts as using it."""
         self.use.note(name)
-        response = self._podman.request("get", f"/images/{quote(name, safe='')}/json", allow=(404,))
+        response = self._podman.repeatable("get", f"/images/{quote(name, safe='')}/json", allow=(404,))
         if not response.ok:
             return None
         found = response.json()
@@ -170,7 +170,7 @@ class Images:
 
     def tag(self, image: str, name: str) -> None:
         repository, version = name.rsplit(":", 1) if ":" in name.rpartition("/")[2] else (name, "latest")
-        self._podman.request("post", f"/images/{image}/tag", params={"repo": repository, "tag": version})
+        self._podman.repeatable("post", f"/images/{image}/tag", params={"repo": repository, "tag": version})
 
     def remove(self, name: str) -> bool:
         """Remove an image unless something uses it."""

@@ -22,11 +22,11 @@ class Volumes:
         return self.mountpoint(name) is not None
 
     def mountpoint(self, name: str) -> str | None:
-        response = self._podman.request("get", f"/volumes/{name}/json", allow=(404,))
+        response = self._podman.repeatable("get", f"/volumes/{name}/json", allow=(404,))
         return str(response.json()["Mountpoint"]) if response.ok else None
 
     def labels(self, name: str) -> dict[str, str] | None:
-        response = self._podman.request("get", f"/volumes/{name}/json", allow=(404,))
+        response = self._podman.repeatable("get", f"/volumes/{name}/json", allow=(404,))
         return (response.json()["Labels"] or {}) if response.ok else None
 
     def users(self, name: str) -> set[str]:
@@ -47,4 +47,4 @@ class Volumes:
 
     def remove(self, name: str) -> bool:
         """Remove a volume unless a container uses it. Forcing it would remove the container too."""
-        return bool(self._podman.request("delete", f"/volumes/{name}", allow=(404, 409)).status_code != 409)
+        return bool(self._podman.repeatable("delete", f"/volumes/{name}", allow=(404, 409)).status_code != 409)
