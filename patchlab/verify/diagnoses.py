@@ -7,6 +7,7 @@ from patchlab.evidence.classes import Trial
 from patchlab.evidence.replies import Reply
 from patchlab.evidence.report import Command, Diagnosis, Origin, Side
 
+_IN_VENV = r"(?<![\w/~.-])(?:\./|\w[\w-]*/)*\.?v?env/bin/"
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
 _WHEN = {"before": "Without the patch", "after": "With the patch"}
 _HINT = "Read its output in the report."
@@ -25,14 +26,28 @@ def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diag
         )
     if reply.unreadable:
         return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _HINT)
-    if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and _ABSENT.search(reply.output)):
-        last = re.sub(r"^\S+/check-\d+: \d+: ", "", reply.output.strip().rpartition("\n")[2])[:200]
-        return Diagnosis(
-            "missing_tool",
-            f"{name} needs a program that the sandbox lacks: {last}.",
-            "Add it to the project's dependencies or to system_packages in .patchlab.json, or pass --image.",
-        )
+    lines = [line for line in reply.output.strip().split("\n") if not line.startswith("make: ***")] or [""]
+    last = re.sub(r"^\S+/check-\d+: \d+: ", "", lines[-1])[:200]
+    is_absent = _ABSENT.search(reply.output) or re.search(rf"{_IN_VENV}\S+: No such file", last)
+    if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and is_absent):
+        return _not_started(command, last)
     return None
+
+
+def _not_started(command: Command, last: str) -> Diagnosis:
+    """`last` is the line of its output that says why."""
+    problem = "needs a program that the sandbox lacks"
+    hint = "Add it to the project's dependencies or to system_packages in .patchlab.json, or pass --image."
+    no_source = last.endswith("source: not found")
+    if re.search(_IN_VENV, command.text if no_source else last):
+        problem = "needs a virtual environment that is not copied into the sandbox"
+        hint = "The sandbox's own is already active. Leave yours out, as in --test 'python -m pytest'."
+    elif no_source:
+        problem, hint = "is run by sh, which has no `source`", "Write `.` in its place, or use bash -c."
+    elif last.endswith("Permission denied"):
+        problem = "starts a file that is not executable"
+        hint = "Run `chmod +x` on the file, or name its interpreter, as in `sh FILE`."
+    return Diagnosis("missing_tool", f"`{command.text}` {problem}: {last}.", hint)
 
 
 def of_trials(trials: Mapping[Origin, Trial], command: Command, may_crash: Origin | None) -> Iterator[Diagnosis]:

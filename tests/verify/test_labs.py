@@ -82,6 +82,23 @@ def test_each_trouble_has_its_diagnosis_and_is_no_pass(user, project, kind, flag
     assert (report["diagnoses"][0]["next_step"] != "", user.containers()) == (True, [])
 
 
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (".venv/bin/python -m pytest", "already active"),
+        (". venv/bin/activate && pytest", "already active"),
+        ("source ./.venv/bin/activate && pytest", "already active"),
+        ("source b.txt", "Write `.`"),
+        ("./b.txt", "chmod +x"),
+        ("/opt/env/bin/python", "system_packages"),
+    ],
+)
+def test_a_command_that_cannot_start_gets_advice_for_its_cause(user, project, command, advice):
+    report = user.verify(project, "--patch", project.patch({"a.txt": "fixed"}), f"--test={command}")
+    assert (report["verdict"], set(report["kinds"])) == ("inconclusive", {"missing_tool"})
+    assert advice in report["diagnoses"][0]["next_step"]
+
+
 def test_a_patch_must_apply_and_lie_within_the_source(user):
     project = user.repository(files={"src/a.txt": "a\n", "b.txt": "b\n"})
     patch = project.patch({"src/a.txt": "fixed\n", "b.txt": "beyond\n"})
