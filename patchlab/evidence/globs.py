@@ -3,6 +3,8 @@
 TESTS = """
     test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ *.snap
     test_*.py *_test.* *_spec.* *.test.* *.spec.* *-test.* test-*.js test.* tests.* *Test.php
+    t/ Tests/ *.Tests/ testsuite/ unittests/ *_tests/ *-tests/ cypress/ testutil* *.t *.bats *.phpt *.feature
+    test[-_]*.c test[-_]*.cc test[-_]*.cpp test[-_]*.sh
 """
 RUNNER_FILES = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc

@@ -11,7 +11,7 @@ from msgspec import Struct
 from patchlab.detection.folder import Folder
 from patchlab.evidence.globs import RUNNER_FILES
 from patchlab.evidence.report import Command
-from patchlab.verify.programs import Program, folders_in, programs_in
+from patchlab.verify.programs import Program, build_files, folders_in, included_in, programs_in
 from patchlab.workspace.paths import join, matcher
 from patchlab.workspace.store import EXECUTABLE, FILE, LINK, Entry, Store
 
@@ -27,6 +27,7 @@ _RUNS_TESTS = re.compile(
     r"(?:^|/)(?:ci/.*|(?:run[-_]?)?(?:tests?|checks?|ci)(?:\.\w+)?|(?:run[-_]?)?tests?[-_].*\.sh)$"
 )
 _SCRIPT_BYTES = 2**16
+_MAX_BUILD_FILES = 100  # Those nearest the top are read, for the scripts that they call.
 
 
 class _Package(Struct):
@@ -49,7 +50,7 @@ class CommandInfo:
 
 
 def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
-    """The package scripts that it names count as part of it, and so do the test scripts that its scripts call."""
+    """Its package scripts and build rules count as part of it, and so do the test scripts that its scripts call."""
     parts = [(command.text, command.folder)]
     if _PACKAGE_SCRIPT.search(command.text):
         folders = sorted(folders_in(command.text, command.folder))
@@ -57,6 +58,7 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
     programs = [one for text, folder in parts for one in programs_in(text, folder)]
     texts, read = [text for text, _ in parts], []
     scripts = pending = {path for one in programs for path in one.paths}
+    followed: list[str] = []
     while pending:
         called, linked = set[str](), set[str]()
         for path, entry in _files(store, tree, pending).items():
@@ -67,8 +69,12 @@ def read_command(store: Store, tree: str, command: Command) -> CommandInfo:
             read.append(text := re.sub(r"(?m)^\t[@-]+", "\t", text))  # As make's recipes may begin.
             for folder in {command.folder, posixpath.dirname(path)}:
                 called.update(*(one.paths for one in programs_in(text, folder)))
+                linked |= included_in(text, folder)
+        if (globs := build_files(texts + read)) != followed:
+            followed, rules = globs, filter(matcher(globs), store.paths(tree))
+            linked.update(sorted(rules, key=lambda path: path.count("/"))[:_MAX_BUILD_FILES])
         linked = {path for path in linked if not path.startswith(("/", ".."))}
-        pending = set(_files(store, tree, {*filter(_RUNS_TESTS.search, called), *linked} - scripts))
+        pending = {*_files(store, tree, {*filter(_RUNS_TESTS.search, called)} - scripts), *linked - scripts}
         scripts = scripts | pending
     return CommandInfo(programs, scripts, any(map(_KNOWN.search, texts)), texts + read)
 

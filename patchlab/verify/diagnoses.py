@@ -1,6 +1,7 @@
 """Why runs gave no evidence, and what to do next."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
 
 from patchlab.evidence.classes import Trial
@@ -9,6 +10,7 @@ from patchlab.evidence.report import Command, Diagnosis, Origin, Side
 
 _IN_VENV = r"(?<![\w/~.-])(?:\./|\w[\w-]*/)*\.?v?env/bin/"
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
+_NO_NETWORK = re.compile(r"(?i)(failed to|could not) resolve|failure in name resolution|dns error|EAI_AGAIN|ENOTFOUND")
 _WHEN = {"before": "Without the patch", "after": "With the patch"}
 _HINT = "Read its output in the report."
 _OWN_RESULTS = "If it sends its results elsewhere, have it write JUnit XML into $PATCHLAB_RESULTS."
@@ -26,8 +28,7 @@ def of_reply(reply: Reply, command: Command, side: Side, timeout: float) -> Diag
         )
     if reply.unreadable:
         return Diagnosis("unreadable_results", f"{name} left no usable results: {reply.unreadable}.", _HINT)
-    lines = [line for line in reply.output.strip().split("\n") if not line.startswith("make: ***")] or [""]
-    last = re.sub(r"^\S+/check-\d+: \d+: ", "", lines[-1])[:200]
+    last = _last_line(reply.output)
     is_absent = _ABSENT.search(reply.output) or re.search(rf"{_IN_VENV}\S+: No such file", last)
     if reply.exit_code in (126, 127) or (reply.exit_code and not reply.results and is_absent):
         return _not_started(command, last)
@@ -38,16 +39,31 @@ def _not_started(command: Command, last: str) -> Diagnosis:
     """`last` is the line of its output that says why."""
     problem = "needs a program that the sandbox lacks"
     hint = "Add it to the project's dependencies or to system_packages in .patchlab.json, or pass --image."
-    no_source = last.endswith("source: not found")
-    if re.search(_IN_VENV, command.text if no_source else last):
+    of_bash = re.search(r"(?:^| )(source|\[\[|pushd|shopt): not found$", last)
+    if re.search(_IN_VENV, command.text if of_bash else last):
         problem = "needs a virtual environment that is not copied into the sandbox"
         hint = "The sandbox's own is already active. Leave yours out, as in --test 'python -m pytest'."
-    elif no_source:
-        problem, hint = "is run by sh, which has no `source`", "Write `.` in its place, or use bash -c."
+    elif of_bash:
+        problem, hint = f"is run by sh, which has no `{of_bash[1]}`", "Run it with bash, as in bash -c 'COMMAND'."
     elif last.endswith("Permission denied"):
         problem = "starts a file that is not executable"
         hint = "Run `chmod +x` on the file, or name its interpreter, as in `sh FILE`."
     return Diagnosis("missing_tool", f"`{command.text}` {problem}: {last}.", hint)
+
+
+def why_it_fails(command: Command, output: str, network: str) -> str:
+    """A note on a command that reports no tests, and fails on both sides."""
+    note = f"`{command.text}` fails with the patch too, so it may not have reached its tests."
+    if network == "none" and _NO_NETWORK.search(output):
+        return f"{note} It tried to use the network: pass --network open, or give the runner itself with --test."
+    return f"{note} Its output ends: {last}" if (last := _last_line(output)) else note
+
+
+def _last_line(output: str) -> str:
+    """It is cut only between words, since a part of a secret would not be recognised and hidden."""
+    lines = [line for line in output.strip().split("\n") if not re.match(r"make\S*: (\*\*\*|Leaving)", line)] or [""]
+    line = re.sub(r"^\S+/check-\d+: \d+: ", "", lines[-1])
+    return textwrap.shorten(line, 200, placeholder=" ...", break_long_words=False, break_on_hyphens=False)
 
 
 def of_trials(trials: Mapping[Origin, Trial], command: Command, may_crash: Origin | None) -> Iterator[Diagnosis]:

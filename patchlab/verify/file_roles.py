@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from patchlab.evidence.globs import RUNNER_FILES, TESTS
 from patchlab.evidence.report import Role
 from patchlab.verify.collection import is_collected
+from patchlab.verify.programs import build_files
 from patchlab.workspace.paths import matcher
 from patchlab.workspace.store import Change, Entry, Store
 
@@ -61,7 +62,8 @@ def split(
     commands: Collection[str] = (),
 ) -> Split:
     """`scripts` are the paths that the commands run, `commands` the texts of both, and `code` globs that overrule."""
-    is_test, is_runner, is_code = matcher(TESTS.split()), matcher(RUNNER_FILES.split()), matcher(code)
+    is_test, is_code = matcher(TESTS.split()), matcher(code)
+    is_runner = matcher([*RUNNER_FILES.split(), *build_files(commands)])
     roles: dict[str, Role] = {}
     judged: dict[str, Entry | None] = {}
     claimed: dict[str, Entry | None] = {}

@@ -83,6 +83,9 @@ def of_lab(
     task = options.task or "\n\n".join(dict.fromkeys(one.prompt for one in lab.sessions if one.prompt))
     title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.top_level)}"
     patch = Patch(title, compose(store, originals), compose(store, lab.repositories), repository_trees(lab), lab.id)
+    if newer := _changed_since_merge(store, lab, snapshots):
+        note = f"Your files have changed since the lab last merged them, and this tests it without: {name_some(newer)}."
+        patch = structs.replace(patch, notes=[f"{note} `patchlab resume {lab.id} --verify` merges them first."])
     run = runs.find(context, lab.id)
     options = structs.replace(options, task=task, tests=options.tests or (run.tests if run else ()))
     given, tools = given_variables(plan, lab.sandbox), {lab.options.tool, *(one.tool for one in lab.sessions)}
@@ -92,6 +95,17 @@ def of_lab(
     names = {*own.authentication.variable_names, *(key.variable for key in own.keys)}
     keys = {name: given[name] for name in inherited and inherited & (names | key_names(lab, tools))}
     return VerifyInput(evidence_id, options, patch, store, plan, snapshots, without_keys(given, keys), lab, keys)
+
+
+def _changed_since_merge(store: Store, lab: Lab, snapshots: list[Snapshot]) -> list[str]:
+    hosts = {str(one.host.root): one for one in snapshots}
+    return [
+        change.path
+        for one in lab.repositories
+        if one.mounts and (now := hosts.get(one.root))
+        for change in store.changes(one.base, now.tree, [mount.prefix for mount in one.mounts])
+        if change.path not in now.as_committed
+    ]
 
 
 def of_patch_file(

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from patchlab.workspace.paths import join
@@ -36,6 +36,15 @@ _RULES = {
     "bundle": ("Rakefile",),
     "rake": ("Rakefile",),
 }
+_INCLUDE = re.compile(r"(?m)^[ ]*[-s]?include[ \t]+([^#\n]+)")
+# These programs take rules from many files, in ways that cannot be read from the command.
+_BUILD_FILES = {
+    ("make", "gmake"): "Makefile makefile GNUmakefile Makefile.* *.mk *.mak *.make",
+    ("cmake", "ctest"): "CMakeLists.txt *.cmake CMakePresets.json",
+    ("meson",): "meson.build meson.options meson_options.txt",
+    ("just",): "justfile Justfile .justfile *.just",
+    ("rake",): "Rakefile *.rake",
+}
 
 
 class Program(NamedTuple):
@@ -56,6 +65,18 @@ def programs_in(text: str, folder: str) -> Iterator[Program]:
             yield Program(paths(*_RULES[word], *_MAKEFILE.findall(text)), may_be_installed=False)
     for name in _MODULE.findall(text):
         yield Program(paths(*(form.format(name.replace(".", "/")) for form in _MODULE_FILES)), may_be_installed=True)
+
+
+def build_files(texts: Iterable[str]) -> list[str]:
+    """Globs for all the rules of the build tools that these commands and scripts start."""
+    found = (one for text in texts for one in _PROGRAM.findall(_INLINE_SCRIPT.sub(";", text)))
+    started = {posixpath.basename(word) for _, word in found}
+    return [glob for names, globs in _BUILD_FILES.items() if started.intersection(names) for glob in globs.split()]
+
+
+def included_in(text: str, folder: str) -> set[str]:
+    """The files that a makefile includes by name."""
+    return _inside({join(folder, name) for names in _INCLUDE.findall(text) for name in names.split()})
 
 
 def folders_in(text: str, folder: str) -> set[str]:

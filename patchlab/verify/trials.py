@@ -90,11 +90,16 @@ def try_command(
         report.notes.append(
             f"`{command.text}` wrote no results for single tests, so it is judged as one check, by its exit code."
         )
+        if found.tests and all(test.class_ == "still_failing" for test in found.tests.values()):
+            last = next(run for run in reversed(report.runs) if (run.command, run.side) == (number, "after"))
+            report.notes.append(diagnoses.why_it_fails(command, last.output, report.network))
     first = trials[origins[0]]
     if known and not first.is_empty and all(one.exit_code and not one.results for one in first.before):
         report.notes.append(
             f"Without the patch, `{command.text}` fails before it reports any test, so all count as failing."
         )
+        if skipped := [test.id for test in found.tests.values() if test.after == "skipped"]:
+            report.notes.append(f"Nothing shows whether the patch is why these are skipped: {name_some(skipped, 5)}.")
     return bool(tables.get("original"))
 
 

@@ -97,11 +97,11 @@ def patched_tree(store: Store, tree: str, root: Path, patch: Path) -> str:
         done = git.call("apply", "--cached", "--whitespace=nowarn", stdin=section)
         if done.returncode:
             reason = " ".join(os.fsdecode(done.stderr[-500:]).replace(' (allow with "--allow-empty")', "").split())
-            raise PatchlabError(
-                "patch_does_not_apply",
-                f"{patch.name} does not apply to {root.name}: {reason}.",
-                format_hint(section) or "Check out the commit that the patch was made for, or make the patch again.",
-            )
+            hint = format_hint(section) or "Check out the commit that the patch was made for, or make the patch again."
+            section.seek(0)
+            if not git.call("apply", "--cached", "--reverse", "--check", stdin=section).returncode:
+                hint = "Your files have this patch already. `patchlab verify . --base HEAD` judges uncommitted work."
+            raise PatchlabError("patch_does_not_apply", f"{patch.name} does not apply to {root.name}: {reason}.", hint)
         return git.text("write-tree")
 
 

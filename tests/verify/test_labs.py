@@ -44,17 +44,19 @@ def test_apply_takes_evidence_for_the_very_tree_only(user, project):
     assert "has not been verified" in refusal()
     assert user.verify(lab, CHECK, "--scope=a.txt")["verdict"] == "out_of_scope"
     assert "is out_of_scope" in refusal()
-    assert user.verify(lab, CHECK, "--scope=a.txt", "--scope=/new")["verdict"] == "verified"
+    report = user.verify(lab, CHECK, "--scope=a.txt", "--scope=/new")
+    assert report["verdict"] == "verified" and "Your files have changed" not in str(report["notes"])
     assert "would differ from what was verified, in new" in refusal("--path=a.txt")
     project.write({"b.txt": "moved on\n"})
     assert "in b.txt" in refusal()
+    assert "tests it without: b.txt" in user.verify(lab, CHECK)["notes"][0]
     user.resume(lab, "true")
     assert "has changed since" in refusal()
     assert user.resume(lab, "true", "--verify", CHECK).report["verification"]["verdict"] == "verified"
     user.run("apply", lab, "--require-verified")
     assert project.read("a.txt") == "fixed\n"
     assert user.error("verify", lab)["code"] == "nothing_to_verify"
-    assert [one["verdict"] for one in user.json("evidence")] == ["verified", "verified", "out_of_scope"]
+    assert [one["verdict"] for one in user.json("evidence")] == [*["verified"] * 3, "out_of_scope"]
 
 
 def test_the_script_of_a_check_is_judged_as_it_was(user):
@@ -88,7 +90,8 @@ def test_each_trouble_has_its_diagnosis_and_is_no_pass(user, project, kind, flag
         (".venv/bin/python -m pytest", "already active"),
         (". venv/bin/activate && pytest", "already active"),
         ("source ./.venv/bin/activate && pytest", "already active"),
-        ("source b.txt", "Write `.`"),
+        ("source b.txt", "bash -c"),
+        ("[[ -e b.txt ]]", "bash -c"),
         ("./b.txt", "chmod +x"),
         ("/opt/env/bin/python", "system_packages"),
     ],
@@ -99,11 +102,32 @@ def test_a_command_that_cannot_start_gets_advice_for_its_cause(user, project, co
     assert advice in report["diagnoses"][0]["next_step"]
 
 
+def test_a_check_that_fails_on_both_sides_has_its_cause_in_a_note(user, project):
+    patch = project.patch({"a.txt": "fixed"})
+    checks = [
+        "echo make: cc: No such file; echo 'make: *** [all] Error 127'; false",
+        "echo Temporary failure in name resolution; echo Failed; false",
+    ]
+    report = user.verify(project, "--patch", patch, *(f"--test={one}" for one in checks))
+    first, second = (note for note in report["notes"] if "with the patch too" in note)
+    assert report["verdict"] == "unproven"
+    assert first.endswith("Its output ends: make: cc: No such file") and "--network open" in second
+
+
+def test_a_test_that_is_skipped_behind_a_step_that_the_patch_mends_is_named(user, project):
+    results = 'echo \'<testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase></testsuite>\''
+    command = f"{CHECK} && {results} > $PATCHLAB_RESULTS/a.xml"
+    report = user.verify(project, "--patch", project.patch({"a.txt": "fixed"}), command)
+    assert report["notes"][-1].endswith("why these are skipped: b.")
+
+
 def test_a_patch_must_apply_and_lie_within_the_source(user):
     project = user.repository(files={"src/a.txt": "a\n", "b.txt": "b\n"})
     patch = project.patch({"src/a.txt": "fixed\n", "b.txt": "beyond\n"})
     report = user.verify(project / "src", "--patch", patch, CHECK)
     assert (report["verdict"], [*report["classes"].values()]) == ("out_of_scope", ["fail_to_pass"])
+    project.write({"src/a.txt": "fixed\n", "b.txt": "beyond\n"})
+    assert "this patch already" in user.verify(project, "--patch", patch, CHECK)["diagnoses"][0]["next_step"]
     project.write({"b.txt": "other\n"})
     assert user.verify(project, "--patch", patch, CHECK)["kinds"] == ["patch_does_not_apply"]
     assert user.error("verify", project, "--patch=absent")["code"] == "missing_file"

@@ -23,6 +23,12 @@ RUST = "fn code() { %s }\n\n#[cfg(test)]\nmod tests {\n    fn test() { %s }\n}\n
         ("checks/sums.py", "def test_sum(): assert 0", "", "test"),
         ("lib/a.spec.ts", "a", None, "test"),
         ("pkg/testdata/golden.txt", "a", "b", "test"),
+        ("t/lib.sh", "a", "b", "test"),
+        ("checks/add.bats", "a", None, "test"),
+        ("testutil.py", "a", "b", "test"),
+        ("test_add.c", "a", "b", "test"),
+        ("Tests/AppTests/Sums.swift", "a", "b", "test"),
+        ("docs/Makefile", "a", "b", "code"),
         ("deep/conftest.py", None, "", "runner"),
         ("pytest.py", None, "", "runner"),
         ("argparse.py", None, "", "runner"),
@@ -115,6 +121,35 @@ def test_a_test_script_that_another_calls_is_part_of_the_command_and_the_program
     files = {"Makefile": "test:\n\t@./ci/all.sh\n", "ci/all.sh": "python3 run_tests.py\n./app.sh\n./ci/all.sh\n"}
     reading = read_command(store, tree(store, files | {"run_tests.py": "", "app.sh": ""}), Command("make test"))
     assert reading.scripts >= {*files, "run_tests.py"} and "app.sh" not in reading.scripts
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "role"),
+    [
+        ("make test", "sub/Makefile", "runner"),
+        ("make test", "sub/GNUmakefile", "runner"),
+        ("make test", "mk/new.mk", "runner"),
+        ("make test", "rules.inc", "runner"),
+        ("make test", "local", "runner"),
+        ("make test", "sub/check.sh", "runner"),
+        ("make test", "sub/app.sh", "code"),
+        ("sh all.sh", "sub/Makefile", "runner"),
+        ("sh all.sh", "sub/check.sh", "runner"),
+        ("b=/tmp/b && cmake -B $b && ctest --test-dir $b", "sub/CMakeLists.txt", "runner"),
+        ("b=/tmp/b && meson setup $b && meson test -C $b", "sub/meson.build", "runner"),
+        ("bundle exec rake test", "lib/tasks/all.rake", "runner"),
+        ("sh sub/check.sh make", "sub/Makefile", "code"),
+    ],
+)
+def test_all_the_rules_of_a_build_tool_that_the_command_starts_are_its_runner(store, text, path, role):
+    files = {
+        "Makefile": "include rules.inc\r\n-include local\ntest:\n\tfor d in $(DIRS); do $(MAKE) -C $$d; done\n",
+        "sub/Makefile": "test:\n\t@./check.sh && ./app.sh\n",
+        "all.sh": "set -e\n/usr/bin/make test\n",
+    } | dict.fromkeys(["rules.inc", "sub/check.sh", "sub/app.sh"], "")
+    before, after = tree(store, files), tree(store, files | {path: "changed"})
+    reading = read_command(store, before, Command(text))
+    assert split(store, before, after, reading.scripts, (), reading.texts).roles == {path: role}
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from patchlab.sandbox.dependencies import InstallStep, install_script
 from patchlab.tools.manifest import Manifest
 from patchlab.verify import file_roles
 from patchlab.verify.commands import read_command
+from patchlab.verify.programs import build_files
 from patchlab.verify.sandboxes import RUNNERS, check_script
 from patchlab.workspace.checkout import write_files
 from patchlab.workspace.ignores import literal, moved_rules
@@ -106,8 +107,10 @@ def _write_environment(store: Store, task: Task, folder: Path) -> None:
 
 def _write_tests(store: Store, task: Task, hidden: str, folder: Path) -> None:
     """The judge puts back every test and runner file, and deletes those that the agent has added."""
-    scripts = {literal(path) for command in task.commands for path in read_command(store, hidden, command).scripts}
-    globs = [*TESTS.split(), *RUNNER_FILES.split(), *file_roles.SETTINGS, *sorted(scripts)]
+    infos = [read_command(store, hidden, command) for command in task.commands]
+    scripts = {literal(path) for one in infos for path in one.scripts}
+    rules = build_files(text for one in infos for text in one.texts)
+    globs = [*TESTS.split(), *RUNNER_FILES.split(), *file_roles.SETTINGS, *rules, *sorted(scripts)]
     globs += [f"!{glob}" for glob in task.code]
     is_guarded, changed = matcher(globs), as_edits(store.changes(task.base, hidden))
     if mixed := [path for path in changed if path.endswith(".rs") and not is_guarded(path)]:
