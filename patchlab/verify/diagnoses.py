@@ -51,12 +51,13 @@ def _not_started(command: Command, last: str) -> Diagnosis:
     return Diagnosis("missing_tool", f"`{command.text}` {problem}: {last}.", hint)
 
 
-def why_it_fails(command: Command, output: str, network: str) -> str:
-    """A note on a command that reports no tests, and fails on both sides."""
-    note = f"`{command.text}` fails with the patch too, so it may not have reached its tests."
+def why_it_fails(command: Command, output: str, network: str) -> Iterator[str]:
+    """A note on a command that reports no tests and fails on both sides. It may never have reached them."""
+    note = f"`{command.text}` fails with the patch too."
     if network == "none" and _NO_NETWORK.search(output):
-        return f"{note} It tried to use the network: pass --network open, or give the runner itself with --test."
-    return f"{note} Its output ends: {last}" if (last := _last_line(output)) else note
+        yield f"{note} It tried to use the network: pass --network open, or give the runner itself with --test."
+    elif last := _last_line(output):
+        yield f"{note} Its output ends: {last}"
 
 
 def _last_line(output: str) -> str:

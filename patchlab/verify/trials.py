@@ -90,9 +90,9 @@ def try_command(
         report.notes.append(
             f"`{command.text}` wrote no results for single tests, so it is judged as one check, by its exit code."
         )
-        if found.tests and all(test.class_ == "still_failing" for test in found.tests.values()):
-            last = next(run for run in reversed(report.runs) if (run.command, run.side) == (number, "after"))
-            report.notes.append(diagnoses.why_it_fails(command, last.output, report.network))
+        if not found.weakened and {test.class_ for test in found.tests.values()} == {"still_failing"}:
+            *_, last = (run for run in report.runs if (run.command, run.side) == (number, "after"))
+            report.notes += diagnoses.why_it_fails(command, last.output, report.network)
     first = trials[origins[0]]
     if known and not first.is_empty and all(one.exit_code and not one.results for one in first.before):
         report.notes.append(
