@@ -30,7 +30,7 @@ from patchlab.workspace.conversion import to_working
 from patchlab.workspace.host import open_host
 from patchlab.workspace.layout import compose, graft
 from patchlab.workspace.patches import patched_tree
-from patchlab.workspace.paths import below, collides_with
+from patchlab.workspace.paths import below, collides_with, join
 from patchlab.workspace.snapshot import Snapshot
 from patchlab.workspace.store import SUBMODULE, Store, as_edits
 from patchlab.workspace.workspace_input import WorkspaceInput, hosts_tree, rules_of, snapshot_sources
@@ -84,7 +84,7 @@ def of_lab(
     title = f"Lab {lab.name or lab.id} of {', '.join(Path(one.root).name for one in lab.top_level)}"
     patch = Patch(title, compose(store, originals), compose(store, lab.repositories), repository_trees(lab), lab.id)
     if newer := _changed_since_merge(store, lab, snapshots):
-        note = f"Your files have changed since the lab last merged them, and this tests it without: {name_some(newer)}."
+        note = f"The lab lacks your later changes to these files, so they are not tested with it: {name_some(newer)}."
         patch = structs.replace(patch, notes=[f"{note} `patchlab resume {lab.id} --verify` merges them first."])
     run = runs.find(context, lab.id)
     options = structs.replace(options, task=task, tests=options.tests or (run.tests if run else ()))
@@ -100,10 +100,11 @@ def of_lab(
 def _changed_since_merge(store: Store, lab: Lab, snapshots: list[Snapshot]) -> list[str]:
     hosts = {str(one.host.root): one for one in snapshots}
     return [
-        change.path
+        join(mount.at, below(change.path, mount.prefix) or "")
         for one in lab.repositories
-        if one.mounts and (now := hosts.get(one.root))
-        for change in store.changes(one.base, now.tree, [mount.prefix for mount in one.mounts])
+        if (now := hosts.get(one.root))
+        for mount in one.mounts
+        for change in store.changes(one.base, now.tree, [mount.prefix])
         if change.path not in now.as_committed
     ]
 

@@ -45,11 +45,11 @@ def test_apply_takes_evidence_for_the_very_tree_only(user, project):
     assert user.verify(lab, CHECK, "--scope=a.txt")["verdict"] == "out_of_scope"
     assert "is out_of_scope" in refusal()
     report = user.verify(lab, CHECK, "--scope=a.txt", "--scope=/new")
-    assert report["verdict"] == "verified" and "Your files have changed" not in str(report["notes"])
+    assert report["verdict"] == "verified" and "later changes" not in str(report["notes"])
     assert "would differ from what was verified, in new" in refusal("--path=a.txt")
     project.write({"b.txt": "moved on\n"})
     assert "in b.txt" in refusal()
-    assert "tests it without: b.txt" in user.verify(lab, CHECK)["notes"][0]
+    assert "not tested with it: b.txt" in user.verify(lab, CHECK)["notes"][0]
     user.resume(lab, "true")
     assert "has changed since" in refusal()
     assert user.resume(lab, "true", "--verify", CHECK).report["verification"]["verdict"] == "verified"
