@@ -10,7 +10,7 @@ from patchlab.evidence.report import Command, Diagnosis, Origin, Side
 
 _IN_VENV = r"(?<![\w/~.-])(?:\./|\w[\w-]*/)*\.?v?env/bin/"
 _ABSENT = re.compile(r"No module named '?(pytest|unittest)\b|npm (error|ERR!) (code ENOTCACHED|canceled|request to)")
-_NO_NETWORK = re.compile(r"(?i)(failed to|could not) resolve|failure in name resolution|dns error|EAI_AGAIN|ENOTFOUND")
+_NO_NETWORK = re.compile(r"Could not resolve host|failure in name resolution|dns error|\b(EAI_AGAIN|ENOTFOUND)\b")
 _WHEN = {"before": "Without the patch", "after": "With the patch"}
 _HINT = "Read its output in the report."
 _OWN_RESULTS = "If it sends its results elsewhere, have it write JUnit XML into $PATCHLAB_RESULTS."

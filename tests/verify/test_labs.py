@@ -105,7 +105,7 @@ def test_a_command_that_cannot_start_gets_advice_for_its_cause(user, project, co
 def test_a_check_that_fails_on_both_sides_has_its_cause_in_a_note(user, project):
     patch = project.patch({"a.txt": "fixed"})
     checks = [
-        "echo make: cc: No such file; echo 'make: *** [all] Error 127'; false",
+        "echo ModuleNotFoundError; echo make: cc: No such file; echo 'make: *** [all] Error 127'; false",
         "echo Temporary failure in name resolution; echo Failed; false",
     ]
     report = user.verify(project, "--patch", patch, *(f"--test={one}" for one in checks))
