@@ -35,6 +35,10 @@ launch_command: [copilot, --allow-all]
 prompt_command: [copilot, --allow-all, "--prompt={prompt}"]
 continue_command: [copilot, --allow-all, --continue]
 continue_prompt_command: [copilot, --allow-all, --continue, "--prompt={prompt}"]
+faults:
+  auth: '^Authentication failed with provider '
+  rate_limit: '^Failed to get response from the AI model;.* Last error: 429\b'
+  outage: '^Failed to get response from the AI model;.* Last error: (5\d\d\b|Failed native model HTTP request)'
 validation:
   command: [copilot, --version]
 first_run_files:

@@ -32,6 +32,10 @@ launch_command: [sh, /opt/patchlab/start.sh, --yolo, --continue]
 prompt_command: [sh, /opt/patchlab/start.sh, "--prompt={prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, --yolo, --continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, --continue, "--prompt={prompt}"]
+faults:
+  auth: '^error: failed to run prompt: provider\.auth_error:'
+  rate_limit: '^error: failed to run prompt: provider\.rate_limit:'
+  outage: '^error: failed to run prompt: provider\.(connection_error|overloaded|api_error: 5\d\d)\b'
 validation:
   command: [kimi, --version]
 first_run_files:

@@ -35,6 +35,9 @@ prompt_command:
    --yolo, --exit-immediately, "--task={prompt}"]
 cost_pattern: '\(step \d+, \$(?!0\.00\))([0-9.]+)\)'  # With no price, it says 0.00.
 send_keys: {submit: "\e\r"}
+faults:  # It retries for minutes, so it may be at its timeout before it gives up.
+  rate_limit: '^Retrying \S+ in \d\d[\d.]* seconds as it raised RateLimitError:'
+  outage: '^Retrying \S+ in \d\d[\d.]* seconds as it raised (APIConnection|InternalServer|ServiceUnavailable)Error:'
 validation:
   command: [mini, --help]
 personal_files:  # They choose the default model.

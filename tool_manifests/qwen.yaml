@@ -27,6 +27,8 @@ launch_command: [sh, /opt/patchlab/start.sh]
 prompt_command: [sh, /opt/patchlab/start.sh, "--prompt={prompt}"]
 continue_command: [sh, /opt/patchlab/start.sh, --continue]
 continue_prompt_command: [sh, /opt/patchlab/start.sh, --continue, "--prompt={prompt}"]
+faults:  # It waits minutes between tries, so it may be at its timeout before it gives up.
+  rate_limit: '^Retrying in \d+s \(attempt ([2-9]|\d\d+)/\d+\): \[API Error: 429\b'
 validation:
   command: [qwen, --version]
 first_run_files:

@@ -65,6 +65,12 @@ TRIALS = {
     "aider": Trial(OPENAI, r"\n\S*> ", LOCAL_PRICES),
     "mini-swe-agent": Trial(OPENAI, "What do you want", LOCAL_PRICES, submit="\x1b\r"),
 }
+# These tools would retry in silence for minutes.
+FEW_RETRIES = [
+    "--env=CLAUDE_CODE_MAX_RETRIES=1",
+    "--env=KIMI_LOOP_MAX_ATTEMPTS_PER_STEP=2",
+    "--env=VIBE_API_RETRY_MAX_ELAPSED_TIME=2",
+]
 CHOSEN = os.environ.get("PATCHLAB_TEST_TOOLS", "gemini").replace("all", " ".join(TRIALS)).split()
 
 pytestmark = pytest.mark.xdist_group("tools")
@@ -234,7 +240,7 @@ def test_a_tool_plays_every_role_of_a_run(user, project, tool):
 @pytest.mark.parametrize(("fault", "reason"), [("401", "auth"), ("429", "rate_limit"), ("cut", "outage")])
 def test_a_fallback_takes_over_from_a_tool_whose_provider_fails(user, tool, fault, reason):
     flags = ["--wait", suites.TEST, "--planner=scripted", "--reviewer=scripted", "--fallback=scripted"]
-    flags += [f"--env=FAULT={fault}", "--env=CLAUDE_CODE_MAX_RETRIES=1", *tool.flags]
+    flags += [f"--env=FAULT={fault}", *FEW_RETRIES, *tool.flags]
     run = user.json("run", "question-1", *flags, cwd=Crew(user).project)
     if tool.name == "opencode" and fault != "cut":  # It prints only the server's own message, which here says nothing.
         reason = "tool_failed"
@@ -246,7 +252,7 @@ def test_doctor_finds_that_a_tool_plays_every_role_and_that_a_key_is_wrong(user,
     manifest = with_model_server(bundled(tool.name))
     manifest["personal_files"] = [{"host": str(SERVER), "container": f"~/context/{SERVER.name}"}]
     user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
-    flags = [f"--tool={tool.name}", "--network=none", "--env=CLAUDE_CODE_MAX_RETRIES=1", *tool.trial.flags]
+    flags = [f"--tool={tool.name}", "--network=none", *FEW_RETRIES, *tool.trial.flags]
     assert user.json("doctor", *flags)["roles"] == ["planner", "executor", "reviewer", "verifier"]
     (check,) = user.json("doctor", "--env=FAULT=401", *flags, code=1)["checks"]
     assert (check["check"], check["status"]) == ("key", "problem"), check

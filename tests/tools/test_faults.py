@@ -10,6 +10,7 @@ from tests.support.user import here
 pytestmark = pytest.mark.pure
 
 RETRYING = "Attempt 9 failed with status 429. Retrying with backoff...\n" + "    at run (file.js:1:1)\n" * 10 + "}\n"
+GAVE_UP = "Failed to get response from the AI model; retried 5 times (total retry wait time: 5.00 seconds) Last error:"
 
 
 def read(output, tool="shell", prompt=""):
@@ -32,6 +33,15 @@ def read(output, tool="shell", prompt=""):
         ("gemini", 'An unexpected critical error occurred: {"type":"error"} (Status: 401)', "auth"),
         ("gemini", f"{RETRYING}Operation cancelled.", "rate_limit"),
         ("gemini", "An unexpected critical error occurred: terminated", "outage"),
+        ("copilot", "Authentication failed with provider at http://127.0.0.1:8642/v1 (HTTP 401).", "auth"),
+        ("copilot", f"{GAVE_UP} 429 Not now.", "rate_limit"),
+        ("copilot", f"{GAVE_UP} Failed native model HTTP request: error decoding response body", "outage"),
+        ("qwen", "Retrying in 120s (attempt 2/10): [API Error: 429 Not now.]", "rate_limit"),
+        ("kimi", "error: failed to run prompt: provider.auth_error: 401 Not you.", "auth"),
+        ("kimi", "error: failed to run prompt: provider.rate_limit: 429 Not now.", "rate_limit"),
+        ("kimi", "error: failed to run prompt: provider.connection_error: terminated", "outage"),
+        ("mini-swe-agent", "Retrying <unknown> in 16 seconds as it raised RateLimitError: Not now.", "rate_limit"),
+        ("mini-swe-agent", "Retrying <unknown> in 60 seconds as it raised InternalServerError: Connection", "outage"),
     ],
 )
 def test_a_manifest_knows_its_tools_words_even_before_its_last_line(tool, output, reason):
