@@ -250,12 +250,13 @@ def test_a_fallback_takes_over_from_a_tool_whose_provider_fails(user, tool, faul
 @pytest.mark.slow
 def test_doctor_finds_that_a_tool_plays_every_role_and_that_a_key_is_wrong(user, tool):
     manifest = with_model_server(bundled(tool.name))
-    manifest["personal_files"] = [{"host": str(SERVER), "container": f"~/context/{SERVER.name}"}]
+    manifest.setdefault("personal_files", []).append({"host": str(SERVER), "container": f"~/context/{SERVER.name}"})
     user.write(f".config/patchlab/tools/{tool.name}.yaml", json.dumps(manifest))
     flags = [f"--tool={tool.name}", "--network=none", *FEW_RETRIES, *tool.trial.flags]
     assert user.json("doctor", *flags)["roles"] == ["planner", "executor", "reviewer", "verifier"]
     (check,) = user.json("doctor", "--env=FAULT=401", *flags, code=1)["checks"]
-    assert (check["check"], check["status"]) == ("key", "problem"), check
+    blamed = "model" if tool.name == "opencode" else "key"  # It prints only the server's own message.
+    assert (check["check"], check["status"]) == (blamed, "problem"), check
 
 
 @pytest.mark.slow
