@@ -15,6 +15,7 @@ from patchlab.records.lab import SandboxRecord
 from patchlab.sandbox.terminal import PASTE_MODE, modes_after
 
 _START_SECONDS = 60
+_TERMINAL_SECONDS = 15
 _TAKING_SECONDS = 4
 _SUBMIT_ATTEMPTS = 4
 _ENDING_SECONDS = 120
@@ -93,7 +94,9 @@ def _require_terminal(lab: Lab, sandbox: SandboxRecord) -> None:
 def _type(lab: Lab, sandbox: SandboxRecord, text: str) -> bool:
     """False if the tool reports its activity, and has begun no turn."""
     engine, keys = lab.context.engine, sandbox.send_keys
-    pastes = PASTE_MODE in modes_after(engine.containers.output(sandbox.container))
+
+    def takes_pastes() -> bool:
+        return PASTE_MODE in modes_after(engine.containers.output(sandbox.container))
 
     def dismiss_question() -> bool:
         """In a dialog, the text would be lost, and Enter would choose whatever is offered first."""
@@ -102,6 +105,9 @@ def _type(lab: Lab, sandbox: SandboxRecord, text: str) -> bool:
             time.sleep(_DISMISS_SECONDS)
         return is_asking
 
+    # A hook may say that the tool is ready before it has set up its terminal, which would lose the first lines.
+    is_new = sandbox.signals and not ((seen := observation_of(lab)) and seen.turns)
+    pastes = _comes(lab, takes_pastes, _TERMINAL_SECONDS if is_new else 0)
     with engine.commands.keyboard(sandbox.container) as press:
         lab.context.cancellation.check()  # Not later, which would leave half a message.
         dismissed = dismiss_question()

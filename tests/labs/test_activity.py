@@ -83,6 +83,15 @@ def test_a_tool_goes_through_its_turns_and_the_user_is_told(user, project):
     assert (events()[-1]["event"], events()[-1]["exit_code"]) == ("finished", 137)
 
 
+def test_a_message_waits_for_the_terminal_of_a_tool_that_says_too_early_that_it_is_ready(user, project):
+    # It discards what is typed while it starts.
+    agent.add(user, script="/patchlab/activity ready </dev/null; timeout --foreground 4 cat >/dev/null" + agent.SCRIPT)
+    lab = agent.start(user, project)
+    user.run("send", lab, "touch one\ntouch two")
+    assert stopped(user, lab) == [(None, "idle")]
+    assert [one["path"] for one in user.json("diff", lab)] == ["one", "two"]
+
+
 def test_one_shot_tools_are_waited_for_resumed_and_destroyed_together(user, project):
     events, other = listen(user), user.repository("other")
     slow = user.session(other, HOLD, "--detach", "--name=slow").id
