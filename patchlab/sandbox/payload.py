@@ -109,10 +109,10 @@ class Payload:
         self.packs.mkdir()
 
     def write(self, path: str, content: bytes | str, mode: int = 0o644) -> None:
-        """The file is as old as the sandbox, so its time never makes it look like the tool's work."""
+        """The file is older than anything that the tool writes, even in an archive that keeps only whole seconds."""
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         member = tarfile.TarInfo(path.lstrip("/"))
-        member.size, member.mode, member.mtime = len(data), mode, int(self.sandbox.created)
+        member.size, member.mode, member.mtime = len(data), mode, int(self.sandbox.created) - 1
         self._archive.addfile(self._owned(member), io.BytesIO(data))
 
     def copy(self, source: Path, path: str) -> None:

@@ -205,7 +205,7 @@ def test_of_a_tools_own_state_only_the_users_work_is_saved_and_no_credential(use
 
 
 @pytest.mark.pure
-def test_what_patchlab_writes_into_a_sandbox_is_never_newer_than_the_sandbox(tmp_path):
+def test_what_patchlab_writes_into_a_sandbox_is_older_than_the_sandboxs_first_second(tmp_path):
     """A sandbox that is read from outside has only the times to tell the tool's files by."""
     trees = dict.fromkeys(("baseline", "fetched", "recorded", "rules"), "")
     sandbox = SandboxRecord(
@@ -213,4 +213,4 @@ def test_what_patchlab_writes_into_a_sandbox_is_never_newer_than_the_sandbox(tmp
     )
     with tarfile.open(tmp_path / "payload.tar", "w") as archive:
         Payload(archive, None, tmp_path, sandbox, None).write("/h/context/README.md", "Written much later.")
-        assert [member.mtime for member in archive.getmembers()] == [1000]
+        assert [member.mtime for member in archive.getmembers()] == [999]
